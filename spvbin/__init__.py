@@ -1,0 +1,76 @@
+"""Read, write, build and compile SPIR-V."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from spvbin.errors import DecodeError, SourceError, SpvbinError, SpvbinWarning
+
+if TYPE_CHECKING:
+    from spvbin import grammar, schema
+    from spvbin.abi.affine import AffineMap
+    from spvbin.assembly import assemble, disassemble
+    from spvbin.builder import Builder
+    from spvbin.compiler.driver import compile
+    from spvbin.compiler.mlir import parse_type
+    from spvbin.host.device import Device
+    from spvbin.host.editing import edit
+    from spvbin.host.embedding import embed
+    from spvbin.host.reflection import reflect
+    from spvbin.jit import kernel
+    from spvbin.module import Instruction, Module, load, validate
+
+__all__ = [
+    "AffineMap",
+    "Builder",
+    "DecodeError",
+    "Device",
+    "Instruction",
+    "Module",
+    "SourceError",
+    "SpvbinError",
+    "SpvbinWarning",
+    "assemble",
+    "compile",
+    "disassemble",
+    "edit",
+    "embed",
+    "grammar",
+    "kernel",
+    "load",
+    "parse_type",
+    "reflect",
+    "schema",
+    "validate",
+]
+
+# Each layer loads on first use, so that `spvbin dis` never pays for the compiler.
+_HOMES = {
+    "AffineMap": "abi.affine",
+    "Builder": "builder",
+    "Device": "host.device",
+    "Instruction": "module",
+    "Module": "module",
+    "assemble": "assembly",
+    "compile": "compiler.driver",
+    "disassemble": "assembly",
+    "edit": "host.editing",
+    "embed": "host.embedding",
+    "kernel": "jit",
+    "load": "module",
+    "parse_type": "compiler.mlir",
+    "reflect": "host.reflection",
+    "validate": "module",
+}
+
+if not TYPE_CHECKING:  # A visible __getattr__ would hide users' misspellings from mypy.
+
+    def __getattr__(name):
+        if name in _HOMES:
+            return getattr(import_module(f"spvbin.{_HOMES[name]}"), name)
+        if name in __all__:
+            return import_module(f"spvbin.{name}")
+        raise AttributeError(f"module 'spvbin' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from spvbin.cli import main
+
+raise SystemExit(main())
