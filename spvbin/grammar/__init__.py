@@ -1,0 +1,53 @@
+"""What the SPIR-V grammar says: instructions, operand kinds, enumerants and their requirements.
+
+Each enumerated operand kind is an attribute, built on first use: `grammar.StorageClass.Workgroup`,
+`grammar.Dim["2D"]`, `grammar.ImageOperands.Lod | grammar.ImageOperands.ConstOffset`.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from spvbin.grammar.tables import (
+    EnumerantInfo,
+    InstructionInfo,
+    InstructionSet,
+    Operand,
+    OperandKind,
+    Requirements,
+    core,
+    extended_set,
+)
+
+__all__ = [
+    "EnumerantInfo",
+    "InstructionInfo",
+    "InstructionSet",
+    "Operand",
+    "OperandKind",
+    "Requirements",
+    "core",
+    "extended_set",
+    "instruction",
+    "kind",
+]
+
+
+def instruction(key: str | int) -> InstructionInfo:
+    """The core instruction of this name, alias or opcode."""
+    return core().instruction(key)
+
+
+def kind(name: str) -> OperandKind:
+    """The core operand kind of this name."""
+    return core().kind(name)
+
+
+def __getattr__(name: str) -> Any:
+    if name.startswith("_") or name not in core().kind_names or not kind(name).is_enum:
+        raise AttributeError(f"module 'spvbin.grammar' has no attribute {name!r}")
+    return globals().setdefault(name, kind(name).enum)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *(name for name in core().kind_names if kind(name).is_enum)]

@@ -1,0 +1,88 @@
+"""From the bytes of a file to framed words, and back."""
+
+from __future__ import annotations
+
+import sys
+from array import array
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from spvbin import grammar
+from spvbin.errors import DecodeError
+from spvbin.schema.instructions import OPCODE_BITS, OPCODE_MASK
+from spvbin.schema.layout import HEADER_WORDS, MAGIC
+
+ByteOrder = Literal["little", "big"]
+
+MAX_FILE_BYTES = 1 << 28
+
+_BYTE_ORDERS: dict[bytes, ByteOrder] = {MAGIC.to_bytes(4, "little"): "little", MAGIC.to_bytes(4, "big"): "big"}
+
+
+class Binary(NamedTuple):
+    """A module's words in this machine's byte order, and where its instructions lie."""
+
+    words: array[int]
+    starts: Sequence[int]  # Of each instruction, and then the end of the last. Only zeros may follow.
+    byte_order: ByteOrder
+
+    def __bytes__(self) -> bytes:
+        words = self.words[:]
+        if self.byte_order != sys.byteorder:
+            words.byteswap()
+        return words.tobytes()
+
+
+def read_binary(data: bytes) -> tuple[Binary, DecodeError | None]:
+    """As much of a file as can be framed, and what is wrong with the rest. A bad header raises."""
+    if len(data) > MAX_FILE_BYTES:
+        raise DecodeError(f"the file is larger than the limit of {MAX_FILE_BYTES >> 20} MiB", 0)
+    if data[:4] not in _BYTE_ORDERS:
+        from spvbin.module.hex_text import read_hex_text
+
+        data = read_hex_text(data)
+    byte_order, ragged = _BYTE_ORDERS[data[:4]], len(data) % 4
+    words = array("I", data[: len(data) - ragged])
+    if byte_order != sys.byteorder:
+        words.byteswap()
+    if len(words) < HEADER_WORDS:
+        raise DecodeError(f"the header needs {HEADER_WORDS} words; is the file truncated?", len(words))
+    binary = Binary(words, frame(words), byte_order)
+    damage = _damage(binary)
+    if ragged:
+        problem = f"the file's {len(data)} bytes are not whole words; is it truncated, or was it copied as text?"
+        damage = DecodeError(f"{damage.problem} Also, {problem}" if damage else problem, binary.starts[-1])
+    if damage:
+        del words[binary.starts[-1] :]
+    return binary, damage
+
+
+def frame(words: Sequence[int]) -> array[int]:
+    """Where each instruction starts, for as long as the word counts hold."""
+    starts, at, end = array("I"), HEADER_WORDS, len(words)
+    while at <= end:
+        starts.append(at)
+        if at == end or not (word_count := words[at] >> OPCODE_BITS):
+            break
+        at += word_count
+    return starts
+
+
+def _damage(binary: Binary) -> DecodeError | None:
+    words, at = binary.words, binary.starts[-1]
+    if not any(words[at:]):
+        return None
+    word_count = words[at] >> OPCODE_BITS
+    if words[at] == MAGIC:
+        problem = "a second header begins here; were two modules joined?"
+    elif word_count:
+        problem = f"{_opname(words[at])} declares {word_count} words but {len(words) - at} remain; "
+        problem += "is the file truncated?"
+    else:
+        before = f"the {_opname(words[binary.starts[-2]])} before it" if len(binary.starts) > 1 else "the header"
+        problem = f"{_opname(words[at])} declares 0 words; is this word damaged, or the length of {before}?"
+    return DecodeError(problem, at)
+
+
+def _opname(first_word: int) -> str:
+    return grammar.core().names.get(first_word & OPCODE_MASK, f"opcode {first_word & OPCODE_MASK}")

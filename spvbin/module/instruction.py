@@ -1,0 +1,270 @@
+"""One instruction: its words, seen as named fields."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from types import MappingProxyType
+from typing import Any
+
+from spvbin import grammar
+from spvbin.errors import DecodeError, SpvbinError
+from spvbin.grammar import InstructionInfo, InstructionSet
+from spvbin.schema import plans
+from spvbin.schema.instructions import MAX_WORD_COUNT, OPCODE_BITS, OPCODE_MASK, UNKNOWN_OPNAME
+from spvbin.schema.plans import Malformed, Shape, Span
+
+# The fields by which a module's index files an instruction.
+_KEY_FIELDS = {"result", "target", "targets", "type", "structure_type", "struct_type", "decoration_group", "member"}
+
+
+class Instruction:
+    """An instruction whose operands are attributes: `decoration.target`, `decoration.array_stride = 16`.
+
+    Operands are given by name, or in the order of assembly text, with any result type and result first:
+
+        Instruction("OpDecorate", target=5, decoration="ArrayStride", array_stride=16)
+        Instruction("OpDecorate", 5, "ArrayStride", 16)
+        Instruction("OpIAdd", 7, 8, result_type=2, result=9)
+
+    Ids are integers. An absent optional operand is None and a repeated one a tuple. The `value` of OpConstant and
+    the cases of OpSwitch are bits, `literal_words` words wide. `extended_set` is the import name behind an
+    OpExtInst's `set`: it lets `instruction` be a name, and tells which operands are ids. `extra` words come last.
+    """
+
+    __slots__ = ("_extended_set", "_fields", "_literal_words", "_word_offset", "_words")
+    _words: tuple[int, ...]
+    _fields: dict[str, Any] | None
+    _literal_words: int
+    _extended_set: InstructionSet | None
+    _word_offset: int | None
+
+    # An instruction does not know which modules hold it, so their indexes watch this count instead.
+    key_edits = 0
+
+    def __init__(
+        self,
+        opname: str | int,
+        /,
+        *operands: Any,
+        literal_words: int = 1,
+        extended_set: str | None = None,
+        extra: Iterable[int] = (),
+        **fields: Any,
+    ) -> None:
+        known = isinstance(opname, str) or not 0 <= opname <= OPCODE_MASK
+        opcode = grammar.instruction(opname).opcode if known else int(opname)
+        instruction_set = grammar.extended_set(extended_set) if extended_set else None
+        self._adopt(_encode(opcode, operands, fields, literal_words, instruction_set, extra), literal_words)
+        _set(self, "_extended_set", instruction_set)
+
+    @classmethod
+    def from_words(
+        cls,
+        words: Iterable[int],
+        *,
+        literal_words: int = 1,
+        extended_set: InstructionSet | None = None,
+        word_offset: int | None = None,
+    ) -> Instruction:
+        """Wrap words that are already framed. They are not looked at until a field is."""
+        self = cls.__new__(cls)
+        self._adopt(tuple(words), literal_words, word_offset)
+        _set(self, "_extended_set", extended_set)
+        return self
+
+    def _adopt(self, words: tuple[int, ...], literal_words: int, word_offset: int | None = None) -> None:
+        _set(self, "_words", words)
+        _set(self, "_fields", None)
+        _set(self, "_literal_words", literal_words)
+        _set(self, "_word_offset", word_offset)
+
+    @property
+    def words(self) -> tuple[int, ...]:
+        """All words, from the one with the opcode."""
+        return self._words
+
+    @property
+    def word_offset(self) -> int | None:
+        """Where it lay in the binary from which it was loaded."""
+        return self._word_offset
+
+    @property
+    def opcode(self) -> int:
+        return self._words[0] & OPCODE_MASK
+
+    @property
+    def opname(self) -> str:
+        return grammar.core().names.get(self._words[0] & OPCODE_MASK, UNKNOWN_OPNAME)
+
+    @property
+    def info(self) -> InstructionInfo | None:
+        """What the grammar says of the opcode, if it is known."""
+        return grammar.core().find(self.opcode)
+
+    @property
+    def extended(self) -> InstructionInfo | None:
+        """What the grammar says of the instruction that an OpExtInst calls, if it is known."""
+        return self._extended_set.find(self["instruction"]) if self._extended_set else None
+
+    @property
+    def result(self) -> int | None:
+        """The id that it defines, if any."""
+        at = plans.result_position(self.opcode)
+        return self._word(at) if at else None
+
+    @property
+    def result_type(self) -> int | None:
+        return self._word(1) if plans.result_position(self.opcode) == 2 else None
+
+    @property
+    def fields(self) -> Mapping[str, Any]:
+        """Every operand by name, in order, with the parameters of enumerants."""
+        if self._fields is None:
+            try:
+                fields, _ = plans.decode(plans.instruction_plan(self.opcode), self._words, 1, self._literal_words)
+            except Malformed as fault:
+                raise self._damaged(str(fault)) from None
+            _set(self, "_fields", fields)
+        return MappingProxyType(self._fields or {})
+
+    @property
+    def parameters(self) -> tuple[Any, ...]:
+        """The values that its enumerants bring along: `(16,)` for `OpDecorate %5 ArrayStride 16`."""
+        own = {step.name for step in plans.instruction_plan(self.opcode)}
+        return tuple(value for name, value in self.fields.items() if name not in own)
+
+    @property
+    def extra(self) -> tuple[int, ...]:
+        """The words at its end that the grammar does not account for."""
+        spans = self._spans()
+        return self._words[spans[-1][2] if spans else 1 :]
+
+    def id_positions(self) -> list[int]:
+        """Which of `words` are ids, the result type and result included."""
+        spans = self._spans()
+        if self._extended_set and (info := self.extended):
+            spans = [span for span in spans if span[0].name != "operands"]
+            self._locate(plans.extended_plan(self._extended_set, info.opcode), spans[-1][2], spans)
+        return [start for step, start, _ in spans if step.shape is Shape.ID]
+
+    def used_ids(self) -> list[int]:
+        """The ids that it refers to, in order: all but its result."""
+        result_at = plans.result_position(self.opcode)
+        return [self._words[at] for at in self.id_positions() if at != result_at]
+
+    def replace(self, **changes: Any) -> Instruction:
+        """A copy with some fields changed. Parameters that a changed enumerant no longer has are dropped."""
+        literal_words = changes.pop("literal_words", None) or self._number_words()
+        extra = changes.pop("extra", self.extra)
+        fields = {**self.fields, **changes}
+        droppable = self.fields.keys() - changes.keys()
+        words = _encode(self.opcode, (), fields, literal_words, self._extended_set, extra, droppable)
+        return self.from_words(words, literal_words=literal_words, extended_set=self._extended_set)
+
+    def update(self, **changes: Any) -> None:
+        """Change several fields at once, as an enumerant and its parameters must be."""
+        changed = self.replace(**changes)
+        self._adopt(changed._words, changed._literal_words, self._word_offset)
+        if not _KEY_FIELDS.isdisjoint(changes):
+            Instruction.key_edits += 1
+
+    def __getitem__(self, name: str) -> Any:
+        return self.fields[name]
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        if name not in self.fields:
+            raise AttributeError(f"this {self.opname} has no field {name}, only: {', '.join(self.fields)}")
+        return self.fields[name]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self.update(**{name: value})
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self.fields]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (self._words, self._literal_words, self._extended_set and self._extended_set.name)
+
+    def __bytes__(self) -> bytes:
+        return plans.pack(self._words)
+
+    def __repr__(self) -> str:
+        try:
+            fields = {name: value for name, value in self.fields.items() if value is not None}
+        except SpvbinError:
+            return f"Instruction.from_words({self._words})"
+        if self._number_words() != 1:
+            fields["literal_words"] = self._number_words()
+        if self.extra:
+            fields["extra"] = self.extra
+        shown = [f"{name}={_shown(value)!r}" for name, value in fields.items()]
+        return f"Instruction({', '.join([repr(self.opname if self.info else self.opcode), *shown])})"
+
+    def _word(self, at: int) -> int:
+        if at >= len(self._words):
+            raise self._damaged("ends before its result")
+        return self._words[at]
+
+    def _number_words(self) -> int:
+        widths = (stop - start for step, start, stop in self._spans() if step.shape is Shape.NUMBER)
+        return next(widths, self._literal_words)
+
+    def _spans(self) -> list[Span]:
+        return self._locate(plans.instruction_plan(self.opcode), 1, [])
+
+    def _locate(self, plan: plans.Plan, at: int, spans: list[Span]) -> list[Span]:
+        try:
+            plans.locate(plan, self._words, at, self._literal_words, spans)
+        except Malformed as fault:
+            raise self._damaged(str(fault)) from None
+        return spans
+
+    def _damaged(self, fault: str) -> SpvbinError:
+        problem = f"{self.opname} {fault}; is its word count of {len(self._words)} damaged?"
+        return SpvbinError(problem) if self._word_offset is None else DecodeError(problem, self._word_offset)
+
+
+_set = object.__setattr__
+
+
+def _encode(
+    opcode: int,
+    operands: Sequence[Any],
+    fields: dict[str, Any],
+    literal_words: int,
+    extended_set: InstructionSet | None,
+    extra: Iterable[int],
+    droppable: Iterable[str] = (),
+) -> tuple[int, ...]:
+    if extended_set and isinstance(fields.get("instruction"), str):
+        fields["instruction"] = extended_set.instruction(fields["instruction"]).opcode
+    words, positional = [0], list(operands)
+    try:
+        plans.encode(plans.instruction_plan(opcode), positional, fields, literal_words, words)
+        if strays := [name for name, value in fields.items() if value is not None and name not in droppable]:
+            names, _ = plans.decode(plans.instruction_plan(opcode), words, 1, literal_words)
+            raise Malformed(f"has no field {strays[0]} here, only: {', '.join(names)}")
+        if positional:
+            raise Malformed(f"has no room for the operand {positional[0]!r:.80}")
+        plans.encode(plans.EXTRA_PLAN, [], {"extra": extra}, 1, words)
+        if len(words) > MAX_WORD_COUNT:
+            raise Malformed(f"would take {len(words)} words, and an instruction holds at most {MAX_WORD_COUNT}")
+    except Malformed as fault:
+        raise SpvbinError(f"{grammar.core().names.get(opcode, UNKNOWN_OPNAME)} {fault}") from None
+    words[0] = len(words) << OPCODE_BITS | opcode
+    return tuple(words)
+
+
+def _restore(words: tuple[int, ...], literal_words: int, set_name: str | None) -> Instruction:
+    extended_set = set_name and (grammar.extended_set(set_name) or grammar.extended_set(f"{set_name}."))
+    return Instruction.from_words(words, literal_words=literal_words, extended_set=extended_set or None)
+
+
+def _shown(value: Any) -> Any:
+    """An enumerant as the name that would build it."""
+    name = getattr(value, "name", None)
+    if name is None:
+        return int(value) if isinstance(value, int) else value
+    return name if all(part in type(value).__members__ for part in name.split("|")) else int(value)

@@ -1,0 +1,97 @@
+"""Schemas of whole instructions."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import construct
+from construct import ConstructError, Container
+
+from spvbin import grammar
+from spvbin.errors import SpvbinError
+from spvbin.schema.operands import Operands, Repeated, Schema, Word, build_part, parse_part
+
+# An instruction's first word holds its opcode below its length in words.
+OPCODE_BITS = 16
+OPCODE_MASK = (1 << OPCODE_BITS) - 1
+MAX_WORD_COUNT = (1 << 32 - OPCODE_BITS) - 1
+
+UNKNOWN_OPNAME = "OpUnknown"
+
+EXTRA = Repeated(Word)
+
+
+class SchemaError(ConstructError, SpvbinError):
+    """Construct's combinators expect the one base, and spvbin's callers the other."""
+
+
+@contextmanager
+def schema_errors(subject: str) -> Iterator[None]:
+    try:
+        yield
+    except (ConstructError, SpvbinError, ValueError, TypeError, KeyError, AttributeError) as error:
+        raise SchemaError(f"{subject}: {error}") from None
+
+
+class Framed(Schema):
+    """The first word, the operands, and as `extra` any words that the grammar does not account for."""
+
+    def __init__(self, opname: str, opcode: int, operands: Operands) -> None:
+        super().__init__()
+        self.opname = opname
+        self.opcode = opcode
+        self.operands = operands
+
+    def _parse(self, stream: Any, context: Any, path: str) -> Any:
+        with schema_errors(self.opname):
+            word_count, opcode = divmod(Word.parse_stream(stream), 1 << OPCODE_BITS)
+            if opcode != self.opcode or not word_count:
+                raise ValueError(f"found opcode {opcode} with {word_count} words")
+            body = io.BytesIO(construct.stream_read(stream, 4 * (word_count - 1), path))
+            local: dict[str, Any] = Container(context)
+            fields: dict[str, Any] = Container(opname=self.opname, opcode=opcode)
+            fields.update(parse_part(self.operands, body, local, path))
+            if local.get("literal_words", 1) != 1:
+                fields["literal_words"] = local["literal_words"]
+            if extra := parse_part(EXTRA, body, local, path):
+                fields["extra"] = extra
+            return fields
+
+    def _build(self, fields: Mapping[str, Any], stream: Any, context: Any, path: str) -> Any:
+        with schema_errors(self.opname):
+            body = io.BytesIO()
+            local = Container(context, literal_words=fields.get("literal_words", context.get("literal_words", 1)))
+            built = build_part(self.operands, fields, body, local, path)
+            if strays := fields.keys() - built.keys() - {"opname", "opcode", "literal_words", "extra"}:
+                raise ValueError(f"there is no field {min(strays)} here, only {', '.join(built) or 'extra'}")
+            build_part(EXTRA, fields.get("extra"), body, local, path)
+            word_count = 1 + body.tell() // 4
+            if word_count > MAX_WORD_COUNT:
+                raise ValueError(f"{word_count} words are more than the {MAX_WORD_COUNT} that an instruction holds")
+            stream.write(Word.build(word_count << OPCODE_BITS | self.opcode) + body.getvalue())
+            return fields
+
+
+def instruction(key: str | int) -> Framed:
+    """The schema of the instruction with this name or opcode. All words of an unknown opcode are `extra`."""
+    if isinstance(key, int) and 0 <= key <= OPCODE_MASK and not grammar.core().find(key):
+        return Framed(UNKNOWN_OPNAME, key, Operands({}))
+    return _known(grammar.instruction(key).opcode)
+
+
+@cache
+def _known(opcode: int) -> Framed:
+    info = grammar.instruction(opcode)
+    return Framed(info.opname, opcode, Operands.of(info.operands))
+
+
+def extended_instruction(import_name: str, key: str | int) -> Operands:
+    """The schema of the words that `OpExtInst` calls `operands`, for one instruction of an extended set."""
+    instruction_set = grammar.extended_set(import_name)
+    if not instruction_set:
+        raise SpvbinError(f"there is no known instruction set {import_name!r}")
+    return Operands.of(instruction_set.instruction(key).operands)
