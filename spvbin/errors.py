@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 _EXCERPT_COLUMNS = 160
@@ -78,3 +80,14 @@ class SpvbinWarning(UserWarning):
 def warn(problem: str, location: Location | None = None) -> None:
     message = location.annotate(f"warning: {problem}") if location else f"warning: {problem}"
     warnings.warn(message, SpvbinWarning, stacklevel=2)
+
+
+@contextmanager
+def located(location: Location) -> Iterator[None]:
+    """Give `location` to any error that has no place of its own."""
+    try:
+        yield
+    except SourceError:
+        raise
+    except SpvbinError as error:
+        raise SourceError(str(error), location) from None

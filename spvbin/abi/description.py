@@ -1,0 +1,81 @@
+"""The kernel description: the text of the one `OpString` that tells how to call a module's kernels.
+
+Users store this inside their binaries, so every version that was ever released must stay readable.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+from spvbin.abi.affine import AffineMap
+from spvbin.abi.kernel import Argument, Kernel
+from spvbin.abi.memref import MemRefType
+from spvbin.abi.syntax import TypeReader
+from spvbin.abi.types import dtype_of
+from spvbin.errors import SourceError, SpvbinError
+
+MARKER = "spvbin.kernels "
+VERSION = 1
+
+
+def is_description(text: str) -> bool:
+    return text.startswith(MARKER)
+
+
+def write_description(kernels: Iterable[Kernel]) -> str:
+    return f"{MARKER}{VERSION} {json.dumps([_kernel_record(kernel) for kernel in kernels], separators=(',', ':'))}"
+
+
+def read_description(text: str) -> list[Kernel]:
+    version, _, body = text.removeprefix(MARKER).partition(" ")
+    if version != str(VERSION):
+        raise SpvbinError(f"the kernel description has version {version[:10]!r}; a newer spvbin may read it")
+    try:
+        return [_kernel(record) for record in json.loads(body)]
+    except (SpvbinError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        cause = error.problem if isinstance(error, SourceError) else error
+        raise SpvbinError(f"the kernel description is damaged ({cause}); build the module again") from None
+
+
+def _kernel_record(kernel: Kernel) -> dict[str, Any]:
+    record = {
+        "name": kernel.name,
+        "arguments": [_argument_record(argument) for argument in kernel.arguments],
+        "workgroup_size": kernel.workgroup_size,
+    }
+    return record | {"grid": str(kernel.grid)} if kernel.grid else record
+
+
+def _argument_record(argument: Argument) -> dict[str, Any]:
+    record: dict[str, Any] = {"name": argument.name, "type": str(argument.type)}
+    if argument.slot:
+        record |= {"set": argument.slot[0], "binding": argument.slot[1], "written": argument.written}
+    return record
+
+
+def _kernel(record: Any) -> Kernel:
+    x, y, z = map(_natural, record["workgroup_size"])
+    grid = AffineMap.parse(record["grid"]) if "grid" in record else None
+    kernel = Kernel(str(record["name"]), tuple(map(_argument, record["arguments"])), (x, y, z), grid)
+    symbol_count = len(kernel.quantities)
+    if grid and (grid.dim_count, grid.symbol_count, len(grid.results)) != (0, symbol_count, 3):
+        raise ValueError("the grid does not fit the arguments")
+    return kernel
+
+
+def _argument(record: Any) -> Argument:
+    reader = TypeReader.of(record["type"])
+    type = reader.whole(reader.type)
+    dtype_of(type.element if isinstance(type, MemRefType) else type)
+    if not isinstance(type, MemRefType):
+        return Argument(str(record["name"]), type)
+    slot = _natural(record["set"]), _natural(record["binding"])
+    return Argument(str(record["name"]), type, slot, bool(record["written"]))
+
+
+def _natural(number: object) -> int:
+    if type(number) is not int or not 0 <= number < 2**32:
+        raise ValueError(f"{number!r} is not a 32-bit count")
+    return number

@@ -1,0 +1,1 @@
+"""The compiler: MLIR and Python in, a `Module` out."""

@@ -1,0 +1,1 @@
+"""The intermediate representation: MLIR's operations, values, regions and attributes."""

@@ -1,0 +1,132 @@
+"""Operations, values and blocks.
+
+There are no use lists and no parent links: a pass reads one tree and writes another (see `rewriter`).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, count, pairwise
+from typing import Any, TypeVar
+
+from spvbin.abi.types import Type
+from spvbin.errors import Location, SourceError, SpvbinError
+
+T = TypeVar("T", bound=Type)
+
+_serials = count()
+
+
+class Value:
+    """An SSA value, compared by identity. It can be an atom of an `AffineExpr`."""
+
+    __slots__ = ("definition", "key", "name", "type")
+
+    def __init__(self, type: Type, name: str = "", definition: Operation | None = None) -> None:
+        self.type = type
+        self.name = name
+        """What the source called it, without the `%`. A hint: it may be empty, and need not be unique."""
+        self.definition = definition
+        """The operation that gives it, or None for a block argument."""
+        self.key = ("%", next(_serials))
+
+    def typed(self, kind: type[T]) -> T:
+        """The type, which must be of this kind."""
+        if not isinstance(self.type, kind):
+            raise SpvbinError(f"expected a {kind.__name__.removesuffix('Type').lower()} here, found {self.type}")
+        return self.type
+
+    def __repr__(self) -> str:
+        return f"%{self.name or self.key[1]}"
+
+
+class Block:
+    __slots__ = ("arguments", "operations")
+
+    def __init__(self, arguments: Iterable[Value] = (), operations: Iterable[Operation] = ()) -> None:
+        self.arguments = list(arguments)
+        self.operations = list(operations)
+
+    @property
+    def terminator(self) -> Operation:
+        """The last operation. Those that MLIR's text may leave out, such as `scf.yield`, are always here."""
+        return self.operations[-1]
+
+    def walk(self) -> Iterator[Operation]:
+        """Every operation inside, in order, each before those that it holds."""
+        pending = self.operations[::-1]
+        while pending:
+            yield (op := pending.pop())
+            for block in op.blocks[::-1] if op.regions else ():
+                pending += block.operations[::-1]
+
+
+Region = list[Block]
+
+
+class Operation:
+    """An operation, with the operands, attributes and regions of MLIR's generic form, in its order.
+
+    `attributes` says which Python value stands for which attribute.
+    """
+
+    __slots__ = ("attributes", "location", "name", "operands", "regions", "results", "segments", "successors")
+
+    def __init__(
+        self,
+        name: str,
+        location: Location,
+        operands: Iterable[Value] = (),
+        types: Iterable[Type] = (),
+        attributes: dict[str, Any] | None = None,
+        regions: Iterable[Region] = (),
+        segments: Sequence[int] | None = None,
+        successors: Iterable[Block] = (),
+    ) -> None:
+        self.name = name
+        self.location = location
+        self.operands = list(operands)
+        self.results = [Value(type, definition=self) for type in types]
+        self.attributes = attributes or {}
+        self.regions = list(regions)
+        self.segments = segments
+        """MLIR's `operandSegmentSizes`, on exactly the operations that have it there."""
+        self.successors = list(successors)
+
+    @property
+    def result(self) -> Value:
+        (only,) = self.results
+        return only
+
+    @property
+    def body(self) -> Block:
+        """The entry block of the first region."""
+        return self.regions[0][0]
+
+    @property
+    def blocks(self) -> list[Block]:
+        return [block for region in self.regions for block in region]
+
+    @property
+    def groups(self) -> list[list[Value]]:
+        """The operands, split by `segments`."""
+        ends = accumulate(self.segments or [len(self.operands)], initial=0)
+        return [self.operands[start:end] for start, end in pairwise(ends)]
+
+    def __getitem__(self, attribute: str) -> Any:
+        if attribute not in self.attributes:
+            raise self.error(f"{self.name} needs the attribute '{attribute}'")
+        return self.attributes[attribute]
+
+    def get(self, attribute: str, default: Any = None) -> Any:
+        return self.attributes.get(attribute, default)
+
+    def walk(self) -> Iterator[Operation]:
+        """This operation and every one inside it."""
+        return Block(operations=[self]).walk()
+
+    def error(self, problem: str) -> SourceError:
+        return SourceError(problem, self.location)
+
+    def __repr__(self) -> str:
+        return f"<{self.name} at {self.location}>"
