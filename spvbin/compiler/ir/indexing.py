@@ -28,6 +28,12 @@ def as_expr(value: Value) -> AffineExpr:
     return AffineExpr.of(value if number is None else number)
 
 
+def mixed_list(static: Sequence[int | None], dynamic: Sequence[Value]) -> list[AffineExpr]:
+    """A list such as a subview's offsets, whose dynamic entries are operands."""
+    operands = iter(dynamic)
+    return [as_expr(next(operands)) if number is None else AffineExpr.of(number) for number in static]
+
+
 class IndexExprs(dict[Value, AffineExpr]):
     """Each `index` value of a block as a polynomial in the values that cannot be seen through."""
 

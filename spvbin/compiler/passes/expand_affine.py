@@ -1,0 +1,198 @@
+"""Leaves `scf.for` and `scf.if` on plain indices in place of affine operations, parallel loops and copies."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import reduce
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+from spvbin.abi.affine import AffineMap
+from spvbin.abi.expr import AffineExpr
+from spvbin.abi.memref import MemRefType, row_major
+from spvbin.abi.types import I1, INDEX, Type, scalar_of
+from spvbin.compiler.ir.core import Operation, Value
+from spvbin.compiler.ir.indexing import apply_map, as_expr, materialize, mixed_list
+from spvbin.compiler.ir.rewriter import Replacement, Rewriter, Rules
+from spvbin.errors import SpvbinError
+
+RULES: Rules[_Expander, Replacement] = Rules()
+
+COMBINERS = {"maxs": "maxsi", "maxu": "maxui", "mins": "minsi", "minu": "minui"}
+"""The `arith` operation of each reduction or atomic kind that is not named after it."""
+
+
+def expand_affine(function: Operation) -> Operation:
+    return _Expander(function).run()
+
+
+class _Range(NamedTuple):
+    lower: Value
+    upper: Value
+    step: Value
+
+
+class _Expander(Rewriter):
+    def rewrite(self, op: Operation) -> Replacement:
+        return RULES[op.name](self, op) if op.name in RULES else self.copy(op).results
+
+    def apply(self, map: AffineMap, operands: Sequence[Value]) -> list[Value]:
+        return [materialize(self, expr) for expr in apply_map(map, [self[operand] for operand in operands])]
+
+    def combine(self, name: str, values: Sequence[Value]) -> Value:
+        return reduce(lambda left, right: self.arith(name, left, right), values)
+
+    def mixed(self, static: Sequence[int | None], dynamic: Sequence[Value]) -> list[AffineExpr]:
+        return mixed_list(static, [self[value] for value in dynamic])
+
+    def nest(
+        self,
+        ranges: Sequence[_Range],
+        carried: Sequence[Value],
+        body: Callable[[Sequence[Value], Sequence[Value]], Sequence[Value]],
+        indices: Sequence[Value] = (),
+    ) -> Sequence[Value]:
+        """One loop for each range. `body` takes all the indices and the carried values."""
+        if not ranges:
+            return body(indices, carried)
+        return self.for_(*ranges[0], carried, lambda i, *inner: self.nest(ranges[1:], inner, body, [*indices, i]))
+
+
+@RULES("affine.apply")
+def _apply(rw: _Expander, op: Operation) -> Replacement:
+    return rw.apply(op["map"], op.operands)
+
+
+@RULES("affine.min", "affine.max")
+def _extreme(rw: _Expander, op: Operation) -> Replacement:
+    return rw.combine(f"{op.name.removeprefix('affine.')}si", rw.apply(op["map"], op.operands))
+
+
+_ACCESSES = {
+    "affine.load": "memref.load",
+    "affine.store": "memref.store",
+    "affine.vector_load": "vector.load",
+    "affine.vector_store": "vector.store",
+}
+
+
+@RULES(*_ACCESSES)
+def _access(rw: _Expander, op: Operation) -> Replacement:
+    leading = 1 if op.results else 2
+    operands = rw.operands(op)[:leading] + rw.apply(op["map"], op.operands[leading:])
+    return rw.op(_ACCESSES[op.name], operands, [result.type for result in op.results]).results
+
+
+@RULES("affine.prefetch", "memref.prefetch")
+def _prefetch(rw: _Expander, op: Operation) -> Replacement:
+    return None
+
+
+@RULES("affine.linearize_index")
+def _linearize(rw: _Expander, op: Operation) -> Replacement:
+    indices, dynamic = op.groups
+    basis = _inner_basis(rw.mixed(op["static_basis"], dynamic), len(indices))
+    return materialize(rw, row_major([as_expr(rw[index]) for index in indices], [AffineExpr(), *basis]))
+
+
+@RULES("affine.delinearize_index")
+def _delinearize(rw: _Expander, op: Operation) -> Replacement:
+    rest, digits = as_expr(rw[op.operands[0]]), list[AffineExpr]()
+    for size in reversed(_inner_basis(rw.mixed(op["static_basis"], op.operands[1:]), len(op.results))):
+        rest, digits = rest // size, [rest % size, *digits]
+    return [materialize(rw, digit) for digit in (rest, *digits)]
+
+
+def _inner_basis(basis: list[AffineExpr], rank: int) -> list[AffineExpr]:
+    """The outermost size is optional, and only a hint."""
+    return basis[len(basis) - rank + 1 :]
+
+
+@RULES("affine.for")
+def _for(rw: _Expander, op: Operation) -> Replacement:
+    lower, upper, initial = op.groups
+    return rw.for_(
+        rw.combine("maxsi", rw.apply(op["lowerBoundMap"], lower)),
+        rw.combine("minsi", rw.apply(op["upperBoundMap"], upper)),
+        materialize(rw, AffineExpr.of(op["step"])),
+        [rw[value] for value in initial],
+        lambda *arguments: rw.inline(op.body, arguments),
+    )
+
+
+@RULES("affine.if")
+def _if(rw: _Expander, op: Operation) -> Replacement:
+    constraints = zip(rw.apply(op["condition"].map, op.operands), op["condition"].equalities, strict=True)
+    tests = [rw.cmpi("eq" if equal else "sge", value, 0) for value, equal in constraints]
+    otherwise = (lambda: rw.inline(op.regions[1][0])) if op.regions[1] else None
+    return rw.if_(rw.combine("andi", tests or [rw.constant(1, I1)]), lambda: rw.inline(op.body), otherwise)
+
+
+@RULES("affine.parallel")
+def _affine_parallel(rw: _Expander, op: Operation) -> Replacement:
+    def bounds(side: str, operands: Sequence[Value], tightest: str) -> list[Value]:
+        values = rw.apply(op[f"{side}BoundsMap"], operands)
+        ends = accumulate(op[f"{side}BoundsGroups"], initial=0)
+        return [rw.combine(tightest, values[start:end]) for start, end in pairwise(ends)]
+
+    def body(indices: Sequence[Value], totals: Sequence[Value]) -> list[Value]:
+        parts = zip(op["reductions"], totals, rw.inline(op.body, indices), strict=True)
+        return [rw.arith(COMBINERS.get(kind, kind), total, part) for kind, total, part in parts]
+
+    split = op["lowerBoundsMap"].dim_count + op["lowerBoundsMap"].symbol_count
+    lower, upper = bounds("lower", op.operands[:split], "maxsi"), bounds("upper", op.operands[split:], "minsi")
+    ranges = list(map(_Range, lower, upper, map(rw.constant, op["steps"])))
+    kinds = zip(op["reductions"], op.results, strict=True)
+    return rw.nest(ranges, [rw.constant(_identity(kind, total.type), total.type) for kind, total in kinds], body)
+
+
+def _identity(kind: str, type: Type) -> float:
+    sign_bit = 1 << scalar_of(type).width - 1
+    for kinds, identity in {
+        "addf addi ori xori maxu": 0,
+        "mulf muli": 1,
+        "andi minu": -1,
+        "maxs": -sign_bit,
+        "mins": sign_bit - 1,
+        "maximumf": -math.inf,
+        "minimumf": math.inf,
+        "maxnumf minnumf": math.nan,
+    }.items():
+        if kind in kinds.split():
+            return identity
+    raise SpvbinError(f"'{kind}' is not a reduction: its result would depend on the order of the iterations")
+
+
+@RULES("scf.parallel")
+def _scf_parallel(rw: _Expander, op: Operation) -> Replacement:
+    def body(indices: Sequence[Value], totals: Sequence[Value]) -> list[Value]:
+        parts = zip(op.body.terminator.blocks, totals, rw.inline(op.body, indices), strict=True)
+        return [rw.inline(reduction, [total, part])[0] for reduction, total, part in parts]
+
+    lower, upper, steps, initial = ([rw[value] for value in group] for group in op.groups)
+    return rw.nest(list(map(_Range, lower, upper, steps)), initial, body)
+
+
+@RULES("scf.forall")
+def _forall(rw: _Expander, op: Operation) -> Replacement:
+    if op.results:
+        raise op.error("scf.forall with shared outputs works on tensors; bufferize it first")
+    lower, upper, steps = (
+        [materialize(rw, expr) for expr in rw.mixed(op[f"static{name}"], dynamic)]
+        for name, dynamic in zip(("LowerBound", "UpperBound", "Step"), op.groups, strict=False)
+    )
+    return rw.nest(list(map(_Range, lower, upper, steps)), [], lambda indices, _: rw.inline(op.body, indices))
+
+
+@RULES("memref.copy")
+def _copy(rw: _Expander, op: Operation) -> Replacement:
+    source, target = rw.operands(op)
+    type = source.typed(MemRefType)
+
+    def body(indices: Sequence[Value], _: Sequence[Value]) -> list[Value]:
+        rw.op("memref.store", [rw.value("memref.load", [source, *indices], type.element), target, *indices])
+        return []
+
+    sizes = [rw.value("memref.dim", [source, rw.constant(axis)], INDEX) for axis in range(type.rank)]
+    return rw.nest([_Range(rw.constant(0), size, rw.constant(1)) for size in sizes], [], body)

@@ -1,0 +1,72 @@
+"""Puts each callee's body in place of its call. Vulkan cannot pass a buffer to a function."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from spvbin.abi.scanner import MAX_NESTING
+from spvbin.compiler.ir.core import Block, Operation
+from spvbin.compiler.ir.rewriter import Replacement, Rewriter
+
+MAX_OPERATIONS = 500_000
+
+_SCOPES = ("scf.execute_region", "memref.alloca_scope")
+
+
+def inline_calls(function: Operation, symbols: Mapping[str, Operation]) -> Operation:
+    inliner = _Inliner(function, symbols)
+    inliner.measure(function, [function])
+    return inliner.run()
+
+
+class _Inliner(Rewriter):
+    def __init__(self, function: Operation, symbols: Mapping[str, Operation]) -> None:
+        super().__init__(function)
+        self.symbols = symbols
+        self.sizes: dict[Operation, int] = {}
+        self.depth = 0
+
+    def callee(self, call: Operation) -> Operation:
+        callee = self.symbols.get(call["callee"])
+        if not callee or not callee.regions or not callee.regions[0]:
+            raise call.error(f"@{call['callee']} has no body in this file, and Vulkan cannot link one in")
+        return callee
+
+    def measure(self, function: Operation, callers: list[Operation]) -> int:
+        """Its size once inlined. Calls can double that at each level, so it is counted before it is built."""
+        if function not in self.sizes:
+            size = 0
+            for op in function.walk():
+                if any(len(region) > 1 for region in op.regions):
+                    raise op.error(
+                        "a kernel's control flow must be structured, with one block in a region; "
+                        "`mlir-opt --lift-cf-to-scf` turns branches into scf operations"
+                    )
+                size += 1 + (self.measure_call(op, callers) if op.name == "func.call" else 0)
+                if size > MAX_OPERATIONS:
+                    raise op.error(f"with its calls inlined, the kernel passes {MAX_OPERATIONS:,} operations")
+            self.sizes[function] = size
+        return self.sizes[function]
+
+    def measure_call(self, call: Operation, callers: list[Operation]) -> int:
+        if (callee := self.callee(call)) in callers:
+            raise call.error(f"this call of @{call['callee']} is recursive, which Vulkan forbids; write a loop")
+        if len(callers) > MAX_NESTING:
+            raise call.error(f"calls are nested deeper than the limit of {MAX_NESTING}")
+        return self.measure(callee, [*callers, callee])
+
+    def rewrite(self, op: Operation) -> Replacement:
+        body: Block | None = None
+        if op.name == "func.call" or op.name in _SCOPES:
+            body = op.body if op.regions else self.callee(op).body
+        elif not op.regions:
+            return self.copy(op).results
+        self.depth += 1
+        if self.depth > MAX_NESTING:
+            raise op.error(f"with calls inlined, this is nested deeper than the limit of {MAX_NESTING}")
+        if body:
+            results = self.inline(Block(body.arguments[: len(op.operands)], body.operations), self.operands(op))
+        else:
+            results = self.copy(op).results
+        self.depth -= 1
+        return results
