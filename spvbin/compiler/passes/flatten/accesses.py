@@ -1,0 +1,70 @@
+"""Loads and stores. A vector is one access where that is proven legal, and one for each lane elsewhere."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from spvbin.abi.expr import AffineExpr
+from spvbin.abi.memref import MemRefType
+from spvbin.abi.types import Type, VectorType, scalar_slots
+from spvbin.compiler.ir.core import Operation, Value
+from spvbin.compiler.ir.indexing import materialize
+from spvbin.compiler.ir.rewriter import Replacement
+from spvbin.compiler.passes.flatten.flattener import RULES, Flattener
+
+Place = Sequence[AffineExpr]
+
+
+@RULES("memref.load", "vector.load")
+def _load(rw: Flattener, op: Operation) -> Replacement:
+    memref, type = op.operands[0], op.result.type
+    places = _places(rw, op, memref, op.operands[1:], type)
+    piece = type if len(places) == 1 else op.result.typed(VectorType).element
+
+    def load(memory: Value) -> list[Value]:
+        attributes = {} if memory in rw.written else {"invariant": True}
+        pieces = [rw.value("spvbin.load", [memory, *_indices(rw, place)], piece, **attributes) for place in places]
+        return pieces if len(pieces) == 1 else [rw.value("vector.from_elements", pieces, type)]
+
+    return rw.on_memory(rw.view(memref), load)
+
+
+@RULES("memref.store", "vector.store")
+def _store(rw: Flattener, op: Operation) -> None:
+    value, memref = rw[op.operands[0]], op.operands[1]
+    places = _places(rw, op, memref, op.operands[2:], value.type)
+    pieces = [value]
+    if len(places) > 1:
+        scalar = value.typed(VectorType).element
+        pieces = [rw.value("vector.extract", [value], scalar, static_position=(lane,)) for lane in range(len(places))]
+
+    def store(memory: Value) -> list[Value]:
+        for piece, place in zip(pieces, places, strict=True):
+            rw.op("spvbin.store", [memory, piece, *_indices(rw, place)])
+        return []
+
+    rw.on_memory(rw.view(memref), store)
+
+
+def _indices(rw: Flattener, place: Place) -> list[Value]:
+    return [materialize(rw, expr) for expr in place]
+
+
+def _places(rw: Flattener, op: Operation, memref: Value, operands: Sequence[Value], accessed: Type) -> list[Place]:
+    """One place for the whole access, or else one for each lane."""
+    view, element, indices = rw.view(memref), memref.typed(MemRefType).element, rw.exprs(operands)
+    lanes = range(accessed.count if isinstance(accessed, VectorType) else 1)
+    if isinstance(element, VectorType) and not view.is_image:
+        (first,) = view.at(indices)
+        if accessed == element:
+            return [[first]]
+        places: list[Place] = [[first * scalar_slots(element) + op.get("first_lane", 0) + lane] for lane in lanes]
+    elif accessed == element:
+        return [view.at(indices)]
+    else:
+        places = [view.at([*indices[:-1], indices[-1] + lane]) for lane in lanes]
+    contiguous = all(place[0] == places[0][0] + lane for lane, place in enumerate(places))
+    if len(lanes) in (2, 4) and not view.is_image and contiguous:
+        whole = rw.alignment.in_units(places[0][0], len(lanes))
+        return places if whole is None else [[whole]]
+    return places

@@ -1,0 +1,117 @@
+"""Atomic updates: one instruction where Vulkan has it, and a compare-and-swap loop elsewhere."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from spvbin.abi.expr import AffineExpr
+from spvbin.abi.memref import MemRefType, Space
+from spvbin.abi.types import I32, FloatType, IntegerType, ScalarType, Type, size_bytes
+from spvbin.compiler.ir.core import Operation, Value
+from spvbin.compiler.ir.indexing import materialize
+from spvbin.compiler.ir.rewriter import Replacement
+from spvbin.compiler.passes.expand_affine import COMBINERS
+from spvbin.compiler.passes.flatten.flattener import RULES, Flattener
+from spvbin.errors import SpvbinError
+
+Update = Callable[[Value], Value]
+
+_INTEGER_KINDS = {"addi", "andi", "ori", "xori", "maxs", "maxu", "mins", "minu", "assign"}
+_FLOAT_CAPABILITIES = {
+    "addf": "AtomicFloat{}AddEXT",
+    "maxnumf": "AtomicFloat{}MinMaxEXT",
+    "minnumf": "AtomicFloat{}MinMaxEXT",
+}
+
+
+@RULES("memref.atomic_rmw")
+def _atomic_rmw(rw: Flattener, op: Operation) -> Replacement:
+    operand, kind, view = rw[op.operands[0]], op["kind"], rw.view(op.operands[1])
+    place = view.at(rw.exprs(op.operands[2:]))
+
+    def update(old: Value) -> Value:
+        return operand if kind == "assign" else rw.arith(COMBINERS.get(kind, kind), old, operand)
+
+    def access(memory: Value) -> list[Value]:
+        if not _is_native(rw, kind, operand.type, memory):
+            return [_apply(rw, memory, place, operand.type, update)]
+        at = [materialize(rw, expr) for expr in place]
+        return [rw.value("spvbin.atomic", [memory, *at, operand], operand.type, kind=kind)]
+
+    return rw.on_memory(view, access)
+
+
+@RULES("memref.generic_atomic_rmw")
+def _generic_atomic_rmw(rw: Flattener, op: Operation) -> Replacement:
+    view = rw.view(op.operands[0])
+    place = view.at(rw.exprs(op.operands[1:]))
+
+    def update(old: Value) -> Value:
+        return rw.inline(op.body, [old])[0]
+
+    return rw.on_memory(view, lambda memory: [_apply(rw, memory, place, op.result.type, update)])
+
+
+def _is_native(rw: Flattener, kind: str, type: Type, memory: Value) -> bool:
+    space = memory.typed(MemRefType).space
+    if not isinstance(type, ScalarType) or space is Space.PRIVATE or (space is Space.IMAGE and type != I32):
+        return False
+    if isinstance(type, FloatType):
+        # Workgroup memory has one type, which is an integer if any update of it is a loop.
+        return space is Space.BUFFER and _FLOAT_CAPABILITIES.get(kind, "").format(type.width) in rw.capabilities
+    return type.width >= 32 and kind in _INTEGER_KINDS
+
+
+def _apply(rw: Flattener, memory: Value, place: Sequence[AffineExpr], type: Type, update: Update) -> Value:
+    """Put `update(old)` in place of the old value, and return the old value."""
+    space = memory.typed(MemRefType).space
+    if not isinstance(type, ScalarType):
+        raise SpvbinError(f"an atomic update works on a scalar, not on {type}")
+    if space is Space.IMAGE and (not isinstance(type, IntegerType) or type.width != 32):
+        raise SpvbinError(f"Vulkan has atomic updates of 32-bit integer texels only, not of {type}")
+    at = [materialize(rw, expr) for expr in place]
+    if space is Space.PRIVATE:
+        old = rw.value("spvbin.load", [memory, *at], type)
+        rw.op("spvbin.store", [memory, update(old), *at])
+        return old
+    if type.width < 32:
+        return _apply_within_word(rw, memory, at[0], type, update)
+    word = IntegerType(type.width) if isinstance(type, FloatType) else type
+    old = _compare_and_swap(rw, memory, at, word, lambda bits: _bitcast(rw, update(_bitcast(rw, bits, type)), word))
+    return _bitcast(rw, old, type)
+
+
+def _apply_within_word(rw: Flattener, memory: Value, index: Value, type: ScalarType, update: Update) -> Value:
+    """Vulkan has no atomics below 32 bits, so the whole word around the element is swapped."""
+    whole = memory.typed(MemRefType)
+    if whole.space is not Space.BUFFER or whole.parameters or whole.footprint().stop * size_bytes(type) % 4:
+        raise SpvbinError(
+            f"an atomic update of {type} rewrites the 32-bit word around it, so it needs a buffer whose static "
+            "size is whole words; pad the memref or use 32-bit elements"
+        )
+    narrow, per_word = IntegerType(type.width), 4 // size_bytes(type)
+    lane = rw.value("arith.index_cast", [rw.arith("andi", index, per_word - 1)], I32)
+    shift = rw.arith("muli", lane, 32 // per_word)
+
+    def element_of(word: Value) -> Value:
+        return _bitcast(rw, rw.value("arith.trunci", [rw.arith("shrui", word, shift)], narrow), type)
+
+    def update_word(word: Value) -> Value:
+        old = element_of(word)
+        change = rw.arith("xori", _bitcast(rw, old, narrow), _bitcast(rw, update(old), narrow))
+        return rw.arith("xori", word, rw.arith("shli", rw.value("arith.extui", [change], I32), shift))
+
+    return element_of(_compare_and_swap(rw, memory, [rw.arith("divui", index, per_word)], I32, update_word))
+
+
+def _compare_and_swap(rw: Flattener, memory: Value, at: Sequence[Value], word: Type, update: Update) -> Value:
+    def attempt(expected: Value) -> list[Value]:
+        found = rw.value("spvbin.atomic", [memory, *at, update(expected), expected], word, kind="compare_exchange")
+        return [rw.cmpi("ne", found, expected), found]
+
+    first = rw.value("spvbin.atomic", [memory, *at], word, kind="load")
+    return rw.while_([first], attempt, lambda found: [found])[0]
+
+
+def _bitcast(rw: Flattener, value: Value, type: Type) -> Value:
+    return value if value.type == type else rw.value("arith.bitcast", [value], type)

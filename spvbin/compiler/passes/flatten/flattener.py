@@ -1,0 +1,96 @@
+"""The state of the pass, which its rules share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+
+from spvbin.abi.expr import AffineExpr
+from spvbin.abi.memref import MemRefType, Space
+from spvbin.compiler.ir.core import Block, Operation, Value
+from spvbin.compiler.ir.effects import ALLOCATIONS, Origins
+from spvbin.compiler.ir.indexing import as_expr, materialize, mixed_list
+from spvbin.compiler.ir.rewriter import Replacement, Rewriter, Rules
+from spvbin.compiler.passes.flatten.alignment import Alignment
+from spvbin.compiler.passes.flatten.memories import Memories
+from spvbin.compiler.passes.flatten.view import View
+from spvbin.errors import SpvbinError, located
+
+RULES: Rules[Flattener, Replacement] = Rules()
+
+
+class Flattener(Rewriter):
+    def __init__(self, kernel: Operation, symbols: Mapping[str, Operation], capabilities: Collection[str]) -> None:
+        super().__init__(kernel)
+        self.capabilities = capabilities
+        self.origins = Origins(kernel)
+        self.alignment = Alignment(self)
+        self.views: dict[Value, View] = {}
+        """By the memref of the original function."""
+        self.written: set[Value] = set()
+        self._memories = Memories(self, symbols)
+
+    def run(self) -> Operation:
+        kernel = self.function
+        arguments = kernel.body.arguments[: len(kernel["function_type"].inputs)]
+        with self.inside(Block(arguments)) as body:
+            self._declare_memories(arguments, kernel.body.arguments[len(arguments) :])
+            self.visit(kernel.body.operations)
+        return Operation(kernel.name, kernel.location, attributes=kernel.attributes, regions=[[body]])
+
+    def _declare_memories(self, arguments: Sequence[Value], attributions: Sequence[Value]) -> None:
+        written = self.origins.written()
+        with located(self.location):
+            self.views |= {a: self._memories.argument(a) for a in arguments if isinstance(a.type, MemRefType)}
+            for at, argument in enumerate(attributions):
+                shared = at < self.function.get("workgroup_attributions", 0)
+                self.views[argument] = self._memories.attribution(
+                    argument, Space.WORKGROUP if shared else Space.PRIVATE
+                )
+        for op in self.function.walk():
+            self.location = op.location
+            if op.name in ALLOCATIONS:
+                with located(op.location):
+                    self.views[op.result] = self._memories.allocation(op)
+            elif op.name == "memref.get_global":
+                with located(op.location):
+                    self.views[op.result] = self._memories.global_(op, op.result in written)
+        self.written = {memory for origin in written for memory in self.view(origin).memories}
+
+    def rewrite(self, op: Operation) -> Replacement:
+        if op.name in RULES:
+            return RULES[op.name](self, op)
+        if any(isinstance(value.type, MemRefType) for value in (*op.operands, *op.results)):
+            raise op.error(f"{op.name} is not supported in a kernel")
+        return self.copy(op).results
+
+    def append(self, op: Operation) -> Operation:
+        super().append(op)
+        self.alignment.learn(op)
+        return op
+
+    def view(self, memref: Value) -> View:
+        if memref not in self.views:
+            raise SpvbinError(f"a value of type {memref.type} is not supported here")
+        return self.views[memref]
+
+    def exprs(self, values: Sequence[Value]) -> list[AffineExpr]:
+        return [as_expr(self[value]) for value in values]
+
+    def mixed(self, static: Sequence[int | None], dynamic: Sequence[Value]) -> list[AffineExpr]:
+        return mixed_list(static, [self[value] for value in dynamic])
+
+    def number_of(self, memory: Value) -> int:
+        """What stands for `memory` in a view's `choice`."""
+        return next(at for at, view in enumerate(self.views.values()) if view.memories == (memory,))
+
+    def on_memory(self, view: View, access: Callable[[Value], Sequence[Value]]) -> Sequence[Value]:
+        """Emit `access` for whichever memory is behind `view`."""
+
+        def among(memories: Sequence[Value]) -> Sequence[Value]:
+            if len(memories) == 1:
+                return access(memories[0])
+            low, high = memories[: len(memories) // 2], memories[len(memories) // 2 :]
+            is_low = self.cmpi("ult", materialize(self, view.choice), self.number_of(high[0]))
+            return self.if_(is_low, lambda: among(low), lambda: among(high))
+
+        return among(sorted(view.memories, key=self.number_of) if len(view.memories) > 1 else view.memories)
