@@ -1,0 +1,144 @@
+"""Loads, stores and transfers: each names a window, and a guard for each lane of it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+
+from spvbin.abi.memref import MemRefType
+from spvbin.abi.shapes import shape_ratio
+from spvbin.abi.types import INDEX, VectorType, scalar_of
+from spvbin.compiler.ir.core import Operation, Value
+from spvbin.compiler.passes.vectors.guards import Guard, all_of, given
+from spvbin.compiler.passes.vectors.lanes import Lane, Lanes, shape_of
+from spvbin.compiler.passes.vectors.masks import box_guards, mask_guards, memory_order
+from spvbin.compiler.passes.vectors.unroller import RULES, Unroller
+from spvbin.compiler.passes.vectors.window import Window
+from spvbin.errors import SpvbinError
+
+_LOADS = ("memref.load", "vector.load")
+_STORES = ("memref.store", "vector.store")
+
+
+@RULES(*_LOADS)
+def unroll_load(u: Unroller, op: Operation) -> Lanes:
+    memref, *indices = op.operands
+    type = op.result.typed(VectorType)
+    window = Window(u, memref, indices, type.shape)
+    return window.load(_overrun_guards(window), u.constants(type.shape, [0], type.element))
+
+
+@RULES(*_STORES)
+def unroll_store(u: Unroller, op: Operation) -> None:
+    vector, memref, *indices = op.operands
+    window = Window(u, memref, indices, shape_of(vector.type))
+    window.store(_overrun_guards(window), u.lanes(vector))
+
+
+def _overrun_guards(window: Window) -> list[Guard | None]:
+    """The first element is in bounds, as for any access, but MLIR lets the others run past the end."""
+    sides = [window.bounds(axis) for axis in range(len(window.shape))]
+    return box_guards([[given(guard, side[0]) for guard in side] for side in sides])
+
+
+@RULES("vector.transfer_read")
+def unroll_transfer_read(u: Unroller, op: Operation) -> Lanes:
+    (memref,), indices, (padding,), masks = op.groups
+    shape = shape_of(op.result.type)
+    window, guards, order = _transfer(u, op, memref, indices, op.result, masks)
+    if (element := scalar_of(op.result.type)) != scalar_of(padding.type):
+        raise op.error(f"{memref.type} does not hold {element}; use vector.bitcast")
+    return window.load(guards, u.lanes(padding).broadcast(window.shape)).spread(shape, order)
+
+
+@RULES("vector.transfer_write")
+def unroll_transfer_write(u: Unroller, op: Operation) -> None:
+    (vector,), (memref,), indices, masks = op.groups
+    window, guards, order = _transfer(u, op, memref, indices, vector, masks)
+    if len(order) != len(shape_of(vector.type)):
+        raise op.error("vector.transfer_write cannot broadcast; each result of its permutation_map is a dimension")
+    window.store(guards, u.lanes(vector).transpose(order))
+
+
+def _transfer(
+    u: Unroller, op: Operation, memref: Value, indices: Sequence[Value], vector: Value, masks: Sequence[Value]
+) -> tuple[Window, list[Guard | None], list[int]]:
+    """The window in the memref's own order, its guards, and the vector's dimension behind each of its own."""
+    shape, inner = shape_of(vector.type), shape_of(memref.typed(MemRefType).element)
+    projection = op["permutation_map"].projection
+    if shape_ratio(shape, inner) != shape[: len(projection)] + (1,) * len(inner):
+        raise op.error(f"the shape of {vector.type} must end in that of the elements of {memref.type}")
+    order = memory_order(op) + list(range(len(projection), len(shape)))
+    dims = [*projection, *range(len(indices), len(indices) + len(inner))]
+    window = Window(u, memref, indices, tuple(shape[axis] for axis in order), [dims[axis] for axis in order])
+    promised = {axis for axis, in_bounds in enumerate(op.get("in_bounds", ())) if in_bounds}
+    sides: list[list[Guard | None]] = [
+        [{}] * shape[axis] if axis in promised else window.bounds(own) for own, axis in enumerate(order)
+    ]
+    return window, _under_masks(u, box_guards(sides), masks), order
+
+
+def _under_masks(u: Unroller, guards: list[Guard | None], masks: Sequence[Value]) -> list[Guard | None]:
+    """`guards` joined with an operation's own masks and that of a `vector.mask` around it."""
+    for mask in (*masks, *([u.mask] if u.mask else [])):
+        if prod(shape_of(mask.type)) != len(guards):
+            raise SpvbinError(f"this access has {len(guards)} lanes to mask, so {mask.type} does not fit it")
+        guards = list(map(all_of, zip(guards, mask_guards(u, mask), strict=True)))
+    return guards
+
+
+@RULES("vector.maskedload", "vector.maskedstore")
+def unroll_masked(u: Unroller, op: Operation) -> Lanes | None:
+    memref, *indices, mask, _ = op.operands
+    return _masked_access(u, op, Window(u, memref, indices, shape_of(mask.type)))
+
+
+@RULES("vector.gather", "vector.scatter")
+def unroll_indexed(u: Unroller, op: Operation) -> Lanes | None:
+    memref, *indices, offsets, _, _ = op.operands
+    steps = u.lanes(offsets)
+    if steps.element != INDEX:
+        steps = u.map("arith.index_cast", steps, element=INDEX)
+    return _masked_access(u, op, Window(u, memref, indices, steps.shape, [None] * len(steps.shape), steps))
+
+
+@RULES("vector.expandload", "vector.compressstore")
+def unroll_compressed(u: Unroller, op: Operation) -> Lanes | None:
+    """Each lane is as far along as there are lanes set before it in its row."""
+    memref, *indices, mask, _ = op.operands
+    shape = shape_of(mask.type)
+    counts = u.choose(u.lanes(mask), u.constants(shape, [1]), u.constants(shape, [0]))
+    steps = []
+    for row in counts.rows(len(shape) - 1):
+        step = u.constant(0)
+        for count in row.flat:
+            steps.append(Lane(step))
+            step = u.arith("addi", step, u.pack((count,)))
+    if len(shape) > len(indices):
+        raise op.error(f"a vector of rank {len(shape)} does not fit in {memref.type}")
+    dims = [*range(len(indices) - len(shape), len(indices) - 1), None]
+    return _masked_access(u, op, Window(u, memref, indices, shape, dims, Lanes(shape, steps)))
+
+
+def _masked_access(u: Unroller, op: Operation, window: Window) -> Lanes | None:
+    """For operations that end in a mask and a vector, which is what they store or else their passthru."""
+    mask, vector = op.operands[-2:]
+    if window.steps and not window.indices:
+        raise op.error(f"{op.name} needs a memref of rank 1 or more")
+    guards = _under_masks(u, [{}] * len(u.lanes(vector).flat), [mask])
+    if op.results:
+        return window.load(guards, u.lanes(vector))
+    window.store(guards, u.lanes(vector))
+    return None
+
+
+@RULES("vector.type_cast")
+def unroll_type_cast(u: Unroller, op: Operation) -> Lanes:
+    """The result stands for the source, and a `Window` on it fills in the indices that the cast took away."""
+    (source,), result = op.operands, op.result
+    if result.typed(MemRefType).rank > source.typed(MemRefType).rank:
+        raise op.error("vector.type_cast can make dimensions of a memref into a vector's, but not the reverse")
+    for user in u.function.walk():
+        if result in user.operands and user.name not in (*_LOADS, *_STORES) and ".transfer_" not in user.name:
+            raise user.error(f"the result of vector.type_cast can be loaded and stored, but not given to {user.name}")
+    return u.lanes(source)

@@ -1,0 +1,104 @@
+"""The part of a memref that a vector operation reads or writes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+from spvbin.abi.memref import MemRefType
+from spvbin.abi.types import INDEX, VectorType, scalar_of
+from spvbin.compiler.ir.core import Value
+from spvbin.compiler.passes.vectors.guards import Guard, GuardedAccess, Run, all_of, exceeding
+from spvbin.compiler.passes.vectors.lanes import (
+    Lanes,
+    Shape,
+    linearize,
+    native_type,
+    piece_spans,
+    piece_types,
+    positions,
+    shape_of,
+)
+from spvbin.compiler.passes.vectors.unroller import Unroller
+from spvbin.errors import SpvbinError
+
+
+class Window:
+    """A box of scalars that starts at `indices`. The dimensions of a vector element count as the memref's last.
+
+    Dimension `i` of `shape` runs along dimension `dims[i]` of the memref, or along none, and by default they are the
+    memref's last. With `steps`, each lane is instead that far along the last dimension.
+    """
+
+    def __init__(
+        self,
+        u: Unroller,
+        memref: Value,
+        indices: Sequence[Value],
+        shape: Shape,
+        dims: Sequence[int | None] | None = None,
+        steps: Lanes | None = None,
+    ) -> None:
+        self.u, self.memref, self.indices, self.shape, self.steps = u, memref, indices, shape, steps
+        self.rank = len(indices) + len(shape_of(memref.typed(MemRefType).element))
+        if dims is None and len(shape) > self.rank:
+            self.shape = shape[len(shape) - self.rank :]
+            if prod(self.shape) != prod(shape):
+                raise SpvbinError(f"a vector of rank {len(shape)} does not fit in {memref.type}")
+        self.dims = range(self.rank - len(self.shape), self.rank) if dims is None else dims
+        self._positions = list(positions(self.shape))
+
+    def bounds(self, axis: int) -> list[Guard | None]:
+        """For each index along a dimension of the window, the guard that it is inside the memref."""
+        u, dim, offsets = self.u, self.dims[axis], range(self.shape[axis])
+        if dim is None or dim >= len(self.indices):
+            return [{} for _ in offsets]
+        start, start_expr = u[self.indices[dim]], u.facts.exprs[self.indices[dim]]
+        static = self.memref.typed(MemRefType).shape[dim]
+        size = u.value("memref.dim", [u[self.memref], u.constant(dim)], INDEX) if static is None else u.constant(static)
+        room = u.arith("subi", size, start)
+        before_end = exceeding(u, room, u.facts.size(self.memref, dim) - start_expr, offsets)
+        after_start = exceeding(u, start, start_expr, (-1 - offset for offset in offsets))
+        return list(map(all_of, zip(before_end, after_start, strict=True)))
+
+    def load(self, guards: Sequence[Guard | None], fallback: Lanes) -> Lanes:
+        def access(run: Run) -> Value:
+            name, operands, attributes = self._address(run, "load")
+            return self.u.value(name, operands, native_type(len(run), fallback.element), **attributes)
+
+        self._check(fallback)
+        return Lanes(fallback.shape, GuardedAccess(self.u, guards, access, fallback).emit(self._runs()))
+
+    def store(self, guards: Sequence[Guard | None], lanes: Lanes) -> None:
+        def access(run: Run) -> None:
+            name, operands, attributes = self._address(run, "store")
+            self.u.op(name, [self.u.pack(lanes.flat[run.start : run.stop]), *operands], **attributes)
+
+        self._check(lanes)
+        GuardedAccess(self.u, guards, access, None).emit(self._runs())
+
+    def _check(self, lanes: Lanes) -> None:
+        if lanes.element != scalar_of(self.memref.typed(MemRefType).element):
+            raise SpvbinError(f"{self.memref.type} does not hold {lanes.element}; use vector.bitcast")
+
+    def _runs(self) -> Sequence[Run]:
+        if self.steps is None and self.dims and self.dims[-1] == self.rank - 1:
+            return piece_spans(self.shape)
+        return [range(number, number + 1) for number in range(len(self._positions))]
+
+    def _address(self, run: Run, verb: str) -> tuple[str, list[Value], dict[str, Any]]:
+        """The name, address operands and attributes of the operation that accesses `run`."""
+        u, memref = self.u, self.u[self.memref]
+        type = memref.typed(MemRefType)  # After a `vector.type_cast` it may have more dimensions than indices.
+        along = dict(zip(self.dims, self._positions[run.start], strict=True))
+        offsets = [along.get(dim, 0) for dim in range(self.rank)]
+        indices = [u.arith("addi", u[i], at) if at else u[i] for i, at in zip(self.indices, offsets, strict=False)]
+        indices += [u.constant(at) for at in offsets[len(indices) : type.rank]]
+        if self.steps:
+            indices[-1] = u.arith("addi", indices[-1], u.pack(self.steps.flat[run.start : run.stop]))
+        if not isinstance(type.element, VectorType):
+            return f"{'vector' if len(run) > 1 else 'memref'}.{verb}", [memref, *indices], {}
+        native = piece_types(type.element) == [type.element]
+        attributes = {} if native else {"first_lane": linearize(offsets[type.rank :], type.element.shape)}
+        return f"memref.{verb}", [memref, *indices], attributes
