@@ -1,0 +1,165 @@
+#!/usr/bin/env python3
+"""Extract spec/vulkan.json from vk.xml: what a device must offer for each SPIR-V capability and extension.
+
+To move to a new release, run this with the prefix at which that release of Vulkan-Headers is installed.
+"""
+
+import argparse
+import json
+import re
+from collections import defaultdict
+from pathlib import Path
+from xml.etree import ElementTree
+
+ROOT = Path(__file__).resolve().parent.parent
+
+# Features that follow from how a module uses something, and that no capability stands for.
+IMPLIED_FEATURES = re.compile(
+    r"shader(Buffer|Shared|Image)(Float|Int)\d+Atomic\w+|shaderSubgroupExtendedTypes|shader(Subgroup|Device)Clock"
+    r"|shaderZeroInitializeWorkgroupMemory|maintenance4|(fragment|vertexPipeline)StoresAndAtomics"
+    r"|scalarBlockLayout|uniformBufferStandardLayout|workgroupMemoryExplicitLayout\w*"
+)
+# Device extensions that a compute shader may want. The rest are for graphics, and some exclude each other.
+COMPUTE_EXTENSIONS = re.compile(r"VK_[A-Z]+_(shader_|compute_shader_|cooperative_|workgroup_|zero_init|maintenance4)")
+
+
+class Registry:
+    def __init__(self, path):
+        self.root = ElementTree.parse(path).getroot()
+        self.types = {type.get("name"): type for type in self.root.iterfind("types/type[@name]")}
+        self.extensions = {
+            extension.get("name"): extension
+            for extension in self.root.find("extensions")
+            if "vulkan" in extension.get("supported").split(",")
+        }
+
+    def release(self):
+        patch = self.root.find("types/type[@api='vulkan,vulkanbase'][name='VK_HEADER_VERSION']/name").tail.strip()
+        return f"{max(feature.get('number') for feature in self.root.iterfind('feature'))}.{patch}"
+
+    def promotion(self, extension):
+        """The version of Vulkan that took an extension in, if any did."""
+        successor = self.extensions[extension].get("promotedto", "") if extension in self.extensions else ""
+        return self.promotion(successor) if successor in self.extensions else version_of(successor)
+
+    def source(self, names):
+        """The first version and the preferred extension among the names of those that offer something."""
+        extensions = sorted((name for name in names if name in self.extensions), key=lambda name: "_KHR_" not in name)
+        versions = [version_of(name) or self.promotion(name) for name in names]
+        found = {"version": min(filter(None, versions), default=None), "extension": next(iter(extensions), None)}
+        return {key: value for key, value in found.items() if value}
+
+    def options(self, element):
+        """The ways in which a device can offer a capability or an extension. Any one will do."""
+        offered = defaultdict(list)
+        for enable in element:
+            names = enable.get("requires") or enable.get("version") or enable.get("extension")
+            flag = enable.get("value", "VK_TRUE")
+            offered[enable.get("feature"), enable.get("member"), flag] += names.split(",")
+        options = []
+        for (feature, member, flag), names in offered.items():
+            option = {"feature": feature, "property": member, "flag": flag != "VK_TRUE" and flag}
+            options.append({key: value for key, value in option.items() if value} | self.source(names))
+        return options
+
+    def feature_structs(self):
+        """Each structure of features: its sType, its members, and the versions and extensions that declare it."""
+        declarers = defaultdict(list)
+        for owner in [*self.root.iterfind("feature"), *self.extensions.values()]:
+            for required in owner.iterfind("require/type"):
+                type = self.types.get(required.get("name"), required)
+                declarers[type.get("alias") or type.get("name")].append(owner.get("name"))
+        numbers = self.structure_types()
+        structs = {}
+        for name, type in self.types.items():
+            extends = "VkPhysicalDeviceFeatures2" in type.get("structextends", "")
+            if declarers[name] and (extends or name == "VkPhysicalDeviceFeatures"):
+                tag = type[0].get("values") if extends else "VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2"
+                members = [member.findtext("name") for member in type.iterfind("member[type='VkBool32']")]
+                structs[name] = (numbers[tag], members, declarers[name])
+        return structs
+
+    def structure_types(self):
+        numbers = {}
+        for owner in [*self.root.iterfind("enums"), *self.root.iterfind("feature"), *self.extensions.values()]:
+            for enum in owner.iter("enum"):
+                if enum.get("offset"):
+                    block = int(enum.get("extnumber") or owner.get("number")) - 1
+                    numbers[enum.get("name")] = 1_000_000_000 + 1000 * block + int(enum.get("offset"))
+                elif enum.get("value", "").isdigit():
+                    numbers[enum.get("name")] = int(enum.get("value"))
+        return numbers
+
+    def stands_on(self, extension, others):
+        """Whether Vulkan 1.2 and `others` are all that an extension depends on."""
+
+        def given(name):
+            return str(name[0] in others or (version_of(name[0]) or self.promotion(name[0]) or "9") <= "1.2")
+
+        formula = re.sub(r"[\w:]+", given, self.extensions[extension].get("depends", "VK_VERSION_1_0"))
+        return eval(formula.replace("+", " and ").replace(",", " or "))  # Only True, False and brackets are left.
+
+
+def version_of(name):
+    found = re.fullmatch(r"VK_\w*VERSION_(\d)_(\d)", name)
+    return found and ".".join(found.groups())
+
+
+def extract(registry):
+    capabilities = {one.get("name"): registry.options(one) for one in registry.root.find("spirvcapabilities")}
+    extensions = {one.get("name"): registry.options(one) for one in registry.root.find("spirvextensions")}
+    structs = registry.feature_structs()
+    declarers = defaultdict(list)
+    for _, members, names in structs.values():
+        for member in filter(IMPLIED_FEATURES.fullmatch, members):
+            declarers[member] += names
+    features = {name: [{"feature": name} | registry.source(names)] for name, names in declarers.items()}
+    options = [option for table in (capabilities, extensions, features) for row in table.values() for option in row]
+    wanted = {option.get("feature") for option in options}
+    compute = sorted({name for option in options if COMPUTE_EXTENSIONS.match(name := option.get("extension", ""))})
+    compute = [name for name in compute if registry.stands_on(name, compute)]
+
+    chained = {}
+    for name, (number, members, names) in structs.items():
+        core = re.fullmatch(r"VkPhysicalDevice(?:Vulkan1(\d))?Features", name)
+        source = {"version": f"1.{core[1] or 0}"} if core else {"extension": registry.source(names).get("extension")}
+        if core or (source["extension"] in compute and (registry.promotion(source["extension"]) or "9") > "1.2"):
+            # Only the features that a module can need are named: robust access, for one, would cost speed.
+            named = [member if member in wanted or member.startswith("shader") else "" for member in members]
+            chained[name] = source | {"type": number, "members": named}
+
+    formats = registry.root.iterfind("formats/format[spirvimageformat]")
+    return {
+        "about": {
+            "generated_by": "scripts/extract_vulkan.py",
+            "source": f"Vulkan-Headers {registry.release()}, vk.xml",
+            "licence": "Apache-2.0 OR MIT; Copyright The Khronos Group Inc.",
+        },
+        "capabilities": capabilities,
+        "extensions": extensions,
+        "features": features,
+        "compute_extensions": {name: registry.promotion(name) for name in compute},
+        "feature_structs": chained,
+        "image_formats": {one.find("spirvimageformat").get("name"): one.get("name") for one in formats},
+    }
+
+
+def to_text(table):
+    """JSON with one row a line, which keeps diffs small."""
+
+    def section(rows):
+        return ",\n".join(f"{json.dumps(key)}:{json.dumps(row, separators=(',', ':'))}" for key, row in rows.items())
+
+    return "{\n" + ",\n".join(f'"{name}":{{\n{section(rows)}\n}}' for name, rows in table.items()) + "\n}\n"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("prefix", nargs="?", type=Path, default=ROOT / ".tools")
+    parser.add_argument("-o", "--output", type=Path, default=ROOT / "spec/vulkan.json")
+    args = parser.parse_args()
+    args.output.write_text(to_text(extract(Registry(args.prefix / "share/vulkan/registry/vk.xml"))))
+
+
+if __name__ == "__main__":
+    main()

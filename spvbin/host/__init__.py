@@ -1,0 +1,1 @@
+"""What a Vulkan application needs: reflection, embedding, editing and running."""

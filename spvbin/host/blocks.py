@@ -1,0 +1,100 @@
+"""Where the members of a block lie in memory."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from spvbin.host.declarations import array_length, decorated, without_arrays
+from spvbin.module import Instruction, Module
+
+
+class Field(NamedTuple):
+    """A scalar or a structure, repeated along the axes of any arrays, matrices and vectors around it."""
+
+    name: str
+    offset_bytes: int
+    element_bytes: int
+    dtype: str | None
+    """NumPy's name for the scalar. None for a structure, and for a scalar that NumPy lacks."""
+    members: tuple[Field, ...] = ()
+    shape: tuple[int, ...] = ()
+    """From the outside in. A runtime array counts 0, and a matrix has its columns first."""
+    strides_bytes: tuple[int, ...] = ()
+
+    @property
+    def end_bytes(self) -> int:
+        """Just past the last byte. A runtime array is taken to be empty."""
+        if 0 in self.shape:
+            return self.offset_bytes
+        last = sum((size - 1) * stride for size, stride in zip(self.shape, self.strides_bytes, strict=True))
+        return self.offset_bytes + last + self.element_bytes
+
+    def scalars(self) -> Iterator[Field]:
+        """The scalar fields within, each with a dotted name and all the axes around it."""
+        if not self.members:
+            yield self
+        for inner in (scalar for member in self.members for scalar in member.scalars()):
+            yield inner._replace(
+                name=f"{self.name}.{inner.name}" if self.name else inner.name,
+                offset_bytes=self.offset_bytes + inner.offset_bytes,
+                shape=self.shape + inner.shape,
+                strides_bytes=self.strides_bytes + inner.strides_bytes,
+            )
+
+
+class Layouts:
+    """The layouts of one module's types. Where no decoration says otherwise, things are packed tightly."""
+
+    def __init__(self, module: Module) -> None:
+        self._module = module
+        self._structs: dict[int, Field] = {}
+
+    def of(self, type_id: int, matrix_stride: int | None = None, row_major: bool = False) -> Field:
+        element, arrays = without_arrays(self._module, type_id)
+        field = self._element(element, matrix_stride, row_major)
+        for array in reversed(arrays):
+            stride = decorated(self._module, array["result"], "ArrayStride")
+            field = _repeated(field, array_length(self._module, array) or 0, stride)
+        return field
+
+    def _element(self, type: Instruction, matrix_stride: int | None, row_major: bool) -> Field:
+        match type.opname:
+            case "OpTypeStruct":
+                return self._struct(type)
+            case "OpTypeMatrix":
+                column = self.of(type["column_type"])
+                matrix = _repeated(column, type["column_count"], matrix_stride)
+                return matrix._replace(strides_bytes=matrix.strides_bytes[::-1]) if row_major else matrix
+            case "OpTypeVector":
+                return _repeated(self.of(type["component_type"]), type["component_count"])
+            case "OpTypeInt" | "OpTypeFloat":
+                name = str(self._module.number_type(type["result"]))
+                return Field("", 0, type["width"] // 8, name if name in _DTYPES else None)
+            case "OpTypeBool":
+                return Field("", 0, 4, "uint32")
+            case "OpTypePointer" | "OpTypeUntypedPointerKHR":
+                return Field("", 0, 8, "uint64")
+        return Field("", 0, 0, None)
+
+    def _struct(self, type: Instruction) -> Field:
+        module, id = self._module, type["result"]
+        if id not in self._structs:
+            members, end = [], 0
+            for position, member_type in enumerate(type["member_types"]):
+                offset, stride, row_major = (decorated(module, id, name, position) for name in _MEMBER_DECORATIONS)
+                name = module.name(id, position) or f"_m{position}"
+                member = self.of(member_type, stride, bool(row_major))
+                members.append(member._replace(name=name, offset_bytes=end if offset is None else offset))
+                end = max(end, members[-1].end_bytes)
+            self._structs[id] = Field("", 0, end, None, tuple(members))
+        return self._structs[id]
+
+
+_MEMBER_DECORATIONS = ("Offset", "MatrixStride", "RowMajor")
+_DTYPES = {f"{kind}{width}" for kind in ("int", "uint", "float") for width in (8, 16, 32, 64)} - {"float8"}
+
+
+def _repeated(field: Field, count: int, stride_bytes: int | None = None) -> Field:
+    stride_bytes = stride_bytes or field.end_bytes
+    return field._replace(shape=(count, *field.shape), strides_bytes=(stride_bytes, *field.strides_bytes))

@@ -1,0 +1,6 @@
+"""Run compute modules on a Vulkan device."""
+
+from spvbin.host.device.arrays import DeviceArray
+from spvbin.host.device.runner import Device
+
+__all__ = ["Device", "DeviceArray"]

@@ -1,0 +1,171 @@
+"""Calling any compute module: the caller names each descriptor and push constant, and the module's types check them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from math import prod
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from spvbin.errors import SpvbinError
+from spvbin.host.blocks import Field
+from spvbin.host.device.arrays import DeviceArray
+from spvbin.host.device.call import Call, Operand, as_array, as_groups, as_numbers
+from spvbin.host.device.memory import Texels
+from spvbin.host.device.placement import Array, Placement
+from spvbin.host.formats import format_name, texel_form
+from spvbin.host.interface import EntryPoint, Interface, Slot, Variable, spell_slot
+from spvbin.host.requirements import vulkan_table
+from spvbin.module import Instruction
+
+Bindings: TypeAlias = Mapping[Any, object]
+"""Keys are `(set, binding)`, a binding of set 0, or a resource's name."""
+Push: TypeAlias = Mapping[str, object] | bytes
+
+_RANKS = {"1D": 1, "2D": 2, "3D": 3}
+
+
+def call_module(
+    interface: Interface, entry: EntryPoint, bindings: Bindings, push: Push, groups: int | Sequence[int] | None
+) -> Call:
+    given = by_slot(interface, bindings)
+    operands: list[Operand] = []
+    for slot, variables in slots_of(entry).items():
+        if variables[0].descriptor_type == "SAMPLER" and slot not in given:
+            continue
+        name = f"binding {spell_slot(slot)} (`{variables[0].name}`)"
+        if slot not in given:
+            raise SpvbinError(f"`{entry.name}` uses {name}, but nothing is bound to it (`bindings=` or `--bind`)")
+        for label, value in _elements(variables[0], given[slot], name):
+            operands.append(_operand(interface, variables, slot, value, label))
+    if groups is None:
+        raise SpvbinError(
+            f"give the number of workgroups (`groups=` or `--groups`); each has the size {entry.workgroup_size}"
+        )
+    return Call(as_groups(groups), _push_constants(interface, entry, push), operands)
+
+
+def slots_of(entry: EntryPoint) -> dict[Slot, list[Variable]]:
+    """The descriptors that an entry point uses. Several variables may be views of one."""
+    slots: dict[Slot, list[Variable]] = {}
+    for variable in entry.variables:
+        if variable.descriptor_type and not variable.slot:
+            raise SpvbinError(f"`{variable.name}` has no binding, so Vulkan cannot run this module")
+        if variable.slot:
+            slots.setdefault(variable.slot, []).append(variable)
+    # An image and a sampler at one binding are the two halves of a combined descriptor.
+    return {slot: sorted(views, key=lambda one: one.descriptor_type == "SAMPLER") for slot, views in slots.items()}
+
+
+def by_slot(interface: Interface, bindings: Bindings) -> dict[Slot, object]:
+    declared = [(variable.slot, variable) for variable in interface.variables.values() if variable.slot]
+    given: dict[Slot, object] = {}
+    for key, value in bindings.items():
+        found = {slot for slot, one in declared if key in (slot, spell_slot(slot), one.name) or (0, key) == slot}
+        if len(found) != 1:
+            listing = ", ".join(f"{spell_slot(slot)} (`{variable.name}`)" for slot, variable in declared) or "none"
+            shown = ":".join(map(str, key)) if isinstance(key, tuple) else key
+            raise SpvbinError(f"{'more than one' if found else 'no'} binding is `{shown}`; the module has {listing}")
+        if (slot := found.pop()) in given:
+            raise SpvbinError(f"binding {spell_slot(slot)} is given twice")
+        given[slot] = value
+    return given
+
+
+def _elements(variable: Variable, value: object, name: str) -> list[tuple[str, object]]:
+    """One value for each descriptor of a binding."""
+    values = list(value) if isinstance(value, list | tuple) else [value]
+    if not values or variable.length not in (0, len(values)):
+        raise SpvbinError(f"{name} takes {variable.length or 'one or more'} of its descriptors, not {len(values)}")
+    return [(name if variable.length == 1 else f"element {at} of {name}", one) for at, one in enumerate(values)]
+
+
+def _operand(interface: Interface, variables: list[Variable], slot: Slot, value: object, name: str) -> Operand:
+    first, written = variables[0], any(variable.written for variable in variables)
+    image = interface.image_type(first.element)
+    if first.descriptor_type == "SAMPLER":
+        raise SpvbinError(f"{name} is a sampler, and takes nothing: every sampler is nearest and clamps to the edge")
+    if not image and first.descriptor_type not in ("STORAGE_BUFFER", "UNIFORM_BUFFER"):
+        raise SpvbinError(f"{name} is a VK_DESCRIPTOR_TYPE_{first.descriptor_type}, which spvbin cannot supply")
+    if not image and isinstance(value, Mapping):
+        value, written = np.frombuffer(pack_block(interface.block(first), value, name), np.uint8), False
+    array = as_array(value, name)
+    if array.dtype.hasobject:
+        raise SpvbinError(f"{name} holds Python objects, which a device cannot read")
+    if not image:
+        _check_buffer([interface.block(variable) for variable in variables], array, name)
+    texels = _texels(interface, image, array, name) if image else None
+    return Operand(name, slot, array, Placement.dense(array.dtype, array.shape), written, texels)
+
+
+def _check_buffer(blocks: list[Field], array: Array | DeviceArray, name: str) -> None:
+    """Records and bytes are taken as they are. Other arrays must be of a type that the block holds."""
+    held = {scalar.dtype for block in blocks for scalar in block.scalars()}
+    if None not in held and array.dtype.kind != "V" and array.dtype != np.uint8:
+        kind = "uint8" if array.dtype == bool else array.dtype.name
+        if kind.removeprefix("u") not in {str(dtype).removeprefix("u") for dtype in held}:
+            raise SpvbinError(
+                f"{name} has dtype {array.dtype}, but its block holds {', '.join(sorted(map(str, held)))}"
+            )
+    size_bytes, least_bytes = prod(array.shape) * array.dtype.itemsize, min(block.end_bytes for block in blocks)
+    if size_bytes < least_bytes:
+        raise SpvbinError(f"{name} has {size_bytes} bytes, but its block takes {least_bytes}")
+
+
+def _texels(interface: Interface, image: Instruction, array: Array | DeviceArray, name: str) -> Texels:
+    """An array is shaped ([layers,] [depth,] [height,] width[, channels])."""
+    if image["dim"].name not in _RANKS or image["ms"]:
+        kind = "multisampled" if image["ms"] else image["dim"].name
+        raise SpvbinError(f"{name} is a {kind} image; spvbin can supply only 1D, 2D and 3D images and arrays of them")
+    rank = _RANKS[image["dim"].name] + image["arrayed"]
+    channels = array.shape[-1] if array.ndim == rank + 1 else 1
+    if array.ndim not in (rank, rank + 1) or channels not in (1, 2, 4):
+        raise SpvbinError(f"{name} has the shape {array.shape}, but takes {rank} axes and then 1, 2 or 4 channels")
+    format = vulkan_table()["image_formats"].get(image["image_format"].name)
+    if not format:
+        format = _format_for(interface.module.number_type(image["sampled_type"]).kind, array.dtype, channels, name)
+    if texel_form(format) != (array.dtype.name, channels):
+        dtype, count = texel_form(format)
+        raise SpvbinError(f"{name} is {format}: {count} channels of {dtype}, not {channels} of {array.dtype}")
+    return Texels(format, array.shape[image["arrayed"] : rank][::-1], array.shape[0] if image["arrayed"] else None)
+
+
+def _format_for(sampled: str, dtype: np.dtype[Any], channels: int, name: str) -> str:
+    """The format of an image that declares none. Narrow integers that are read as floats are normalized."""
+    allowed = [f"{sampled}{width}" for width in (8, 16, 32)]
+    allowed = [*allowed[1:], "uint8", "int8", "uint16", "int16"] if sampled == "float" else allowed
+    if dtype.name not in allowed:
+        raise SpvbinError(f"{name} has dtype {dtype}, but takes {', '.join(allowed)}")
+    return format_name(dtype.name, channels, normalized=sampled == "float")
+
+
+def _push_constants(interface: Interface, entry: EntryPoint, push: Push) -> bytes:
+    block, size_bytes = interface.push_block(entry), interface.push_bytes(entry)
+    if not block:
+        if push and not any(variable.storage == "PushConstant" for variable in interface.variables.values()):
+            raise SpvbinError("the module has no push constants")
+        return b""
+    data = pack_block(block, push, "the push constants") if isinstance(push, Mapping) else bytes(memoryview(push))
+    if len(data) < block.end_bytes:
+        raise SpvbinError(f"the push constants take {block.end_bytes} bytes, not {len(data)}")
+    return data[:size_bytes].ljust(size_bytes, b"\0")
+
+
+def pack_block(block: Field, values: Mapping[str, object], name: str) -> bytes:
+    """A block's bytes, from a value for each member. Those of a nested structure have dotted names."""
+    scalars = {scalar.name: scalar for scalar in block.scalars() if 0 not in scalar.shape}
+    if strays := values.keys() - scalars.keys():
+        raise SpvbinError(f"there is no member `{strays.pop()}` in {name}, only: {', '.join(scalars)}")
+    if missing := [member for member in scalars if member not in values]:
+        raise SpvbinError(f"no value is given for {', '.join(f'`{member}`' for member in missing)} in {name}")
+    data = bytearray(block.end_bytes)
+    for member, scalar in scalars.items():
+        if not scalar.dtype:
+            raise SpvbinError(f"NumPy has no type for `{member}`, so give {name} as bytes")
+        numbers = as_numbers(values[member], scalar.dtype, f"`{member}`")
+        if numbers.size != prod(scalar.shape) or (numbers.ndim > 1 and numbers.shape != scalar.shape):
+            raise SpvbinError(f"`{member}` takes the shape {scalar.shape}, not {numbers.shape}")
+        place = np.ndarray(scalar.shape, scalar.dtype, data, scalar.offset_bytes, scalar.strides_bytes)
+        place[...] = numbers.reshape(scalar.shape)
+    return bytes(data)

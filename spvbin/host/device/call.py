@@ -1,0 +1,114 @@
+"""One call of a module, checked and ready: what `arguments` and `bindings` make, and `launcher` runs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from spvbin.errors import SpvbinError
+from spvbin.host.device.arrays import DeviceArray
+from spvbin.host.device.memory import Texels
+from spvbin.host.device.placement import Array, Placement, overlaps_itself
+from spvbin.host.interface import Slot
+
+# Deciding whether two strided views meet is NP-hard. Past this many steps they are taken to.
+_OVERLAP_WORK = 1_000_000
+
+
+class Operand(NamedTuple):
+    """An array, and how the module takes it."""
+
+    name: str
+    """As messages call it."""
+    slot: Slot
+    array: Array | DeviceArray
+    placement: Placement
+    written: bool
+    texels: Texels | None = None
+
+
+class Call(NamedTuple):
+    groups: tuple[int, ...]
+    push: bytes
+    operands: list[Operand]
+    """Those of an array of descriptors share a slot, and are in order."""
+
+
+def as_array(value: object, name: str) -> Array | DeviceArray:
+    if not isinstance(value, np.ndarray | DeviceArray):
+        raise SpvbinError(f"{name} must be a NumPy array or a device array, not {type(value).__name__}")
+    return value
+
+
+def as_groups(groups: int | Sequence[int]) -> tuple[int, ...]:
+    counts = np.atleast_1d(np.array(groups, object)).tolist()
+    if not 1 <= len(counts) <= 3 or not all(isinstance(count, int | np.integer) and count >= 0 for count in counts):
+        raise SpvbinError(f"groups must be one to three counts, not {groups!r}")
+    return (*map(int, counts), 1, 1)[:3]
+
+
+def as_numbers(value: object, dtype: str, name: str, *, signless: bool = False) -> Array:
+    """A number, or several, as `dtype`, if it can hold them. A signless integer may be given in either range."""
+    target, given = np.dtype(dtype), np.array(value, object)
+    kinds = (bool, int, np.bool_, np.integer, *((float, np.floating) if target.kind == "f" else ()))
+    if not all(isinstance(number, kinds) for number in given.flat):
+        raise SpvbinError(f"{name} takes {dtype}, not {type(value).__name__ if given.ndim else repr(value)[:40]}")
+    try:
+        if target.kind == "f":
+            with np.errstate(over="raise"):
+                return given.astype(np.float64).astype(target)
+        bits = 1 if target.kind == "b" else 8 * target.itemsize
+        low = -(1 << bits - 1) if target.kind == "i" else 0
+        high = 1 << bits - (target.kind == "i" and not signless)
+        if all(low <= int(number) < high for number in given.flat):
+            return (
+                np.array([int(number) % 2**64 for number in given.flat], np.uint64).astype(target).reshape(given.shape)
+            )
+    except ArithmeticError:
+        pass
+    raise SpvbinError(f"{name} takes {dtype}, which cannot hold {value!s:.40}")
+
+
+def check_operands(operands: Sequence[Operand]) -> None:
+    """A written array must have places of its own, on the host and on the device."""
+    for operand in operands:
+        if operand.written:
+            _check_writable(operand)
+        elif isinstance(operand.array, np.ndarray) and not operand.placement.is_dense:
+            _check_shared_places(operand, operand.array)
+    for first, second in combinations(operands, 2):
+        if (first.written or second.written) and _overlap(first.array, second.array):
+            written, other = (first, second) if first.written else (second, first)
+            raise SpvbinError(f"{written.name} is written, and overlaps {other.name}; pass a copy of one of them")
+
+
+def _check_writable(operand: Operand) -> None:
+    array = operand.array
+    if isinstance(array, np.ndarray):
+        if not array.flags.forc and overlaps_itself(array.shape, array.strides, array.itemsize):
+            raise SpvbinError(f"{operand.name} is written, and overlaps itself; pass a copy")
+        if not array.flags.writeable:
+            raise SpvbinError(f"{operand.name} is written, but the array is read-only; pass a copy")
+    if operand.placement.overlaps():
+        raise SpvbinError(f"{operand.name} is written, and under its layout it overlaps itself")
+
+
+def _check_shared_places(operand: Operand, array: Array) -> None:
+    placement = operand.placement
+    if (placement.shape, placement.strides_bytes) == (array.shape, array.strides) or not placement.overlaps():
+        return
+    memory = np.empty(placement.size_bytes, np.uint8).data
+    placement.store(array, memory)
+    if placement.load(memory).tobytes() != array.astype(placement.dtype).tobytes():
+        raise SpvbinError(f"{operand.name} has different values in elements that share one place under its layout")
+
+
+def _overlap(*arrays: Array | DeviceArray) -> bool:
+    first, second = (array._extent() if isinstance(array, DeviceArray) else array for array in arrays)
+    try:
+        return np.shares_memory(first, second, max_work=_OVERLAP_WORK)  # type: ignore[arg-type]
+    except np.exceptions.TooHardError:
+        return True
