@@ -134,12 +134,11 @@ class AffineExpr:
 
     def simplify(self) -> AffineExpr:
         """Also rejoin quotients and remainders: `(x floordiv 4) * 4 + x mod 4` is `x`."""
-        for product, coefficient in self.terms.items():
-            match product:
-                case (Division("mod", dividend, divisor) as remainder,):
-                    zero = dividend - dividend // divisor * divisor - AffineExpr.of(remainder)
-                    if (joined := self + zero * coefficient).size < self.size:
-                        return joined.simplify()
+        for atom in dict.fromkeys(atom for product in self.terms for atom in product):
+            if isinstance(atom, Division) and atom.kind == "mod":
+                zero = atom.dividend - atom.dividend // atom.divisor * atom.divisor - AffineExpr.of(atom)
+                if (joined := self + zero * self.coefficient(atom)).size < self.size:
+                    return joined.simplify()
         return self
 
     def ceildiv(self, other: AffineExpr | int) -> AffineExpr:

@@ -47,6 +47,7 @@ _PURE = (
     | _named("memref", "dim rank get_global")
     | _named("affine", "apply min max linearize_index delinearize_index")
     | _named("spvbin", "quantity image_size")
+    | _named("builtin", "unrealized_conversion_cast")
 )
 _PURE_DIALECTS = ("arith.", "math.", "index.", "ub.", "vector.")
 _IMPURE = READS | WRITES | _named("vector", "print yield mask")
