@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from types import EllipsisType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from spvbin.errors import SpvbinError
-from spvbin.host.device.context import Context
 from spvbin.host.device.memory import Buffer, Span, Staging
 from spvbin.host.device.placement import Array, Placement, Shape
+
+if TYPE_CHECKING:
+    from spvbin.host.device.runner import Device
 
 
 class DeviceArray:
@@ -20,16 +22,18 @@ class DeviceArray:
     Slicing and `T` give views of the same memory, as in NumPy.
     """
 
-    def __init__(self, buffer: Buffer, placement: Placement, shadow: memoryview | None = None) -> None:
+    def __init__(self, device: Device, buffer: Buffer, placement: Placement, shadow: memoryview | None = None) -> None:
+        self.device = device
         self._buffer = buffer
         self._placement = placement
         # Host memory that is never touched, so that NumPy can work out views and overlaps for us.
         self._shadow = np.empty(buffer.size_bytes, np.uint8).data if shadow is None else shadow
 
     @classmethod
-    def _holding(cls, context: Context, array: Array, placement: Placement) -> DeviceArray:
+    def _holding(cls, device: Device, array: Array, placement: Placement) -> DeviceArray:
+        context = device._context
         with context.working("make an array"):
-            made = cls(Buffer(context, placement.size_bytes), placement)
+            made = cls(device, Buffer(context, placement.size_bytes), placement)
             staging = Staging(context, placement.size_bytes)
             placement.pack(array, staging.data)
             made._copy(staging, made._buffer)
@@ -125,10 +129,10 @@ class DeviceArray:
     def _like(self, view: Array) -> DeviceArray:
         start = np.frombuffer(self._shadow, np.uint8).ctypes.data
         if not view.size:
-            return DeviceArray(self._buffer, Placement.dense(self.dtype, view.shape), self._shadow)
+            return DeviceArray(self.device, self._buffer, Placement.dense(self.dtype, view.shape), self._shadow)
         end = np.lib.array_utils.byte_bounds(view)[1]
         placement = Placement(self.dtype, view.shape, view.strides, view.ctypes.data - start, end - start)
-        return DeviceArray(self._buffer, placement, self._shadow)
+        return DeviceArray(self.device, self._buffer, placement, self._shadow)
 
 
 def _is_integer(value: object) -> bool:

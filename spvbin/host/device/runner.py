@@ -94,7 +94,7 @@ class Device:
         if array.dtype.hasobject or not array.dtype.itemsize:
             raise SpvbinError(f"a device array cannot have dtype {array.dtype}")
         if type is None:
-            return DeviceArray._holding(self._context, array, Placement.dense(array.dtype, array.shape))
+            return DeviceArray._holding(self, array, Placement.dense(array.dtype, array.shape))
         reader = TypeReader.of(str(type))
         if not isinstance(memref := reader.whole(reader.type), MemRefType):
             raise SpvbinError(f"{memref} is not a memref type")
@@ -102,7 +102,7 @@ class Device:
             placement = fit(memref, array.dtype, array.shape, array.strides).placement
         except SpvbinError as error:
             raise SpvbinError(f"the array {error}") from None
-        return DeviceArray._holding(self._context, array, placement)
+        return DeviceArray._holding(self, array, placement)
 
     def close(self) -> None:
         """Free all that is on the device, its arrays included."""
