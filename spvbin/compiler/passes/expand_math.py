@@ -1,0 +1,143 @@
+"""Says the `math` operations that Vulkan lacks, or has too loosely, as simpler ones."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+from spvbin.abi.types import F64, I1, I32, scalar_of
+from spvbin.compiler.ir.core import Operation
+from spvbin.compiler.ir.rewriter import Rules
+from spvbin.compiler.passes.evaluate import TRANSCENDENTAL, float_format
+from spvbin.compiler.passes.expand_arith import round_half_away
+from spvbin.compiler.passes.terms import Expander, Expansion, Term, allows, until_zero, where
+
+RULES = Rules[Expander, Expansion]()
+
+_LONGEST_PRODUCT = 32
+"""`math.powf` multiplies out a whole constant power up to this one."""
+
+
+def expand_math(function: Operation) -> Operation:
+    return Expander(function, RULES).run()
+
+
+def _instruction(name: str) -> Callable[[Term], Term]:
+    return lambda x: x.math(name)
+
+
+_DEVICE_OWN = {name: _instruction(name) for name in ("exp", "exp2")}
+
+# What the flag `afn` chooses: quick, and only as close as Vulkan requires.
+_APPROXIMATE: dict[str, Callable[..., Term | tuple[Term, ...]]] = {
+    **{name: _instruction(name) for name in ("sin", "cos", "tan", "asin", "acos", "atan", "log", "log2")},
+    "log10": lambda x: x.math("log2") * math.log10(2),
+    "sincos": lambda x: (x.math("sin"), x.math("cos")),
+}
+
+
+@RULES("math.sincos", *(f"math.{name}" for name in TRANSCENDENTAL))
+def _expand_transcendental(ctx: Expander, op: Operation) -> Expansion:
+    from spvbin.compiler.passes import approximations
+
+    name, scalar = op.name.removeprefix("math."), scalar_of(op.results[0].type)
+    if scalar == F64:
+        raise op.error(f"Vulkan has no {op.name} on f64; truncate the operand to f32 with arith.truncf")
+    operands = [term.widened() for term in ctx.terms(op)]
+    power = ctx.terms(op)[1].constant if name == "powf" else None
+    if power is not None and abs(power) <= _LONGEST_PRODUCT and power.is_integer():
+        return _constant_power(operands[0], int(power)).to(scalar)
+    formula = _DEVICE_OWN.get(name) or (allows(op, "afn") and _APPROXIMATE.get(name)) or getattr(approximations, name)
+    results = formula(*operands)
+    return [result.to(scalar) for result in (results if isinstance(results, tuple) else [results])]
+
+
+@RULES("math.cbrt")
+def _expand_cbrt(ctx: Expander, op: Operation) -> Term:
+    from spvbin.compiler.passes import approximations
+
+    (x,) = ctx.terms(op)
+    return approximations.cbrt(x.widened()).to(x.scalar)
+
+
+@RULES("math.fpowi")
+def _expand_fpowi(ctx: Expander, op: Operation) -> Term:
+    x, power = ctx.terms(op)
+    if power.constant is not None and power.scalar != I1:
+        return _constant_power(x.widened(), power.constant).to(x.scalar)
+    power = power.widened(signed=True)
+    product = _power(x.widened(), abs(power))
+    return where(power < 0, 1 / product, product).to(x.scalar)
+
+
+@RULES("math.ipowi")
+def _expand_ipowi(ctx: Expander, op: Operation) -> Term:
+    x, power = ctx.terms(op)
+    if power.constant is not None and power.constant >= 0:
+        return _constant_power(x, power.constant)
+    base, power = x.widened(signed=True), power.widened(signed=True)
+    # A negative power is a division, which leaves nothing unless the base is 1 or -1.
+    return where((power < 0) & abs(base).compare("ne", 1), 0, _power(base, abs(power))).to(x.scalar)
+
+
+def _constant_power(x: Term, power: int) -> Term:
+    if power < 0:
+        return 1 / _constant_power(x, -power)
+    if power < 2:
+        return x if power else x.like(1)
+    root = _constant_power(x, power // 2)
+    return root * root * x if power % 2 else root * root
+
+
+def _power(x: Term, power: Term) -> Term:
+    def take_one_bit(bits: Term, square: Term, product: Term) -> tuple[Term, ...]:
+        return bits >> 1, square * square, where((bits & 1).equals(0), product, product * square)
+
+    return until_zero(power, [x, x.like(1)], take_one_bit)[1]
+
+
+@RULES("math.ctpop", "math.ctlz", "math.cttz")
+def _expand_bit_count(ctx: Expander, op: Operation) -> Expansion:
+    """Vulkan counts bits only in 32-bit integers."""
+    (x,) = ctx.terms(op)
+    if x.width == 32:
+        return None
+    if x.width < 32:
+        count = x.to(I32).apply(op.name)
+        count = count - (32 - x.width) if op.name == "math.ctlz" else count.arith("minui", x.width)
+        return count.to(x.scalar)
+    low, high = x.to(I32).apply(op.name), (x >> 32).to(I32).apply(op.name)
+    if op.name == "math.ctpop":
+        return (low + high).to(x.scalar)
+    first, second = (high, low) if op.name == "math.ctlz" else (low, high)
+    return where(first.equals(32), second + 32, first).to(x.scalar)
+
+
+@RULES("math.absi")
+def _expand_absi(ctx: Expander, op: Operation) -> Expansion:
+    (x,) = ctx.terms(op)
+    return x if x.scalar == I1 else None
+
+
+@RULES("math.round")
+def _expand_round(ctx: Expander, op: Operation) -> Term:
+    return round_half_away(*ctx.terms(op))
+
+
+@RULES("math.copysign")
+def _expand_copysign(ctx: Expander, op: Operation) -> Term:
+    magnitude, sign = ctx.terms(op)
+    return magnitude.with_sign_of(sign)
+
+
+@RULES("math.clampf")
+def _expand_clampf(ctx: Expander, op: Operation) -> Term:
+    x, low, high = ctx.terms(op)
+    return x.arith("minimumf", high, **op.attributes).arith("maximumf", low, **op.attributes)
+
+
+@RULES("math.isfinite", "math.isnormal")
+def _expand_classification(ctx: Expander, op: Operation) -> Term:
+    (x,) = ctx.terms(op)
+    is_finite = ~(x.is_nan | x.math("isinf", to=I1))
+    return is_finite if op.name == "math.isfinite" else is_finite & (abs(x) >= 2.0 ** (1 - float_format(x.scalar).bias))

@@ -1,0 +1,258 @@
+"""Folds `arith` and `math` operations: constants, identities, and cheaper code that gives the same bits.
+
+Folding runs after the expansions too, so no rule turns an operation that can be lowered into one that cannot.
+"""
+
+from __future__ import annotations
+
+import math
+
+from spvbin.abi.types import I1, INDEX, IntegerType, scalar_of
+from spvbin.compiler.ir.attributes import Constant
+from spvbin.compiler.ir.core import Operation, Value
+from spvbin.compiler.ir.effects import INVOCATION_IDS
+from spvbin.compiler.ir.emitter import Emitter, constant_of
+from spvbin.compiler.ir.rewriter import Replacement, Rules
+from spvbin.compiler.passes.evaluate import evaluate, float_format, signed
+from spvbin.compiler.passes.terms import Term
+
+_rules = Rules[Emitter, Replacement]()
+
+_COMMUTATIVE = {
+    f"arith.{name}"
+    for family in (
+        ("addi", "muli", "andi", "ori", "xori", "minsi", "maxsi", "minui", "maxui"),
+        ("addf", "mulf", "minimumf", "maximumf", "minnumf", "maxnumf"),
+    )
+    for name in family
+}
+
+
+def fold(emit: Emitter, op: Operation) -> Replacement:
+    """What can stand for `op`, whose operands are already folded, or None if it should stay."""
+    if not op.operands or not op.name.startswith(("arith.", "math.")):
+        return None
+    constants = [constant for operand in op.operands if (constant := _constant(operand))]
+    if len(constants) == len(op.operands) and len(op.results) == 1:
+        if result := evaluate(op, constants):
+            return emit.value("arith.constant", [], result.type, value=result)
+    elif op.name in _COMMUTATIVE and _constant(op.operands[0]):  # The rules look for constants on the right.
+        return emit.value(op.name, op.operands[::-1], **op.attributes)
+    return _rules[op.name](emit, op) if op.name in _rules else None
+
+
+def _constant(value: Value) -> Constant | None:
+    op = _made_by(value, "constant")
+    return op["value"] if op else None
+
+
+def _made_by(value: Value, *names: str) -> Operation | None:
+    """The operation that gives `value`, if it is one of these in `arith`."""
+    op = value.definition
+    return op if op and op.name.removeprefix("arith.") in names else None
+
+
+def _bits(value: Value) -> int | None:
+    """The bit pattern in every lane of `value`, if that is known."""
+    constant = _constant(value)
+    return constant.bits[0] if constant and len(constant.bits) == 1 else None
+
+
+def _width(value: Value) -> int:
+    return scalar_of(value.type).width
+
+
+def _all_ones(value: Value) -> int:
+    return (1 << _width(value)) - 1
+
+
+def is_nonnegative(value: Value, depth: int = 4) -> bool:
+    """Whether the sign bit of an integer is known to be clear."""
+    op = value.definition
+    if op is None or not depth:
+        return False
+    known = (is_nonnegative(operand, depth - 1) for operand in op.operands)
+    match op.name.removeprefix("arith."):
+        case "constant":
+            return not any(bits >> (_width(value) - 1) for bits in op["value"].bits)
+        case "extui":
+            return True
+        case "andi" | "remui" | "minui" | "maxsi":
+            return any(known)
+        case "ori" | "xori" | "maxui" | "minsi":
+            return all(known)
+        case "shrui" | "divui":
+            return next(known) or (_bits(op.operands[1]) or 0) > (op.name == "arith.divui")
+        case "extsi" | "index_cast":
+            return _width(value) >= _width(op.operands[0]) and next(known)
+    return op.name in INVOCATION_IDS
+
+
+@_rules("arith.addi", "arith.subi")
+def _fold_sum(emit: Emitter, op: Operation) -> Value | None:
+    left, right = op.operands
+    if op.name == "arith.subi":
+        if left is right:
+            return emit.constant(0, left.type)
+        if (total := _made_by(left, "addi")) and right in total.operands:
+            return total.operands[total.operands[0] is right]
+    if (step := _step(op)) is None:
+        return None
+    inner = _made_by(left, "addi", "subi")
+    if inner and (earlier := _step(inner)) is not None:
+        step = signed((step + earlier) & _all_ones(left), _width(left))
+        return emit.arith("subi" if step < 0 else "addi", inner.operands[0], abs(step))
+    return None if step else left
+
+
+def _step(op: Operation) -> int | None:
+    """The constant that an addition or a subtraction adds."""
+    bits = _bits(op.operands[1])
+    return -bits if bits and op.name == "arith.subi" else bits
+
+
+@_rules("arith.muli", "arith.andi", "arith.ori", "arith.xori")
+@_rules("arith.minsi", "arith.maxsi", "arith.minui", "arith.maxui")
+def _fold_associative(emit: Emitter, op: Operation) -> Value | None:
+    name, (left, right) = op.name.removeprefix("arith."), op.operands
+    if left is right and name != "muli":
+        return emit.constant(0, left.type) if name == "xori" else left
+    if (bits := _bits(right)) is None:
+        return None
+    ones = _all_ones(left)
+    neutral, absorbing = {
+        "muli": (1, 0),
+        "andi": (ones, 0),
+        "ori": (0, ones),
+        "xori": (0, None),
+        "minui": (ones, 0),
+        "maxui": (0, ones),
+        "minsi": (ones >> 1, ones ^ ones >> 1),
+        "maxsi": (ones ^ ones >> 1, ones >> 1),
+    }[name]
+    if bits in (neutral, absorbing):
+        return left if bits == neutral else right
+    if (inner := _made_by(left, name)) and _constant(inner.operands[1]):
+        return emit.arith(name, inner.operands[0], emit.arith(name, inner.operands[1], right))
+    if name == "xori" and (comparison := _made_by(left, "cmpi")):
+        return emit.cmpi(_NEGATED[comparison["predicate"]], *comparison.operands)
+    return None
+
+
+@_rules("arith.mului_extended", "arith.mulsi_extended")
+def _fold_extended_product(emit: Emitter, op: Operation) -> list[Value] | None:
+    if not all(map(_constant, op.operands)):
+        return None
+    a, b = (Term(emit, operand) for operand in op.operands)
+    wide, is_signed = IntegerType(2 * a.width), op.name == "arith.mulsi_extended"
+    product = a.to(wide, signed=is_signed) * b.to(wide, signed=is_signed)
+    return [half.to(a.scalar).value for half in (product, product >> a.width)]
+
+
+@_rules("arith.shli", "arith.shrui", "arith.shrsi")
+def _fold_shift(emit: Emitter, op: Operation) -> Value | None:
+    name, (left, right) = op.name.removeprefix("arith."), op.operands
+    amount = _bits(right)
+    if amount == 0 or _bits(left) == 0:
+        return left
+    inner = _made_by(left, name)
+    if amount and inner and (earlier := _bits(inner.operands[1])) and amount + earlier < _width(left):
+        return emit.arith(name, inner.operands[0], amount + earlier)
+    return None
+
+
+_UNSIGNED_DIVISION = {"divsi": "divui", "floordivsi": "divui", "remsi": "remui"}
+
+
+@_rules("arith.divui", "arith.ceildivui", "arith.remui")
+@_rules("arith.divsi", "arith.floordivsi", "arith.ceildivsi", "arith.remsi")
+def _fold_division(emit: Emitter, op: Operation) -> Value | None:
+    name, (left, right) = op.name.removeprefix("arith."), op.operands
+    divisor = _bits(right) or 0
+    if divisor == 1:
+        return emit.constant(0, left.type) if name.startswith("rem") else left
+    if name in _UNSIGNED_DIVISION and is_nonnegative(right) and is_nonnegative(left):
+        return emit.arith(_UNSIGNED_DIVISION[name], left, right)
+    if divisor.bit_count() != 1:
+        return None
+    if name == "remui":
+        return emit.arith("andi", left, divisor - 1)
+    if name == "divui" or (name == "floordivsi" and is_nonnegative(right)):
+        return emit.arith("shrui" if name == "divui" else "shrsi", left, divisor.bit_length() - 1)
+    return None
+
+
+_OPPOSITES = [("eq", "ne"), ("slt", "sge"), ("sle", "sgt"), ("ult", "uge"), ("ule", "ugt")]
+_NEGATED = {this: that for pair in _OPPOSITES for this, that in (pair, pair[::-1])}
+
+
+@_rules("arith.cmpi")
+def _fold_cmpi(emit: Emitter, op: Operation) -> Value | None:
+    predicate, (left, right) = op["predicate"], op.operands
+    if left is right:
+        return emit.constant(predicate[-2:] in ("eq", "le", "ge"), op.result.type)
+    if _bits(right) == 0 and predicate[1:] in ("lt", "ge") and (predicate[0] == "u" or is_nonnegative(left)):
+        return emit.constant(predicate[1:] == "ge", op.result.type)
+    return None
+
+
+@_rules("arith.select")
+def _fold_select(emit: Emitter, op: Operation) -> Value | None:
+    condition, if_true, if_false = op.operands
+    if if_true is if_false or _bits(condition) is not None:
+        return if_true if _bits(condition) else if_false
+    if condition.type == if_true.type and (_bits(if_true), _bits(if_false)) == (1, 0):
+        return condition
+    if (negation := _made_by(condition, "xori")) and _bits(negation.operands[1]) == 1:
+        return emit.select(negation.operands[0], if_false, if_true)
+    return None
+
+
+_INTEGER_CASTS = ("extui", "extsi", "trunci", "index_cast", "index_castui")
+
+
+@_rules(*(f"arith.{name}" for name in _INTEGER_CASTS))
+def _fold_integer_cast(emit: Emitter, op: Operation) -> Value | None:
+    (middle,), result = op.operands, op.result
+    if not (inner := _made_by(middle, *_INTEGER_CASTS)):
+        return None
+    (source,) = inner.operands
+    if source.type == result.type and _width(middle) >= _width(source):
+        return source
+    if inner.name == op.name and not {I1, INDEX} & {scalar_of(value.type) for value in (source, middle, result)}:
+        return emit.value(op.name, [source], result.type)
+    return None
+
+
+_INVERSES = {"arith.bitcast": "bitcast", "arith.truncf": "extf", "arith.negf": "negf"}
+
+
+@_rules(*_INVERSES)
+def _fold_round_trip(emit: Emitter, op: Operation) -> Value | None:
+    (operand,) = op.operands
+    if op.name == "arith.bitcast" and operand.type == op.result.type:
+        return operand
+    inner = _made_by(operand, _INVERSES[op.name])
+    return inner.operands[0] if inner and inner.operands[0].type == op.result.type else None
+
+
+@_rules("arith.addf", "arith.subf")
+def _fold_float_sum(emit: Emitter, op: Operation) -> Value | None:
+    left, right = op.operands
+    # Adding +0.0 turns -0.0 into +0.0, so the zero that changes nothing is the negative one.
+    if constant_of(right) == 0 and (bool(_bits(right)) == (op.name == "arith.addf") or "nsz" in op.get("fastmath", ())):
+        return left
+    return None
+
+
+@_rules("arith.mulf", "arith.divf")
+def _fold_float_product(emit: Emitter, op: Operation) -> Value | None:
+    left, right = op.operands
+    number = constant_of(right)
+    if number == 1:
+        return left
+    if op.name == "arith.divf" and number:
+        fraction, exponent = math.frexp(number)
+        if abs(fraction) == 0.5 and abs(exponent - 1) < float_format(scalar_of(left.type)).bias:
+            return emit.value("arith.mulf", [left, emit.constant(1 / number, left.type)], **op.attributes)
+    return None
