@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from spvbin.errors import DecodeError, SourceError, SpvbinError, SpvbinWarning
 
 if TYPE_CHECKING:
-    from spvbin import grammar, schema
+    from spvbin import gpu, grammar, schema
     from spvbin.abi.affine import AffineMap
     from spvbin.assembly import assemble, disassemble
     from spvbin.builder import Builder
@@ -34,6 +34,7 @@ __all__ = [
     "disassemble",
     "edit",
     "embed",
+    "gpu",
     "grammar",
     "kernel",
     "load",

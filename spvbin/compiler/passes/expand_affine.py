@@ -56,7 +56,9 @@ class _Expander(Rewriter):
         """One loop for each range. `body` takes all the indices and the carried values."""
         if not ranges:
             return body(indices, carried)
-        return self.for_(*ranges[0], carried, lambda i, *inner: self.nest(ranges[1:], inner, body, [*indices, i]))
+        results = self.for_(*ranges[0], carried, lambda i, *inner: self.nest(ranges[1:], inner, body, [*indices, i]))
+        self.block.operations[-1].attributes["spvbin.parallel"] = True  # The source promises independent iterations.
+        return results
 
 
 @RULES("affine.apply")
