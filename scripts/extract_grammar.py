@@ -11,6 +11,7 @@ import keyword
 import re
 import sys
 from pathlib import Path
+from xml.etree import ElementTree
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -137,6 +138,11 @@ def table(grammar, source, old):
     }
 
 
+def generators(headers):
+    registered = ElementTree.parse(headers.parent / "spir-v.xml").findall("ids[@type='vendor']/id")
+    return {one.get("value"): " ".join(filter(None, [one.get("vendor"), one.get("tool")])) for one in registered}
+
+
 def render(value):
     """JSON with one instruction or enumerant a line, so that a new release reads well as a diff."""
     if not isinstance(value, dict) or not value or "value" in value:
@@ -157,7 +163,9 @@ def extract(headers, release, spec):
         sys.exit(f"add the import names of these sets to EXTENDED_SETS: {', '.join(sorted(unlisted))}")
     sets = {name: f"spirv.{stem}" for name, stem in EXTENDED_SETS.items()}
     tables = [convert(f"extinst.{stem}.grammar.json", f"spirv.{stem}") for stem in EXTENDED_SETS.values()]
-    return dict([convert("spirv.core.grammar.json", "spirv", extended_sets=sets), *tables])
+    return dict(
+        [convert("spirv.core.grammar.json", "spirv", extended_sets=sets, generators=generators(headers)), *tables]
+    )
 
 
 def main():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from enum import IntEnum, IntFlag
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from spvbin.errors import SpvbinError
@@ -197,6 +197,7 @@ def core() -> InstructionSet:
     return InstructionSet("SPIR-V", read_table("spirv"))
 
 
+@lru_cache(maxsize=64)
 def extended_set(import_name: str) -> InstructionSet | None:
     """The set that `OpExtInstImport` means by this name, if it is known."""
     for pattern, table_name in core()._table["extended_sets"].items():
@@ -208,6 +209,12 @@ def extended_set(import_name: str) -> InstructionSet | None:
 @cache
 def _extended_set(name: str, table_name: str) -> InstructionSet:
     return InstructionSet(name, read_table(table_name))
+
+
+def generator_name(tool_id: int) -> str | None:
+    """The registered name of the tool in the high half of a header's generator word."""
+    names: dict[str, str] = core()._table["generators"]
+    return names.get(str(tool_id))
 
 
 def suggestion(given: object, names: Iterable[str]) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from array import array
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from spvbin import grammar
@@ -25,6 +26,11 @@ class Binary(NamedTuple):
     words: array[int]
     starts: Sequence[int]  # Of each instruction, and then the end of the last. Only zeros may follow.
     byte_order: ByteOrder
+
+    def rows(self) -> list[tuple[int, ...]]:
+        """The words of each instruction."""
+        words = tuple(self.words)
+        return [words[start:end] for start, end in pairwise(self.starts)]
 
     def __bytes__(self) -> bytes:
         words = self.words[:]

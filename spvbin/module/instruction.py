@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from types import MappingProxyType
 from typing import Any
 
 from spvbin import grammar
 from spvbin.errors import DecodeError, SpvbinError
-from spvbin.grammar import InstructionInfo, InstructionSet
+from spvbin.grammar import InstructionInfo
 from spvbin.schema import plans
 from spvbin.schema.instructions import MAX_WORD_COUNT, OPCODE_BITS, OPCODE_MASK, UNKNOWN_OPNAME
 from spvbin.schema.plans import Malformed, Shape, Span
@@ -35,7 +36,7 @@ class Instruction:
     _words: tuple[int, ...]
     _fields: dict[str, Any] | None
     _literal_words: int
-    _extended_set: InstructionSet | None
+    _extended_set: str | None
     _word_offset: int | None
 
     # An instruction does not know which modules hold it, so their indexes watch this count instead.
@@ -53,9 +54,8 @@ class Instruction:
     ) -> None:
         known = isinstance(opname, str) or not 0 <= opname <= OPCODE_MASK
         opcode = grammar.instruction(opname).opcode if known else int(opname)
-        instruction_set = grammar.extended_set(extended_set) if extended_set else None
-        self._adopt(_encode(opcode, operands, fields, literal_words, instruction_set, extra), literal_words)
-        _set(self, "_extended_set", instruction_set)
+        self._adopt(_encode(opcode, operands, fields, literal_words, extended_set, extra), literal_words)
+        _set(self, "_extended_set", extended_set)
 
     @classmethod
     def from_words(
@@ -63,7 +63,7 @@ class Instruction:
         words: Iterable[int],
         *,
         literal_words: int = 1,
-        extended_set: InstructionSet | None = None,
+        extended_set: str | None = None,
         word_offset: int | None = None,
     ) -> Instruction:
         """Wrap words that are already framed. They are not looked at until a field is."""
@@ -104,7 +104,8 @@ class Instruction:
     @property
     def extended(self) -> InstructionInfo | None:
         """What the grammar says of the instruction that an OpExtInst calls, if it is known."""
-        return self._extended_set.find(self["instruction"]) if self._extended_set else None
+        instruction_set = grammar.extended_set(self._extended_set or "")
+        return instruction_set.find(self["instruction"]) if instruction_set else None
 
     @property
     def result(self) -> int | None:
@@ -144,7 +145,7 @@ class Instruction:
         spans = self._spans()
         if self._extended_set and (info := self.extended):
             spans = [span for span in spans if span[0].name != "operands"]
-            self._locate(plans.extended_plan(self._extended_set, info.opcode), spans[-1][2], spans)
+            self._locate(plans.plan_of(info.operands), spans[-1][2], spans)
         return [start for step, start, _ in spans if step.shape is Shape.ID]
 
     def used_ids(self) -> list[int]:
@@ -185,7 +186,9 @@ class Instruction:
         return [*super().__dir__(), *self.fields]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (self._words, self._literal_words, self._extended_set and self._extended_set.name)
+        return partial(self.from_words, literal_words=self._literal_words, extended_set=self._extended_set), (
+            self._words,
+        )
 
     def __bytes__(self) -> bytes:
         return plans.pack(self._words)
@@ -234,12 +237,12 @@ def _encode(
     operands: Sequence[Any],
     fields: dict[str, Any],
     literal_words: int,
-    extended_set: InstructionSet | None,
+    extended_set: str | None,
     extra: Iterable[int],
     droppable: Iterable[str] = (),
 ) -> tuple[int, ...]:
-    if extended_set and isinstance(fields.get("instruction"), str):
-        fields["instruction"] = extended_set.instruction(fields["instruction"]).opcode
+    if isinstance(fields.get("instruction"), str) and (instruction_set := grammar.extended_set(extended_set or "")):
+        fields["instruction"] = instruction_set.instruction(fields["instruction"]).opcode
     words, positional = [0], list(operands)
     try:
         plans.encode(plans.instruction_plan(opcode), positional, fields, literal_words, words)
@@ -255,11 +258,6 @@ def _encode(
         raise SpvbinError(f"{grammar.core().names.get(opcode, UNKNOWN_OPNAME)} {fault}") from None
     words[0] = len(words) << OPCODE_BITS | opcode
     return tuple(words)
-
-
-def _restore(words: tuple[int, ...], literal_words: int, set_name: str | None) -> Instruction:
-    extended_set = set_name and (grammar.extended_set(set_name) or grammar.extended_set(f"{set_name}."))
-    return Instruction.from_words(words, literal_words=literal_words, extended_set=extended_set or None)
 
 
 def _shown(value: Any) -> Any:

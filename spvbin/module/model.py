@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from array import array
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, pairwise
+from itertools import chain
 from typing import Any, NamedTuple
 
 from spvbin import grammar
@@ -15,8 +15,10 @@ from spvbin.module.binary import MAX_FILE_BYTES, Binary, ByteOrder, frame, read_
 from spvbin.module.index import Index
 from spvbin.module.instruction import Instruction
 from spvbin.module.numbers import NumberType
-from spvbin.module.scope import Scope
+from spvbin.module.scope import Scope, declared_number
+from spvbin.schema.instructions import OPCODE_MASK
 from spvbin.schema.layout import HEADER_WORDS, MAGIC
+from spvbin.schema.plans import result_position
 
 
 class Header(NamedTuple):
@@ -184,7 +186,7 @@ class Module:
     def number_type(self, type_id: int) -> NumberType:
         """What an OpTypeInt or OpTypeFloat declares."""
         declaration = self.definition(type_id)
-        if found := Scope.declared_number(declaration.words):
+        if found := declared_number(declaration.words):
             return found
         raise SpvbinError(f"%{type_id} is an {declaration.opname}, not an integer or floating-point type")
 
@@ -224,11 +226,18 @@ def _matches(instruction: Instruction, name: str, wanted: Any) -> bool:
 
 
 def _split(binary: Binary) -> Iterator[Instruction]:
-    scope, all_words = Scope(), tuple(binary.words)
-    for start, end in pairwise(binary.starts):
-        words = all_words[start:end]
-        literal_words, extended_set = scope.enter(words)
-        yield Instruction.from_words(words, literal_words=literal_words, extended_set=extended_set, word_offset=start)
+    rows, defined_at = binary.rows(), dict[int, int]()
+    scope, opnames = Scope(defined_at, rows.__getitem__), grammar.core().names
+    for place, (words, start) in enumerate(zip(rows, binary.starts, strict=False)):
+        opcode, selector, set_name = words[0] & OPCODE_MASK, None, None
+        if 0 < (at := result_position(opcode)) < len(words):
+            defined_at.setdefault(words[at], place)
+        if len(words) > 3 and opnames.get(opcode) == "OpSwitch":
+            selector = scope.selector_type(words[1], place)
+        elif len(words) > 3 and opnames.get(opcode) in ("OpExtInst", "OpExtInstWithForwardRefsKHR"):
+            set_name = scope.import_name(words[3], place)
+        literal_words = selector.literal_words if selector else 1
+        yield Instruction.from_words(words, literal_words=literal_words, extended_set=set_name, word_offset=start)
 
 
 def load(source: str | os.PathLike[str] | bytes | bytearray | memoryview) -> Module:

@@ -89,6 +89,10 @@ class NumberType(NamedTuple):
     def float_format(self) -> FloatFormat | None:
         return _FLOAT_FORMATS.get((self.width, self.encoding)) if self.kind == "float" else None
 
+    @property
+    def is_supported(self) -> bool:
+        return bool(self.float_format) if self.kind == "float" else 0 < self.width <= MAX_INTEGER_BITS
+
     def decode(self, bits: int) -> int | float:
         """The number that a literal's bits stand for."""
         self._check_supported()
@@ -111,5 +115,5 @@ class NumberType(NamedTuple):
         raise SpvbinError(f"{self} cannot hold {value!r}")
 
     def _check_supported(self) -> None:
-        if not (self.float_format if self.kind == "float" else 0 < self.width <= MAX_INTEGER_BITS):
+        if not self.is_supported:
             raise SpvbinError(f"numbers of type {self} are not supported")

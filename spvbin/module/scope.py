@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 
 from spvbin import grammar
-from spvbin.grammar import InstructionSet
 from spvbin.module.numbers import NumberType
 from spvbin.schema import plans
 from spvbin.schema.instructions import OPCODE_MASK
@@ -13,43 +13,47 @@ from spvbin.schema.operands import String
 
 
 class Scope:
-    """Follows a module in order. Instructions too short to tell anything are passed over."""
+    """Answers for the instruction at a `place`, which counts instructions. Only definitions before it are seen."""
 
-    def __init__(self) -> None:
-        self._opnames = grammar.core().names
-        self._numbers: dict[int, NumberType] = {}  # Of scalar types and of their values.
-        self._sets: dict[int, InstructionSet | None] = {}
+    def __init__(self, defined_at: Mapping[int, int], words_at: Callable[[int], Sequence[int]]) -> None:
+        self._defined_at = defined_at
+        self._words_at = cache(words_at)
+        self._number_at = cache(lambda place: declared_number(self._words_at(place)))
+        self._import_at = cache(lambda place: _imported_name(self._words_at(place)))
 
-    def enter(self, words: Sequence[int]) -> tuple[int, InstructionSet | None]:
-        """Take in the next instruction; return how wide its literals are, and the extended set that it calls."""
-        opcode = words[0] & OPCODE_MASK
-        opname = self._opnames.get(opcode)
-        if len(words) < 3:
-            return 1, None
-        if plans.result_position(opcode) == 2:
-            if words[1] in self._numbers:
-                self._numbers[words[2]] = self._numbers[words[1]]
-            if opname in EXTENDED_CALLS and len(words) > 3:
-                return 1, self._sets.get(words[3])
-        elif opname == "OpSwitch" and words[1] in self._numbers:
-            return self._numbers[words[1]].literal_words, None
-        elif opname == "OpExtInstImport":
-            self._sets[words[1]] = grammar.extended_set(String.decode(plans.pack(words[2:])))
-        elif number := self.declared_number(words):
-            self._numbers[words[1]] = number
-        return 1, None
+    def number_type(self, type_id: int, place: int) -> NumberType | None:
+        defined_at = self._defined_at.get(type_id, place)
+        return self._number_at(defined_at) if defined_at < place else None
 
-    @staticmethod
-    def declared_number(words: Sequence[int]) -> NumberType | None:
-        """The type, if the words are an OpTypeInt or OpTypeFloat."""
-        match grammar.core().names.get(words[0] & OPCODE_MASK), *words[2:4]:
-            case "OpTypeInt", int(width), int(signedness):
-                return NumberType("int" if signedness else "uint", width)
-            case "OpTypeFloat", int(width):
-                return NumberType("float", width)
-            case "OpTypeFloat", int(width), int(encoding):
-                return NumberType("float", width, grammar.kind("FPEncoding").names.get(encoding, str(encoding)))
-        return None
+    def selector_type(self, value_id: int, place: int) -> NumberType | None:
+        """The type of a value, if it is an integer."""
+        defined_at = self._defined_at.get(value_id, place)
+        if defined_at >= place:
+            return None
+        words = self._words_at(defined_at)
+        number = self.number_type(words[1], place) if plans.result_position(words[0] & OPCODE_MASK) == 2 else None
+        return number if number and number.kind != "float" else None
+
+    def import_name(self, set_id: int, place: int) -> str | None:
+        defined_at = self._defined_at.get(set_id, place)
+        return self._import_at(defined_at) if defined_at < place else None
 
 
-EXTENDED_CALLS = ("OpExtInst", "OpExtInstWithForwardRefsKHR")
+def declared_number(words: Sequence[int]) -> NumberType | None:
+    """The type, if the words are an OpTypeInt or OpTypeFloat."""
+    match _opname(words), *words[2:4]:
+        case "OpTypeInt", int(width), int(signedness):
+            return NumberType("int" if signedness else "uint", width)
+        case "OpTypeFloat", int(width):
+            return NumberType("float", width)
+        case "OpTypeFloat", int(width), int(encoding):
+            return NumberType("float", width, grammar.kind("FPEncoding").names.get(encoding, str(encoding)))
+    return None
+
+
+def _imported_name(words: Sequence[int]) -> str | None:
+    return String.decode(plans.pack(words[2:])) if _opname(words) == "OpExtInstImport" else None
+
+
+def _opname(words: Sequence[int]) -> str | None:
+    return grammar.core().names.get(words[0] & OPCODE_MASK)

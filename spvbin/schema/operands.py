@@ -28,6 +28,10 @@ class Id(Wrapper):
     """A word that names a result."""
 
 
+class Callee(Wrapper):
+    """A word that numbers an instruction of an extended set."""
+
+
 class PaddedText(str):
     """A string whose last word holds something other than zeros after the terminator."""
 
@@ -199,7 +203,7 @@ def operand(kind: str) -> Schema:
 
 _LITERALS: dict[str, Schema] = {
     "LiteralInteger": Word,
-    "LiteralExtInstInteger": Word,
+    "LiteralExtInstInteger": Callee(Word),
     "LiteralFloat": Float32l,
     "LiteralString": String(),
     "LiteralContextDependentNumber": Number(to_end=True),

@@ -13,9 +13,21 @@ from construct import Float32l
 
 from spvbin import grammar
 from spvbin.errors import SpvbinError
-from spvbin.grammar import InstructionSet
+from spvbin.grammar import Operand
 from spvbin.schema.instructions import EXTRA, instruction
-from spvbin.schema.operands import Enumerant, Id, Number, Operands, Pair, Repeated, Schema, String, Trailing, Word
+from spvbin.schema.operands import (
+    Callee,
+    Enumerant,
+    Id,
+    Number,
+    Operands,
+    Pair,
+    Repeated,
+    Schema,
+    String,
+    Trailing,
+    Word,
+)
 
 
 class Shape(Enum):
@@ -25,6 +37,7 @@ class Shape(Enum):
     STRING = auto()
     NUMBER = auto()
     ENUMERANT = auto()
+    CALLEE = auto()
     PAIR = auto()
 
 
@@ -41,7 +54,14 @@ Plan = tuple[Step, ...]
 # Where one operand lies in an instruction: its step, first word and end. A pair gives one for each part.
 Span = tuple[Step, int, int]
 
-_SHAPES = {Id: Shape.ID, String: Shape.STRING, Number: Shape.NUMBER, Enumerant: Shape.ENUMERANT, Pair: Shape.PAIR}
+_SHAPES = {
+    Id: Shape.ID,
+    String: Shape.STRING,
+    Number: Shape.NUMBER,
+    Enumerant: Shape.ENUMERANT,
+    Callee: Shape.CALLEE,
+    Pair: Shape.PAIR,
+}
 _WORD_SHAPES = {Word: Shape.INTEGER, Float32l: Shape.FLOAT}
 _QUANTIFIERS = {Trailing: "?", Repeated: "*"}
 
@@ -70,8 +90,9 @@ def instruction_plan(opcode: int) -> Plan:
 
 
 @cache
-def extended_plan(instruction_set: InstructionSet, number: int) -> Plan:
-    return _derive(Operands.of(instruction_set.instruction(number).operands))
+def plan_of(operands: tuple[Operand, ...]) -> Plan:
+    """The plan for the operands of an extended instruction."""
+    return _derive(Operands.of(operands))
 
 
 @lru_cache(maxsize=4096)
@@ -151,7 +172,7 @@ def _gather(plan: Plan, found: Mapping[str, list[Any]]) -> dict[str, Any]:
 
 def _value(step: Step, words: Sequence[int]) -> Any:
     match step.shape:
-        case Shape.ID | Shape.INTEGER:
+        case Shape.ID | Shape.INTEGER | Shape.CALLEE:
             return words[0]
         case Shape.ENUMERANT:
             return step.schema.kind.enum(words[0])
@@ -190,7 +211,7 @@ def encode(plan: Plan, positional: list[Any], named: dict[str, Any], literal_wor
 
 def _encode_one(step: Step, value: Any, literal_words: int, words: list[int]) -> None:
     match step.shape:
-        case Shape.ID | Shape.INTEGER:
+        case Shape.ID | Shape.INTEGER | Shape.CALLEE:
             words.append(as_word(value))
         case Shape.ENUMERANT:
             words.append(as_word(_enumerant_value(step.schema.kind, value)))

@@ -1,0 +1,266 @@
+"""Sorts a module's instructions into batches whose operands lie alike.
+
+Whatever costs Python much is then done once for a batch, and its words are handled a column at a time.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from enum import Enum, auto
+from functools import cached_property, lru_cache
+from operator import itemgetter
+from typing import Any, NamedTuple, TypeVar
+
+from spvbin import grammar
+from spvbin.assembly.literals import FLOAT, survives_as_text
+from spvbin.assembly.sets import callee_plan, is_nonsemantic, named_set
+from spvbin.grammar import OperandKind
+from spvbin.module.binary import Binary
+from spvbin.module.numbers import NumberType
+from spvbin.module.scope import Scope
+from spvbin.schema import plans
+from spvbin.schema.instructions import OPCODE_MASK
+from spvbin.schema.plans import Plan, Shape, Step
+
+_Key = TypeVar("_Key", bound=Hashable)
+
+
+class Field(NamedTuple):
+    """An operand of every instruction in a batch."""
+
+    step: Step
+    start: int
+    stop: int
+    meaning: Any = None  # The text of an enumerant or callee, or the type of a number.
+
+
+class Severity(Enum):
+    ODD = auto()  # Understood, but only raw words can spell it exactly.
+    UNKNOWN = auto()  # Perhaps from a newer grammar.
+    DAMAGED = auto()
+
+
+class Fault(NamedTuple):
+    severity: Severity
+    problem: str
+    raw_from: int  # The word from which the text must fall back on raw words; 0 if all of them.
+
+
+class Batch:
+    """Instructions of one opcode and length. `places` count instructions from the start of the module."""
+
+    def __init__(self, places: list[int], rows: list[tuple[int, ...]], fields: list[Field], fault: Fault | None):
+        self.places = places
+        self.rows = rows
+        self.fields = fields
+        self.fault = fault
+        self.size = len(rows[0])
+        self.opcode = rows[0][0] & OPCODE_MASK
+        self.opname = grammar.core().names.get(self.opcode)
+
+    @property
+    def understood(self) -> bool:
+        return not self.fault or self.fault.severity is Severity.ODD
+
+    def column(self, at: int) -> Iterator[int]:
+        return map(itemgetter(at), self.rows)
+
+    def bits(self, start: int, stop: int) -> Iterator[int]:
+        """A column of numbers that may be several words wide."""
+        if stop == start + 1:
+            return self.column(start)
+        return (int.from_bytes(plans.pack(row[start:stop]), "little") for row in self.rows)
+
+    def split(self, keys: Sequence[_Key]) -> list[tuple[_Key, Batch]]:
+        """One batch for each distinct key, given one key for each instruction."""
+        if keys.count(keys[0]) == len(keys):
+            return [(keys[0], self)]
+        return [
+            (key, Batch([self.places[i] for i in at], [self.rows[i] for i in at], self.fields[:], self.fault))
+            for key, at in _positions(keys).items()
+        ]
+
+    def blame(self, severity: Severity, problem: str, raw_from: int) -> None:
+        """Keep the gravest problem, and the earliest word that is to be raw."""
+        fault = Fault(severity, problem, raw_from)
+        if self.fault:
+            gravest = max(self.fault, fault, key=lambda one: one.severity.value)
+            fault = gravest._replace(raw_from=min(self.fault.raw_from, raw_from))
+        self.fault = fault
+
+
+class Decoded:
+    """A binary as `batches`. With `exact`, bits that ordinary text would lose count as a fault."""
+
+    def __init__(self, binary: Binary, *, exact: bool) -> None:
+        self.binary = binary
+        self.rows = binary.rows()
+        self.batches: list[Batch] = []
+        self.defined_at: dict[int, int] = {}  # The place of each id's first definition.
+        self.redefinitions: list[int] = []  # The places of the others.
+        self._exact = exact
+        self._scope = Scope(self.defined_at, self.rows.__getitem__)
+        groups = [
+            Batch(places, [self.rows[place] for place in places], [], None)
+            for places in _positions([row[0] for row in self.rows]).values()
+        ]
+        self._find_definitions(groups)
+        for batch in groups:
+            if not batch.opname:
+                batch.blame(Severity.UNKNOWN, f"opcode {batch.opcode} is unknown", 0)
+            self._lay_out(batch, plans.instruction_plan(batch.opcode) if batch.opname else (), 1)
+
+    def strings(self, batch: Batch, start: int) -> list[bytes]:
+        """A column of strings, each up to its terminator or else the end of its instruction."""
+        data, starts, size = self._bytes, self.binary.starts, batch.size
+        return [data[4 * (starts[p] + start) : 4 * (starts[p] + size)].partition(b"\0")[0] for p in batch.places]
+
+    @cached_property
+    def _bytes(self) -> bytes:
+        return bytes(self.binary._replace(byte_order="little"))
+
+    def _find_definitions(self, groups: list[Batch]) -> None:
+        defining = [(batch, at) for batch in groups if 0 < (at := plans.result_position(batch.opcode)) < batch.size]
+        for batch, at in defining:
+            self.defined_at.update(zip(batch.column(at), batch.places, strict=True))
+        if len(self.defined_at) < sum(len(batch.places) for batch, _ in defining):
+            every = sorted(pair for batch, at in defining for pair in zip(batch.places, batch.column(at), strict=True))
+            self.defined_at.update((result, place) for place, result in reversed(every))
+            self.redefinitions = [place for place, result in every if self.defined_at[result] != place]
+
+    def _lay_out(self, batch: Batch, plan: Plan, at: int) -> None:
+        """Follow the plan from word `at`. Where the words decide what comes next, the batch splits."""
+        for taken, step in enumerate(plan, 1):
+            if at == batch.size:
+                if step.quantifier:
+                    continue
+                return self._give_up(batch, Severity.DAMAGED, f"{batch.opname} ends before its operand {step.name}", at)
+            if step.shape is Shape.ID or step.shape is Shape.INTEGER:
+                stop = batch.size if step.quantifier == "*" else at + 1
+                for word in range(at, stop):
+                    batch.fields.append(Field(step, word, word + 1))
+                at = stop
+            else:
+                return _DECIDERS[step.shape](self, batch, step, at, plan[taken:])
+        if at < batch.size and batch.understood:
+            return self._give_up(
+                batch, Severity.UNKNOWN, f"{batch.opname} has more words than operands", at, surplus=True
+            )
+        self.batches.append(batch)
+
+    def _give_up(self, batch: Batch, severity: Severity, problem: str, at: int, *, surplus: bool = False) -> None:
+        """Leave the words from `at` raw. Only in place of an expected operand does a raw word join its instruction."""
+        if surplus or at == batch.size:
+            at = max((field.start for field in batch.fields if field.step.name != "result"), default=0)
+        batch.blame(severity, problem, at if plans.result_position(batch.opcode) < batch.size else 0)
+        self.batches.append(batch)
+
+    def _enumerant(self, batch: Batch, step: Step, at: int, rest: Plan) -> None:
+        kind = step.schema.kind
+        for value, part in batch.split(list(batch.column(at))):
+            text = _enumerant_text(kind, value)
+            part.fields.append(Field(step, at, at + 1, text))
+            if text is None:
+                part.blame(Severity.UNKNOWN, f"{kind.name} {value:{'#x' if kind.is_mask else 'd'}} is unknown", at)
+            opaque = text is None and kind.has_parameters
+            self._lay_out(part, plans.parameter_plan(step.schema, value) + (() if opaque else rest), at + 1)
+
+    def _string(self, batch: Batch, step: Step, at: int, rest: Plan) -> None:
+        strings = self.strings(batch, at)
+        keys = [
+            (at + len(string) // 4 + 1, self._exact and not _is_plain_text(string, row[at:]))
+            for string, row in zip(strings, batch.rows, strict=True)
+        ]
+        for (stop, odd), part in batch.split(keys):
+            if stop > part.size:
+                self._give_up(part, Severity.DAMAGED, f"{part.opname} ends inside its string {step.name}", at)
+                continue
+            part.fields.append(Field(step, at, stop))
+            if odd:
+                part.blame(Severity.ODD, "not UTF-8, or not padded with zeros", at)
+            self._lay_out(part, rest, stop)
+
+    def _float(self, batch: Batch, step: Step, at: int, rest: Plan) -> None:
+        batch.fields.append(Field(step, at, at + 1, FLOAT))
+        self._lay_out(batch, rest, at + 1)
+
+    def _number(self, batch: Batch, step: Step, at: int, rest: Plan) -> None:
+        for number, part in batch.split(list(map(self._scope.number_type, batch.column(1), batch.places))):
+            self._place_numbers(part, (step,), number, at, 1)
+
+    def _pairs(self, batch: Batch, step: Step, at: int, rest: Plan) -> None:
+        first, second = step.parts
+        if first.shape is Shape.NUMBER:
+            for number, part in batch.split(list(map(self._scope.selector_type, batch.column(1), batch.places))):
+                pair_words = number.literal_words + 1 if number else 1
+                self._place_numbers(part, step.parts, number, at, -(-(part.size - at) // pair_words))
+        elif first.shape is second.shape:  # spirv-dis takes pairs of ids for any number of ids.
+            self._lay_out(batch, (first._replace(quantifier="*"),), at)
+        else:
+            self._lay_out(batch, step.parts * -(-(batch.size - at) // 2), at)
+
+    def _place_numbers(self, batch: Batch, steps: Plan, number: NumberType | None, at: int, count: int) -> None:
+        """End a batch with `count` numbers, each followed by its label if it is the case of a switch."""
+        if not number or not number.is_supported:
+            return self._give_up(batch, Severity.UNKNOWN, f"{batch.opname} has a literal of an unknown type", at)
+        width, first_field = number.literal_words, len(batch.fields)
+        stride = width + len(steps) - 1
+        if at + count * stride != batch.size:
+            return self._give_up(batch, Severity.DAMAGED, f"{batch.opname} has the wrong length for {number}", at)
+        for start in range(at, batch.size, stride):
+            batch.fields.append(Field(steps[0], start, start + width, number))
+            batch.fields += [Field(label, start + width, start + stride) for label in steps[1:]]
+        if not self._exact:
+            return self.batches.append(batch)
+        columns = [batch.bits(field.start, field.stop) for field in batch.fields[first_field :: len(steps)]]
+        for plain, part in batch.split(
+            [all(survives_as_text(number, b) for b in row) for row in zip(*columns, strict=True)]
+        ):
+            if not plain:
+                part.blame(Severity.ODD, f"bits are set beyond those of {number}", at)
+            self.batches.append(part)
+
+    def _callee(self, batch: Batch, step: Step, at: int, rest: Plan) -> None:
+        set_names = map(self._scope.import_name, batch.column(at - 1), batch.places)
+        for (set_name, number), part in batch.split(list(zip(set_names, batch.column(at), strict=True))):
+            instruction_set = named_set(set_name or "")
+            info = instruction_set.find(number) if instruction_set else None
+            part.fields.append(Field(step, at, at + 1, info.opname if info else str(number)))
+            if set_name is None:
+                part.blame(Severity.UNKNOWN, f"the set of an {part.opname} is not imported before it", at)
+            elif not info and not is_nonsemantic(set_name):
+                part.blame(Severity.UNKNOWN, f"instruction {number} of {set_name!r:.80} is unknown", at)
+            self._lay_out(part, callee_plan(set_name or "", info, rest), at + 1)
+
+
+_DECIDERS: dict[Shape, Callable[[Decoded, Batch, Step, int, Plan], None]] = {
+    Shape.ENUMERANT: Decoded._enumerant,
+    Shape.STRING: Decoded._string,
+    Shape.FLOAT: Decoded._float,
+    Shape.NUMBER: Decoded._number,
+    Shape.PAIR: Decoded._pairs,
+    Shape.CALLEE: Decoded._callee,
+}
+
+
+def _positions(keys: Sequence[_Key]) -> dict[_Key, list[int]]:
+    positions = defaultdict(list)
+    for position, key in enumerate(keys):
+        positions[key].append(position)
+    return positions
+
+
+@lru_cache(maxsize=4096)
+def _enumerant_text(kind: OperandKind, value: int) -> str | None:
+    if not kind.is_mask or not value:
+        return kind.names.get(value)
+    selected = kind.selected(value)
+    return "|".join(one.name for one in selected) if len(selected) == value.bit_count() else None
+
+
+def _is_plain_text(string: bytes, words: Sequence[int]) -> bool:
+    """Whether an editor can show the string, and its last word holds nothing more."""
+    whole_words, last_bytes = divmod(len(string), 4)
+    padded = whole_words < len(words) and not words[whole_words] >> 8 * last_bytes
+    return padded and string.decode(errors="ignore").encode() == string

@@ -1,0 +1,62 @@
+"""The order and depth in which spirv-dis shows a function's blocks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from spvbin.assembly.batches import Batch
+from spvbin.schema.plans import Shape
+
+# SPIR-V's own limit is 1023 constructs, each two levels deep. Without one, text could grow as depth squared.
+MAX_LEVEL = 2048
+
+
+class Block(NamedTuple):
+    places: list[int]  # Of its instructions.
+    level: int
+
+
+class _Exits(NamedTuple):
+    """The labels to which a block leads, in the order of their display."""
+
+    branches: list[int]
+    branch_depth: int
+    continue_target: list[int]
+    merge: list[int]
+
+
+def arrange(
+    blocks: Sequence[list[int]], rows: Sequence[Sequence[int]], batch_at: Callable[[int], Batch], *, reorder: bool
+) -> list[Block]:
+    """Give each block its level, and with `reorder` sort them in reverse postorder, the unreachable ones last."""
+    by_label = {rows[places[0]][1]: index for index, places in enumerate(blocks)}
+    levels, visited, postorder = {0: 0}, set(), []
+    stack = [(0, False)] if blocks else []
+    while stack:
+        index, finished = stack.pop()
+        if finished:
+            postorder.append(index)
+        elif index not in visited:
+            visited.add(index)
+            exits = _exits(blocks[index], rows, batch_at)
+            for labels, depth in (exits.merge, 0), (exits.continue_target, 1), (exits.branches, exits.branch_depth):
+                for label in labels:
+                    levels.setdefault(by_label.get(label, 0), min(levels[index] + depth, MAX_LEVEL))
+            stack.append((index, True))
+            stack += [(by_label.get(label, 0), False) for label in exits.branches + exits.continue_target + exits.merge]
+    unreachable = [index for index in range(len(blocks)) if index not in visited]
+    order = postorder[::-1] + unreachable if reorder else range(len(blocks))
+    return [Block(blocks[index], levels.get(index, 0)) for index in order]
+
+
+def _exits(places: list[int], rows: Sequence[Sequence[int]], batch_at: Callable[[int], Batch]) -> _Exits:
+    def ids(place: int, *opnames: str) -> list[int]:
+        batch = batch_at(place)
+        fields = batch.fields if batch.opname in opnames else []
+        return [rows[place][field.start] for field in fields if field.step.shape is Shape.ID]
+
+    merged = ids(places[-2], "OpLoopMerge", "OpSelectionMerge") if len(places) > 2 else []
+    if target := ids(places[-1], "OpBranch"):
+        return _Exits(target, 2 if merged else 0, merged[1:2], merged[:1])
+    return _Exits(ids(places[-1], "OpBranchConditional", "OpSwitch")[1:], 2, merged[1:2], merged[:1])

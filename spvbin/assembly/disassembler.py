@@ -1,0 +1,173 @@
+"""From a binary to text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Literal
+
+from spvbin.assembly import remarks
+from spvbin.assembly.batches import Decoded, Severity
+from spvbin.assembly.names import friendly_names
+from spvbin.assembly.options import Options
+from spvbin.assembly.printer import Printer
+from spvbin.assembly.sets import is_readable
+from spvbin.errors import DecodeError, SpvbinError, warn
+from spvbin.grammar.environments import LATEST_VERSION
+from spvbin.module import Header, Module
+from spvbin.module.binary import Binary
+from spvbin.schema.layout import HEADER_WORDS
+from spvbin.schema.plans import Shape
+
+_MAX_WARNINGS = 20
+
+
+def disassemble(
+    module: Module,
+    *,
+    lossless: bool = False,
+    format: Literal["asm", "mlir", "words"] = "asm",
+    raw_id: bool = False,
+    no_indent: bool = False,
+    no_header: bool = False,
+    offsets: bool = False,
+    comment: bool = False,
+    nested_indent: bool = False,
+    reorder_blocks: bool = False,
+    handle_unknown_opcodes: bool = False,
+    color: bool = False,
+) -> str:
+    """The module as spirv-dis prints it under the flags of the same names.
+
+    From `lossless` text, `assemble` restores every byte. Bytes of a string that are not UTF-8 come as surrogate
+    escapes. Whatever the grammar does not know is printed as raw words, with a warning.
+    """
+    options = Options(
+        lossless=lossless,
+        raw_id=raw_id,
+        no_indent=no_indent,
+        no_header=no_header,
+        offsets=offsets,
+        comment=comment,
+        nested_indent=nested_indent,
+        reorder_blocks=reorder_blocks,
+        handle_unknown_opcodes=handle_unknown_opcodes,
+        color=color,
+    )
+    if not isinstance(module, Module):
+        raise SpvbinError(f"expected a Module, such as spvbin.load gives, not {type(module).__name__}")
+    if problem := conflict(options, format):
+        raise SpvbinError(problem)
+    text, damage = listing(module.to_binary(), options, format)
+    if damage:
+        raise damage
+    return text
+
+
+def conflict(options: Options, format: str) -> str | None:
+    """Why these do not go together, if so."""
+    if format not in ("asm", "mlir", "words"):
+        return f"the format is asm, mlir or words, not {format!r}"
+    if options.lossless and (format != "asm" or options.no_header or options.reorder_blocks):
+        return "lossless text is assembly that keeps its header and the order of its blocks"
+    return None
+
+
+def listing(binary: Binary, options: Options, format: str) -> tuple[str, DecodeError | None]:
+    """The text up to the first damaged instruction, and what is wrong with that one."""
+    if format == "mlir":
+        from spvbin.compiler.dialect import to_mlir  # The one call up the layers: every format has one entrance.
+
+        return to_mlir(Module.from_binary(binary)), None
+    decoded = Decoded(binary, exact=options.lossless)
+    header = Header(*binary.words[1:HEADER_WORDS])
+    count, damage = (len(decoded.rows), None) if options.lossless else _intact_part(decoded)
+    _warn_of_oddities(decoded, header, count)
+    names = {} if options.raw_id else friendly_names(decoded)
+    if format == "words":
+        from spvbin.assembly.word_listing import word_lines
+
+        lines = word_lines(decoded, Printer(decoded, names, Options()), count)
+    elif options.lossless:
+        lines = _lossless_lines(decoded, header, names, options)
+    else:
+        lines = [] if options.no_header else remarks.header_lines(header)
+        lines += _instruction_lines(decoded, Printer(decoded, names, options), options, {}, count)
+    lines.append("")
+    return "\n".join(lines), damage
+
+
+def _instruction_lines(
+    decoded: Decoded, printer: Printer, options: Options, notes: dict[int, str], count: int
+) -> list[str]:
+    if not (notes or options.offsets or options.comment or options.nested_indent or options.reorder_blocks):
+        return printer.lines()[:count]
+    from spvbin.assembly.page import Page
+
+    return Page(decoded, printer, options, notes).lay_out(count)
+
+
+def _lossless_lines(decoded: Decoded, header: Header, names: dict[int, str], options: Options) -> list[str]:
+    """A name is used only where a comment on the id's definition can give its number."""
+    uncommented = {
+        place for batch in decoded.batches if batch.fault and not batch.fault.raw_from for place in batch.places
+    }
+    names = {
+        id: name
+        for id, name in names.items()
+        if id in decoded.defined_at and decoded.defined_at[id] not in uncommented and remarks.numeric_id(name) is None
+    }
+    notes = {decoded.defined_at[id]: remarks.id_note(name, id) for id, name in names.items()}
+    ids = (
+        max(batch.column(field.start))
+        for batch in decoded.batches
+        for field in batch.fields
+        if field.step.shape is Shape.ID
+    )
+    words, starts, byte_order = decoded.binary
+    return [
+        *remarks.lossless_header_lines(header, byte_order, bound_is_fixed=header.bound <= max(ids, default=0)),
+        *_instruction_lines(decoded, Printer(decoded, names, options), options, notes, len(decoded.rows)),
+        *remarks.padding_lines(len(words) - starts[-1]),
+    ]
+
+
+def _intact_part(decoded: Decoded) -> tuple[int, DecodeError | None]:
+    damaged = [
+        (batch.places[0], batch.fault.problem, batch.size)
+        for batch in decoded.batches
+        if batch.fault and batch.fault.severity is Severity.DAMAGED
+    ]
+    if not damaged:
+        return len(decoded.rows), None
+    place, problem, size = min(damaged)
+    return place, DecodeError(f"{problem}; is its word count of {size} damaged?", decoded.binary.starts[place])
+
+
+def _warn_of_oddities(decoded: Decoded, header: Header, count: int) -> None:
+    words, starts, _ = decoded.binary
+    if header.version not in [1 << 16 | minor << 8 for minor in range(LATEST_VERSION[1] + 1)]:
+        warn(f"word 1: the version {header.version:#010x} is unknown")
+    first_places: dict[str, int] = {}
+    for place, problem in sorted(_oddities(decoded)):
+        if place < count:
+            first_places.setdefault(problem, place)
+    for problem, place in list(first_places.items())[:_MAX_WARNINGS]:
+        warn(f"word {starts[place]}: {problem}")
+    if len(first_places) > _MAX_WARNINGS:
+        warn(f"{len(first_places) - _MAX_WARNINGS} more warnings are not shown")
+    if len(words) > starts[-1]:
+        warn(f"word {starts[-1]}: the file ends in {len(words) - starts[-1]} words of zeros")
+
+
+def _oddities(decoded: Decoded) -> Iterator[tuple[int, str]]:
+    for batch in decoded.batches:
+        if batch.fault and not batch.understood:
+            yield batch.places[0], batch.fault.problem
+        elif batch.opname == "OpExtInstImport":
+            for place, name in zip(batch.places, decoded.strings(batch, 2), strict=True):
+                if not is_readable(text := name.decode(errors="replace")):
+                    yield place, f"the instruction set {text!r:.80} is unknown"
+    for place in decoded.redefinitions:
+        yield place, "an id is defined again"
+    if 0 in decoded.defined_at:
+        yield decoded.defined_at[0], "0 is not an id"

@@ -1,0 +1,31 @@
+"""How assembly text treats extended instruction sets."""
+
+from __future__ import annotations
+
+from spvbin import grammar
+from spvbin.grammar import InstructionInfo, InstructionSet
+from spvbin.schema.plans import Plan, plan_of
+
+# spirv-dis and spirv-as lack the grammars of these, and so go by number.
+_NUMBERED_SETS = ("NonSemantic.DebugPrintf", "NonSemantic.DebugBreak")
+
+
+def named_set(import_name: str) -> InstructionSet | None:
+    """The set, if text calls its instructions by name."""
+    return None if import_name in _NUMBERED_SETS else grammar.extended_set(import_name)
+
+
+def is_nonsemantic(import_name: str) -> bool:
+    """Such a set may be unknown: all of its operands are ids."""
+    return import_name.startswith("NonSemantic.")
+
+
+def is_readable(import_name: str) -> bool:
+    return is_nonsemantic(import_name) or named_set(import_name) is not None
+
+
+def callee_plan(import_name: str, callee: InstructionInfo | None, any_ids: Plan) -> Plan:
+    """The operands that follow an extended instruction's number. A later version may add non-semantic ones."""
+    if not callee:
+        return any_ids
+    return plan_of(callee.operands) + (any_ids if is_nonsemantic(import_name) else ())

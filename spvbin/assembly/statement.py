@@ -1,0 +1,222 @@
+"""Encodes one statement: an instruction's tokens, up to the next instruction's."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NoReturn
+
+from spvbin import grammar
+from spvbin.assembly.literals import FLOAT, WORD, parse_number, parse_string
+from spvbin.assembly.sets import callee_plan, is_nonsemantic, is_readable, named_set
+from spvbin.assembly.tokens import Tokens
+from spvbin.errors import SourceError, SpvbinError, warn
+from spvbin.grammar import InstructionInfo
+from spvbin.grammar.tables import suggestion
+from spvbin.module.numbers import NumberType
+from spvbin.module.scope import Scope
+from spvbin.schema import plans
+from spvbin.schema.instructions import MAX_WORD_COUNT, OPCODE_BITS, UNKNOWN_OPNAME
+from spvbin.schema.operands import String
+from spvbin.schema.plans import Plan, Shape, Step
+
+_HALF_WORD = NumberType("uint", 16)
+_SIGNED_WORD = NumberType("int", 32)
+
+
+def is_opname(token: str) -> bool:
+    return token.startswith("Op") and "A" <= token[2:3] <= "Z"
+
+
+class Context:
+    """What the statements of one text share. Without a `version`, any instruction is allowed."""
+
+    def __init__(self, tokens: Tokens, id_of: Callable[[str], int], scope: Scope, version: tuple[int, int] | None):
+        self.tokens = tokens
+        self.id_of = id_of
+        self.scope = scope
+        self.version = version
+
+
+class Statement:
+    """The tokens from `begin` to `end`, as `words`. An id appears as its complement, and so is told by its sign."""
+
+    def __init__(self, context: Context, place: int, begin: int, end: int) -> None:
+        self.words: list[int] = []
+        self._context = context
+        self._texts = context.tokens.texts
+        self._place = place
+        self._at = begin
+        self._end = end
+        self._opname = ""
+        self._result: str | None = None
+        self._is_raw = False  # After a `!` word, operands are read by their looks alone.
+        try:
+            self._statement()
+        except SourceError:
+            raise
+        except (ValueError, SpvbinError) as fault:
+            raise context.tokens.error(str(fault), self._at - 1) from None
+
+    def _statement(self) -> None:
+        token = self._take()
+        if self._at < self._end and token[0] == "%" and self._texts[self._at] == "=":
+            self._result, self._at = token, self._at + 1
+            token = self._take("an opcode")
+        if token == UNKNOWN_OPNAME:
+            self._unknown_instruction()
+        elif is_opname(token):
+            self._instruction(grammar.instruction(token))
+        else:
+            self._at -= 1
+        if self._at < self._end and (self._result or self._texts[self._at][0] != "!"):
+            self._refuse_rest()
+        while self._at < self._end:  # Raw words outside of any instruction.
+            self._raw_operand(self._take())
+
+    def _refuse_rest(self) -> NoReturn:
+        token = self._take()
+        if token[0] == "%" and "=" in token:
+            raise ValueError("the = after a result needs a space on each side")
+        if token[0] == "%" and self._texts[self._at : self._at + 1] == ["="]:
+            self._at += 1
+            token, self._opname = self._take("an opcode"), ""
+        if self._opname:
+            raise ValueError(f"expected the next instruction, found {token:.40}; {self._opname} has all its operands")
+        raise ValueError(f"expected an opcode, found {token:.40}{suggestion(token, grammar.core().numbers)}")
+
+    def _take(self, expected: str = "an operand") -> str:
+        if self._at == self._end:
+            raise ValueError(f"expected {expected} after this")
+        self._at += 1
+        return self._texts[self._at - 1]
+
+    def _instruction(self, info: InstructionInfo) -> None:
+        self._opname, opname_at = info.opname, self._at - 1
+        if bool(self._result) != info.has_result:
+            raise ValueError(
+                f"{info.opname} has no result" if self._result else f"expected `%id =` before {info.opname}"
+            )
+        needs, version = info.requirements, self._context.version
+        if version and needs.version and needs.version > version and not (needs.capabilities or needs.extensions):
+            raise ValueError(f"{info.opname} needs SPIR-V 1.{needs.version[1]}, and the target is 1.{version[1]}")
+        self.words.append(0)
+        self._operands(plans.instruction_plan(info.opcode))
+        while self._is_raw and self._at < self._end:
+            self._raw_operand(self._take())
+        if len(self.words) > MAX_WORD_COUNT:
+            problem = f"this takes {len(self.words)} words, and an instruction holds at most {MAX_WORD_COUNT}"
+            raise self._context.tokens.error(problem, opname_at)
+        self.words[0] = len(self.words) << OPCODE_BITS | info.opcode
+        if version and info.opname == "OpExtInstImport" and not self._is_raw:
+            self._check_import(parse_string(self._texts[self._at - 1]))
+
+    def _check_import(self, name: str) -> None:
+        if not is_readable(name):
+            warn(f"the instruction set {name!r:.80} is unknown", self._context.tokens.location(self._at - 1))
+
+    def _unknown_instruction(self) -> None:
+        """`OpUnknown(opcode, word count)`, then operands of as many words."""
+        if self._result:
+            raise ValueError(f"{UNKNOWN_OPNAME} takes its result among its operands")
+        self._opname, numbers = UNKNOWN_OPNAME, []
+        for mark in "(,)":
+            if self._take(f"`{mark}`") != mark:
+                raise ValueError(f"expected `{mark}`, as in {UNKNOWN_OPNAME}(opcode, word count)")
+            if mark != ")":
+                numbers.append(parse_number(_HALF_WORD, self._take("a number")))
+        opcode, word_count = numbers
+        if not word_count:
+            raise ValueError("the word count includes the opcode's own word, so it cannot be 0")
+        self.words.append(word_count << OPCODE_BITS | opcode)
+        for left in range(word_count - 1, 0, -1):  # spirv-as counts a string as one, whatever its length.
+            self._raw_operand(self._take(f"{left} more operands"))
+
+    def _operands(self, plan: Plan) -> None:
+        for taken, step in enumerate(plan, 1):
+            if self._result and step.name == "result":
+                self.words.append(~self._context.id_of(self._result))
+                self._result = None
+            elif self._is_raw or (step.quantifier and self._at == self._end):
+                continue
+            elif step.quantifier == "*":
+                parts = step.parts or (step,)
+                if parts[0].shape is parts[-1].shape:  # spirv-as takes pairs of ids for any number of ids.
+                    parts = parts[:1]
+                while self._at < self._end and not self._is_raw:
+                    for part in parts:
+                        self._operand(part)
+            elif step.shape is Shape.CALLEE:
+                return self._callee(step, plan[taken:])
+            else:
+                self._operand(step)
+
+    def _operand(self, step: Step) -> None:
+        if self._is_raw:
+            return
+        if self._at == self._end:
+            raise ValueError(f"expected the operand {step.name} of {self._opname} after this")
+        token = self._take()
+        if token[0] == "!":
+            self._is_raw = True
+            self._raw_operand(token)
+        elif step.shape is Shape.ID:
+            if token[0] != "%":
+                raise ValueError(f"expected an id such as %x for {step.name}, found {token:.40}")
+            self.words.append(~self._context.id_of(token))
+        elif step.shape is Shape.ENUMERANT:
+            self.words.append(step.schema.kind.value(token))
+            self._operands(plans.parameter_plan(step.schema, self.words[-1]))
+        elif step.shape is Shape.STRING:
+            self._string(token)
+        else:
+            self._number(self._number_type(step), token)
+
+    def _number_type(self, step: Step) -> NumberType:
+        if step.shape is not Shape.NUMBER:
+            return FLOAT if step.shape is Shape.FLOAT else WORD
+        scope, first_id = self._context.scope, ~self.words[1]
+        if step.schema.to_end:
+            number, needed = scope.number_type(first_id, self._place), "an integer or floating-point result type"
+        else:
+            number, needed = scope.selector_type(first_id, self._place), "an integer selector"
+        if not number:
+            raise ValueError(f"the literal needs {needed} that is defined before this {self._opname}")
+        return number
+
+    def _number(self, number: NumberType, token: str) -> None:
+        bits = parse_number(number, token)
+        self.words += [bits >> 32 * word & 0xFFFFFFFF for word in range(number.literal_words)]
+
+    def _string(self, token: str) -> None:
+        if token[0] != '"':
+            raise ValueError(f"expected a string in double quotes, found {token:.40}")
+        self.words += plans.unpack(String.encode(parse_string(token)))
+
+    def _callee(self, step: Step, any_ids: Plan) -> None:
+        if self._at == self._end or self._texts[self._at][0] == "!":
+            return self._operand(step)
+        set_name = self._context.scope.import_name(~self.words[-1], self._place)
+        if set_name is None:
+            raise ValueError("expected the result of an earlier OpExtInstImport")
+        instruction_set, token = named_set(set_name), self._texts[self._at]
+        if instruction_set and (
+            token in instruction_set.numbers or not (is_nonsemantic(set_name) and token[0].isdigit())
+        ):
+            info = instruction_set.instruction(self._take())
+            self.words.append(info.opcode)
+            self._operands(callee_plan(set_name, info, any_ids))
+        else:
+            self._operand(step)
+            self._operands(any_ids)
+
+    def _raw_operand(self, token: str) -> None:
+        if token[0] == "!":
+            self._number(WORD, token[1:])
+        elif token[0] == "%":
+            self.words.append(~self._context.id_of(token))
+        elif token[0] == '"':
+            self._string(token)
+        elif token[0] in "+-.0123456789":
+            self._number(FLOAT if "." in token else _SIGNED_WORD if token[0] == "-" else WORD, token)
+        else:
+            raise ValueError(f"only numbers, strings and ids may follow a raw word, not {token:.40}")

@@ -1,0 +1,57 @@
+"""spvbin dis"""
+
+from __future__ import annotations
+
+import argparse
+import sys
+
+from spvbin.assembly.disassembler import conflict, listing
+from spvbin.assembly.options import Options
+from spvbin.cli.batch import STREAM, Job, for_each, is_batch, usage_error
+from spvbin.cli.version_flag import add_version_flag
+from spvbin.module.binary import read_binary
+
+_FLAGS = {
+    "--lossless": "print text from which `spvbin as` restores every byte",
+    "--raw-id": "show ids as numbers",
+    "--no-indent": "start every line in the first column",
+    "--no-header": "leave out the header comments",
+    "--offsets": "show each instruction's offset in bytes",
+    "--comment": "mark sections, and show decorations beside their targets",
+    "--nested-indent": "indent blocks by their depth in structured control flow",
+    "--reorder-blocks": "show blocks in the order of structured control flow",
+    "--handle-unknown-opcodes": "print as OpUnknown every instruction with an unknown part",
+    "--color": "colour standard output even if it is not a terminal",
+    "--no-color": "never colour",
+}
+_SUFFIXES = {"asm": ".spvasm", "mlir": ".mlir", "words": ".txt"}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("inputs", nargs="*", metavar="IN.spv", help="binaries, hex text or folders (default: -)")
+    parser.add_argument("-o", dest="output", default=STREAM, metavar="OUT", help="a file or folder (default: -)")
+    parser.add_argument("--format", choices=_SUFFIXES, default="asm", help="assembly, spirv dialect or annotated hex")
+    for flag, summary in _FLAGS.items():
+        parser.add_argument(flag, action="store_true", help=summary)
+    add_version_flag(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    inputs = args.inputs or [STREAM]
+    color = args.output == STREAM and not args.no_color and (args.color or sys.stdout.isatty())
+    options = Options(*(getattr(args, name) for name in Options._fields))._replace(color=color)
+    if problem := conflict(options, args.format):
+        raise usage_error(problem)
+
+    def disassemble(job: Job) -> None:
+        binary, damage = read_binary(job.read())
+        if damage and args.format == "mlir":
+            raise damage
+        text, earlier_damage = listing(binary, options, args.format)
+        if damage := earlier_damage or damage:
+            if job.target == STREAM or not is_batch(inputs):
+                job._replace(target=STREAM).write(text)
+            raise damage
+        job.write(text)
+
+    return for_each(inputs, args.output, disassemble, reads=[".spv"], writes=_SUFFIXES[args.format])
