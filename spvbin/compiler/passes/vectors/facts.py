@@ -34,7 +34,7 @@ class Facts:
         self._divisors: dict[Atom, int] = {}
         self._floors: ChainMap[AffineExpr, int] = ChainMap()
         """The least value of expressions that have no constant term."""
-        self._conditions: dict[Block, Value] = {}
+        self._holders: dict[Block, Operation] = {}
         for op in function.walk():
             self._learn(op)
 
@@ -60,9 +60,12 @@ class Facts:
     def inside(self, block: Block) -> Iterator[None]:
         """Assume what must hold for `block` to run."""
         outer = self._floors
-        if block in self._conditions:
-            self._floors = outer.new_child()
-            self._assume(self._conditions[block])
+        self._floors = outer.new_child()
+        match self._holders.get(block):
+            case Operation(name="scf.if", operands=[condition]):
+                self._assume(condition)
+            case Operation(name="scf.for", operands=[lower, upper, step, *_]):
+                self._assume_counter(block.arguments[0], self.exprs[lower], self.exprs[upper], self.exprs[step])
         yield
         self._floors = outer
 
@@ -75,14 +78,15 @@ class Facts:
             if isinstance(memref.type, MemRefType) and axis in range(memref.type.rank):
                 self.exprs[op.result] = self.size(memref, axis)
                 self._not_negative(self.exprs[op.result])
-        elif op.name == "scf.if":
-            self._conditions[op.body] = op.operands[0]
-        elif op.name == "scf.for" and op.operands[0].type == INDEX and not op.get("unsignedCmp"):
-            lower, upper, step = (self.exprs[operand] for operand in op.operands[:3])
-            counter = op.body.arguments[0]
-            self._divisors[counter] = gcd(self.divisor(lower), self.divisor(step)) or 1
-            self._order(lower, self.exprs[counter], 0)
-            self._order(self.exprs[counter], upper, 1)
+        elif op.name == "scf.if" or (
+            op.name == "scf.for" and op.operands[0].type == INDEX and not op.get("unsignedCmp")
+        ):
+            self._holders[op.body] = op
+
+    def _assume_counter(self, counter: Value, lower: AffineExpr, upper: AffineExpr, step: AffineExpr) -> None:
+        self._divisors[counter] = gcd(self.divisor(lower), self.divisor(step)) or 1
+        self._order(lower, self.exprs[counter], 0)
+        self._order(self.exprs[counter], upper, 1)
 
     def _assume(self, condition: Value) -> None:
         pending, seen = [condition.definition], set()

@@ -133,12 +133,7 @@ def _masked_access(u: Unroller, op: Operation, window: Window) -> Lanes | None:
 
 
 @RULES("vector.type_cast")
-def unroll_type_cast(u: Unroller, op: Operation) -> Lanes:
-    """The result stands for the source, and a `Window` on it fills in the indices that the cast took away."""
-    (source,), result = op.operands, op.result
-    if result.typed(MemRefType).rank > source.typed(MemRefType).rank:
+def unroll_type_cast(u: Unroller, op: Operation) -> None:
+    """A `Window` on the result looks through to the source."""
+    if op.result.typed(MemRefType).rank > op.operands[0].typed(MemRefType).rank:
         raise op.error("vector.type_cast can make dimensions of a memref into a vector's, but not the reverse")
-    for user in u.function.walk():
-        if result in user.operands and user.name not in (*_LOADS, *_STORES) and ".transfer_" not in user.name:
-            raise user.error(f"the result of vector.type_cast can be loaded and stored, but not given to {user.name}")
-    return u.lanes(source)

@@ -52,6 +52,11 @@ class Unroller(Rewriter):
             self.define(op.results, [results] if isinstance(results, Lanes) else results)
         return None
 
+    def __getitem__(self, old: Value) -> Value:
+        if old.definition and old.definition.name == "vector.type_cast":
+            raise SpvbinError("the result of vector.type_cast can only be loaded from and stored to")
+        return super().__getitem__(old)
+
     def lanes(self, old: Value) -> Lanes:
         """The lanes of a vector or scalar of the original function."""
         return self._vectors[old] if isinstance(old.type, VectorType) else Lanes.scalar(self[old])

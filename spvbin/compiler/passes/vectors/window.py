@@ -40,8 +40,11 @@ class Window:
         dims: Sequence[int | None] | None = None,
         steps: Lanes | None = None,
     ) -> None:
+        while memref.definition and memref.definition.name == "vector.type_cast":
+            memref = memref.definition.operands[0]  # It has more dimensions than there are indices; those start at 0.
         self.u, self.memref, self.indices, self.shape, self.steps = u, memref, indices, shape, steps
-        self.rank = len(indices) + len(shape_of(memref.typed(MemRefType).element))
+        self.type = memref.typed(MemRefType)
+        self.rank = self.type.rank + len(shape_of(self.type.element))
         if dims is None and len(shape) > self.rank:
             self.shape = shape[len(shape) - self.rank :]
             if prod(self.shape) != prod(shape):
@@ -55,7 +58,7 @@ class Window:
         if dim is None or dim >= len(self.indices):
             return [{} for _ in offsets]
         start, start_expr = u[self.indices[dim]], u.facts.exprs[self.indices[dim]]
-        static = self.memref.typed(MemRefType).shape[dim]
+        static = self.type.shape[dim]
         size = u.value("memref.dim", [u[self.memref], u.constant(dim)], INDEX) if static is None else u.constant(static)
         room = u.arith("subi", size, start)
         before_end = exceeding(u, room, u.facts.size(self.memref, dim) - start_expr, offsets)
@@ -79,18 +82,18 @@ class Window:
         GuardedAccess(self.u, guards, access, None).emit(self._runs())
 
     def _check(self, lanes: Lanes) -> None:
-        if lanes.element != scalar_of(self.memref.typed(MemRefType).element):
+        if lanes.element != scalar_of(self.type.element):
             raise SpvbinError(f"{self.memref.type} does not hold {lanes.element}; use vector.bitcast")
 
     def _runs(self) -> Sequence[Run]:
-        if self.steps is None and self.dims and self.dims[-1] == self.rank - 1:
+        has_rows = not isinstance(self.type.element, VectorType) or self.type.element.shape
+        if has_rows and self.dims and self.dims[-1] == self.rank - 1:
             return piece_spans(self.shape)
         return [range(number, number + 1) for number in range(len(self._positions))]
 
     def _address(self, run: Run, verb: str) -> tuple[str, list[Value], dict[str, Any]]:
         """The name, address operands and attributes of the operation that accesses `run`."""
-        u, memref = self.u, self.u[self.memref]
-        type = memref.typed(MemRefType)  # After a `vector.type_cast` it may have more dimensions than indices.
+        u, memref, type = self.u, self.u[self.memref], self.type
         along = dict(zip(self.dims, self._positions[run.start], strict=True))
         offsets = [along.get(dim, 0) for dim in range(self.rank)]
         indices = [u.arith("addi", u[i], at) if at else u[i] for i, at in zip(self.indices, offsets, strict=False)]
