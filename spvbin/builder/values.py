@@ -1,0 +1,267 @@
+"""Types and values: what a builder hands out in place of ids."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+from spvbin.errors import SpvbinError
+
+if TYPE_CHECKING:
+    from spvbin.builder.building import Builder
+
+# Each decoration's name, with its parameters.
+Decorations: TypeAlias = tuple[tuple[str, tuple[Any, ...]], ...]
+
+_KINDS = {
+    "OpTypeVoid": "void",
+    "OpTypeBool": "bool",
+    "OpTypeInt": "int",
+    "OpTypeFloat": "float",
+    "OpTypeVector": "vector",
+    "OpTypeMatrix": "matrix",
+    "OpTypeArray": "array",
+    "OpTypeRuntimeArray": "runtime_array",
+    "OpTypeStruct": "struct",
+    "OpTypePointer": "pointer",
+    "OpTypeFunction": "function",
+    "OpTypeImage": "image",
+    "OpTypeSampler": "sampler",
+    "OpTypeSampledImage": "sampled_image",
+}
+_ELEMENT_FIELDS = ("component_type", "column_type", "element_type", "type", "sampled_type", "image_type")
+_DESCRIPTION_CHARS = 120
+
+
+class Entity:
+    """Anything that has an id. Two entities are equal only if they are the same object."""
+
+    def __init__(self, owner: Any, id: int) -> None:
+        self._owner: Builder = owner
+        self.id = id
+
+    def __index__(self) -> int:
+        return self.id
+
+
+class Member(NamedTuple):
+    """A member of a struct."""
+
+    type: Type
+    name: str | None
+    offset: int | None
+    decorations: Decorations
+
+
+class Type(Entity):
+    """A type. `fields` holds the operands of its declaration, under the grammar's names."""
+
+    def __init__(self, owner: Any, id: int, opname: str, fields: Mapping[str, Any]) -> None:
+        super().__init__(owner, id)
+        self.kind = _KINDS.get(opname, opname)
+        self.fields = dict(fields)
+        self.members: tuple[Member, ...] = ()
+        self.stride: int | None = None
+        self._name: str | None = None
+        self._decorations: Decorations = ()
+        # What it holds, other than behind a pointer, that matters for capabilities.
+        self._narrow: frozenset[str] = frozenset()
+
+    @property
+    def element(self) -> Type:
+        """What a vector, matrix, array, image or sampled image is made of, or what a pointer points to."""
+        for name in _ELEMENT_FIELDS:
+            if isinstance(found := self.fields.get(name), Type):
+                return found
+        raise SpvbinError(f"{self} has no element type")
+
+    @property
+    def scalar(self) -> Type:
+        """The component of a vector or cooperative matrix. Any other type is its own."""
+        component: Type = self.fields.get("component_type", self)
+        return component
+
+    @property
+    def count(self) -> int | None:
+        """How many components, columns, elements or members it has, if that is fixed."""
+        if self.kind == "array":
+            length: Value = self.fields["length"]
+            return None if length.constant is None else int(length.constant)
+        if self.kind == "struct":
+            return len(self.members)
+        return self.fields.get("column_count", self.fields.get("component_count") if self.kind == "vector" else None)
+
+    @property
+    def lanes(self) -> int:
+        """The components of a vector, and 1 for any other type."""
+        return int(self.fields["component_count"]) if self.kind == "vector" else 1
+
+    @property
+    def width(self) -> int:
+        """The bits of a number, or of each number in a vector. 0 for any other type."""
+        return int(self.scalar.fields.get("width", 0))
+
+    @property
+    def signed(self) -> bool:
+        return bool(self.scalar.fields.get("signedness"))
+
+    @property
+    def storage_class(self) -> str | None:
+        return self.fields.get("storage_class")
+
+    def _part(self, index: int) -> Type:
+        """The type of the constituent at `index`."""
+        if self.kind not in ("vector", "matrix", "array", "runtime_array", "struct") and self.scalar is self:
+            raise SpvbinError(f"{self} cannot be indexed")
+        if index < 0 or (self.count is not None and index >= self.count):
+            raise SpvbinError(f"index {index} is outside {self}, which has {self.count} parts")
+        return self.members[index].type if self.kind == "struct" else self.element
+
+    def _parts(self) -> list[Type]:
+        """The types of all constituents."""
+        if self.count is None:
+            raise SpvbinError(f"{self} is not a composite of fixed size")
+        return [member.type for member in self.members] if self.kind == "struct" else [self.element] * self.count
+
+    def _decorated(self, decoration: str) -> bool:
+        return any(name == decoration for name, _ in self._decorations)
+
+    def __repr__(self) -> str:
+        return self._describe(3)[:_DESCRIPTION_CHARS]
+
+    def _describe(self, depth: int) -> str:
+        if self.kind in ("int", "float"):
+            letter = "f" if self.kind == "float" else "i" if self.signed else "u"
+            return self.fields.get("floating_point_encoding") or f"{letter}{self.width}"
+        if self._name:
+            return f"struct {self._name}"
+        parts: Iterable[Any] = [member.type for member in self.members[:8]] or self.fields.values()
+        shown = [_describe(part, depth) for part in parts if part is not None and part != ()]
+        shown += [f"stride={self.stride}"] if self.stride else []
+        return f"{self.kind}<{', '.join(shown)}>" if shown else self.kind
+
+
+def _describe(part: Any, depth: int) -> str:
+    if isinstance(part, Type):
+        return part._describe(depth - 1) if depth else "..."
+    if isinstance(part, Value):
+        return f"%{part.id}" if part.constant is None else str(part.constant)
+    return str(part)
+
+
+class Scope:
+    """A stretch of a function whose values dominate all that is emitted while it is open."""
+
+    def __init__(self, function: Entity) -> None:
+        self.function = function
+        self.open = True
+
+
+class Value(Entity):
+    """The result of an instruction. Arithmetic, bitwise and ordering operators emit what suits its type."""
+
+    __array_ufunc__ = None  # NumPy scalars on the left defer to the reflected operators.
+
+    def __init__(self, owner: Any, id: int, type: Type, opname: str, scope: Scope | None = None) -> None:
+        super().__init__(owner, id)
+        self.type = type
+        self.constant: bool | int | float | None = None  # Of a scalar constant that cannot be specialized.
+        self._opname = opname
+        self._scope = scope  # None at module level.
+
+    def __repr__(self) -> str:
+        return f"<Value %{self.id}: {self.type}>"
+
+    @property
+    def _is_constant(self) -> bool:
+        return self._opname.startswith(("OpConstant", "OpSpecConstant"))
+
+    def _apply(self, symbol: str, *operands: Operand) -> Value:
+        scalar = self.type.scalar
+        opname = _OPERATORS[symbol].get("uint" if scalar.kind == "int" and not scalar.signed else scalar.kind)
+        if not opname:
+            raise SpvbinError(f"{symbol} is not defined on {self.type}; name the instruction with Builder.op")
+        return self._owner.emit(opname, *operands)
+
+    def __add__(self, other: Operand) -> Value:
+        return self._apply("+", self, other)
+
+    def __radd__(self, other: Operand) -> Value:
+        return self._apply("+", other, self)
+
+    def __sub__(self, other: Operand) -> Value:
+        return self._apply("-", self, other)
+
+    def __rsub__(self, other: Operand) -> Value:
+        return self._apply("-", other, self)
+
+    def __mul__(self, other: Operand) -> Value:
+        return self._apply("*", self, other)
+
+    def __rmul__(self, other: Operand) -> Value:
+        return self._apply("*", other, self)
+
+    def __truediv__(self, other: Operand) -> Value:
+        return self._apply("/", self, other)
+
+    def __rtruediv__(self, other: Operand) -> Value:
+        return self._apply("/", other, self)
+
+    def __neg__(self) -> Value:
+        return self._apply("unary -", self)
+
+    def __invert__(self) -> Value:
+        return self._apply("~", self)
+
+    def __and__(self, other: Operand) -> Value:
+        return self._apply("&", self, other)
+
+    def __or__(self, other: Operand) -> Value:
+        return self._apply("|", self, other)
+
+    def __xor__(self, other: Operand) -> Value:
+        return self._apply("^", self, other)
+
+    def __lshift__(self, other: Operand) -> Value:
+        return self._apply("<<", self, other)
+
+    def __rshift__(self, other: Operand) -> Value:
+        return self._apply(">>", self, other)
+
+    def __lt__(self, other: Operand) -> Value:
+        return self._apply("<", self, other)
+
+    def __le__(self, other: Operand) -> Value:
+        return self._apply("<=", self, other)
+
+    def __gt__(self, other: Operand) -> Value:
+        return self._apply(">", self, other)
+
+    def __ge__(self, other: Operand) -> Value:
+        return self._apply(">=", self, other)
+
+    def __bool__(self) -> bool:
+        if self.type.scalar.kind == "bool":
+            raise SpvbinError("a condition is known only when the shader runs; use Builder.if_, & and |")
+        return True
+
+
+Operand: TypeAlias = Value | bool | int | float
+
+_OPERATORS = {
+    "+": {"float": "OpFAdd", "int": "OpIAdd", "uint": "OpIAdd"},
+    "-": {"float": "OpFSub", "int": "OpISub", "uint": "OpISub"},
+    "*": {"float": "OpFMul", "int": "OpIMul", "uint": "OpIMul"},
+    "/": {"float": "OpFDiv"},
+    "unary -": {"float": "OpFNegate", "int": "OpSNegate", "uint": "OpSNegate"},
+    "~": {"bool": "OpLogicalNot", "int": "OpNot", "uint": "OpNot"},
+    "&": {"bool": "OpLogicalAnd", "int": "OpBitwiseAnd", "uint": "OpBitwiseAnd"},
+    "|": {"bool": "OpLogicalOr", "int": "OpBitwiseOr", "uint": "OpBitwiseOr"},
+    "^": {"bool": "OpLogicalNotEqual", "int": "OpBitwiseXor", "uint": "OpBitwiseXor"},
+    "<<": {"int": "OpShiftLeftLogical", "uint": "OpShiftLeftLogical"},
+    ">>": {"int": "OpShiftRightArithmetic", "uint": "OpShiftRightLogical"},
+    "<": {"float": "OpFOrdLessThan", "int": "OpSLessThan", "uint": "OpULessThan"},
+    "<=": {"float": "OpFOrdLessThanEqual", "int": "OpSLessThanEqual", "uint": "OpULessThanEqual"},
+    ">": {"float": "OpFOrdGreaterThan", "int": "OpSGreaterThan", "uint": "OpUGreaterThan"},
+    ">=": {"float": "OpFOrdGreaterThanEqual", "int": "OpSGreaterThanEqual", "uint": "OpUGreaterThanEqual"},
+}
