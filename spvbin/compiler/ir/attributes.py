@@ -12,6 +12,7 @@
 | a constant of any type (`value`), or a number where no kind is declared | `Constant` |
 | a nested symbol, or a symbol where no kind is declared | `SymbolRef` |
 | an attribute of a dialect that is no enumerant | `DialectAttribute` |
+| anything else, such as a location or a complex number | `Verbatim` |
 """
 
 from __future__ import annotations
@@ -20,7 +21,7 @@ import math
 import struct
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from spvbin.abi.types import FloatType, ScalarType, Type, scalar_of
 from spvbin.errors import SpvbinError
@@ -66,11 +67,18 @@ class SymbolRef:
 
 @dataclass(frozen=True)
 class DialectAttribute:
-    """`#name<body>`. The parser fills `fields` for those that the compiler looks into."""
+    """`#name<body>`. Those that the compiler looks into have `fields`, which `mlir.spirv_attributes` lists."""
 
     name: str
     body: str
     fields: Any = None
+
+
+class Verbatim(NamedTuple):
+    """An attribute that the compiler never looks into."""
+
+    text: str
+    type: Type | None = None
 
 
 def encode(number: Any, scalar: ScalarType) -> int:

@@ -1,0 +1,63 @@
+"""An operation while its custom form is being read."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from spvbin.abi.types import Type
+from spvbin.compiler.ir.core import Block, Region, Value
+from spvbin.compiler.mlir.constraints import DERIVATIONS, ONLY_TYPE
+from spvbin.compiler.mlir.signatures import Signature
+from spvbin.errors import SpvbinError
+
+
+class Use(NamedTuple):
+    """A mention of a value."""
+
+    value: Value
+    spelling: str
+    offset: int
+
+
+class Argument(NamedTuple):
+    """The name that text gives to a block's argument."""
+
+    name: str
+    offset: int
+    type: Type
+
+
+class Draft:
+    """What has been read so far, under the names of the signature's fields."""
+
+    def __init__(self, signature: Signature) -> None:
+        self.signature = signature
+        self.uses: dict[str, list[Use]] = {field.name: [] for field in signature.operands}
+        self.types: dict[str, list[Type]] = {}
+        self.attributes: dict[str, Any] = {}
+        self.regions: dict[str, list[Region]] = {}
+        self.successors: dict[str, list[Block]] = {}
+        self.entry: list[Argument] = []
+        """The arguments of the region that comes next, where the text before it names them."""
+
+    def infer_types(self) -> None:
+        """Fill in the types that follow from those in the text."""
+        signature, types = self.signature, self.types
+        self._spread_same_types()
+        for target, rule, source in signature.derived:
+            if target not in types and source in types and self.uses.get(target, True):
+                types[target] = DERIVATIONS[rule](types[source][0])
+                self._spread_same_types()
+        for name, quantifier, constraint in signature.operands + signature.results:
+            if name not in types and isinstance(constraint, str) and constraint in ONLY_TYPE:
+                types[name] = [ONLY_TYPE[constraint]] * (len(self.uses[name]) if name in self.uses else not quantifier)
+        for name, quantifier, _ in signature.results:
+            if name not in types and not quantifier:
+                raise SpvbinError(f"the type of this {signature.name} is not known")
+
+    def _spread_same_types(self) -> None:
+        for group in self.signature.same:
+            known = (self.types.get(name) or [getattr(self.attributes.get(name), "type", None)] for name in group)
+            if type := next((types[0] for types in known if types[0]), None):
+                for name in group:
+                    self.types.setdefault(name, [type] * (len(self.uses[name]) if name in self.uses else 1))

@@ -1,0 +1,324 @@
+"""The elements of an assembly format. Each reads a stretch of an operation's text, and writes it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from spvbin.abi.types import Type
+from spvbin.compiler.ir.core import Block, Operation, Region, Value
+from spvbin.compiler.ir.types import FunctionType
+from spvbin.compiler.mlir import kinds
+from spvbin.compiler.mlir.draft import Draft
+from spvbin.compiler.mlir.signatures import Attribute, Enum, Field, Parts, distribute
+from spvbin.compiler.mlir.spelling import commas
+
+if TYPE_CHECKING:
+    from spvbin.compiler.mlir.parser import Parser
+    from spvbin.compiler.mlir.printer import Printer
+
+
+class Line:
+    """An operation while its custom form is being written."""
+
+    def __init__(self, printer: Printer, parts: Parts, name: str) -> None:
+        self.printer = printer
+        self.parts = parts
+        self.op: Operation = parts.op
+        self.entry_named = False
+        """Whether the text so far has named the arguments of the region that comes next."""
+        self._pieces = [name]
+        self._gap = " "
+
+    def add(self, *words: str) -> None:
+        """Write words, each after a space unless an open bracket comes before it."""
+        for word in filter(None, words):
+            self._pieces.append(self._gap + word)
+            self._gap = "" if word[-1] in "([<" else " "
+
+    def attach(self, word: str = "") -> None:
+        """Write a word with no space before it. An empty one joins the next word to the last."""
+        self._gap = " " if word[:1] in ("(", "[", "<") and self._pieces[-1].endswith((",", ":", "=", "->")) else ""
+        self.add(word)
+
+    def values(self, name: str) -> str:
+        return self.printer.values(self.parts[name])
+
+    def region(self, region: Region) -> None:
+        terminator = self.parts.signature.terminator
+        self.add(self.printer.region(region, entry_named=self.entry_named, implicit_terminator=terminator))
+        self.entry_named = False
+
+    def text(self) -> str:
+        return "".join(self._pieces)
+
+
+def types_of(values: Sequence[Value]) -> tuple[Type, ...]:
+    return tuple(value.type for value in values)
+
+
+class Element:
+    spelled: Sequence[str] = ()
+    """The attributes that this element spells, and that the dictionary therefore leaves out."""
+
+    def read(self, parser: Parser, draft: Draft) -> None:
+        raise NotImplementedError
+
+    def write(self, line: Line) -> None:
+        raise NotImplementedError
+
+    def starts(self, parser: Parser) -> bool:
+        """For the first element of an optional group: whether the group is in the text."""
+        raise NotImplementedError
+
+    def is_present(self, parts: Parts) -> bool:
+        """For the anchor of an optional group: whether the group must be written."""
+        raise NotImplementedError
+
+
+class Directive(Element):
+    """`custom<Name>($a, $b)`. The subclasses are in `syntax`, and get the names in the parentheses."""
+
+    def __init__(self, *names: str) -> None:
+        self.names = names
+        self.spelled = (*self.spelled, *names)
+
+
+class Inference(Directive):
+    """A directive without text, which works out what the text leaves unsaid."""
+
+    def write(self, line: Line) -> None:
+        pass
+
+
+class Literal(Element):
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    def read(self, parser: Parser, draft: Draft) -> None:
+        parser.expect(self.text)
+
+    def write(self, line: Line) -> None:
+        (line.attach if self.text in "()[]<>," else line.add)(self.text)
+
+    def starts(self, parser: Parser) -> bool:
+        return parser.peek(self.text)
+
+
+class Spacing(Literal):
+    """A space, the lack of one, or a new line."""
+
+    def read(self, parser: Parser, draft: Draft) -> None:
+        pass
+
+    def write(self, line: Line) -> None:
+        line.attach(f"\n{line.printer.indent}" if self.text == "\\n" else self.text)
+        line.attach()
+
+
+class Operands(Element):
+    """`$name`, or `operands` for all of them."""
+
+    def __init__(self, fields: Sequence[Field]) -> None:
+        self.fields = fields
+        self.single = len(fields) == 1 and fields[0].quantifier != "*"
+
+    def read(self, parser: Parser, draft: Draft) -> None:
+        if not self.single:
+            draft.uses |= distribute(self.fields, parser.uses(), "operand")
+        elif not self.fields[0].quantifier or parser.peek("%"):
+            draft.uses[self.fields[0].name] = [parser.use()]
+
+    def write(self, line: Line) -> None:
+        line.add(commas(filter(None, (line.values(field.name) for field in self.fields))))
+
+    def starts(self, parser: Parser) -> bool:
+        return parser.peek("%")
+
+    def is_present(self, parts: Parts) -> bool:
+        return bool(parts[self.fields[0].name])
+
+
+class Types(Element):
+    """`type($name)`, `type(operands)` or `type(results)`."""
+
+    def __init__(self, fields: Sequence[Field]) -> None:
+        self.fields = fields
+
+    def read(self, parser: Parser, draft: Draft) -> None:
+        if not any(field.quantifier for field in self.fields):
+            count = len(self.fields)
+        elif self.fields[0].name in draft.uses:
+            count = sum(len(draft.uses[field.name]) for field in self.fields)
+        else:
+            self.assign(draft, parser.separated(parser.type))
+            return
+        types = []
+        for position in range(count):
+            if position:
+                parser.expect(",")
+            types.append(parser.type())
+        self.assign(draft, types)
+
+    def assign(self, draft: Draft, types: Sequence[Type]) -> None:
+        if len(self.fields) == len(types) == 1:
+            draft.types[self.fields[0].name] = list(types)
+        else:
+            draft.types |= distribute(self.fields, types, "type")
+
+    def of(self, parts: Parts) -> tuple[Type, ...]:
+        return tuple(type for field in self.fields for type in parts.types(field.name))
+
+    def write(self, line: Line) -> None:
+        line.add(commas(self.of(line.parts)))
+
+    def is_present(self, parts: Parts) -> bool:
+        return bool(self.of(parts))
+
+
+class FunctionalType(Element):
+    def __init__(self, inputs: Types, results: Types) -> None:
+        self.inputs = inputs
+        self.results = results
+
+    def read(self, parser: Parser, draft: Draft) -> None:
+        type = parser.function_type()
+        self.inputs.assign(draft, type.inputs)
+        self.results.assign(draft, type.results)
+
+    def write(self, line: Line) -> None:
+        line.add(str(FunctionType(self.inputs.of(line.parts), self.results.of(line.parts))))
+
+
+class NamedAttribute(Element):
+    def __init__(self, attribute: Attribute) -> None:
+        self.name, self.optional, self.kind, self.default = attribute
+        self.spelled = [self.name]
+
+    def read(self, parser: Parser, draft: Draft) -> None:
+        draft.attributes[self.name] = True if self.kind == "unit" else kinds.read_custom(parser, self.kind)
+
+    def write(self, line: Line) -> None:
+        if self.kind != "unit":
+            absent = frozenset[str]() if isinstance(self.kind, Enum) and self.kind.separator else self.default
+            value = line.op[self.name] if absent is None else line.op.get(self.name, absent)
+            line.add(kinds.spell_custom(self.kind, value))
+
+    def starts(self, parser: Parser) -> bool:
+        return kinds.starts(parser, self.kind)
+
+    def is_present(self, parts: Parts) -> bool:
+        value = parts.op.get(self.name, self.default)
+        return value != self.default and value is not False and value != frozenset()
+
+
+class Dictionary(Element):
+    """`attr-dict`, or `attr-dict-with-keyword`."""
+
+    def __init__(self, keyword: str) -> None:
+        self.keyword = keyword
+        self.elided: set[str] = set()
+
+    def read(self, parser: Parser, draft: Draft) -> None:
+        # At the end of a file's last operation, `{-#` opens the metadata.
+        if parser.accept(self.keyword) if self.keyword else parser.peek("{") and not parser.peek("{-#"):
+            parser.attributes(draft.signature, draft.attributes)
+
+    def write(self, line: Line) -> None:
+        if text := line.printer.attributes(line.op, self.elided):
+            line.add(self.keyword, text)
+
+
+class Regions(Element):
+    def __init__(self, field: Field) -> None:
+        self.field = field
+
+    def read(self, parser: Parser, draft: Draft) -> None:
+        regions = draft.regions[self.field.name] = []
+        if not self.field.quantifier or parser.peek("{"):
+            regions.append(read_region(parser, draft))
+        while self.field.quantifier and regions and parser.accept(","):
+            regions.append(read_region(parser, draft))
+
+    def of(self, parts: Parts) -> list[Region]:
+        return distribute(parts.signature.regions, parts.op.regions, "region")[self.field.name]
+
+    def write(self, line: Line) -> None:
+        for position, region in enumerate(self.of(line.parts)):
+            if position:
+                line.attach(",")
+            line.region(region)
+
+    def starts(self, parser: Parser) -> bool:
+        return parser.peek("{")
+
+    def is_present(self, parts: Parts) -> bool:
+        return any(self.of(parts))
+
+
+def read_region(parser: Parser, draft: Draft) -> Region:
+    region = parser.region(draft.signature.name, draft.entry)
+    draft.entry = []
+    return region or ([Block()] if "SingleBlock" in draft.signature.traits else [])
+
+
+class Successor(Element):
+    def __init__(self, field: Field, position: int) -> None:
+        self.name = field.name
+        self.position = position
+
+    def read(self, parser: Parser, draft: Draft) -> None:
+        draft.successors[self.name] = [parser.successor()]
+
+    def write(self, line: Line) -> None:
+        line.add(line.printer.label(line.op.successors[self.position]))
+
+
+class Series(Element):
+    def __init__(self, elements: Sequence[Element]) -> None:
+        self.elements = elements
+
+    def read(self, parser: Parser, draft: Draft) -> None:
+        for element in self.elements:
+            element.read(parser, draft)
+
+    def write(self, line: Line) -> None:
+        for element in self.elements:
+            element.write(line)
+
+    def starts(self, parser: Parser) -> bool:
+        return next(element for element in self.elements if not isinstance(element, Spacing)).starts(parser)
+
+
+class Optional(Element):
+    """`( ... $anchor^ ... )?`."""
+
+    def __init__(self, body: Series, anchor: Element) -> None:
+        self.body = body
+        self.anchor = anchor
+
+    def read(self, parser: Parser, draft: Draft) -> None:
+        if self.body.starts(parser):
+            self.body.read(parser, draft)
+
+    def write(self, line: Line) -> None:
+        if self.anchor.is_present(line.parts):
+            self.body.write(line)
+
+
+class AnyOrder(Element):
+    """`oilist(a | b)`: clauses that each begin with a keyword, and end with the attribute that they give."""
+
+    def __init__(self, clauses: Sequence[Series]) -> None:
+        self.clauses = clauses
+
+    def read(self, parser: Parser, draft: Draft) -> None:
+        left = list(self.clauses)
+        while clause := next((clause for clause in left if clause.starts(parser)), None):
+            clause.read(parser, draft)
+            left.remove(clause)
+
+    def write(self, line: Line) -> None:
+        for clause in self.clauses:
+            if clause.elements[-1].is_present(line.parts):
+                clause.write(line)

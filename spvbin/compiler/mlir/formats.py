@@ -1,0 +1,120 @@
+"""Turns an operation's assembly format, in MLIR's own notation, into elements that read and write it.
+
+Where MLIR has C++ in place of a format, or of a part of one, the dialect's file in `syntax` supplies it.
+"""
+
+from __future__ import annotations
+
+import re
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+from spvbin.compiler.mlir import elements
+from spvbin.compiler.mlir.elements import Element, Series, Types
+from spvbin.compiler.mlir.signatures import Field, Signature
+from spvbin.compiler.mlir.syntax import common
+
+_TOKEN = re.compile(r'`[^`]*`|"[^"]*"|custom<\w+>|\$?[\w-]+|\S')
+_WITH_SYNTAX = {"affine", "arith", "func", "gpu", "memref", "scf", "spirv", "vector"}
+
+
+def _syntax(name: str) -> Any:
+    return import_module(f"spvbin.compiler.mlir.syntax.{name}")
+
+
+@cache
+def format_of(signature: Signature) -> Element | None:
+    """The operation's custom form, if spvbin can read and write it."""
+    dialect = signature.name.partition(".")[0]
+    text = signature.format
+    if dialect in _WITH_SYNTAX:
+        text = _syntax(dialect).FORMATS.get(signature.name, text)
+    if not text or "AttrSizedResultSegments" in signature.traits:
+        return None
+    return _Compiler(signature, text).format()
+
+
+class _Compiler:
+    def __init__(self, signature: Signature, text: str) -> None:
+        self.signature = signature
+        self.tokens = ["", *reversed(_TOKEN.findall(text))]
+        self.made: list[Element] = []
+        self.anchors: list[Element] = []
+
+    def format(self) -> Element:
+        whole = self.series()
+        for element in self.made:
+            if isinstance(element, elements.Dictionary):
+                element.elided = {name for other in self.made for name in other.spelled}
+        return whole
+
+    def accept(self, token: str) -> bool:
+        return self.tokens[-1] == token and bool(self.tokens.pop())
+
+    def series(self) -> Series:
+        found = []
+        while self.tokens[-1] not in ("", ")", "|"):
+            found.append(element := self.element(self.tokens.pop()))
+            self.made.append(element)
+            if self.accept("^"):
+                self.anchors.append(element)
+        return Series(found)
+
+    def element(self, token: str) -> Element:
+        if token[0] == "`":
+            return (elements.Spacing if token in ("``", "` `", "`\\n`") else elements.Literal)(token[1:-1])
+        if token.startswith("attr-dict"):
+            return elements.Dictionary("attributes" if token.endswith("keyword") else "")
+        if token.startswith("custom<"):
+            return self.directive(token[7:-1])
+        match token:
+            case "(":
+                body = self.series()
+                del self.tokens[-2:]  # `)?`
+                return elements.Optional(body, self.anchors.pop())
+            case "oilist":
+                clauses = []
+                while self.tokens.pop() != ")":
+                    clauses.append(self.series())
+                return elements.AnyOrder(clauses)
+            case "qualified":
+                self.accept("(")
+                inner = self.element(self.tokens.pop())
+                self.accept(")")
+                return inner
+            case "type":
+                return Types(self.fields(*self.parameters()))
+            case "functional-type":
+                return elements.FunctionalType(*(Types(self.fields(name)) for name in self.parameters()))
+        return self.variable(token)
+
+    def directive(self, name: str) -> Element:
+        owner = common if hasattr(common, name) else _syntax(self.signature.name.partition(".")[0])
+        make: type[elements.Directive] = getattr(owner, name)
+        return make(*dict.fromkeys(token.strip('$"') for token in self.parameters()))
+
+    def variable(self, token: str) -> Element:
+        signature, name = self.signature, token[1:]
+        if name in signature.attributes:
+            return elements.NamedAttribute(signature.attributes[name])
+        for region in signature.regions:
+            if region.name == name:
+                return elements.Regions(region)
+        for position, successor in enumerate(signature.successors):
+            if successor.name == name:
+                return elements.Successor(successor, position)
+        return elements.Operands(self.fields(token))
+
+    def fields(self, token: str) -> list[Field]:
+        whole = {"operands": self.signature.operands, "results": self.signature.results}
+        return whole.get(token) or [f for f in self.signature.operands + self.signature.results if f.name == token[1:]]
+
+    def parameters(self) -> list[str]:
+        """The words between the next pair of parentheses, however deep."""
+        found, depth = [], 0
+        while (token := self.tokens.pop()) != ")" or depth > 1:
+            depth += (token == "(") - (token == ")")
+            if token not in ("(", ")", ",", "type", "ref"):
+                found.append(token)
+        return found

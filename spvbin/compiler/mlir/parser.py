@@ -1,0 +1,279 @@
+"""Reads operations, blocks and regions. The custom form of each operation is its format's business."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from spvbin.abi.types import Type
+from spvbin.compiler.ir.core import Block, Operation, Region, Value
+from spvbin.compiler.mlir import kinds, unknown
+from spvbin.compiler.mlir.draft import Argument, Draft, Use
+from spvbin.compiler.mlir.formats import format_of
+from spvbin.compiler.mlir.reader import Reader
+from spvbin.compiler.mlir.scopes import UNKNOWN, Scope
+from spvbin.compiler.mlir.signatures import DIALECTS, Array, Signature, counted, find
+from spvbin.errors import Location, Source, SourceError, SpvbinError
+
+MAX_UNKNOWN_RESULTS = 256
+
+_VALUE = re.compile(r"%([0-9]+|[A-Za-z$._-][\w$.-]*)(?:#([0-9]{1,9}))?", re.ASCII)
+_LABEL = re.compile(r"\^([\w$.-]+)", re.ASCII)
+_SPLIT_MARKER = "// -----"
+_SEGMENTS = "operandSegmentSizes"
+
+
+class Parser(Reader):
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
+        self.scope = Scope(source)
+        self._parents: list[str] = []
+
+    def file(self) -> Operation:
+        if self.text.startswith(("ML\udcefR", "\x03\x02#\x07")):
+            found = (
+                "MLIR bytecode; mlir-opt prints it"
+                if self.text[0] == "M"
+                else "a SPIR-V binary; `spvbin dis` prints it"
+            )
+            raise self.error(f"expected text, but this is {found}")
+        body, previous = Block(), 0
+        while not self.at_end:
+            if self.text.find(_SPLIT_MARKER, previous, self.offset) >= 0:  # Each part of a test file has its own.
+                self.forget_aliases()
+            previous = self.offset
+            if self.peek("{-#"):
+                self.balanced("{")
+            elif self.peek("#") or self.peek("!"):
+                self.define_alias()
+            else:
+                body.operations.append(self.operation())
+        self.scope.close()
+        if [op.name for op in body.operations] == ["builtin.module"]:
+            return body.operations[0]
+        return Operation("builtin.module", Location(self.source, 0), regions=[[body]])
+
+    def use(self) -> Use:
+        start = self.offset
+        if not (found := self.match(_VALUE)):
+            raise self.expected("a value such as %name")
+        return self.scope.use(found[1], int(found[2] or 0), found[0], start)
+
+    def uses(self) -> list[Use]:
+        """Any number of values, with commas between them."""
+        return self.separated(self.use) if self.peek("%") else []
+
+    def new_name(self, type: Type = UNKNOWN) -> Argument:
+        start = self.location
+        if not (found := self.match(_VALUE)) or found[2]:
+            self.move_to(start.offset)
+            raise self.expected("a new name such as %name")
+        return Argument(found[1], start.offset, type)
+
+    def argument(self) -> Argument:
+        """`%name: type`."""
+        argument = self.new_name()
+        self.expect(":")
+        return argument._replace(type=self.type())
+
+    def successor(self) -> Block:
+        start = self.offset
+        return self.scope.block(self._label(), start)
+
+    def _label(self) -> str:
+        if not (found := self.match(_LABEL)):
+            raise self.expected("a block such as ^name")
+        return found[1]
+
+    def attributes(self, signature: Signature | None, into: dict[str, Any]) -> None:
+        """An operation's dictionary, in which those attributes that it declares become plain values."""
+        declared = signature.attributes if signature else {}
+
+        def convert(name: str, value: Any) -> Any:
+            if name in into:
+                raise SpvbinError(f"the attribute {name!r} is given twice")
+            kind = declared[name].kind if name in declared else Array("dense", "i32") if name == _SEGMENTS else "any"
+            return kinds.convert(kind, value)
+
+        into.update(self.dictionary(convert))
+
+    def region(self, owner: str, entry: Sequence[Argument] = ()) -> Region:
+        """A region of an operation named `owner`. Text before it may have named its `entry` arguments."""
+        signature, outer = find(owner), self.scope
+        if signature and "IsolatedFromAbove" in signature.traits:
+            self.scope = Scope(self.source)
+        self._parents.append(owner)
+        self.expect("{")
+        blocks: Region = []
+        with self.nested(), self.scope.region():
+            if entry and self.peek("^"):
+                raise self.error("the first block takes no label here, since its arguments are already named")
+            if entry or not (self.peek("^") or self.peek("}")):
+                blocks.append(Block(self._define(entry)))
+            while not self.accept("}"):
+                if self.peek("^"):
+                    blocks.append(self._block_header())
+                else:
+                    blocks[-1].operations.append(self.operation())
+            if self.scope is not outer:
+                self.scope.close()
+        self._parents.pop()
+        self.scope = outer
+        return blocks
+
+    def _block_header(self) -> Block:
+        def argument() -> Argument:
+            found = self.argument()
+            self.skip_location()
+            return found
+
+        start = self.offset
+        block = self.scope.define_block(self._label(), start)
+        block.arguments = self._define(self.enclosed("()", argument) if self.peek("(") else [])
+        self.expect(":")
+        return block
+
+    def _define(self, arguments: Sequence[Argument]) -> list[Value]:
+        return [self.scope.define(name, [Value(type)], offset)[0] for name, offset, type in arguments]
+
+    def operation(self) -> Operation:
+        names = self.separated(self._result_name) if self.peek("%") else []
+        if names:
+            self.expect("=")
+        count = sum(size for _, size in names)
+        op = self.unnamed_operation(count)
+        if names and count != len(op.results):
+            problem = f"{op.name} gives {counted(len(op.results), 'result')}, but the text names {count}"
+            raise self.error(problem, Location(self.source, names[0][0].offset))
+        start = 0
+        for (name, offset, _), size in names:
+            op.results[start : start + size] = self.scope.define(name, op.results[start : start + size], offset)
+            start += size
+        return op
+
+    def _result_name(self) -> tuple[Argument, int]:
+        name, size = self.new_name(), self.integer() if self.accept(":") else 1
+        if size < 1:
+            raise self.error("a name stands for at least one result", Location(self.source, name.offset))
+        return name, size
+
+    def unnamed_operation(self, result_count: int = 0) -> Operation:
+        start = self.location
+        try:
+            op = self._generic() if self.peek('"') else self._custom(result_count)
+        except SourceError:
+            raise
+        except SpvbinError as error:
+            raise self.error(str(error), start) from None
+        self.skip_location()
+        return op
+
+    def _signature(self, name: str) -> Signature | None:
+        signature = find(name)
+        prefix, dot, _ = name.partition(".")
+        if not signature and (prefix in DIALECTS or not dot or {"gpu.module", "spirv.module"} & set(self._parents)):
+            raise SpvbinError(unknown.problem(name))
+        return signature
+
+    def _generic(self) -> Operation:
+        start, name = self.location, _renamed(self.string())
+        signature = self._signature(name)
+        uses = self.enclosed("()", self.use)
+        successors = self.enclosed("[]", self.successor) if self.peek("[") else []
+        attributes: dict[str, Any] = {}
+        if self.accept("<"):
+            self.attributes(signature, attributes)
+            self.expect(">")
+        regions = []
+        if self.accept("("):
+            regions = self.separated(lambda: self.region(name))
+            self.expect(")")
+        if self.peek("{"):
+            self.attributes(signature, attributes)
+        self.expect(":")
+        type = self.function_type()
+        operands = self._resolve(uses, type.inputs)
+        op = Operation(name, start, operands, type.results, attributes, regions, None, successors)
+        if signature and signature.has_segments:
+            op.segments = [size or 0 for size in op[_SEGMENTS]]
+            del op.attributes[_SEGMENTS]
+        return _with_defaults(op, signature) if signature else op
+
+    def _custom(self, result_count: int) -> Operation:
+        start, name = self.location, _renamed(self.word("an operation"))
+        if "." not in name:
+            name = next((full for full in (f"builtin.{name}", f"func.{name}") if find(full)), name)
+        if not (signature := self._signature(name)) or not (format := format_of(signature)):
+            return self._unknown(name, start, result_count)
+        draft = Draft(signature)
+        format.read(self, draft)
+        draft.infer_types()
+        operands: list[Value] = []
+        for field, uses in draft.uses.items():
+            operands += self._resolve(uses, draft.types.get(field))
+        op = Operation(
+            name,
+            start,
+            operands,
+            [type for field in signature.results for type in draft.types.get(field.name, ())],
+            draft.attributes,
+            [
+                region
+                for field in signature.regions
+                for region in draft.regions.get(field.name, [] if field.quantifier else [[]])
+            ],
+            [len(uses) for uses in draft.uses.values()] if signature.has_segments else None,
+            [block for field in signature.successors for block in draft.successors.get(field.name, ())],
+        )
+        op.attributes.pop(_SEGMENTS, None)
+        return _with_defaults(_with_terminators(op, signature), signature)
+
+    def _resolve(self, uses: Sequence[Use], types: Sequence[Type] | None) -> list[Value]:
+        if types is not None:
+            if len(types) != len(uses):
+                raise SpvbinError(f"expected {counted(len(types), 'operand')} to match the types, found {len(uses)}")
+            for use, type in zip(uses, types, strict=True):
+                self.scope.resolve(use, type)
+        return [use.value for use in uses]
+
+    def _unknown(self, name: str, start: Location, result_count: int) -> Operation:
+        if result_count > MAX_UNKNOWN_RESULTS:
+            raise SpvbinError(f"an unknown operation has at most {MAX_UNKNOWN_RESULTS} results")
+        end, mentions = unknown.extent(self.text, start.offset)
+        pieces, operands, offset = [], [], start.offset
+        for found in mentions:
+            if (number := int(found["number"] or 0)) < len(group := self.scope.values.get(found["value"], ())):
+                pieces.append(self.text[offset : found.start()])
+                operands.append(group[number])
+                offset = found.end()
+        self.move_to(end)
+        text = (*pieces, self.text[offset:end].rstrip())
+        return Operation(name, start, operands, [UNKNOWN] * result_count, {unknown.TEXT: text})
+
+
+def _renamed(name: str) -> str:
+    return f"spirv.{name[4:]}" if name.startswith("spv.") else name
+
+
+def _with_defaults(op: Operation, signature: Signature) -> Operation:
+    """Give each attribute one spelling: defaults are filled in, while empty flags and false options have no key."""
+    for name, optional, _, default in signature.attributes.values():
+        value = op.attributes.get(name)
+        if value is None and default is not None:
+            op.attributes[name] = default
+        elif (isinstance(value, frozenset) and not value) or (optional and value is False):
+            del op.attributes[name]
+    return op
+
+
+def _with_terminators(op: Operation, signature: Signature) -> Operation:
+    """End each region whose text left its terminator out."""
+    for block in op.blocks if signature.terminator else ():
+        last = find(block.terminator.name) if block.operations else None
+        if not (last and "Terminator" in last.traits):
+            # A mask yields what the one operation inside it gives.
+            operands = block.terminator.results if op.name == "vector.mask" and block.operations else []
+            regions = [[Block()]] if op.name == "scf.forall" else []
+            block.operations.append(Operation(signature.terminator, op.location, operands, regions=regions))
+    return op

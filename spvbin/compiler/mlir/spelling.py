@@ -1,0 +1,68 @@
+"""The text of an attribute for which no kind is declared."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from math import prod
+from typing import Any
+
+from spvbin.abi.affine import AffineMap, IntegerSet
+from spvbin.abi.memref import Strided
+from spvbin.abi.types import I1, ScalarType, scalar_of
+from spvbin.compiler.ir.attributes import Constant, DialectAttribute, SymbolRef, Verbatim
+from spvbin.compiler.mlir.literals import identifier, quote, spell_bits
+
+
+def spell(value: Any) -> str:
+    match value:
+        case bool():
+            return "true" if value else "false"
+        case str():
+            return quote(value)
+        case Constant(type):
+            return spell_numbers(value) + ("" if type == I1 else f" : {type}")
+        case SymbolRef(path):
+            return "::".join(map(symbol, path))
+        case DialectAttribute(name, body):
+            return f"#{name}<{body}>" if body else f"#{name}"
+        case Verbatim(text, type):
+            return f"{text} : {type}" if type else text
+        case AffineMap():
+            return f"affine_map<{value}>"
+        case IntegerSet():
+            return f"affine_set<{value}>"
+        case dict():
+            return dictionary({name: None if item is True else spell(item) for name, item in value.items()})
+        case Strided():
+            return str(value)
+        case tuple() if value and all(item.__class__ is int for item in value):
+            return f"array<i{32 if max(map(abs, value)) < 1 << 31 else 64}: {commas(value)}>"
+        case tuple():
+            return f"[{commas(map(spell, value))}]"
+    return str(value)
+
+
+def spell_numbers(constant: Constant) -> str:
+    """A constant without its type."""
+    if isinstance(constant.type, ScalarType):
+        return spell_bits(constant.bits[0], constant.type)
+    shaped: Any = constant.type
+    items = [spell_bits(bits, scalar_of(shaped.element)) for bits in constant.bits]
+    if len(items) == prod(shaped.shape) > 1:
+        for size in reversed(shaped.shape):
+            items = [f"[{commas(items[start : start + size])}]" for start in range(0, len(items), size)]
+    return f"dense<{commas(items)}>"
+
+
+def dictionary(spelled: Mapping[str, str | None]) -> str:
+    """None stands for a unit attribute."""
+    entries = (identifier(name) + (f" = {text}" if text else "") for name, text in sorted(spelled.items()))
+    return f"{{{commas(entries)}}}"
+
+
+def symbol(name: str) -> str:
+    return f"@{identifier(name)}"
+
+
+def commas(items: Iterable[object]) -> str:
+    return ", ".join(map(str, items))

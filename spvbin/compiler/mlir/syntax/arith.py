@@ -1,0 +1,28 @@
+"""The arith dialect."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from spvbin.abi.types import I1
+from spvbin.compiler.mlir.draft import Draft
+from spvbin.compiler.mlir.elements import Directive, Line
+from spvbin.compiler.mlir.spelling import commas
+
+if TYPE_CHECKING:
+    from spvbin.compiler.mlir.parser import Parser
+
+FORMATS = {"arith.select": "operands attr-dict `:` custom<SelectTypes>()"}
+
+
+class SelectTypes(Directive):
+    """`type`, or `condition's type, type`."""
+
+    def read(self, parser: Parser, draft: Draft) -> None:
+        first = parser.type()
+        condition, result = (first, parser.type()) if parser.accept(",") else (I1, first)
+        draft.types |= {"condition": [condition], "result": [result]}
+
+    def write(self, line: Line) -> None:
+        condition, result = line.parts.type("condition"), line.op.result.type
+        line.add(commas([result] if condition == I1 else [condition, result]))

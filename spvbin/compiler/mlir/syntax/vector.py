@@ -1,0 +1,96 @@
+"""The vector dialect."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from spvbin.abi.affine import AffineMap
+from spvbin.abi.expr import AffineExpr, dim
+from spvbin.abi.memref import MemRefType
+from spvbin.abi.types import VectorType
+from spvbin.compiler.ir.types import TensorType
+from spvbin.compiler.mlir.draft import Draft
+from spvbin.compiler.mlir.elements import Directive, Inference, Line
+from spvbin.compiler.mlir.kinds import convert
+from spvbin.compiler.mlir.spelling import spell
+from spvbin.errors import SpvbinError, located
+
+if TYPE_CHECKING:
+    from spvbin.compiler.mlir.parser import Parser
+
+FORMATS = {
+    "vector.contract": """custom<ContractionTraits>() operands attr-dict
+        `:` type($lhs) `,` type($rhs) `into` custom<AccumulatorType>()""",
+    "vector.mask": """$mask (`,` $passthru^)? $maskRegion attr-dict `:` type($mask) (`->` type($results)^)?""",
+    "vector.outerproduct": "operands attr-dict `:` type($lhs) `,` type($rhs) custom<ProductType>()",
+    "vector.shuffle": "operands $mask attr-dict `:` type(operands) custom<ShuffledType>()",
+    "vector.transfer_read": """$base `[` $indices `]` `,` $padding (`,` $mask^)? attr-dict
+        `:` type($base) `,` type($vector) custom<TransferDefaults>($vector)""",
+    "vector.transfer_write": """$valueToStore `,` $base `[` $indices `]` (`,` $mask^)? attr-dict
+        `:` type($valueToStore) `,` type($base) custom<TransferDefaults>($valueToStore)""",
+}
+
+
+def _vector(draft: Draft, name: str) -> VectorType:
+    if not isinstance(type := draft.types[name][0], VectorType):
+        raise SpvbinError(f"{draft.signature.name} needs a vector of fixed length here, not {type}")
+    return type
+
+
+class ContractionTraits(Directive):
+    """A dictionary, or an alias of one, that holds the operation's own attributes."""
+
+    spelled = ("indexing_maps", "iterator_types", "kind")
+
+    def read(self, parser: Parser, draft: Draft) -> None:
+        with located(parser.location):
+            for name, value in convert("dictionary", parser.attribute()).items():
+                declared = draft.signature.attributes.get(name)
+                draft.attributes[name] = convert(declared.kind, value) if declared else value
+
+    def write(self, line: Line) -> None:
+        maps, iterators = spell(line.op["indexing_maps"]), spell(line.op["iterator_types"])
+        kind = f"#vector.kind<{line.op.get('kind', 'add')}>"
+        line.add(f"{{indexing_maps = {maps}, iterator_types = {iterators}, kind = {kind}}}")
+
+
+class AccumulatorType(Directive):
+    def read(self, parser: Parser, draft: Draft) -> None:
+        draft.types["acc"] = draft.types["result"] = [parser.type()]
+
+    def write(self, line: Line) -> None:
+        line.add(str(line.op.result.type))
+
+
+class ProductType(Inference):
+    def read(self, parser: Parser, draft: Draft) -> None:
+        left, right = _vector(draft, "lhs"), draft.types["rhs"][0]
+        shape = left.shape + (right.shape if isinstance(right, VectorType) else ())
+        draft.types["result"] = [VectorType(shape, left.element)]
+
+
+class ShuffledType(Inference):
+    def read(self, parser: Parser, draft: Draft) -> None:
+        first = _vector(draft, "v1")
+        draft.types["vector"] = [VectorType((len(draft.attributes["mask"]), *first.shape[1:]), first.element)]
+
+
+class TransferDefaults(Inference):
+    """A transfer is along the last dimensions, and may run out of bounds, unless its attributes say otherwise."""
+
+    def read(self, parser: Parser, draft: Draft) -> None:
+        base, vector = draft.types["base"][0], _vector(draft, self.names[0])
+        if not isinstance(base, MemRefType | TensorType):
+            raise SpvbinError(f"{draft.signature.name} needs a ranked memref or tensor, not {base}")
+        if "permutation_map" not in draft.attributes:
+            element_rank = len(base.element.shape) if isinstance(base.element, VectorType) else 0
+            rank, count = len(base.shape), len(vector.shape) - element_rank
+            if not rank and vector.shape == (1,):
+                draft.attributes["permutation_map"] = AffineMap(0, 0, (AffineExpr(),))
+            elif not 0 <= count <= rank:
+                raise SpvbinError(f"a transfer between {base} and {vector} needs a permutation_map")
+            else:
+                draft.attributes["permutation_map"] = AffineMap(rank, 0, tuple(map(dim, range(rank - count, rank))))
+        draft.attributes.setdefault("in_bounds", (False,) * len(draft.attributes["permutation_map"].results))
+        if isinstance(base, TensorType) and draft.signature.name == "vector.transfer_write":
+            draft.types["result"] = [base]

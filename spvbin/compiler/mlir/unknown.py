@@ -1,0 +1,61 @@
+"""Operations that spvbin does not know. Host code may hold them, and a kernel may not."""
+
+from __future__ import annotations
+
+import re
+
+from spvbin.compiler.mlir.signatures import DIALECTS, dialect
+from spvbin.grammar.tables import suggestion
+
+TEXT = "spvbin.text"
+"""The attribute that keeps an unknown custom form: the pieces of its text, between which stand its operands."""
+
+_PASSES = {
+    "bufferization": "--one-shot-bufferize=bufferize-function-boundaries --convert-bufferization-to-memref",
+    "complex": "--convert-complex-to-standard",
+    "linalg": "--convert-linalg-to-affine-loops",
+    "shape": "--convert-shape-to-std",
+    "sparse_tensor": "--sparsification-and-bufferization",
+    "tensor": "--one-shot-bufferize=bufferize-function-boundaries",
+    "tosa": "--tosa-to-linalg-pipeline",
+}
+_RENAMED = {
+    "arith.maxf": "arith.maximumf",
+    "arith.minf": "arith.minimumf",
+    "math.abs": "math.absf",
+    "vector.extractelement": "vector.extract",
+    "vector.insertelement": "vector.insert",
+    "vector.splat": "vector.broadcast",
+}
+
+# No format tells where such an operation ends, so it ends where a line outside any bracket begins another.
+_TOKEN = r"""(?x) "(?:[^"\\\n]++|\\.)*+" | //[^\n]* | [][(){}] | %(?P<value>[\w$.-]+)(?:\#(?P<number>[0-9]{1,9}))?
+    | (?P<line>\n)[ \t]*+(?= %[^=\n]*+= | "[\w.]+"\( | \^ | \w++\.\w | (?:return|call|module)\b | [#!][\w$]++\s*= | \{-\# )"""
+
+
+def extent(text: str, start: int) -> tuple[int, list[re.Match[str]]]:
+    """Where the custom form that begins at `start` ends, and its mentions of values."""
+    depth, mentions = 0, []
+    for found in re.compile(_TOKEN, re.ASCII).finditer(text, start):
+        depth += (found[0] in "([{") - (found[0] in ")]}")
+        if depth < 0 or (found["line"] and not depth):
+            return found.start(), mentions
+        if found["value"]:
+            mentions.append(found)
+    return len(text), mentions
+
+
+def problem(name: str) -> str:
+    """Why a kernel cannot hold this operation, and what to do about it."""
+    prefix, dot, _ = name.partition(".")
+    if prefix in _PASSES:
+        return f"{name} is not supported in a kernel; run `mlir-opt {_PASSES[prefix]}` first"
+    if name in _RENAMED:
+        return f"{name} is not an operation of MLIR 22; use {_RENAMED[name]}"
+    names = [known for each in ([prefix] if prefix in DIALECTS else DIALECTS) for known in dialect(each).rows]
+    if not dot:
+        names = [known for known in names if known.partition(".")[2] == name] or names
+    hint = f"; did you mean {names[0]}?" if not dot and len(names) < len(DIALECTS) else suggestion(name, names)
+    if prefix in DIALECTS or not dot:
+        return f"there is no operation {name[:80]}{hint}"
+    return f"{name[:80]} is not supported in a kernel, as its dialect is unknown{hint}"
