@@ -21,6 +21,8 @@ IMPLIED_FEATURES = re.compile(
 )
 # Device extensions that a compute shader may want. The rest are for graphics, and some exclude each other.
 COMPUTE_EXTENSIONS = re.compile(r"VK_[A-Z]+_(shader_|compute_shader_|cooperative_|workgroup_|zero_init|maintenance4)")
+# The numbers that an embedded module's constants stand for.
+ENUMERANTS = re.compile(r"VK_DESCRIPTOR_TYPE_\w+|VK_FORMAT_R(\d+)(G\1(B\1A\1)?)?_(SFLOAT|SINT|UINT)")
 
 
 class Registry:
@@ -69,7 +71,7 @@ class Registry:
             for required in owner.iterfind("require/type"):
                 type = self.types.get(required.get("name"), required)
                 declarers[type.get("alias") or type.get("name")].append(owner.get("name"))
-        numbers = self.structure_types()
+        numbers = self.enumerants()
         structs = {}
         for name, type in self.types.items():
             extends = "VkPhysicalDeviceFeatures2" in type.get("structextends", "")
@@ -79,7 +81,8 @@ class Registry:
                 structs[name] = (numbers[tag], members, declarers[name])
         return structs
 
-    def structure_types(self):
+    def enumerants(self):
+        """The number behind each name of an enumeration."""
         numbers = {}
         for owner in [*self.root.iterfind("enums"), *self.root.iterfind("feature"), *self.extensions.values()]:
             for enum in owner.iter("enum"):
@@ -140,6 +143,7 @@ def extract(registry):
         "features": features,
         "compute_extensions": {name: registry.promotion(name) for name in compute},
         "feature_structs": chained,
+        "enumerants": {name: number for name, number in registry.enumerants().items() if ENUMERANTS.fullmatch(name)},
         "image_formats": {one.find("spirvimageformat").get("name"): one.get("name") for one in formats},
     }
 

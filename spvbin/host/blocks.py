@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from operator import mul
 from typing import NamedTuple
 
 from spvbin.host.declarations import array_length, decorated, without_arrays
@@ -21,6 +22,8 @@ class Field(NamedTuple):
     shape: tuple[int, ...] = ()
     """From the outside in. A runtime array counts 0, and a matrix has its columns first."""
     strides_bytes: tuple[int, ...] = ()
+    lanes: int = 1
+    """How many scalars lie side by side as one vector."""
 
     @property
     def end_bytes(self) -> int:
@@ -29,6 +32,14 @@ class Field(NamedTuple):
             return self.offset_bytes
         last = sum((size - 1) * stride for size, stride in zip(self.shape, self.strides_bytes, strict=True))
         return self.offset_bytes + last + self.element_bytes
+
+    @property
+    def size_bytes(self) -> int:
+        """The size with the padding after the last element of an array or a matrix."""
+        if self.shape:
+            return 0 if 0 in self.shape else max(map(mul, self.shape, self.strides_bytes))
+        last = max(self.members, key=lambda member: member.offset_bytes, default=None)
+        return last.offset_bytes + last.size_bytes if last else self.element_bytes
 
     def scalars(self) -> Iterator[Field]:
         """The scalar fields within, each with a dotted name and all the axes around it."""
@@ -65,9 +76,12 @@ class Layouts:
             case "OpTypeMatrix":
                 column = self.of(type["column_type"])
                 matrix = _repeated(column, type["column_count"], matrix_stride)
-                return matrix._replace(strides_bytes=matrix.strides_bytes[::-1]) if row_major else matrix
+                if row_major:
+                    return matrix._replace(strides_bytes=matrix.strides_bytes[::-1], lanes=type["column_count"])
+                return matrix
             case "OpTypeVector":
-                return _repeated(self.of(type["component_type"]), type["component_count"])
+                lanes = type["component_count"]
+                return _repeated(self.of(type["component_type"]), lanes)._replace(lanes=lanes)
             case "OpTypeInt" | "OpTypeFloat":
                 name = str(self._module.number_type(type["result"]))
                 return Field("", 0, type["width"] // 8, name if name in _DTYPES else None)
@@ -98,3 +112,34 @@ _DTYPES = {f"{kind}{width}" for kind in ("int", "uint", "float") for width in (8
 def _repeated(field: Field, count: int, stride_bytes: int | None = None) -> Field:
     stride_bytes = stride_bytes or field.end_bytes
     return field._replace(shape=(count, *field.shape), strides_bytes=(stride_bytes, *field.strides_bytes))
+
+
+def is_aligned(block: Field, least: int = 1) -> bool:
+    """Whether a block obeys Vulkan's standard layout, with arrays, matrices and structures aligned to `least` bytes."""
+    free = 0
+    for member in sorted(block.members, key=lambda member: member.offset_bytes):
+        start, alignment = member.offset_bytes, _alignment(member, least)
+        if start < free or not is_aligned(member, least):
+            return False
+        if _is_plain(member):
+            # A vector needs only its scalar's alignment, as long as it does not straddle 16 bytes.
+            if start % 16 and start // 16 != (member.end_bytes - 1) // 16:
+                return False
+            free = member.end_bytes
+        else:
+            strides = sorted(member.strides_bytes)[member.lanes > 1 :]
+            if any(number % alignment for number in (start, *strides)):
+                return False
+            free = member.end_bytes + -member.end_bytes % alignment
+    return True
+
+
+def _is_plain(field: Field) -> bool:
+    """Whether it is a scalar or a vector."""
+    return not field.members and len(field.shape) == (field.lanes > 1)
+
+
+def _alignment(field: Field, least: int) -> int:
+    inner = [_alignment(member, least) for member in field.members]
+    base = max(inner, default=field.element_bytes * (4 if field.lanes == 3 else field.lanes))
+    return max(base, 1 if _is_plain(field) else least)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 
+from spvbin.abi.types import Type, VectorType, dtype_of
+
 _KINDS = {"float": "SFLOAT", "int": "SINT", "uint": "UINT"}
 _DTYPES = {"SFLOAT": "float", "SINT": "int", "SNORM": "int", "UINT": "uint", "UNORM": "uint"}
 
@@ -13,6 +15,11 @@ def format_name(dtype: str, channels: int, *, normalized: bool = False) -> str:
     kind = dtype.rstrip("0123456789")
     components = "".join(channel + dtype.removeprefix(kind) for channel in "RGBA"[:channels])
     return f"VK_FORMAT_{components}_{_KINDS[kind].replace('INT', 'NORM') if normalized else _KINDS[kind]}"
+
+
+def format_of(texel: Type) -> str:
+    """The VkFormat of an image memref with this element."""
+    return format_name(dtype_of(texel), texel.count if isinstance(texel, VectorType) else 1)
 
 
 def texel_form(format: str) -> tuple[str, int]:

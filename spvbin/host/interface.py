@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import cached_property
 from math import prod
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from typing import NamedTuple
 from spvbin.abi.description import is_description, read_description
 from spvbin.abi.kernel import Argument, Kernel
 from spvbin.abi.memref import MemRefType, Space
-from spvbin.errors import SpvbinError
+from spvbin.errors import SpvbinError, warn
 from spvbin.host.blocks import Field, Layouts
 from spvbin.host.declarations import array_length, decorated, default_value, without_arrays
 from spvbin.module import Instruction, Module
@@ -41,6 +42,32 @@ class Variable(NamedTuple):
     """Whether it is a descriptor through which the module is allowed to write."""
 
 
+class Binding(NamedTuple):
+    slot: Slot
+    views: list[Variable]
+
+    @property
+    def name(self) -> str:
+        return self.views[0].name
+
+    @property
+    def length(self) -> int:
+        return min(view.length for view in self.views) and max(view.length for view in self.views)
+
+    @property
+    def written(self) -> bool:
+        return any(view.written for view in self.views)
+
+    @property
+    def descriptor_type(self) -> str:
+        """Views that disagree need a mutable descriptor, unless they are the halves of a combined one."""
+        types = {str(view.descriptor_type) for view in self.views}
+        if len(types) == 1:
+            return types.pop()
+        combined = "COMBINED_IMAGE_SAMPLER"
+        return combined if types <= {"SAMPLER", "SAMPLED_IMAGE", combined} else "MUTABLE_EXT"
+
+
 class EntryPoint(NamedTuple):
     name: str
     model: str
@@ -50,6 +77,12 @@ class EntryPoint(NamedTuple):
     """The constants that give the workgroup size, unless literals do."""
     variables: tuple[Variable, ...]
     """Those that its code refers to, in any function that it can reach."""
+    listed: tuple[int, ...]
+    """The variables that its OpEntryPoint lists."""
+
+    @property
+    def bindings(self) -> dict[Slot, Binding]:
+        return by_slot(self.variables)
 
 
 class Interface:
@@ -68,14 +101,14 @@ class Interface:
         return [self._entry_point(one) for one in self.module.find("OpEntryPoint")]
 
     @cached_property
-    def description(self) -> Instruction | None:
-        return next((one for one in self.module.find("OpString") if is_description(one["string"])), None)
+    def descriptions(self) -> list[Instruction]:
+        """The strings that describe our kernels. Modules that were linked have one from each part."""
+        return [one for one in self.module.find("OpString") if is_description(one["string"])]
 
     @cached_property
     def kernels(self) -> dict[str, Kernel]:
-        """What the description says, whether or not it still fits. Modules that were linked have one each."""
-        texts = filter(is_description, (one["string"] for one in self.module.find("OpString")))
-        return {kernel.name: kernel for text in texts for kernel in read_description(text)}
+        """What the description says, whether or not it still fits."""
+        return {kernel.name: kernel for one in self.descriptions for kernel in read_description(one["string"])}
 
     def kernel(self, entry: EntryPoint) -> Kernel | None:
         """The description of this entry point, or None if the module has no description."""
@@ -89,6 +122,17 @@ class Interface:
             )
         return kernel
 
+    def current_kernels(self) -> dict[str, Kernel]:
+        """The descriptions that still fit. Any other is a warning."""
+        found = {}
+        for entry in self.entry_points:
+            try:
+                if entry.model == "GLCompute" and (kernel := self.kernel(entry)):
+                    found[entry.name] = kernel
+            except SpvbinError as error:
+                warn(str(error))
+        return found
+
     def block(self, variable: Variable) -> Field:
         return self.layouts.of(variable.element["result"])
 
@@ -98,7 +142,7 @@ class Interface:
     def push_bytes(self, entry: EntryPoint) -> int:
         """The size of the push-constant range, in whole words."""
         block = self.push_block(entry)
-        return -(-block.end_bytes // 4) * 4 if block else 0
+        return -(-block.size_bytes // 4) * 4 if block else 0
 
     def workgroup_bytes(self, entry: EntryPoint) -> int:
         """The least workgroup memory that the entry point can take. Blocks in it overlay each other."""
@@ -172,7 +216,7 @@ class Interface:
         if size_ids:
             size = tuple(default_value(self.module, id) or 0 for id in size_ids)
         used = tuple(self.variables[id] for id in sorted(self._reach(function) & self.variables.keys()))
-        return EntryPoint(declaration["name"], model, function, size, size_ids, used)
+        return EntryPoint(declaration["name"], model, function, size, size_ids, used, declaration["interface"])
 
     @cached_property
     def _modes(self) -> defaultdict[int, dict[str, tuple[int, ...]]]:
@@ -220,6 +264,19 @@ _OPAQUE_DESCRIPTORS = {
     "OpTypeAccelerationStructureKHR": "ACCELERATION_STRUCTURE_KHR",
     "OpTypeTensorARM": "TENSOR_ARM",
 }
+
+
+def by_slot(variables: Iterable[Variable]) -> dict[Slot, Binding]:
+    """The bindings behind some variables, in order. Several variables may be views of one descriptor."""
+    views = defaultdict(list)
+    for variable in variables:
+        if variable.slot:
+            views[variable.slot].append(variable)
+    return {slot: Binding(slot, sorted(views[slot], key=_is_sampler)) for slot in sorted(views)}
+
+
+def _is_sampler(variable: Variable) -> bool:
+    return variable.descriptor_type == "SAMPLER"
 
 
 def descriptor_type_of(argument: Argument) -> str:

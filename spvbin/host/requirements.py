@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 
 from spvbin import grammar
 from spvbin.files import read_table
+from spvbin.host.blocks import is_aligned
 from spvbin.host.declarations import default_value
 from spvbin.host.interface import Interface
 from spvbin.module import Instruction, Module
 
 _VULKAN_OF_SPIRV = {(1, 0): "1.0", (1, 1): "1.1", (1, 2): "1.1", (1, 3): "1.1", (1, 4): "1.2", (1, 5): "1.2"}
 _SUBGROUP_SCOPE = 3
+_SUBGROUP_TYPES = ("int32", "uint32", "float32", "float64")
 
 
 class Option(NamedTuple):
@@ -60,6 +62,24 @@ def needs(interface: Interface) -> list[Need]:
     return found + [Need(cause, _options("features", feature)) for feature, cause in implied.items()]
 
 
+def summary(interface: Interface) -> dict[str, Any]:
+    """One way to meet every need: the lowest version of Vulkan, and what must be enabled on top of it."""
+    found, version = needs(interface), vulkan_version(interface.module)
+
+    def cost(option: Option) -> int:
+        return 0 if option.version and option.version <= version else 1 if option.extension else 2
+
+    chosen = [min(need.options, key=cost) for need in found if need.options]
+    version = max(str(option.version) for option in chosen if cost(option) != 1)
+    return {
+        "vulkan_version": version,
+        "features": sorted({option.feature for option in chosen if option.feature}),
+        "extensions": sorted({str(option.extension) for option in chosen if cost(option)}),
+        "properties": sorted({option.flag or option.property for option in chosen if option.property}),
+        "not_in_vulkan": [need.cause for need in found if not need.options],
+    }
+
+
 def _options(section: str, name: str) -> tuple[Option, ...]:
     return tuple(Option(**row) for row in vulkan_table()[section].get(name, ()))
 
@@ -91,10 +111,9 @@ def _implied_features(interface: Interface) -> Iterator[tuple[str, str]]:
         if (feature := _atomic_feature(module, one)) in vulkan_table()["features"]:
             yield feature, one.opname
     for one in module.find(*_opnames("OpGroupNonUniform")):
-        if _scalar(module, module.definition(one["result_type"])).fields.get("width", 32) != 32:
-            type = _scalar(module, module.definition(one["result_type"]))
-            if (type.opname, type["width"]) != ("OpTypeFloat", 64):
-                yield "shaderSubgroupExtendedTypes", f"{one.opname} on {module.number_type(type['result'])}"
+        type = _scalar(module, module.type_of(one.fields.get("value") or one["result"]))
+        if "width" in type.fields and str(number := module.number_type(type["result"])) not in _SUBGROUP_TYPES:
+            yield "shaderSubgroupExtendedTypes", f"{one.opname} on {number}"
     for one in module.find("OpReadClockKHR"):
         scope = "Subgroup" if default_value(module, one["scope"]) == _SUBGROUP_SCOPE else "Device"
         yield f"shader{scope}Clock", one.opname
@@ -102,9 +121,26 @@ def _implied_features(interface: Interface) -> Iterator[tuple[str, str]]:
         yield "maintenance4", "LocalSizeId"
     if any(one["initializer"] for one in module.find("OpVariable", storage_class="Workgroup")):
         yield "shaderZeroInitializeWorkgroupMemory", "initialized workgroup memory"
+    yield from _layout_features(interface)
     for entry in interface.entry_points:
         if entry.model in _STORE_FEATURES and any(variable.written for variable in entry.variables):
             yield _STORE_FEATURES[entry.model], f"a writable resource in the {entry.model} stage"
+
+
+def _layout_features(interface: Interface) -> Iterator[tuple[str, str]]:
+    module = interface.module
+    explicit = (
+        one for one in interface.variables.values() if one.storage in ("Uniform", "StorageBuffer", "PushConstant")
+    )
+    for variable in explicit:
+        block, cause = interface.block(variable), f"the layout of `{variable.name}`"
+        if not is_aligned(block):
+            yield "scalarBlockLayout", cause
+        elif variable.descriptor_type == "UNIFORM_BUFFER" and not is_aligned(block, 16):
+            yield "uniformBufferStandardLayout", cause
+    for pointer in module.find("OpTypePointer", storage_class="PhysicalStorageBuffer"):
+        if not is_aligned(interface.layouts.of(pointer["type"])):
+            yield "scalarBlockLayout", "the layout of a buffer reference"
 
 
 _STORE_FEATURES = {"Fragment": "fragmentStoresAndAtomics"} | dict.fromkeys(

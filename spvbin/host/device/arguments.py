@@ -8,13 +8,13 @@ import numpy as np
 
 from spvbin.abi.kernel import Argument, Kernel
 from spvbin.abi.memref import MemRefType, Parameter, Space
-from spvbin.abi.types import dtype_of, scalar_of
+from spvbin.abi.types import dtype_of
 from spvbin.errors import SpvbinError
 from spvbin.host.device.arrays import DeviceArray
 from spvbin.host.device.call import Call, Operand, as_array, as_groups, as_numbers
 from spvbin.host.device.memory import Texels
-from spvbin.host.device.placement import Array, Fit, UnknownParameterError, fit, lanes_of
-from spvbin.host.formats import format_name
+from spvbin.host.device.placement import Array, Fit, UnknownParameterError, fit
+from spvbin.host.formats import format_of
 
 _Given = tuple[tuple[Parameter, int], ...]
 
@@ -101,5 +101,4 @@ def _fit(type: MemRefType, array: Array | DeviceArray, given: _Given) -> Fit:
 
 def _texels(type: MemRefType, shape: Sequence[int]) -> Texels:
     order = type.layout_map.permutation or range(type.rank)
-    (channels,) = lanes_of(type) or (1,)
-    return Texels(format_name(dtype_of(scalar_of(type.element)), channels), tuple(shape[axis] for axis in order)[::-1])
+    return Texels(format_of(type.element), tuple(shape[axis] for axis in reversed(order)))

@@ -15,7 +15,7 @@ from spvbin.host.device.call import Call, Operand, as_array, as_groups, as_numbe
 from spvbin.host.device.memory import Texels
 from spvbin.host.device.placement import Array, Placement
 from spvbin.host.formats import format_name, texel_form
-from spvbin.host.interface import EntryPoint, Interface, Slot, Variable, spell_slot
+from spvbin.host.interface import Binding, EntryPoint, Interface, Slot, by_slot, spell_slot
 from spvbin.host.requirements import vulkan_table
 from spvbin.module import Instruction
 
@@ -29,16 +29,19 @@ _RANKS = {"1D": 1, "2D": 2, "3D": 3}
 def call_module(
     interface: Interface, entry: EntryPoint, bindings: Bindings, push: Push, groups: int | Sequence[int] | None
 ) -> Call:
-    given = by_slot(interface, bindings)
+    given = {find_slot(interface, key): value for key, value in bindings.items()}
+    if len(given) < len(bindings):
+        raise SpvbinError("a binding is given twice, under different keys")
     operands: list[Operand] = []
-    for slot, variables in slots_of(entry).items():
-        if variables[0].descriptor_type == "SAMPLER" and slot not in given:
-            continue
-        name = f"binding {spell_slot(slot)} (`{variables[0].name}`)"
-        if slot not in given:
+    for slot, binding in entry.bindings.items():
+        name = f"binding {spell_slot(slot)} (`{binding.name}`)"
+        if binding.descriptor_type == "SAMPLER":
+            if slot in given:
+                raise SpvbinError(f"{name} takes nothing: every sampler is nearest, and clamps to the edge")
+        elif slot in given:
+            operands += [_operand(interface, binding, *one) for one in _elements(binding, given[slot], name)]
+        else:
             raise SpvbinError(f"`{entry.name}` uses {name}, but nothing is bound to it (`bindings=` or `--bind`)")
-        for label, value in _elements(variables[0], given[slot], name):
-            operands.append(_operand(interface, variables, slot, value, label))
     if groups is None:
         raise SpvbinError(
             f"give the number of workgroups (`groups=` or `--groups`); each has the size {entry.workgroup_size}"
@@ -46,57 +49,40 @@ def call_module(
     return Call(as_groups(groups), _push_constants(interface, entry, push), operands)
 
 
-def slots_of(entry: EntryPoint) -> dict[Slot, list[Variable]]:
-    """The descriptors that an entry point uses. Several variables may be views of one."""
-    slots: dict[Slot, list[Variable]] = {}
-    for variable in entry.variables:
-        if variable.descriptor_type and not variable.slot:
-            raise SpvbinError(f"`{variable.name}` has no binding, so Vulkan cannot run this module")
-        if variable.slot:
-            slots.setdefault(variable.slot, []).append(variable)
-    # An image and a sampler at one binding are the two halves of a combined descriptor.
-    return {slot: sorted(views, key=lambda one: one.descriptor_type == "SAMPLER") for slot, views in slots.items()}
+def find_slot(interface: Interface, key: object) -> Slot:
+    """A buffer goes by its variable's name or, failing that, its block's."""
+    declared = by_slot(interface.variables.values())
+    views = [(slot, view) for slot, binding in declared.items() for view in binding.views]
+    found = {slot for slot, view in views if key in (slot, spell_slot(slot), view.name) or (0, key) == slot}
+    found = found or {slot for slot, view in views if key and key == interface.module.name(view.element["result"])}
+    if len(found) != 1:
+        listing = ", ".join(f"{spell_slot(slot)} (`{one.name}`)" for slot, one in declared.items()) or "none"
+        shown = ":".join(map(str, key)) if isinstance(key, tuple) else key
+        raise SpvbinError(f"{'more than one' if found else 'no'} binding is `{shown}`; the module has {listing}")
+    return found.pop()
 
 
-def by_slot(interface: Interface, bindings: Bindings) -> dict[Slot, object]:
-    declared = [(variable.slot, variable) for variable in interface.variables.values() if variable.slot]
-    given: dict[Slot, object] = {}
-    for key, value in bindings.items():
-        found = {slot for slot, one in declared if key in (slot, spell_slot(slot), one.name) or (0, key) == slot}
-        if len(found) != 1:
-            listing = ", ".join(f"{spell_slot(slot)} (`{variable.name}`)" for slot, variable in declared) or "none"
-            shown = ":".join(map(str, key)) if isinstance(key, tuple) else key
-            raise SpvbinError(f"{'more than one' if found else 'no'} binding is `{shown}`; the module has {listing}")
-        if (slot := found.pop()) in given:
-            raise SpvbinError(f"binding {spell_slot(slot)} is given twice")
-        given[slot] = value
-    return given
-
-
-def _elements(variable: Variable, value: object, name: str) -> list[tuple[str, object]]:
-    """One value for each descriptor of a binding."""
+def _elements(binding: Binding, value: object, name: str) -> list[tuple[object, str]]:
+    """One value for each descriptor of a binding, and what to call it."""
     values = list(value) if isinstance(value, list | tuple) else [value]
-    if not values or variable.length not in (0, len(values)):
-        raise SpvbinError(f"{name} takes {variable.length or 'one or more'} of its descriptors, not {len(values)}")
-    return [(name if variable.length == 1 else f"element {at} of {name}", one) for at, one in enumerate(values)]
+    if not values or binding.length not in (0, len(values)):
+        wanted = {0: "a list of arrays", 1: "one NumPy array"}.get(binding.length, f"a list of {binding.length} arrays")
+        raise SpvbinError(f"{name} takes {wanted}, but was given {len(values)}")
+    return [(one, name if binding.length == 1 else f"element {at} of {name}") for at, one in enumerate(values)]
 
 
-def _operand(interface: Interface, variables: list[Variable], slot: Slot, value: object, name: str) -> Operand:
-    first, written = variables[0], any(variable.written for variable in variables)
+def _operand(interface: Interface, binding: Binding, value: object, name: str) -> Operand:
+    first, written = binding.views[0], binding.written
     image = interface.image_type(first.element)
-    if first.descriptor_type == "SAMPLER":
-        raise SpvbinError(f"{name} is a sampler, and takes nothing: every sampler is nearest and clamps to the edge")
-    if not image and first.descriptor_type not in ("STORAGE_BUFFER", "UNIFORM_BUFFER"):
-        raise SpvbinError(f"{name} is a VK_DESCRIPTOR_TYPE_{first.descriptor_type}, which spvbin cannot supply")
     if not image and isinstance(value, Mapping):
         value, written = np.frombuffer(pack_block(interface.block(first), value, name), np.uint8), False
     array = as_array(value, name)
     if array.dtype.hasobject:
         raise SpvbinError(f"{name} holds Python objects, which a device cannot read")
     if not image:
-        _check_buffer([interface.block(variable) for variable in variables], array, name)
+        _check_buffer([interface.block(view) for view in binding.views], array, name)
     texels = _texels(interface, image, array, name) if image else None
-    return Operand(name, slot, array, Placement.dense(array.dtype, array.shape), written, texels)
+    return Operand(name, binding.slot, array, Placement.dense(array.dtype, array.shape), written, texels)
 
 
 def _check_buffer(blocks: list[Field], array: Array | DeviceArray, name: str) -> None:

@@ -10,10 +10,9 @@ from spvbin.abi.kernel import Kernel
 from spvbin.errors import SpvbinError
 from spvbin.host.declarations import assuming_valid, driver_words
 from spvbin.host.device.api import Handle, vulkan
-from spvbin.host.device.bindings import slots_of
 from spvbin.host.device.call import Call
 from spvbin.host.device.context import Context, Owner
-from spvbin.host.interface import EntryPoint, Interface, Slot
+from spvbin.host.interface import EntryPoint, Interface, Slot, spell_slot
 from spvbin.host.requirements import needs
 from spvbin.module import load
 
@@ -39,7 +38,8 @@ class Program:
         with assuming_valid():
             self.entry = choose_entry(self.interface, entry)
             context.hardware.require(needs(self.interface))
-            self._slots = slots_of(self.entry)
+            self._bindings = self.entry.bindings
+            self._check_descriptors()
             self._check_limits()
 
     @property
@@ -51,12 +51,23 @@ class Program:
     def pipeline(self, call: Call) -> Pipeline:
         """The call decides how long the arrays of descriptors are whose length the module leaves open."""
         given = Counter(operand.slot for operand in call.operands)
-        counts = tuple(views[0].length or given[slot] or 1 for slot, views in self._slots.items())
+        counts = tuple(binding.length or given[slot] or 1 for slot, binding in self._bindings.items())
         if counts not in self._pipelines:
-            types = (_descriptor_type({view.descriptor_type for view in views}) for views in self._slots.values())
-            descriptors = dict(zip(self._slots, zip(types, counts, strict=True), strict=True))
+            types = (binding.descriptor_type for binding in self._bindings.values())
+            descriptors = dict(zip(self._bindings, zip(types, counts, strict=True), strict=True))
             self._pipelines[counts] = Pipeline(self._context, self.interface, self.entry, descriptors)
         return self._pipelines[counts]
+
+    def _check_descriptors(self) -> None:
+        for variable in self.entry.variables:
+            if variable.descriptor_type and not variable.slot:
+                raise SpvbinError(f"`{variable.name}` has no binding, so Vulkan cannot run this module")
+        for slot, binding in self._bindings.items():
+            if binding.descriptor_type not in _COUNTED_AS:
+                type = f"VK_DESCRIPTOR_TYPE_{binding.descriptor_type}"
+                raise SpvbinError(
+                    f"binding {spell_slot(slot)} (`{binding.name}`) is a {type}, which spvbin cannot supply"
+                )
 
     def _check_limits(self) -> None:
         within, size = self._context.hardware.within, self.entry.workgroup_size
@@ -67,7 +78,7 @@ class Program:
         within("maxComputeWorkGroupInvocations", prod(size), "the number of invocations in a workgroup")
         within("maxComputeSharedMemorySize", self.interface.workgroup_bytes(self.entry), "workgroup memory, in bytes,")
         within("maxPushConstantsSize", self.interface.push_bytes(self.entry), "the push-constant block, in bytes,")
-        sets = max((slot[0] + 1 for slot in self._slots), default=0)
+        sets = max((slot[0] + 1 for slot in self._bindings), default=0)
         within("maxBoundDescriptorSets", sets, "the number of descriptor sets")
 
 
@@ -83,14 +94,6 @@ def choose_entry(interface: Interface, name: str | None) -> EntryPoint:
     if name is None and len(found) > 1:
         raise SpvbinError(f"choose an entry point (`entry=` or `--entry`) from: {listing}")
     return found[0]
-
-
-def _descriptor_type(views: set[str | None]) -> str:
-    if len(views) == 1:
-        return str(*views)
-    if views <= {"SAMPLER", "SAMPLED_IMAGE", "COMBINED_IMAGE_SAMPLER"}:
-        return "COMBINED_IMAGE_SAMPLER"
-    raise SpvbinError(f"one binding is used as {' and as '.join(sorted(map(str, views)))}")
 
 
 class Pipeline(Owner):

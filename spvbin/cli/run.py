@@ -1,0 +1,122 @@
+"""`spvbin run`: run a compute module on .npy files and numbers."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import re
+import sys
+import zipfile
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import spvbin
+from spvbin.cli.batch import STREAM, Job, reporting, usage_error
+from spvbin.cli.values import assignment, number, unique
+from spvbin.errors import SpvbinError
+from spvbin.files import decode_text
+from spvbin.host.device import Device
+from spvbin.host.device.bindings import find_slot
+from spvbin.host.device.pipeline import choose_entry
+from spvbin.host.device.placement import Array
+from spvbin.host.interface import Interface, Slot, spell_slot
+from spvbin.module import Module, load
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("input", metavar="IN", help="a binary, a .mlir file, or - for either on standard input")
+    parser.add_argument("arguments", nargs="*", metavar="ARG", help="for a kernel of spvbin's: .npy files and numbers")
+    parser.add_argument("--entry", metavar="NAME", help="the entry point, if there are several")
+    parser.add_argument("--groups", type=_groups, metavar="X,Y,Z", help="workgroups; a loop kernel needs none")
+    parser.add_argument("--device", metavar="NAME", help="part of a device's name, or its position (default: a GPU)")
+    parser.add_argument("-o", "--output", metavar="OUT.npz", help="save what the kernel may write, and do not print it")
+    many: dict[str, Any] = {"action": "append", "default": [], "type": assignment}
+    parser.add_argument("--bind", **many, metavar="0:1=FILE.npy", help="a binding; repeat it for an array of them")
+    parser.add_argument("--push", **many, metavar="MEMBER=VALUE", help="a push constant: 2.5, or 1,2,3, or FILE.npy")
+    parser.add_argument("--time", action="store_true", help="also measure a dispatch, for about a second")
+    # argparse would take -1e-3 and -inf for flags.
+    parser._negative_number_matcher = re.compile(r"-(\.?\d|inf$|nan$)")
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.arguments and args.bind:
+        raise usage_error("give either arguments in order or --bind, not both")
+    job = Job(args.input, args.output or STREAM)
+    push = unique(args.push, "--push")
+    with reporting(job.name):
+        interface = Interface(_module(job))
+        arguments = [_value(text) for text in args.arguments]
+        bindings = _bindings(interface, args.bind)
+        options = {"entry": args.entry, "groups": args.groups, "bindings": bindings or None}
+        options["push"] = {member: _value(text, several=True) for member, text in push.items()}
+        with Device(args.device) as device:
+            if args.time:
+                seconds = device.time(interface.module, *arguments, **options)
+                print(f"{seconds * 1e6:,.1f} microseconds a dispatch on {device.name}", file=sys.stderr)
+            device.run(interface.module, *arguments, **options)
+        results = dict(_results(interface, args.entry, arguments, bindings))
+        job.write(_npz(results) if args.output else "".join(f"{name} =\n{one}\n" for name, one in results.items()))
+        return 0
+    return 1
+
+
+def _groups(text: str) -> list[int]:
+    if not re.fullmatch(r"[0-9]{1,10}(,[0-9]{1,10}){0,2}", text):
+        raise argparse.ArgumentTypeError(f"expected one to three counts such as 8,8,1, not {text!r}")
+    return [int(count) for count in text.split(",")]
+
+
+def _module(job: Job) -> Module:
+    data = job.read()
+    if job.source.lower().endswith(".mlir") or (job.source == STREAM and b"\x02\x23" not in data[:4] + data[3::-1]):
+        return spvbin.compile(decode_text(data), filename=job.name)
+    return load(data)
+
+
+def _value(text: str, *, several: bool = False) -> object:
+    try:
+        return [number(part) for part in text.split(",")] if several and "," in text else number(text)
+    except ValueError:
+        if not text.endswith(".npy") and not Path(text).exists():
+            raise SpvbinError(f"`{text}` is neither a number nor a .npy file") from None
+    return _array(text)
+
+
+def _array(path: str) -> Array:
+    with open(path, "rb") as file:
+        try:
+            return np.lib.format.read_array(file, allow_pickle=False)
+        except Exception as error:  # NumPy's reader lets through whatever its parsers raise.
+            raise SpvbinError(f"{path} is not a .npy file of numbers, as numpy.save writes: {error}") from None
+
+
+def _bindings(interface: Interface, given: list[tuple[str, str]]) -> dict[Slot, list[Array]]:
+    bindings = defaultdict(list)
+    for key, path in given:
+        bindings[find_slot(interface, int(key) if key.isdecimal() else key)].append(_array(path))
+    return bindings
+
+
+def _results(
+    interface: Interface, name: str | None, arguments: list[Any], bindings: dict[Slot, list[Array]]
+) -> Iterator[tuple[str, Array]]:
+    entry = choose_entry(interface, name)
+    if arguments and (kernel := interface.kernel(entry)):
+        yield from ((one.name, array) for one, array in zip(kernel.arguments, arguments, strict=True) if one.written)
+    for slot, binding in entry.bindings.items():
+        for at, array in enumerate(bindings.get(slot, ()) if binding.written else ()):
+            yield spell_slot(slot) + f"[{at}]" * (binding.length != 1), array
+
+
+def _npz(arrays: dict[str, Array]) -> bytes:
+    """As numpy.savez writes it, but for any names: that function keeps `file` and `allow_pickle` for itself."""
+    memory = io.BytesIO()
+    with zipfile.ZipFile(memory, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+                np.lib.format.write_array(file, array)
+    return memory.getvalue()
