@@ -34,6 +34,17 @@ def mixed_list(static: Sequence[int | None], dynamic: Sequence[Value]) -> list[A
     return [as_expr(next(operands)) if number is None else AffineExpr.of(number) for number in static]
 
 
+def kept_axes(sizes: Sequence[int | None], shape: Sequence[int | None]) -> list[int]:
+    """Which axes a rank-reducing subview keeps. Among unit axes any choice gives the same elements."""
+    kept: list[int] = []
+    for axis, size in enumerate(sizes):
+        if len(kept) < len(shape) and size == shape[len(kept)]:
+            kept.append(axis)
+    if len(kept) < len(shape) or any(size != 1 for axis, size in enumerate(sizes) if axis not in kept):
+        raise SpvbinError("the result's shape must be the sizes of the subview, less some that are 1")
+    return kept
+
+
 class IndexExprs(dict[Value, AffineExpr]):
     """Each `index` value of a block as a polynomial in the values that cannot be seen through."""
 

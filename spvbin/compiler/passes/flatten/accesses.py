@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from spvbin.abi.expr import AffineExpr
 from spvbin.abi.memref import MemRefType
-from spvbin.abi.types import Type, VectorType, scalar_slots
+from spvbin.abi.types import Type, VectorType, scalar_slots, size_bytes
 from spvbin.compiler.ir.core import Operation, Value
 from spvbin.compiler.ir.indexing import materialize
 from spvbin.compiler.ir.rewriter import Replacement
@@ -65,6 +65,8 @@ def _places(rw: Flattener, op: Operation, memref: Value, operands: Sequence[Valu
         places = [view.at([*indices[:-1], indices[-1] + lane]) for lane in lanes]
     contiguous = all(place[0] == places[0][0] + lane for lane, place in enumerate(places))
     if len(lanes) in (2, 4) and not view.is_image and contiguous:
-        whole = rw.alignment.in_units(places[0][0], len(lanes))
-        return places if whole is None else [[whole]]
+        if (whole := rw.alignment.in_units(places[0][0], len(lanes))) is not None:
+            return [[whole]]
+        if op.get("alignment", 0) >= size_bytes(accessed):
+            return [[places[0][0] // len(lanes)]]
     return places

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from spvbin.abi.expr import AffineExpr, dim
 from spvbin.abi.memref import MemRefType, row_major
 from spvbin.compiler.ir.core import Operation
 from spvbin.compiler.ir.emitter import constant_of
-from spvbin.compiler.ir.indexing import materialize
+from spvbin.compiler.ir.indexing import kept_axes, materialize
 from spvbin.compiler.ir.rewriter import Replacement
 from spvbin.compiler.passes.flatten.flattener import RULES, Flattener
-from spvbin.errors import SpvbinError
 
 
 @RULES("memref.alloc", "memref.alloca", "memref.dealloc", "memref.get_global")
@@ -40,23 +37,12 @@ def _offsets_sizes_strides(rw: Flattener, op: Operation) -> list[list[AffineExpr
 @RULES("memref.subview")
 def _subview(rw: Flattener, op: Operation) -> None:
     offsets, sizes, steps = _offsets_sizes_strides(rw, op)
-    kept = _kept_axes(op["static_sizes"], op.result.typed(MemRefType).shape)
+    kept = kept_axes(op["static_sizes"], op.result.typed(MemRefType).shape)
     indices = [
         offset + dim(kept.index(axis)) * step if axis in kept else offset
         for axis, (offset, step) in enumerate(zip(offsets, steps, strict=True))
     ]
     rw.views[op.result] = rw.view(op.operands[0]).reindexed([sizes[axis] for axis in kept], indices)
-
-
-def _kept_axes(sizes: Sequence[int | None], shape: Sequence[int | None]) -> list[int]:
-    """Which axes a rank-reducing subview keeps. Among unit axes any choice gives the same elements."""
-    kept: list[int] = []
-    for axis, size in enumerate(sizes):
-        if len(kept) < len(shape) and size == shape[len(kept)]:
-            kept.append(axis)
-    if len(kept) < len(shape) or any(size != 1 for axis, size in enumerate(sizes) if axis not in kept):
-        raise SpvbinError("the result's shape must be the sizes of the subview, less some that are 1")
-    return kept
 
 
 @RULES("memref.reinterpret_cast")

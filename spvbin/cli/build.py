@@ -1,0 +1,101 @@
+"""`spvbin build`: compile MLIR or Python kernels."""
+
+from __future__ import annotations
+
+import argparse
+import re
+from pathlib import Path
+
+from spvbin.cli.batch import STREAM, Job, for_each, is_batch, usage_error
+from spvbin.compiler import driver, mlir
+from spvbin.compiler.discovery import as_size
+from spvbin.compiler.ir.core import Operation
+from spvbin.errors import Source, SpvbinError
+from spvbin.files import decode_text, write_whole
+from spvbin.module import validate
+
+_SUFFIXES = {"spv": ".spv", "c": ".h", "rust": ".rs", "mlir": ".mlir"}
+_TARGETS = ["vulkan1.0", "vulkan1.1", "vulkan1.1spv1.4", "vulkan1.2", "vulkan1.3", "vulkan1.4"]
+_MAGIC_NUMBERS = {
+    b"\x03\x02\x23\x07": "a SPIR-V binary; try `spvbin dis`",
+    b"ML\xefR": "MLIR bytecode; `mlir-opt` prints it as text",
+}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("inputs", nargs="+", metavar="IN", help=".mlir or .py files, folders of .mlir files, or - for standard input")
+    add("-o", "--output", required=True, metavar="OUT", help="a file, a folder for several inputs, or -")
+    add("--target-env", choices=_TARGETS, metavar="ENV", help="vulkan1.0 to vulkan1.4 (default: vulkan1.1)")
+    add("--format", choices=_SUFFIXES, default="spv", help="a binary (default), source that embeds it, or the IR")
+    add("--validate", action="store_true", help="check the result with spirv-val")
+    add("-g", dest="debug", action="store_true", help="record source lines")
+    add("--no-vectorize", dest="vectorize", action="store_false", help="spread loops without vectorizing them")
+    add("--workgroup-size", type=_size, metavar="X,Y,Z", help="use this size for every kernel")
+    add("--strict-float", action="store_true", help="forbid fused operations; keep NaN, infinity and -0.0")
+    add("--depfile", metavar="FILE", help="write the inputs as a rule for Make, Ninja or CMake")
+
+
+def _size(text: str) -> tuple[int, ...]:
+    try:
+        return as_size([int(part) for part in text.split(",")])
+    except (ValueError, SpvbinError):
+        raise argparse.ArgumentTypeError(
+            f"expected one to three positive integers, such as 8,8; found {text}"
+        ) from None
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.output == STREAM and (args.depfile or is_batch(args.inputs)):
+        raise usage_error("-o must name a file for --depfile, and a folder for several inputs")
+    options = driver.Options(args.target_env, args.vectorize, args.workgroup_size, args.strict_float, args.debug)
+    rules: list[str] = []
+
+    def build(job: Job) -> None:
+        if STREAM not in job and Path(job.target).exists() and Path(job.target).samefile(job.source):
+            raise SpvbinError("the output would replace this input; give -o another name")
+        root, dependencies = _read(job)
+        job.write(_output(root, options, args, name=Path(job.source if job.target == STREAM else job.target).stem))
+        rules.append(f"{_make_word(job.target)}: {' '.join(map(_make_word, dependencies))}\n" if args.depfile else "")
+
+    status = for_each(args.inputs, args.output, build, reads=[".mlir"], writes=_SUFFIXES[args.format])
+    if args.depfile and not status:
+        write_whole(args.depfile, "".join(rules).encode(errors="surrogateescape"))
+    return status
+
+
+def _read(job: Job) -> tuple[Operation, list[str]]:
+    """The input's IR, and the files that it came from."""
+    data = job.read()
+    if data[:4] in _MAGIC_NUMBERS:
+        raise SpvbinError(f"this is {_MAGIC_NUMBERS[data[:4]]}")
+    source = Source(job.name, decode_text(data))
+    if not job.source.endswith(".py"):
+        return driver.read(source), [] if job.source == STREAM else [job.source]
+    from spvbin.jit import translate_file
+
+    root, imported = translate_file(source)
+    return root, [job.source, *imported]
+
+
+def _output(root: Operation, options: driver.Options, args: argparse.Namespace, name: str) -> bytes | str:
+    if args.format == "mlir" and not args.validate:
+        return mlir.to_text(driver.transform(root, options))
+    module = driver.compile_ir(root, options)
+    if args.validate:
+        is_dialect = any(op.name == "spirv.module" for op in root.walk())
+        validate(module, target_env=options.target_env or (None if is_dialect else "vulkan1.1"))
+    if args.format == "spv":
+        return bytes(module)
+    if args.format == "mlir":
+        return mlir.to_text(driver.transform(root, options))
+    from spvbin.host.embedding import embed
+
+    return embed(module, language=args.format, name="shader" if name == STREAM else name)
+
+
+def _make_word(path: str) -> str:
+    if "\n" in path or "\r" in path:
+        raise SpvbinError("a depfile cannot name a path that has a line break")
+    # Backslashes count double only before a character that is itself escaped.
+    return re.sub(r"(\\*)([ \t#:])", r"\1\1\\\2", path).replace("$", "$$")

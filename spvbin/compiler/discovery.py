@@ -1,0 +1,117 @@
+"""Finds the kernels of a file, and what their surroundings say about each."""
+
+from __future__ import annotations
+
+from collections import ChainMap, Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from spvbin.compiler.ir.attributes import DialectAttribute
+from spvbin.compiler.ir.core import Operation
+from spvbin.compiler.ir.emitter import constant_of
+from spvbin.errors import SpvbinError
+
+Size = tuple[int, int, int]
+
+_MODULES = ("builtin.module", "gpu.module")
+
+
+class Entry(NamedTuple):
+    """A kernel, and the entry point that it will be."""
+
+    name: str
+    function: Operation
+    module: Operation
+    symbols: Mapping[str, Operation]
+    target: DialectAttribute | None
+    """The nearest `spirv.target_env`."""
+    launches: Sequence[Operation] = ()
+
+
+def find_entries(root: Operation) -> list[Entry]:
+    functions = list(_functions(root, ChainMap(), None))
+    has_gpu_func = any(entry.function.name == "gpu.func" for entry in functions)
+    entries = [entry for entry in functions if _is_kernel(entry.function, has_gpu_func)]
+    if not entries:
+        hint = "mark a gpu.func with `kernel`" if has_gpu_func else "write a public func.func without results"
+        raise root.error(f"this file has no kernel; {hint}")
+
+    launches = defaultdict(list)
+    for op in root.walk():
+        if op.name == "gpu.launch_func":
+            launches[op["kernel"].path[-2:]].append(op)
+    entries = [entry._replace(launches=launches[entry.module.get("sym_name"), entry.name]) for entry in entries]
+    for spelling in ("{module}", "{module}_{function}", "{function}_{position}"):
+        entries = _renamed_where_alike(entries, spelling)
+    return entries
+
+
+def _functions(module: Operation, outer: ChainMap[str, Operation], target: DialectAttribute | None) -> Iterator[Entry]:
+    operations = [op for block in module.blocks for op in block.operations]
+    symbols = outer.new_child({op["sym_name"]: op for op in operations if "sym_name" in op.attributes})
+    target = _target(module) or target
+    for op in operations:
+        if op.name in _MODULES:
+            yield from _functions(op, symbols, target)
+        elif op.name in ("gpu.func", "func.func") and op.blocks:
+            yield Entry(op["sym_name"], op, module, symbols, _target(op) or target)
+
+
+def _target(op: Operation) -> DialectAttribute | None:
+    candidates = (op.get("spirv.target_env"), *op.get("targets", ()))
+    return next((c for c in candidates if isinstance(c, DialectAttribute) and c.name == "spirv.target_env"), None)
+
+
+def _is_kernel(function: Operation, has_gpu_func: bool) -> bool:
+    if function.name == "gpu.func":
+        return bool(function.get("gpu.kernel"))
+    public = function.get("sym_visibility", "public") == "public"
+    return bool(function.get("spvbin.kernel")) or (
+        public and not has_gpu_func and not function["function_type"].results
+    )
+
+
+def _renamed_where_alike(entries: list[Entry], spelling: str) -> list[Entry]:
+    def renamed(position: int, entry: Entry) -> Entry:
+        module, function = entry.module.get("sym_name", "module"), entry.function["sym_name"]
+        return entry._replace(name=spelling.format(module=module, function=function, position=position))
+
+    counts = Counter(entry.name for entry in entries)
+    return [renamed(at, entry) if counts[entry.name] > 1 else entry for at, entry in enumerate(entries)]
+
+
+def declared_workgroup_size(entry: Entry) -> Size | None:
+    function = entry.function
+    abi = abi_fields(function.get("spirv.entry_point_abi"))
+    if size := abi.get("workgroup_size") or function.get("known_block_size") or function.get("gpu.known_block_size"):
+        return as_size(size)
+    sizes = _launch_sizes(entry, 4)
+    if len(sizes - {None}) > 1:
+        raise function.error("its launches have different block sizes, but an entry point has one; name one to use")
+    return sizes.pop() if len(sizes) == 1 else None
+
+
+def declared_grid(entry: Entry) -> Size | None:
+    if size := entry.function.get("known_grid_size"):
+        return as_size(size)
+    sizes = _launch_sizes(entry, 1)
+    return sizes.pop() if len(sizes) == 1 else None
+
+
+def _launch_sizes(entry: Entry, first_group: int) -> set[Size | None]:
+    """Three operands of each launch, or None for a launch that computes them."""
+    triples = [[constant_of(size) for (size,) in op.groups[first_group : first_group + 3]] for op in entry.launches]
+    return {None if None in triple else as_size(triple) for triple in triples}
+
+
+def as_size(numbers: Any) -> Size:
+    """One to three positive integers, filled up with ones."""
+    valid = isinstance(numbers, Sequence) and all(isinstance(n, int) and 0 < n < 2**31 for n in numbers)
+    if not valid or not 1 <= len(numbers) <= 3:
+        raise SpvbinError(f"a workgroup or grid size is one to three positive integers, not {numbers!r}")
+    x, y, z = (*numbers, 1, 1)[:3]
+    return x, y, z
+
+
+def abi_fields(attribute: object) -> Mapping[str, Any]:
+    return attribute.fields or {} if isinstance(attribute, DialectAttribute) else {}

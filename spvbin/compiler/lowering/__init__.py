@@ -1,0 +1,1 @@
+"""From flattened IR to SPIR-V instructions, with one file of rules for each dialect."""

@@ -1,0 +1,114 @@
+"""Buffers, workgroup memory and private memory: variables that hold one flat array."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+
+from spvbin import builder as spv
+from spvbin.abi.kernel import Argument
+from spvbin.abi.memref import MemRefType, Space
+from spvbin.abi.types import I8, I32, IntegerType, Type, VectorType, scalar_of, scalar_slots, shaped_like, size_bytes
+from spvbin.compiler.ir.core import Operation
+from spvbin.compiler.lowering.context import Lowering
+from spvbin.compiler.lowering.usage import Usage
+from spvbin.errors import located
+
+
+class Array:
+    """Vulkan cannot cast a pointer, so each type that is accessed needs a variable whose elements have it."""
+
+    def __init__(self, ctx: Lowering, space: Space, usage: Usage) -> None:
+        self.space = space
+        self._ctx = ctx
+        self._builder = ctx.builder
+        self.usage = usage
+        self._variables: dict[Type, spv.Value] = {}
+
+    @classmethod
+    def of_argument(cls, ctx: Lowering, argument: Argument, type: MemRefType, usage: Usage) -> Array:
+        """A buffer may be declared several times over."""
+        assert argument.slot
+        array, builder = cls(ctx, Space.BUFFER, usage), ctx.builder
+        accesses = {array._stored(accessed): op for accessed, op in usage.types.items()} | usage.atomic_types
+        # One that is never accessed is still declared, but should not ask anything of the device.
+        elements = accesses or [scalar_of(type.element) if scalar_of(type.element).width == 32 else I32]
+        for number, element in enumerate(sorted(elements, key=size_bytes)):
+            name = f"{argument.name}_{_spell(element)}" if number else argument.name
+            with located(accesses[element].location) if accesses else nullcontext():
+                data = builder.array_type(ctx.type(element), stride=size_bytes(element))
+                members = [builder.member(data, name="data", offset=0)]
+                array._variables[element] = builder.variable(
+                    builder.struct_type(members, name=f"{name}_block", Block=True),
+                    "StorageBuffer",
+                    name=name,
+                    DescriptorSet=argument.slot[0],
+                    Binding=argument.slot[1],
+                    NonWritable=not argument.written,
+                    Aliased=argument.written and len(elements) > 1,
+                    Coherent=usage.is_coherent,
+                )
+        return array
+
+    @classmethod
+    def of_allocation(cls, ctx: Lowering, op: Operation, usage: Usage) -> Array:
+        """Other memory is declared once: as vectors if every access is the same vector, and else as scalars."""
+        type, initial = op.result.typed(MemRefType), op["initial"]
+        array, builder = cls(ctx, type.space, usage), ctx.builder
+        accessed = {*usage.types, *usage.atomic_types}
+        element = array._stored(accessed.pop() if len(accessed) == 1 and not initial else type.element)
+        table = ctx.type(element)
+        if initial:
+            is_bool = table.kind == "bool"
+            initial = [bool(bits) if is_bool else builder.constant_from_bits(table, bits) for bits in initial]
+        storage_class = "Workgroup" if type.space is Space.WORKGROUP else "Private" if initial else "Function"
+        length = -(-(type.shape[0] or 1) // scalar_slots(element))
+        array._variables[element] = builder.variable(
+            builder.array_type(table, length), storage_class, initializer=initial, name=op.result.name or None
+        )
+        return array
+
+    def pointer(self, type: Type, at: Sequence[spv.Value]) -> spv.Value:
+        return self._builder.access_chain(self._variables[type], *[0] * (self.space is Space.BUFFER), *at)
+
+    def load(self, type: Type, at: Sequence[spv.Value]) -> spv.Value:
+        stored = self._stored(type)
+        if stored in self._variables:
+            value = self._builder.load(self.pointer(stored, at))
+        else:
+            value = self._builder.construct(self._ctx.type(stored), *map(self._builder.load, self._lanes(stored, at)))
+        if stored == type:
+            return value
+        if scalar_of(type).width == 1:
+            return self._builder.op.INotEqual(value, self._builder.constant(value.type, 0))
+        return self._builder.op.Bitcast(value, result_type=self._ctx.type(type))
+
+    def store(self, type: Type, at: Sequence[spv.Value], value: spv.Value) -> None:
+        stored = self._stored(type)
+        if stored != type and scalar_of(type).width == 1:
+            value = self._builder.select(value, *(self._builder.constant(self._ctx.type(stored), n) for n in (1, 0)))
+        elif stored != type:
+            value = self._builder.op.Bitcast(value, result_type=self._ctx.type(stored))
+        if stored in self._variables:
+            self._builder.store(self.pointer(stored, at), value)
+        else:
+            for lane, pointer in enumerate(self._lanes(stored, at)):
+                self._builder.store(pointer, self._builder.extract(value, lane))
+
+    def _stored(self, type: Type) -> Type:
+        """The type in memory. A buffer keeps booleans as bytes, and compare-and-swap needs integers."""
+        scalar = scalar_of(type)
+        if scalar.width == 1 and self.space is Space.BUFFER:
+            return shaped_like(type, I8)
+        integer = IntegerType(scalar.width)
+        return shaped_like(type, integer) if integer in self.usage.atomic_types else type
+
+    def _lanes(self, type: Type, at: Sequence[spv.Value]) -> list[spv.Value]:
+        """Pointers to the lanes of a vector, in memory that is declared as scalars."""
+        assert isinstance(type, VectorType)
+        first = at[0] * scalar_slots(type)
+        return [self.pointer(type.element, [first + lane if lane else first]) for lane in range(type.count)]
+
+
+def _spell(element: Type) -> str:
+    return f"vec{element.count}" if isinstance(element, VectorType) else str(element)

@@ -1,0 +1,111 @@
+"""What every lowering rule works with."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from spvbin import builder as spv
+from spvbin.abi.types import I1, FloatType, Type, VectorType, dtype_of, scalar_of
+from spvbin.compiler.ir.core import Block, Operation, Value
+from spvbin.compiler.ir.rewriter import Rules
+from spvbin.compiler.lowering.usage import survey
+from spvbin.compiler.options import Options
+from spvbin.errors import SpvbinError, located
+
+if TYPE_CHECKING:
+    from spvbin.compiler.lowering.arrays import Array
+    from spvbin.compiler.lowering.images import Image
+
+Lowered = spv.Value | Sequence[spv.Value] | None
+
+lowers: Rules[Lowering, Lowered] = Rules()
+
+RULE_FILES = {
+    "arith": ["arith"],
+    "builtin": ["builtin"],
+    "gpu": ["gpu", "collectives", "printf"],
+    "math": ["math"],
+    "scf": ["scf"],
+    "spvbin": ["memory"],
+    "ub": ["builtin"],
+    "vector": ["vector"],
+}
+"""Where each dialect's rules are. A file is imported when a kernel first needs it."""
+
+_REMEDIES = {
+    "gpu.launch": "; `mlir-opt --gpu-kernel-outlining` turns it into a kernel",
+    "cf.assert": "; Vulkan has no way to stop a kernel",
+    "vector.print": "; use gpu.printf",
+}
+
+
+class Lowering:
+    """One kernel on its way into the builder. `self[value]` is the SPIR-V value of an IR value."""
+
+    def __init__(self, builder: spv.Builder, kernel: Operation, options: Options) -> None:
+        self.builder = builder
+        self.options = options
+        self.workgroup_size: tuple[int, int, int] = kernel["known_block_size"]
+        self.usages = survey(kernel)
+        self.memories: dict[Value, Array | Image] = {}
+        self.quantities: dict[tuple[Value, object], spv.Value] = {}
+        """The push constants that describe buffers, by memref and parameter."""
+        self._values: dict[Value, spv.Value] = {}
+        self._named: set[int] = set()
+
+    def __getitem__(self, value: Value) -> spv.Value:
+        return self._values[value]
+
+    def operands(self, op: Operation) -> list[spv.Value]:
+        return [self._values[operand] for operand in op.operands]
+
+    def type(self, type: Type) -> spv.Type:
+        """Integers are all unsigned, since MLIR's operations say how they read their operands."""
+        dtype_of(type)
+        scalar = scalar_of(type)
+        if isinstance(type, VectorType):
+            if type.shape not in ((2,), (3,), (4,)):
+                raise SpvbinError(f"{type} is not supported here, where a vector has 2 to 4 lanes")
+            return self.builder.vector_type(self.type(scalar), type.count)
+        if isinstance(scalar, FloatType):
+            return self.builder.float_type(scalar.width)
+        return self.builder.boolean if scalar.width == I1.width else self.builder.int_type(scalar.width, signed=False)
+
+    def builtin(self, name: str) -> spv.Value:
+        return self.builder.load(self.builder.built_in(name))
+
+    def bind(self, values: Iterable[Value], lowered: Iterable[spv.Value]) -> None:
+        for value, result in zip(values, lowered, strict=True):
+            self._values[value] = result
+            is_constant = value.definition and value.definition.name in ("arith.constant", "ub.poison")
+            is_source_name = value.name and not value.name.isdigit()
+            if is_source_name and not is_constant and result.constant is None and result.id not in self._named:
+                self._named.add(result.id)
+                self.builder.name(result, value.name)
+
+    def inline(self, block: Block, arguments: Sequence[spv.Value] = ()) -> list[spv.Value]:
+        """Lower a block, less its terminator, and return what it yields."""
+        self.bind(block.arguments, arguments)
+        self.lower(block.operations[:-1])
+        return self.operands(block.terminator)
+
+    def lower(self, operations: Iterable[Operation]) -> None:
+        for op in operations:
+            if op.name not in lowers:
+                _load_rule(op)
+            if self.options.debug:
+                self.builder.line(op.location.source.name, op.location.line, op.location.column)
+            with located(op.location):
+                lowered = lowers[op.name](self, op)
+            if lowered is not None and op.results:
+                self.bind(op.results, [lowered] if isinstance(lowered, spv.Value) else lowered)
+
+
+def _load_rule(op: Operation) -> None:
+    for name in RULE_FILES.get(op.name.partition(".")[0], ()):
+        import_module(f"{__package__}.{name}")
+        if op.name in lowers:
+            return
+    raise op.error(f"{op.name} is not supported in a kernel{_REMEDIES.get(op.name, '')}")

@@ -1,0 +1,67 @@
+"""Lowers whole kernels: the module around them, their entry points and their arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from spvbin import builder as spv
+from spvbin import grammar
+from spvbin.abi.description import write_description
+from spvbin.abi.kernel import Kernel
+from spvbin.abi.memref import MemRefType, Space
+from spvbin.compiler.discovery import Entry, abi_fields
+from spvbin.compiler.ir.core import Operation
+from spvbin.compiler.lowering.arith import float_widths
+from spvbin.compiler.lowering.arrays import Array
+from spvbin.compiler.lowering.context import Lowering
+from spvbin.compiler.lowering.images import Image
+from spvbin.compiler.lowering.push_constants import load_push_constants
+from spvbin.compiler.options import Options
+from spvbin.errors import located
+from spvbin.module import Module
+
+
+def lower_kernels(kernels: Sequence[tuple[Kernel, Entry]], options: Options) -> Module:
+    targets = [abi_fields(entry.target) for _, entry in kernels if entry.target]
+    builder = spv.Builder(target_env=options.target_env or "vulkan1.1", **_bounds(targets))
+    for kernel, entry in kernels:
+        with located(entry.function.location):
+            _lower_kernel(Lowering(builder, entry.function, options), kernel, entry.function)
+    with located(kernels[0][1].function.location):
+        builder.string(write_description(kernel for kernel, _ in kernels))
+        return builder.build()
+
+
+def _bounds(targets: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """What every `spirv.target_env` allows, as capabilities belong to the whole module."""
+    if not targets:
+        return {}
+    return {
+        "max_version": min(target["version"] for target in targets),
+        "capabilities": set.intersection(*({"Shader", *target["capabilities"]} for target in targets)),
+        "extensions": set.intersection(*map(_extensions, targets)),
+    }
+
+
+def _extensions(target: Mapping[str, Any]) -> set[str]:
+    """Those that it lists, and those that its version absorbed: the module's own version may be lower."""
+    features = [grammar.kind("Capability").enumerant(name) for name in target["capabilities"]]
+    needs = [feature.requirements for feature in (grammar.kind("StorageClass").enumerant("StorageBuffer"), *features)]
+    absorbed = [need.extensions for need in needs if need.version and need.version <= target["version"]]
+    return set(target["extensions"]).union(*absorbed)
+
+
+def _lower_kernel(ctx: Lowering, kernel: Kernel, source: Operation) -> None:
+    builder, arguments = ctx.builder, source.body.arguments
+    for value, argument in zip(arguments, kernel.arguments, strict=True):
+        if isinstance(value.type, MemRefType):
+            declare = Image if value.type.space is Space.IMAGE else Array.of_argument
+            ctx.memories[value] = declare(ctx, argument, value.type, ctx.usages[value])
+    with builder.function(kernel.name) as function:
+        load_push_constants(ctx, kernel, source)
+        ctx.lower(source.body.operations[:-1])
+    builder.line(None)
+    builder.entry_point("GLCompute", function, LocalSize=kernel.workgroup_size)
+    for width in float_widths(source) if ctx.options.strict_float else ():
+        builder.execution_mode(function, SignedZeroInfNanPreserve=width)

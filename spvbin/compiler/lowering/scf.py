@@ -1,0 +1,61 @@
+"""Structured control flow."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from spvbin import builder as spv
+from spvbin.abi.types import INDEX
+from spvbin.compiler.ir.core import Operation
+from spvbin.compiler.lowering.context import Lowering, lowers
+
+
+@lowers("scf.if")
+def lower_if(ctx: Lowering, op: Operation) -> Sequence[spv.Value]:
+    then, *otherwise = op.blocks
+    with ctx.builder.if_(ctx[op.operands[0]]) as selection:
+        selection.yield_(*ctx.inline(then))
+    if otherwise and (op.results or len(otherwise[0].operations) > 1):
+        with selection.else_():
+            selection.yield_(*ctx.inline(otherwise[0]))
+    return selection.results
+
+
+@lowers("scf.index_switch")
+def lower_switch(ctx: Lowering, op: Operation) -> Sequence[spv.Value]:
+    default, *cases = op.blocks
+    with ctx.builder.switch(ctx[op.operands[0]]) as switch:
+        for case, block in zip(op["cases"], cases, strict=True):
+            if -(2**31) <= case < 2**31:  # An index can equal no other.
+                with switch.case(case % 2**32):
+                    switch.yield_(*ctx.inline(block))
+        with switch.default():
+            switch.yield_(*ctx.inline(default))
+    return switch.results
+
+
+@lowers("scf.while")
+def lower_while(ctx: Lowering, op: Operation) -> Sequence[spv.Value]:
+    before, after = op.blocks
+    with ctx.builder.loop(*ctx.operands(op)) as loop:
+        condition, *forwarded = ctx.inline(before, loop.carried)
+        loop.while_(condition, *forwarded)
+        loop.continue_(*ctx.inline(after, forwarded))
+    return loop.results
+
+
+@lowers("scf.for")
+def lower_for(ctx: Lowering, op: Operation) -> Sequence[spv.Value]:
+    builder, (lower, upper, step, *initial) = ctx.builder, ctx.operands(op)
+    if step.constant == 0 or lower.type.kind != "int":
+        raise op.error("scf.for needs a positive step, and a counter of at least 8 bits")
+    less = builder.op["ULessThan" if op.get("unsignedCmp") else "SLessThan"]
+    with builder.loop(lower, *initial) as loop:
+        counter, *carried = loop.carried
+        loop.while_(less(counter, upper), *carried)
+        yielded = ctx.inline(op.body, loop.carried)
+        following = counter + step
+        if op.operands[0].type != INDEX and step.constant != 1:  # The last step may pass the type's greatest value.
+            following = builder.select(upper - counter > step, following, upper)
+        loop.continue_(following, *yielded)
+    return loop.results

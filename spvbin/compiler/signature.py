@@ -1,0 +1,86 @@
+"""Works out how a kernel is called, and refuses arguments that the ABI has no place for."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from spvbin.abi.affine import AffineMap
+from spvbin.abi.expr import AffineExpr
+from spvbin.abi.kernel import PORTABLE_PUSH_BYTES, Argument, Kernel
+from spvbin.abi.memref import MemRefType, Space
+from spvbin.abi.types import INDEX, ScalarType, Type, VectorType, dtype_of, scalar_of
+from spvbin.compiler.discovery import abi_fields, as_size
+from spvbin.compiler.ir.core import Operation
+from spvbin.compiler.ir.effects import Origins
+from spvbin.errors import SpvbinError, warn
+
+
+def describe(kernel: Operation) -> Kernel:
+    """The description of a `gpu.func` whose calls are inlined and whose workgroup size is settled."""
+    described = Kernel(kernel["sym_name"], arguments_of(kernel), as_size(kernel["known_block_size"]))
+    if (size := described.push_bytes) > PORTABLE_PUSH_BYTES:
+        warn(f"the push constants take {size} bytes, and some devices have {PORTABLE_PUSH_BYTES}", kernel.location)
+    return replace(described, grid=_grid(kernel, len(described.quantities)))
+
+
+def _grid(kernel: Operation, symbol_count: int) -> AffineMap | None:
+    if groups := kernel.get("known_grid_size"):
+        return AffineMap(0, symbol_count, tuple(map(AffineExpr.of, as_size(groups))))
+    match kernel.get("spvbin.grid"):
+        case None:
+            return None
+        case AffineMap(0, count, (_, _, _)) as grid if count == symbol_count:
+            return grid
+    raise kernel.error(f"spvbin.grid must be a map from {symbol_count} symbols to three numbers of groups")
+
+
+def arguments_of(kernel: Operation) -> tuple[Argument, ...]:
+    written = Origins(kernel).written()
+    values = kernel.body.arguments[: len(kernel["function_type"].inputs)]
+    attributes = kernel.get("arg_attrs") or [{}] * len(values)
+    arguments: dict[str, Argument] = {}
+    holders: dict[tuple[int, int], str] = {}
+    for position, value in enumerate(values):
+        name = value.name if value.name and not value.name.isdigit() else f"arg{position}"
+        while name in arguments:
+            name += "_"
+        try:
+            _check_type(value.type)
+        except SpvbinError as error:
+            raise kernel.error(f"argument %{name}: {error}") from None
+        slot = _slot(position, attributes[position]) if isinstance(value.type, MemRefType) else None
+        if slot and holders.setdefault(slot, name) != name:
+            raise kernel.error(f"%{holders[slot]} and %{name} both have set {slot[0]}, binding {slot[1]}")
+        arguments[name] = Argument(name, value.type, slot, value in written)
+
+    return tuple(arguments.values())
+
+
+def _slot(position: int, attributes: Mapping[str, Any]) -> tuple[int, int]:
+    abi = abi_fields(attributes.get("spirv.interface_var_abi"))
+    return abi.get("descriptor_set", 0), abi.get("binding", position)
+
+
+def _check_type(type: Type) -> None:
+    if isinstance(type, VectorType):
+        raise SpvbinError("a vector cannot be an argument; pass its lanes as scalars, or a memref")
+    if not isinstance(type, MemRefType | ScalarType):
+        raise SpvbinError(f"a kernel takes scalars and ranked memrefs, not {type}")
+    dtype_of(type.element if isinstance(type, MemRefType) else type)
+    if isinstance(type, MemRefType) and type.space is not Space.BUFFER:
+        if type.space is not Space.IMAGE:
+            raise SpvbinError("the host cannot bind workgroup or private memory; use an attribution or memref.alloc")
+        _check_image(type)
+
+
+def _check_image(type: MemRefType) -> None:
+    if not 1 <= type.rank <= 3:
+        raise SpvbinError(f"an image has rank 1, 2 or 3, not {type.rank}")
+    if type.strided or type.layout_map.permutation is None or type.layout_map.symbol_count:
+        raise SpvbinError("an image's layout must be a permutation, as in affine_map<(d0, d1) -> (d1, d0)>")
+    scalar = scalar_of(type.element)
+    lanes = type.element.shape if isinstance(type.element, VectorType) else None
+    if lanes not in (None, (2,), (4,)) or scalar == INDEX or scalar.width not in (8, 16, 32):
+        raise SpvbinError(f"a texel is 1, 2 or 4 of f32, f16 or an integer of 8, 16 or 32 bits, not {type.element}")
