@@ -2,7 +2,7 @@
 
 What remains works on 32 or 64 bits, as narrower values would need the feature `shaderSubgroupExtendedTypes`:
 `gpu.subgroup_reduce` over adjacent lanes, but for the float extremes; `gpu.subgroup_broadcast` from the first active
-lane; and `spvbin.shuffle`, which reads the lane that its second operand names, or differs from by `xor`.
+lane; and `gpu.shuffle` in the modes `idx` and `xor`, without its width or its flag.
 """
 
 from __future__ import annotations
@@ -151,7 +151,7 @@ def _reduce_extreme(kind: str, x: Term, reduce: Callable[[str, Term], Term]) -> 
 
 
 def _reduce_adjacent(kind: str, x: Term, size: int | None) -> Term:
-    return x.apply("gpu.subgroup_reduce", op=kind, **({"cluster_size": size} if size else {}))
+    return x.apply("gpu.subgroup_reduce", op=kind, cluster_size=size)
 
 
 def _reduce_by_shuffles(kind: str, x: Term, size: int, stride: int) -> Term:
@@ -173,7 +173,7 @@ def _reduce_by_turns(kind: str, x: Term, size: int, stride: int, lane: Term) -> 
 
 
 def _shuffle(x: Term, operand: Term, mode: str = "idx") -> Term:
-    return x.widened().apply("spvbin.shuffle", operand, mode=mode).to(x.scalar)
+    return x.widened().apply("gpu.shuffle", operand, mode=mode).to(x.scalar)
 
 
 @RULES("gpu.shuffle")

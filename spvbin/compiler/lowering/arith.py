@@ -1,0 +1,149 @@
+"""The `arith` operations that `expand_arith` leaves: each is one instruction."""
+
+from __future__ import annotations
+
+from spvbin.abi.types import I1, FloatType, VectorType, scalar_of
+from spvbin.builder import Value
+from spvbin.compiler.ir.core import Operation
+from spvbin.compiler.ir.emitter import constant_of
+from spvbin.compiler.lowering.context import Lowering, lowers
+
+_INSTRUCTIONS = {
+    "arith.addi": "OpIAdd",
+    "arith.subi": "OpISub",
+    "arith.muli": "OpIMul",
+    "arith.divsi": "OpSDiv",
+    "arith.divui": "OpUDiv",
+    "arith.remui": "OpUMod",
+    "arith.shli": "OpShiftLeftLogical",
+    "arith.shrui": "OpShiftRightLogical",
+    "arith.shrsi": "OpShiftRightArithmetic",
+    "arith.extsi": "OpSConvert",
+    "arith.extui": "OpUConvert",
+    "arith.trunci": "OpUConvert",
+    "arith.extf": "OpFConvert",
+    "arith.truncf": "OpFConvert",
+    "arith.sitofp": "OpConvertSToF",
+    "arith.uitofp": "OpConvertUToF",
+    "arith.fptosi": "OpConvertFToS",
+    "arith.fptoui": "OpConvertFToU",
+}
+_FLOAT_ARITHMETIC = {
+    "arith.addf": "OpFAdd",
+    "arith.subf": "OpFSub",
+    "arith.mulf": "OpFMul",
+    "arith.divf": "OpFDiv",
+    "arith.remf": "OpFRem",
+    "arith.negf": "OpFNegate",
+}
+_BITWISE_OR_LOGICAL = {
+    "arith.andi": ("OpBitwiseAnd", "OpLogicalAnd"),
+    "arith.ori": ("OpBitwiseOr", "OpLogicalOr"),
+    "arith.xori": ("OpBitwiseXor", "OpLogicalNotEqual"),
+}
+_EXTREMES = {
+    "arith.minsi": "SMin",
+    "arith.maxsi": "SMax",
+    "arith.minui": "UMin",
+    "arith.maxui": "UMax",
+    "arith.minnumf": "NMin",  # FMin and FMax are undefined for NaN.
+    "arith.maxnumf": "NMax",
+}
+_REINTERPRETATIONS = {
+    "arith.index_cast": "OpSConvert",
+    "arith.index_castui": "OpUConvert",
+    "arith.bitcast": "OpBitcast",
+}
+_PRODUCTS = {"arith.mulsi_extended": "OpSMulExtended", "arith.mului_extended": "OpUMulExtended"}
+_RELATIONS = {
+    "eq": "Equal",
+    "ne": "NotEqual",
+    "lt": "LessThan",
+    "le": "LessThanEqual",
+    "gt": "GreaterThan",
+    "ge": "GreaterThanEqual",
+}
+
+
+def float_widths(kernel: Operation) -> list[int]:
+    """The widths of the floats that a kernel computes with."""
+    types = {
+        value.type.element if isinstance(value.type, VectorType) else value.type
+        for op in kernel.walk()
+        for value in op.results
+    }
+    return sorted(type.width for type in types if isinstance(type, FloatType))
+
+
+def guard_rounding(ctx: Lowering, op: Operation, result: Value) -> Value:
+    """Forbid the driver to fuse or reorder `op`, if the user or an expansion has asked for that."""
+    if ctx.options.strict_float or op.get("precise"):
+        ctx.builder.decorate(result, NoContraction=True)
+    return result
+
+
+@lowers("arith.constant")
+def lower_constant(ctx: Lowering, op: Operation) -> Value:
+    builder, type = ctx.builder, ctx.type(op.result.type)
+    lanes = [
+        builder.constant(type.scalar, bool(bits))
+        if type.scalar.kind == "bool"
+        else builder.constant_from_bits(type.scalar, bits)
+        for bits in op["value"].bits
+    ]
+    return builder.constant(type, lanes if len(lanes) > 1 else lanes[0])
+
+
+@lowers(*_INSTRUCTIONS)
+def lower_instruction(ctx: Lowering, op: Operation) -> Value:
+    if op.name == "arith.subi" and constant_of(op.operands[0]) == 0:
+        return -ctx[op.operands[1]]
+    return ctx.builder.emit(_INSTRUCTIONS[op.name], *ctx.operands(op), result_type=ctx.type(op.result.type))
+
+
+@lowers(*_FLOAT_ARITHMETIC)
+def lower_float_arithmetic(ctx: Lowering, op: Operation) -> Value:
+    return guard_rounding(ctx, op, ctx.builder.emit(_FLOAT_ARITHMETIC[op.name], *ctx.operands(op)))
+
+
+@lowers(*_BITWISE_OR_LOGICAL)
+def lower_bitwise(ctx: Lowering, op: Operation) -> Value:
+    is_boolean = scalar_of(op.result.type) == I1
+    if op.name == "arith.xori" and constant_of(op.operands[1]) == (1 if is_boolean else -1):
+        return ~ctx[op.operands[0]]
+    return ctx.builder.emit(_BITWISE_OR_LOGICAL[op.name][is_boolean], *ctx.operands(op))
+
+
+@lowers(*_EXTREMES)
+def lower_extreme(ctx: Lowering, op: Operation) -> Value:
+    return ctx.builder.glsl[_EXTREMES[op.name]](*ctx.operands(op))
+
+
+@lowers(*_REINTERPRETATIONS)
+def lower_reinterpretation(ctx: Lowering, op: Operation) -> Value:
+    (operand,), type = ctx.operands(op), ctx.type(op.result.type)
+    return operand if operand.type is type else ctx.builder.emit(_REINTERPRETATIONS[op.name], operand, result_type=type)
+
+
+@lowers(*_PRODUCTS)
+def lower_extended_product(ctx: Lowering, op: Operation) -> list[Value]:
+    halves = ctx.builder.emit(_PRODUCTS[op.name], *ctx.operands(op))
+    return [ctx.builder.extract(halves, half) for half in (0, 1)]
+
+
+@lowers("arith.cmpi")
+def lower_cmpi(ctx: Lowering, op: Operation) -> Value:
+    sign, relation = op["predicate"][:-2], op["predicate"][-2:]
+    family = "Logical" if scalar_of(op.operands[0].type) == I1 else sign.upper() or "I"
+    return ctx.builder.op[family + _RELATIONS[relation]](*ctx.operands(op))
+
+
+@lowers("arith.cmpf")
+def lower_cmpf(ctx: Lowering, op: Operation) -> Value:
+    family = "FOrd" if op["predicate"][0] == "o" else "FUnord"
+    return ctx.builder.op[family + _RELATIONS[op["predicate"][1:]]](*ctx.operands(op))
+
+
+@lowers("arith.select")
+def lower_select(ctx: Lowering, op: Operation) -> Value:
+    return ctx.builder.select(*ctx.operands(op))

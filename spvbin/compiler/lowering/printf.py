@@ -1,0 +1,50 @@
+"""`gpu.printf`, as the DebugPrintf that the validation layer and RenderDoc show."""
+
+from __future__ import annotations
+
+import re
+
+from spvbin.builder import Builder, Value
+from spvbin.compiler.ir.core import Operation
+from spvbin.compiler.lowering.context import Lowering, lowers
+
+_CONVERSION = re.compile(r"%%|%(?P<style>[-+ #0-9.]*)[hljztL]*(?P<letter>.?)", re.DOTALL)
+_KINDS = dict.fromkeys("di", "signed") | dict.fromkeys("ouxX", "unsigned") | dict.fromkeys("aAeEfFgG", "float")
+
+
+@lowers("gpu.printf")
+def lower_printf(ctx: Lowering, op: Operation) -> None:
+    text = op["format"]
+    if "\0" in text:
+        raise op.error("the format of gpu.printf cannot hold a NUL")
+    conversions = [match for match in _CONVERSION.finditer(text) if match["letter"] is not None]
+    for match in conversions:
+        if match["letter"] not in _KINDS:
+            raise op.error(f"gpu.printf cannot print {match[0]!r}; its conversions are {', '.join(_KINDS)}")
+    if len(conversions) != len(op.operands):
+        raise op.error(f"the format has {len(conversions)} conversions, but there are {len(op.operands)} arguments")
+
+    arguments = []
+    respelled = {}
+    for match, operand in zip(conversions, op.operands, strict=True):
+        kind, value = _KINDS[match["letter"]], ctx[operand]
+        if (kind == "float") != (value.type.kind == "float"):
+            raise op.error(f"{match[0]!r} cannot print a value of type {operand.type}")
+        arguments.append(_promote(ctx.builder, value, kind))
+        # Readers take the argument's size from the format, so the type decides on the length modifier.
+        respelled[match.start()] = f"%{match['style']}{'l' * (value.type.width == 64)}{match['letter']}"
+    text = _CONVERSION.sub(lambda match: respelled.get(match.start(), match[0]), text)
+    ctx.builder.extended("NonSemantic.DebugPrintf").DebugPrintf(ctx.builder.string(text), *arguments)
+
+
+def _promote(builder: Builder, value: Value, kind: str) -> Value:
+    """To at least 32 bits, and of the signedness that the conversion reads."""
+    width = max(value.type.width, 32)
+    type = builder.float_type(width) if kind == "float" else builder.int_type(width, signed=kind == "signed")
+    if value.type.kind == "bool":
+        return builder.select(value, builder.constant(type, 1), builder.constant(type, 0))
+    if value.type is type:
+        return value
+    if value.type.width == width:
+        return builder.op.Bitcast(value, result_type=type)
+    return builder.op[f"{kind[0].upper()}Convert"](value, result_type=type)
