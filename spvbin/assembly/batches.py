@@ -6,21 +6,22 @@ Whatever costs Python much is then done once for a batch, and its words are hand
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from enum import Enum, auto
 from functools import cached_property, lru_cache
-from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar
 
 from spvbin import grammar
 from spvbin.assembly.literals import FLOAT, survives_as_text
 from spvbin.assembly.sets import callee_plan, is_nonsemantic, named_set
 from spvbin.grammar import OperandKind
+from spvbin.module import Header
 from spvbin.module.binary import Binary
 from spvbin.module.numbers import NumberType
 from spvbin.module.scope import Scope
 from spvbin.schema import plans
-from spvbin.schema.instructions import OPCODE_MASK
+from spvbin.schema.instructions import OPCODE_BITS
+from spvbin.schema.layout import HEADER_WORDS
 from spvbin.schema.plans import Plan, Shape, Step
 
 _Key = TypeVar("_Key", bound=Hashable)
@@ -48,38 +49,38 @@ class Fault(NamedTuple):
 
 
 class Batch:
-    """Instructions of one opcode and length. `places` count instructions from the start of the module."""
+    """Instructions of one opcode and `size`, which begin at `starts` in `words`."""
 
-    def __init__(self, places: list[int], rows: list[tuple[int, ...]], fields: list[Field], fault: Fault | None):
-        self.places = places
-        self.rows = rows
+    def __init__(self, words: Sequence[int], starts: list[int], fields: list[Field], fault: Fault | None) -> None:
+        self.words = words
+        self.starts = starts
         self.fields = fields
         self.fault = fault
-        self.size = len(rows[0])
-        self.opcode = rows[0][0] & OPCODE_MASK
+        self.size, self.opcode = divmod(words[starts[0]], 1 << OPCODE_BITS)
         self.opname = grammar.core().names.get(self.opcode)
+        self.result_at = plans.result_position(self.opcode)
 
     @property
     def understood(self) -> bool:
         return not self.fault or self.fault.severity is Severity.ODD
 
-    def column(self, at: int) -> Iterator[int]:
-        return map(itemgetter(at), self.rows)
+    def column(self, at: int) -> list[int]:
+        words = self.words
+        return [words[start + at] for start in self.starts]
 
-    def bits(self, start: int, stop: int) -> Iterator[int]:
+    def bits(self, first: int, stop: int) -> list[int]:
         """A column of numbers that may be several words wide."""
-        if stop == start + 1:
-            return self.column(start)
-        return (int.from_bytes(plans.pack(row[start:stop]), "little") for row in self.rows)
+        bits = self.column(stop - 1)
+        for at in reversed(range(first, stop - 1)):
+            bits = [high << 32 | low for high, low in zip(bits, self.column(at), strict=True)]
+        return bits
 
     def split(self, keys: Sequence[_Key]) -> list[tuple[_Key, Batch]]:
         """One batch for each distinct key, given one key for each instruction."""
         if keys.count(keys[0]) == len(keys):
             return [(keys[0], self)]
-        return [
-            (key, Batch([self.places[i] for i in at], [self.rows[i] for i in at], self.fields[:], self.fault))
-            for key, at in _positions(keys).items()
-        ]
+        parts = _grouped(keys, self.starts).items()
+        return [(key, Batch(self.words, starts, self.fields[:], self.fault)) for key, starts in parts]
 
     def blame(self, severity: Severity, problem: str, raw_from: int) -> None:
         """Keep the gravest problem, and the earliest word that is to be raw."""
@@ -95,39 +96,40 @@ class Decoded:
 
     def __init__(self, binary: Binary, *, exact: bool) -> None:
         self.binary = binary
-        self.rows = binary.rows()
+        self.header = Header(*binary.words[1:HEADER_WORDS])
         self.batches: list[Batch] = []
-        self.defined_at: dict[int, int] = {}  # The place of each id's first definition.
-        self.redefinitions: list[int] = []  # The places of the others.
+        self.defined_at: dict[int, int] = {}  # Where each id's first definition starts.
+        self.redefinitions: list[int] = []  # Where the others do.
         self._exact = exact
-        self._scope = Scope(self.defined_at, self.rows.__getitem__)
-        groups = [
-            Batch(places, [self.rows[place] for place in places], [], None)
-            for places in _positions([row[0] for row in self.rows]).values()
-        ]
+        self._scope = Scope(self.defined_at, binary.words_at)
+        words, starts = binary.words, binary.starts[:-1]
+        by_first_word = _grouped([words[start] for start in starts], starts)
+        groups = [Batch(words, group, [], None) for group in by_first_word.values()]
         self._find_definitions(groups)
         for batch in groups:
             if not batch.opname:
                 batch.blame(Severity.UNKNOWN, f"opcode {batch.opcode} is unknown", 0)
             self._lay_out(batch, plans.instruction_plan(batch.opcode) if batch.opname else (), 1)
 
-    def strings(self, batch: Batch, start: int) -> list[bytes]:
+    def strings(self, batch: Batch, at: int) -> list[bytes]:
         """A column of strings, each up to its terminator or else the end of its instruction."""
-        data, starts, size = self._bytes, self.binary.starts, batch.size
-        return [data[4 * (starts[p] + start) : 4 * (starts[p] + size)].partition(b"\0")[0] for p in batch.places]
+        data, size = self._bytes, batch.size
+        return [data[4 * (start + at) : 4 * (start + size)].partition(b"\0")[0] for start in batch.starts]
 
     @cached_property
     def _bytes(self) -> bytes:
         return bytes(self.binary._replace(byte_order="little"))
 
     def _find_definitions(self, groups: list[Batch]) -> None:
-        defining = [(batch, at) for batch in groups if 0 < (at := plans.result_position(batch.opcode)) < batch.size]
-        for batch, at in defining:
-            self.defined_at.update(zip(batch.column(at), batch.places, strict=True))
-        if len(self.defined_at) < sum(len(batch.places) for batch, _ in defining):
-            every = sorted(pair for batch, at in defining for pair in zip(batch.places, batch.column(at), strict=True))
-            self.defined_at.update((result, place) for place, result in reversed(every))
-            self.redefinitions = [place for place, result in every if self.defined_at[result] != place]
+        defining = [
+            (batch.column(batch.result_at), batch.starts) for batch in groups if 0 < batch.result_at < batch.size
+        ]
+        for results, starts in defining:
+            self.defined_at.update(zip(results, starts, strict=True))
+        if len(self.defined_at) < sum(len(starts) for _, starts in defining):
+            every = sorted(pair for results, starts in defining for pair in zip(starts, results, strict=True))
+            self.defined_at.update((result, start) for start, result in reversed(every))
+            self.redefinitions = [start for start, result in every if self.defined_at[result] != start]
 
     def _lay_out(self, batch: Batch, plan: Plan, at: int) -> None:
         """Follow the plan from word `at`. Where the words decide what comes next, the batch splits."""
@@ -136,7 +138,7 @@ class Decoded:
                 if step.quantifier:
                     continue
                 return self._give_up(batch, Severity.DAMAGED, f"{batch.opname} ends before its operand {step.name}", at)
-            if step.shape is Shape.ID or step.shape is Shape.INTEGER:
+            if step.shape == "id" or step.shape == "integer":
                 stop = batch.size if step.quantifier == "*" else at + 1
                 for word in range(at, stop):
                     batch.fields.append(Field(step, word, word + 1))
@@ -153,12 +155,12 @@ class Decoded:
         """Leave the words from `at` raw. Only in place of an expected operand does a raw word join its instruction."""
         if surplus or at == batch.size:
             at = max((field.start for field in batch.fields if field.step.name != "result"), default=0)
-        batch.blame(severity, problem, at if plans.result_position(batch.opcode) < batch.size else 0)
+        batch.blame(severity, problem, at if batch.result_at < batch.size else 0)
         self.batches.append(batch)
 
     def _enumerant(self, batch: Batch, step: Step, at: int, rest: Plan) -> None:
         kind = step.schema.kind
-        for value, part in batch.split(list(batch.column(at))):
+        for value, part in batch.split(batch.column(at)):
             text = _enumerant_text(kind, value)
             part.fields.append(Field(step, at, at + 1, text))
             if text is None:
@@ -169,8 +171,8 @@ class Decoded:
     def _string(self, batch: Batch, step: Step, at: int, rest: Plan) -> None:
         strings = self.strings(batch, at)
         keys = [
-            (at + len(string) // 4 + 1, self._exact and not _is_plain_text(string, row[at:]))
-            for string, row in zip(strings, batch.rows, strict=True)
+            (at + len(string) // 4 + 1, self._exact and not self._is_plain_text(string, start + at))
+            for string, start in zip(strings, batch.starts, strict=True)
         ]
         for (stop, odd), part in batch.split(keys):
             if stop > part.size:
@@ -181,21 +183,26 @@ class Decoded:
                 part.blame(Severity.ODD, "not UTF-8, or not padded with zeros", at)
             self._lay_out(part, rest, stop)
 
+    def _is_plain_text(self, string: bytes, word_offset: int) -> bool:
+        """Whether an editor can show the string, and its last word holds nothing more."""
+        end = 4 * word_offset + len(string)
+        return not any(self._bytes[end : (end | 3) + 1]) and string.decode(errors="ignore").encode() == string
+
     def _float(self, batch: Batch, step: Step, at: int, rest: Plan) -> None:
         batch.fields.append(Field(step, at, at + 1, FLOAT))
         self._lay_out(batch, rest, at + 1)
 
     def _number(self, batch: Batch, step: Step, at: int, rest: Plan) -> None:
-        for number, part in batch.split(list(map(self._scope.number_type, batch.column(1), batch.places))):
+        for number, part in batch.split(list(map(self._scope.number_type, batch.column(1), batch.starts))):
             self._place_numbers(part, (step,), number, at, 1)
 
     def _pairs(self, batch: Batch, step: Step, at: int, rest: Plan) -> None:
         first, second = step.parts
-        if first.shape is Shape.NUMBER:
-            for number, part in batch.split(list(map(self._scope.selector_type, batch.column(1), batch.places))):
+        if first.shape == "number":
+            for number, part in batch.split(list(map(self._scope.selector_type, batch.column(1), batch.starts))):
                 pair_words = number.literal_words + 1 if number else 1
                 self._place_numbers(part, step.parts, number, at, -(-(part.size - at) // pair_words))
-        elif first.shape is second.shape:  # spirv-dis takes pairs of ids for any number of ids.
+        elif first.shape == second.shape:  # spirv-dis takes pairs of ids for any number of ids.
             self._lay_out(batch, (first._replace(quantifier="*"),), at)
         else:
             self._lay_out(batch, step.parts * -(-(batch.size - at) // 2), at)
@@ -222,7 +229,7 @@ class Decoded:
             self.batches.append(part)
 
     def _callee(self, batch: Batch, step: Step, at: int, rest: Plan) -> None:
-        set_names = map(self._scope.import_name, batch.column(at - 1), batch.places)
+        set_names = map(self._scope.import_name, batch.column(at - 1), batch.starts)
         for (set_name, number), part in batch.split(list(zip(set_names, batch.column(at), strict=True))):
             instruction_set = named_set(set_name or "")
             info = instruction_set.find(number) if instruction_set else None
@@ -235,20 +242,20 @@ class Decoded:
 
 
 _DECIDERS: dict[Shape, Callable[[Decoded, Batch, Step, int, Plan], None]] = {
-    Shape.ENUMERANT: Decoded._enumerant,
-    Shape.STRING: Decoded._string,
-    Shape.FLOAT: Decoded._float,
-    Shape.NUMBER: Decoded._number,
-    Shape.PAIR: Decoded._pairs,
-    Shape.CALLEE: Decoded._callee,
+    "enumerant": Decoded._enumerant,
+    "string": Decoded._string,
+    "float": Decoded._float,
+    "number": Decoded._number,
+    "pair": Decoded._pairs,
+    "callee": Decoded._callee,
 }
 
 
-def _positions(keys: Sequence[_Key]) -> dict[_Key, list[int]]:
-    positions = defaultdict(list)
-    for position, key in enumerate(keys):
-        positions[key].append(position)
-    return positions
+def _grouped(keys: Sequence[_Key], starts: Sequence[int]) -> dict[_Key, list[int]]:
+    groups = defaultdict(list)
+    for key, start in zip(keys, starts, strict=True):
+        groups[key].append(start)
+    return groups
 
 
 @lru_cache(maxsize=4096)
@@ -257,10 +264,3 @@ def _enumerant_text(kind: OperandKind, value: int) -> str | None:
         return kind.names.get(value)
     selected = kind.selected(value)
     return "|".join(one.name for one in selected) if len(selected) == value.bit_count() else None
-
-
-def _is_plain_text(string: bytes, words: Sequence[int]) -> bool:
-    """Whether an editor can show the string, and its last word holds nothing more."""
-    whole_words, last_bytes = divmod(len(string), 4)
-    padded = whole_words < len(words) and not words[whole_words] >> 8 * last_bytes
-    return padded and string.decode(errors="ignore").encode() == string

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from spvbin.assembly.batches import Batch
-from spvbin.schema.plans import Shape
 
 # SPIR-V's own limit is 1023 constructs, each two levels deep. Without one, text could grow as depth squared.
 MAX_LEVEL = 2048
 
 
 class Block(NamedTuple):
-    places: list[int]  # Of its instructions.
+    starts: list[int]  # Of its instructions.
     level: int
 
 
@@ -26,11 +25,9 @@ class _Exits(NamedTuple):
     merge: list[int]
 
 
-def arrange(
-    blocks: Sequence[list[int]], rows: Sequence[Sequence[int]], batch_at: Callable[[int], Batch], *, reorder: bool
-) -> list[Block]:
+def arrange(blocks: Sequence[list[int]], batch_at: Mapping[int, Batch], *, reorder: bool) -> list[Block]:
     """Give each block its level, and with `reorder` sort them in reverse postorder, the unreachable ones last."""
-    by_label = {rows[places[0]][1]: index for index, places in enumerate(blocks)}
+    by_label = {batch_at[label].words[label + 1]: index for index, (label, *_) in enumerate(blocks)}
     levels, visited, postorder = {0: 0}, set(), []
     stack = [(0, False)] if blocks else []
     while stack:
@@ -39,7 +36,7 @@ def arrange(
             postorder.append(index)
         elif index not in visited:
             visited.add(index)
-            exits = _exits(blocks[index], rows, batch_at)
+            exits = _exits(blocks[index], batch_at)
             for labels, depth in (exits.merge, 0), (exits.continue_target, 1), (exits.branches, exits.branch_depth):
                 for label in labels:
                     levels.setdefault(by_label.get(label, 0), min(levels[index] + depth, MAX_LEVEL))
@@ -50,13 +47,13 @@ def arrange(
     return [Block(blocks[index], levels.get(index, 0)) for index in order]
 
 
-def _exits(places: list[int], rows: Sequence[Sequence[int]], batch_at: Callable[[int], Batch]) -> _Exits:
-    def ids(place: int, *opnames: str) -> list[int]:
-        batch = batch_at(place)
+def _exits(starts: list[int], batch_at: Mapping[int, Batch]) -> _Exits:
+    def ids(start: int, *opnames: str) -> list[int]:
+        batch = batch_at[start]
         fields = batch.fields if batch.opname in opnames else []
-        return [rows[place][field.start] for field in fields if field.step.shape is Shape.ID]
+        return [batch.words[start + field.start] for field in fields if field.step.shape == "id"]
 
-    merged = ids(places[-2], "OpLoopMerge", "OpSelectionMerge") if len(places) > 2 else []
-    if target := ids(places[-1], "OpBranch"):
+    merged = ids(starts[-2], "OpLoopMerge", "OpSelectionMerge") if len(starts) > 2 else []
+    if target := ids(starts[-1], "OpBranch"):
         return _Exits(target, 2 if merged else 0, merged[1:2], merged[:1])
-    return _Exits(ids(places[-1], "OpBranchConditional", "OpSwitch")[1:], 2, merged[1:2], merged[:1])
+    return _Exits(ids(starts[-1], "OpBranchConditional", "OpSwitch")[1:], 2, merged[1:2], merged[:1])

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
 from spvbin.assembly import remarks
@@ -13,10 +14,8 @@ from spvbin.assembly.printer import Printer
 from spvbin.assembly.sets import is_readable
 from spvbin.errors import DecodeError, SpvbinError, warn
 from spvbin.grammar.environments import LATEST_VERSION
-from spvbin.module import Header, Module
+from spvbin.module import Module
 from spvbin.module.binary import Binary
-from spvbin.schema.layout import HEADER_WORDS
-from spvbin.schema.plans import Shape
 
 _MAX_WARNINGS = 20
 
@@ -79,37 +78,42 @@ def listing(binary: Binary, options: Options, format: str) -> tuple[str, DecodeE
 
         return to_mlir(Module.from_binary(binary)), None
     decoded = Decoded(binary, exact=options.lossless)
-    header = Header(*binary.words[1:HEADER_WORDS])
-    count, damage = (len(decoded.rows), None) if options.lossless else _intact_part(decoded)
-    _warn_of_oddities(decoded, header, count)
+    damage = None if options.lossless else _first_damage(decoded)
+    end = damage.word_offset if damage else binary.starts[-1]
+    _warn_of_oddities(decoded, end)
     names = {} if options.raw_id else friendly_names(decoded)
     if format == "words":
         from spvbin.assembly.word_listing import word_lines
 
-        lines = word_lines(decoded, Printer(decoded, names, Options()), count)
+        lines = list(word_lines(decoded, Printer(decoded, names, Options()), _starts_before(decoded, end)))
     elif options.lossless:
-        lines = _lossless_lines(decoded, header, names, options)
+        lines = _lossless_lines(decoded, names, options)
     else:
-        lines = [] if options.no_header else remarks.header_lines(header)
-        lines += _instruction_lines(decoded, Printer(decoded, names, options), options, {}, count)
+        lines = [] if options.no_header else remarks.header_lines(decoded.header)
+        lines += _instruction_lines(decoded, names, options, {}, end)
     lines.append("")
     return "\n".join(lines), damage
 
 
+def _starts_before(decoded: Decoded, end: int) -> Sequence[int]:
+    return decoded.binary.starts[: bisect_left(decoded.binary.starts, end)]
+
+
 def _instruction_lines(
-    decoded: Decoded, printer: Printer, options: Options, notes: dict[int, str], count: int
-) -> list[str]:
+    decoded: Decoded, names: dict[int, str], options: Options, notes: dict[int, str], end: int
+) -> Iterable[str]:
+    printer, starts = Printer(decoded, names, options), _starts_before(decoded, end)
     if not (notes or options.offsets or options.comment or options.nested_indent or options.reorder_blocks):
-        return printer.lines()[:count]
+        return map(printer.lines().__getitem__, starts)
     from spvbin.assembly.page import Page
 
-    return Page(decoded, printer, options, notes).lay_out(count)
+    return Page(decoded, printer, options, notes).lay_out(starts)
 
 
-def _lossless_lines(decoded: Decoded, header: Header, names: dict[int, str], options: Options) -> list[str]:
+def _lossless_lines(decoded: Decoded, names: dict[int, str], options: Options) -> list[str]:
     """A name is used only where a comment on the id's definition can give its number."""
     uncommented = {
-        place for batch in decoded.batches if batch.fault and not batch.fault.raw_from for place in batch.places
+        start for batch in decoded.batches if batch.fault and not batch.fault.raw_from for start in batch.starts
     }
     names = {
         id: name
@@ -121,40 +125,40 @@ def _lossless_lines(decoded: Decoded, header: Header, names: dict[int, str], opt
         max(batch.column(field.start))
         for batch in decoded.batches
         for field in batch.fields
-        if field.step.shape is Shape.ID
+        if field.step.shape == "id"
     )
-    words, starts, byte_order = decoded.binary
+    (words, starts, byte_order), header = decoded.binary, decoded.header
     return [
         *remarks.lossless_header_lines(header, byte_order, bound_is_fixed=header.bound <= max(ids, default=0)),
-        *_instruction_lines(decoded, Printer(decoded, names, options), options, notes, len(decoded.rows)),
+        *_instruction_lines(decoded, names, options, notes, starts[-1]),
         *remarks.padding_lines(len(words) - starts[-1]),
     ]
 
 
-def _intact_part(decoded: Decoded) -> tuple[int, DecodeError | None]:
+def _first_damage(decoded: Decoded) -> DecodeError | None:
     damaged = [
-        (batch.places[0], batch.fault.problem, batch.size)
+        (batch.starts[0], batch.fault.problem, batch.size)
         for batch in decoded.batches
         if batch.fault and batch.fault.severity is Severity.DAMAGED
     ]
     if not damaged:
-        return len(decoded.rows), None
-    place, problem, size = min(damaged)
-    return place, DecodeError(f"{problem}; is its word count of {size} damaged?", decoded.binary.starts[place])
+        return None
+    start, problem, size = min(damaged)
+    return DecodeError(f"{problem}; is its word count of {size} damaged?", start)
 
 
-def _warn_of_oddities(decoded: Decoded, header: Header, count: int) -> None:
-    words, starts, _ = decoded.binary
+def _warn_of_oddities(decoded: Decoded, end: int) -> None:
+    (words, starts, _), header = decoded.binary, decoded.header
     if header.version not in [1 << 16 | minor << 8 for minor in range(LATEST_VERSION[1] + 1)]:
         warn(f"word 1: the version {header.version:#010x} is unknown")
-    first_places: dict[str, int] = {}
-    for place, problem in sorted(_oddities(decoded)):
-        if place < count:
-            first_places.setdefault(problem, place)
-    for problem, place in list(first_places.items())[:_MAX_WARNINGS]:
-        warn(f"word {starts[place]}: {problem}")
-    if len(first_places) > _MAX_WARNINGS:
-        warn(f"{len(first_places) - _MAX_WARNINGS} more warnings are not shown")
+    first_starts: dict[str, int] = {}
+    for start, problem in sorted(_oddities(decoded)):
+        if start < end:
+            first_starts.setdefault(problem, start)
+    for problem, start in list(first_starts.items())[:_MAX_WARNINGS]:
+        warn(f"word {start}: {problem}")
+    if len(first_starts) > _MAX_WARNINGS:
+        warn(f"{len(first_starts) - _MAX_WARNINGS} more warnings are not shown")
     if len(words) > starts[-1]:
         warn(f"word {starts[-1]}: the file ends in {len(words) - starts[-1]} words of zeros")
 
@@ -162,12 +166,12 @@ def _warn_of_oddities(decoded: Decoded, header: Header, count: int) -> None:
 def _oddities(decoded: Decoded) -> Iterator[tuple[int, str]]:
     for batch in decoded.batches:
         if batch.fault and not batch.understood:
-            yield batch.places[0], batch.fault.problem
+            yield batch.starts[0], batch.fault.problem
         elif batch.opname == "OpExtInstImport":
-            for place, name in zip(batch.places, decoded.strings(batch, 2), strict=True):
+            for start, name in zip(batch.starts, decoded.strings(batch, 2), strict=True):
                 if not is_readable(text := name.decode(errors="replace")):
-                    yield place, f"the instruction set {text!r:.80} is unknown"
-    for place in decoded.redefinitions:
-        yield place, "an id is defined again"
+                    yield start, f"the instruction set {text!r:.80} is unknown"
+    for start in decoded.redefinitions:
+        yield start, "an id is defined again"
     if 0 in decoded.defined_at:
         yield decoded.defined_at[0], "0 is not an id"

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Iterable
+from decimal import Decimal
+from struct import Struct
 
 from spvbin.errors import warn
 from spvbin.module.numbers import FloatFormat, NumberType
@@ -13,12 +16,13 @@ FLOAT = NumberType("float", 32)
 
 MAX_NUMBER_CHARACTERS = 4000
 
-_DECIMAL_DIGITS = {32: 9, 64: 17}
+_DOUBLE = Struct("<d")
+_DECIMAL_FORMATS = {32: ("%.9g", Struct("<f")), 64: ("%.17g", _DOUBLE)}
+_SINGLE = FloatFormat(8, 23)
 
-# Left to `re` to compile and cache, since the disassembler never needs them.
-_INTEGER = r"([-+]?)(?:0[xX]([0-9a-fA-F]+)|(0[0-7]*)|([1-9][0-9]*))"
-_DECIMAL_FLOAT = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
-_HEX_FLOAT = r"[-+]?0[xX]([0-9a-fA-F]*)(?:\.([0-9a-fA-F]*))?[pP]([-+]?[0-9]+)"
+_INTEGER = re.compile(r"([-+]?)(?:0[xX]([0-9a-fA-F]+)|(0[0-7]*)|([1-9][0-9]*))")
+_DECIMAL_FLOAT = re.compile(r"[-+]?(?:[0-9]++\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
+_HEX_FLOAT = re.compile(r"[-+]?0[xX]([0-9a-fA-F]*)(?:\.([0-9a-fA-F]*))?[pP]([-+]?[0-9]+)")
 
 
 def format_string(text: str) -> str:
@@ -30,30 +34,36 @@ def parse_string(token: str) -> str:
     return re.sub(r"(?s)\\(.)", r"\1", token[1:-1]) if "\\" in token else token[1:-1]
 
 
-def format_number(number: NumberType, bits: int) -> str:
+def format_numbers(number: NumberType, column: Iterable[int]) -> list[str]:
     """Stray high bits show in an integer and are dropped from a float, as spirv-dis has it."""
     layout = number.float_format
     if not layout:
-        word_bits = 32 * number.literal_words
-        return str(bits - (1 << word_bits) if number.kind == "int" and bits >> word_bits - 1 else bits)
-    magnitude = bits & layout.sign_bit - 1
-    ordinary = not magnitude or 1 << layout.fraction_bits <= magnitude < layout.overflow_bits
-    if ordinary and number.width in _DECIMAL_DIGITS:
-        return f"{layout.decode(bits):.{_DECIMAL_DIGITS[number.width]}g}"
-    return ("-" if bits & layout.sign_bit else "") + _format_hex_float(layout, magnitude)
+        sign = 1 << 32 * number.literal_words - 1 if number.kind == "int" else 0
+        return [str((bits ^ sign) - sign) for bits in column]
+    if number.width not in _DECIMAL_FORMATS:
+        return [_format_hex_float(layout, bits) for bits in column]
+    spelling, codec = _DECIMAL_FORMATS[number.width]
+    mask, normal = layout.sign_bit - 1, range(1 << layout.fraction_bits, layout.overflow_bits)
+    return [
+        spelling % codec.unpack(bits.to_bytes(codec.size, "little"))
+        if bits & mask in normal or not bits & mask
+        else _format_hex_float(layout, bits)
+        for bits in column
+    ]
 
 
-def _format_hex_float(layout: FloatFormat, magnitude: int) -> str:
+def _format_hex_float(layout: FloatFormat, bits: int) -> str:
     """Infinities and NaNs are written as if the top exponent were like any other."""
+    sign, magnitude = "-" if bits & layout.sign_bit else "", bits & layout.sign_bit - 1
     if not magnitude:
-        return "0x0p+0"
+        return f"{sign}0x0p+0"
     exponent, fraction = divmod(magnitude, 1 << layout.fraction_bits)
     if not exponent:
         shift = layout.fraction_bits + 1 - fraction.bit_length()
         exponent, fraction = 1 - shift, (fraction << shift) - (1 << layout.fraction_bits)
     digit_count = -(-layout.fraction_bits // 4)
     digits = f".{fraction << 4 * digit_count - layout.fraction_bits:0{digit_count}x}".rstrip("0").rstrip(".")
-    return f"0x1{digits}p{exponent - layout.bias:+}"
+    return f"{sign}0x1{digits}p{exponent - layout.bias:+}"
 
 
 def survives_as_text(number: NumberType, bits: int) -> bool:
@@ -64,17 +74,20 @@ def parse_number(number: NumberType, token: str) -> int:
     """The bits of a literal. Raises ValueError with the reason."""
     if len(token) > MAX_NUMBER_CHARACTERS:
         raise ValueError(f"a number has at most {MAX_NUMBER_CHARACTERS} characters")
+    if layout := number.float_format:
+        return _parse_float(number, layout, token)
     if not number.is_supported:
         raise ValueError(f"a {number} can only be written as raw words, such as !0x1")
-    layout = number.float_format
-    return _parse_float(number, layout, token) if layout else _parse_integer(number, token)
+    return _parse_integer(number, token)
 
 
 def _parse_integer(number: NumberType, token: str) -> int:
-    if not (found := re.fullmatch(_INTEGER, token)):
+    if not (found := _INTEGER.fullmatch(token)):
         raise ValueError(f"expected an integer, found {token:.40}")
     sign, hexadecimal, octal, decimal = found.groups()
     value = int(hexadecimal, 16) if hexadecimal else int(octal, 8) if octal else int(decimal)
+    if not sign and not value >> number.width - 1:
+        return value
     if sign == "-":
         value = -value
     elif hexadecimal and not sign and not value >> number.width:
@@ -85,10 +98,10 @@ def _parse_integer(number: NumberType, token: str) -> int:
 
 
 def _parse_float(number: NumberType, layout: FloatFormat, token: str) -> int:
-    if found := re.fullmatch(_HEX_FLOAT, token):
+    if found := _HEX_FLOAT.fullmatch(token):
         whole, fraction, exponent = found.groups("")
         magnitude = _truncate(layout, int(f"0{whole}{fraction}", 16), int(exponent) - 4 * len(fraction))
-    elif re.fullmatch(_DECIMAL_FLOAT, token):
+    elif _DECIMAL_FLOAT.fullmatch(token):
         magnitude = _round_decimal(layout, token.lstrip("+-"))
         if magnitude == layout.overflow_bits:
             raise ValueError(f"{token:.40} does not fit in {number}")
@@ -111,19 +124,20 @@ def _truncate(layout: FloatFormat, significand: int, scale: int) -> int:
 
 def _round_decimal(layout: FloatFormat, digits: str) -> int:
     """Rounded once to 32 or 64 bits; a narrower format then truncates the 32-bit value."""
-    from decimal import Decimal
-
-    rough = float(digits)
-    if rough in (0, math.inf):  # Spare exact arithmetic an exponent of any size.
-        return layout.overflow_bits if rough else 0
-    single = FloatFormat(8, 23)
-    wide = layout if layout.fraction_bits >= single.fraction_bits else single
-    magnitude = wide.round(*Decimal(digits).as_integer_ratio())
-    if wide is layout:
-        return magnitude
-    if magnitude == wide.overflow_bits:
+    value = float(digits)
+    double = int.from_bytes(_DOUBLE.pack(value), "little")
+    if layout.fraction_bits > _SINGLE.fraction_bits:
+        return double
+    if value == math.inf:
         return layout.overflow_bits
-    value = wide.decode(magnitude)
+    # Rounding twice goes wrong only if the first lands on a tie of the second, and a tie has few bits.
+    exact = value if double & 0xFFFFFFF or not value else Decimal(digits)
+    single = _SINGLE.round(*exact.as_integer_ratio())
+    if layout == _SINGLE:
+        return single
+    if single == _SINGLE.overflow_bits:
+        return layout.overflow_bits
+    value = _SINGLE.decode(single)
     if not layout.has_infinity and value >= 2 << layout.bias:
         return _saturate(layout, value)
     return layout.round(*value.as_integer_ratio(), truncate=True)

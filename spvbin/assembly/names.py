@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import repeat
 from string import ascii_letters, digits
 
 from spvbin.assembly.batches import Batch, Decoded
-from spvbin.assembly.literals import format_number
+from spvbin.assembly.literals import format_numbers
 from spvbin.errors import warn
 from spvbin.module.scope import declared_number
-from spvbin.schema.plans import Shape
 
 # Names are made of other names and repeat at every use, so a small file could ask for any amount of text.
 LONG_NAME_CHARACTERS = 256
@@ -40,6 +40,7 @@ _PATTERNS = {
     "OpConstantTrue": "true",
     "OpConstantFalse": "false",
 }
+_NAMING = {*_PATTERNS, "OpName", "OpDecorate", "OpTypeInt", "OpTypeFloat", "OpTypeStruct", "OpTypeOpaque", "OpConstant"}
 _INTEGERS = {8: "char", 16: "short", 32: "int", 64: "long"}
 _FLOATS = {16: "half", 32: "float", 64: "double"}
 _ENCODINGS = {"BFloat16KHR": "bfloat16", "Float8E4M3EXT": "fp8e4m3", "Float8E5M2EXT": "fp8e5m2"}
@@ -60,25 +61,29 @@ _BUILT_INS = {
     **{f"Subgroup{test}Mask": f"Subgroup{test}MaskKHR" for test in ("Eq", "Ge", "Gt", "Le", "Lt")},
 }
 
-# At a place, a name is proposed for an id: a pattern, and the ids whose names fill it in.
+# At a word offset, a name is proposed for an id: a pattern, and the ids whose names fill it in.
 _Proposal = tuple[int, int, str, tuple[int, ...]]
 
 
 def friendly_names(decoded: Decoded) -> dict[int, str]:
     """Names are given in module order, and an id keeps its first. Ids that are left out go by their numbers."""
-    proposals = [one for batch in decoded.batches if batch.understood for one in _proposals(decoded, batch)]
+    proposals: list[_Proposal] = []
+    for batch in decoded.batches:
+        if batch.opname in _NAMING and batch.understood:
+            proposals += _proposals(decoded, batch)
     # Any other definition proposes the id's number, which matters only if the id or that number is asked for.
     contested = {id for _, id, _, _ in proposals}
-    contested.update(int(name) for _, _, name, _ in proposals if name.isdigit() and len(name) <= 10)
-    places = {place for place, _, _, _ in proposals}
-    for id in contested & decoded.defined_at.keys():
-        if (place := decoded.defined_at[id]) not in places:
-            proposals.append((place, id, str(id), ()))
+    contested.update([int(name) for _, _, name, _ in proposals if name.isdigit() and len(name) <= 10])
+    defined_at, naming = decoded.defined_at, {start for start, _, _, _ in proposals}
+    proposals += [
+        (defined_at[id], id, str(id), ()) for id in contested if id in defined_at and defined_at[id] not in naming
+    ]
     namer = _Namer(decoded)
+    names = namer.names
     for _, id, pattern, parts in sorted(proposals):
-        if id not in namer.names:
-            namer.give(id, pattern.format(*[namer.names.get(part, part) for part in parts]) if parts else pattern)
-    return namer.names
+        if id not in names:
+            namer.give(id, pattern.format(*map(names.get, parts, parts)) if parts else pattern)
+    return names
 
 
 class _Namer:
@@ -109,41 +114,41 @@ class _Namer:
         return Counter(self._words)
 
 
-def _proposals(decoded: Decoded, batch: Batch) -> Iterator[_Proposal]:
-    fields = batch.fields
-    id_at, part_at = 1, []
+def _proposals(decoded: Decoded, batch: Batch) -> Iterable[_Proposal]:
+    fields, id_at = batch.fields, batch.result_at or 1
+    parts: list[list[int]] = []
     patterns: Iterable[str]
     match batch.opname:
         case "OpName":
             patterns = map(_sanitize, decoded.strings(batch, 2))
         case "OpDecorate" if fields[1].meaning == "BuiltIn" and fields[2].meaning in _BUILT_INS:
-            patterns = [_BUILT_INS[fields[2].meaning]] * len(batch.rows)
+            patterns = repeat(_BUILT_INS[fields[2].meaning])
         case "OpTypeInt" | "OpTypeFloat":
-            patterns = map(_scalar_name, batch.rows)
+            patterns = map(_scalar_name, map(decoded.binary.words_at, batch.starts))
         case "OpTypeStruct":
             patterns = map("_struct_{}".format, batch.column(1))
         case "OpTypeOpaque":
-            patterns = ("Opaque_" + _sanitize(name) for name in decoded.strings(batch, 2))
+            patterns = ["Opaque_" + _sanitize(name) for name in decoded.strings(batch, 2)]
         case "OpConstant":
-            id_at, part_at = 2, [1]
-            values = (format_number(fields[2].meaning, bits) for bits in batch.bits(3, batch.size))
-            patterns = ("{}_" + value.replace("-", "n").replace("+", "_").replace(".", "_") for value in values)
+            parts = [batch.column(1)]
+            values = format_numbers(fields[2].meaning, batch.bits(3, batch.size))
+            patterns = ["{}_" + value.replace("-", "n").replace("+", "_").replace(".", "_") for value in values]
         case str(opname) if opname in _PATTERNS:
-            id_at = 2 if fields[0].step.name == "result_type" else 1
-            part_at = [field.start for field in fields[id_at:] if field.step.shape is Shape.ID]
+            parts = [batch.column(field.start) for field in fields[id_at:] if field.step.shape == "id"]
             enumerant = next((field.meaning for field in fields if field.meaning), "")
-            patterns = (_PATTERNS[opname].format("{}", "{}", n=row[-1], e=enumerant) for row in batch.rows)
+            patterns = [_PATTERNS[opname].format("{}", "{}", n=n, e=enumerant) for n in batch.column(batch.size - 1)]
         case _:
-            return
-    for place, row, pattern in zip(batch.places, batch.rows, patterns, strict=True):
-        yield place, row[id_at], pattern, tuple([row[at] for at in part_at])
+            return ()
+    return zip(
+        batch.starts, batch.column(id_at), patterns, zip(*parts, strict=True) if parts else repeat(()), strict=False
+    )
 
 
 def _sanitize(name: bytes) -> str:
     return name.translate(_SAFE).decode() or "_"
 
 
-def _scalar_name(words: tuple[int, ...]) -> str:
+def _scalar_name(words: Sequence[int]) -> str:
     number = declared_number(words)
     assert number
     if number.kind == "float":

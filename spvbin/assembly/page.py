@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from spvbin import grammar
 from spvbin.assembly.batches import Batch, Decoded
@@ -33,7 +33,7 @@ _RECLASSED = {
 
 
 class Page:
-    """`notes` are more comments, by place."""
+    """`notes` are more comments, by word offset."""
 
     def __init__(self, decoded: Decoded, printer: Printer, options: Options, notes: Mapping[int, str]) -> None:
         self._decoded = decoded
@@ -41,63 +41,62 @@ class Page:
         self._options = options
         self._notes = notes
         self._lines = printer.lines()
-        self._batch_at = {place: batch for batch in decoded.batches for place in batch.places}
+        self._batch_at = {start: batch for batch in decoded.batches for start in batch.starts}
         self._decorations = self._decoration_texts() if options.comment else {}
         self._id_comments: dict[int, list[str]] = defaultdict(list)
         self._sections_left = dict(_SECTIONS)
         self._comment_column = 0
         self._output: list[str] = []
 
-    def lay_out(self, count: int) -> list[str]:
-        """The lines for the first `count` instructions."""
+    def lay_out(self, starts: Iterable[int]) -> list[str]:
+        """The lines for the instructions at these word offsets."""
         structured = self._options.nested_indent or self._options.reorder_blocks
         blocks: list[list[int]] = []
-        for place in range(count):
-            opname = self._opname(place)
+        for start in starts:
+            opname = self._opname(start)
             if self._options.comment and opname:
-                self._open_section(place, opname)
+                self._open_section(start, opname)
             if structured and opname == "OpLabel":
                 blocks.append([])
             elif opname == "OpFunctionEnd":
                 self._add_blocks(blocks)
             if blocks:
-                blocks[-1].append(place)
+                blocks[-1].append(start)
             else:
-                self._add(place, 0)
+                self._add(start, 0)
         self._add_blocks(blocks)
         return self._output
 
-    def _opname(self, place: int) -> str | None:
-        batch = self._batch_at[place]
+    def _opname(self, start: int) -> str | None:
+        batch = self._batch_at[start]
         return batch.opname if batch.understood else None
 
-    def _open_section(self, place: int, opname: str) -> None:
+    def _open_section(self, start: int, opname: str) -> None:
         indent = self._printer.indent
         if opname == "OpFunction":
-            name = self._printer.ids[self._decoded.rows[place][2]].removeprefix("%")
+            name = self._printer.ids[self._decoded.binary.words[start + 2]].removeprefix("%")
             self._output += [""] * (1 + self._options.nested_indent) + [f"{indent}; Function {name}"]
         elif title := self._sections_left.pop(_RECLASSED.get(opname, grammar.instruction(opname).category), None):
             self._output += ["", f"{indent}; {title}"]
 
     def _add_blocks(self, blocks: list[list[int]]) -> None:
-        arranged = arrange(blocks, self._decoded.rows, self._batch_at.__getitem__, reorder=self._options.reorder_blocks)
-        for (label, *body), level in arranged:
+        for (label, *body), level in arrange(blocks, self._batch_at, reorder=self._options.reorder_blocks):
             self._add(label, level)
-            for place in body:
-                self._add(place, level + 1)
+            for start in body:
+                self._add(start, level + 1)
         blocks.clear()
 
-    def _add(self, place: int, level: int) -> None:
-        line, batch = self._lines[place], self._batch_at[place]
+    def _add(self, start: int, level: int) -> None:
+        line, batch = self._lines[start], self._batch_at[start]
         if self._printer.is_opaque(batch):
             self._output.append(line)
             return
         if self._options.nested_indent:
             if batch.opname == "OpLabel":
                 self._output.append("")
-            at = line.index(" = ") + 3 if _result(batch) else 0
+            at = line.index(" = ") + 3 if batch.result_at else 0
             line = line[:at] + "  " * level + line[at:]
-        if comments := self._comments(place, batch):
+        if comments := self._comments(start, batch):
             width = _width(line)
             column = max(_FIRST_COMMENT_COLUMN, self._comment_column, -(-(width + 2) // 4) * 4)
             self._comment_column = min(column, _LAST_STICKY_COLUMN)
@@ -106,19 +105,19 @@ class Page:
             self._comment_column = 0
         self._output.append(line)
 
-    def _comments(self, place: int, batch: Batch) -> list[str]:
-        comments = [self._notes[place]] if place in self._notes else []
+    def _comments(self, start: int, batch: Batch) -> list[str]:
+        comments = [self._notes[start]] if start in self._notes else []
         if self._options.offsets:
-            offset = f"0x{4 * self._decoded.binary.starts[place]:08x}"
+            offset = f"0x{4 * start:08x}"
             comments.append(f"{GREY}{offset}{RESET}" if self._options.color else offset)
         if self._options.comment:
-            words = self._decoded.rows[place]
+            words = self._decoded.binary.words_at(start)
             if batch.opname == "OpName":
                 comments.append(f"id %{words[1]}")
-            elif place in self._decorations:
-                self._id_comments[words[1]].append(self._decorations[place])
-            elif at := _result(batch):
-                comments += self._id_comments.pop(words[at], ())
+            elif start in self._decorations:
+                self._id_comments[words[1]].append(self._decorations[start])
+            elif batch.result_at:
+                comments += self._id_comments.pop(words[batch.result_at], ())
         if self._options.lossless:  # A line break in a quoted string would end the comment.
             return [comment.replace("\n", " ").replace("\r", " ") for comment in comments]
         return comments
@@ -128,12 +127,8 @@ class Page:
         for batch in self._decoded.batches:
             if batch.opname == "OpDecorate" and batch.understood:
                 operands = zip(*self._printer.operands(batch, 1), strict=False)
-                texts.update(zip(batch.places, map(" ".join, operands), strict=False))
+                texts.update(zip(batch.starts, map(" ".join, operands), strict=False))
         return texts
-
-
-def _result(batch: Batch) -> int:
-    return next((field.start for field in batch.fields[:2] if field.step.name == "result"), 0)
 
 
 def _width(line: str) -> int:

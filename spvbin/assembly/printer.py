@@ -6,9 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import repeat
 
 from spvbin.assembly.batches import Batch, Decoded, Field
-from spvbin.assembly.literals import format_number, format_string
+from spvbin.assembly.literals import format_numbers, format_string
 from spvbin.assembly.options import Options
-from spvbin.schema.plans import Shape
 
 INDENT_COLUMNS = 15
 
@@ -17,13 +16,13 @@ GREY, RED, GREEN, YELLOW, BLUE = (f"\x1b[{code}m" for code in ("1;30", "31", "32
 
 # spirv-dis resets after every operand, even where a literal has just done so.
 _PAINT = {
-    Shape.ID: f"{YELLOW}{{}}{RESET}",
-    Shape.INTEGER: f"{RED}{{}}{RESET}{RESET}",
-    Shape.FLOAT: f"{RED}{{}}{RESET}{RESET}",
-    Shape.NUMBER: f"{RED}{{}}{RESET}{RESET}",
-    Shape.CALLEE: f"{RED}{{}}{RESET}",
-    Shape.ENUMERANT: f"{{}}{RESET}",
-    Shape.STRING: f"{{}}{RESET}",
+    "id": f"{YELLOW}{{}}{RESET}",
+    "integer": f"{RED}{{}}{RESET}{RESET}",
+    "float": f"{RED}{{}}{RESET}{RESET}",
+    "number": f"{RED}{{}}{RESET}{RESET}",
+    "callee": f"{RED}{{}}{RESET}",
+    "enumerant": f"{{}}{RESET}",
+    "string": f"{{}}{RESET}",
 }
 
 
@@ -34,18 +33,20 @@ class _IdTexts(dict[int, str]):
 
 class Printer:
     def __init__(self, decoded: Decoded, names: Mapping[int, str], options: Options) -> None:
-        self.ids = _IdTexts({id: f"%{id}" for id in decoded.defined_at})
+        # The bound is only a claim, so it does not size the table alone.
+        small = range(min(decoded.header.bound, len(decoded.binary.words)))
+        self.ids = _IdTexts(zip(small, [f"%{id}" for id in small], strict=True))
         self.ids.update({id: f"%{name}" for id, name in names.items()})
         self.indent = "" if options.no_indent else " " * INDENT_COLUMNS
         self._decoded = decoded
         self._options = options
 
     def lines(self) -> list[str]:
-        """One for each instruction, in module order."""
-        lines = [""] * len(self._decoded.rows)
+        """The text of each instruction at the index of its first word; the other items are empty."""
+        lines = [""] * self._decoded.binary.starts[-1]
         for batch in self._decoded.batches:
-            for place, line in zip(batch.places, self._batch_lines(batch), strict=False):
-                lines[place] = line
+            for start, line in zip(batch.starts, self._batch_lines(batch), strict=False):
+                lines[start] = line
         return lines
 
     def is_opaque(self, batch: Batch) -> bool:
@@ -59,12 +60,13 @@ class Printer:
         raw_from = batch.fault.raw_from if batch.fault else batch.size
         columns: list[Iterable[str]] = []
         for field in batch.fields[first:]:
-            if field.step.name == "result":
+            if field.start == batch.result_at:
                 continue
-            if field.start < raw_from or (field.start > raw_from and field.step.shape is Shape.ID):
-                columns.append(self._painted(self.column(batch, field), field))
+            if field.start < raw_from or (field.start > raw_from and field.step.shape == "id"):
+                column = self.column(batch, field)
+                columns.append(_painted(column, field) if self._options.color else column)
             else:
-                columns += _raw(batch, field.start, field.stop, field.step.shape is not Shape.ENUMERANT)
+                columns += _raw(batch, field.start, field.stop, field.step.shape != "enumerant")
         if batch.fault:
             columns += _raw(batch, batch.fields[-1].stop if batch.fields else 1, batch.size, True)
         return columns
@@ -72,29 +74,32 @@ class Printer:
     def column(self, batch: Batch, field: Field) -> Iterable[str]:
         """The text of one field, for each instruction."""
         shape = field.step.shape
-        if shape is Shape.ID:
-            return map(self.ids.__getitem__, batch.column(field.start))
-        if shape is Shape.INTEGER:
+        if shape == "id":
+            return self._id_column(batch, field.start)
+        if shape == "integer":
             return map(str, batch.column(field.start))
-        if shape is Shape.STRING:
+        if shape == "string":
             return map(self._quoted, self._decoded.strings(batch, field.start))
-        if shape is Shape.NUMBER or shape is Shape.FLOAT:
-            return map(format_number, repeat(field.meaning), batch.bits(field.start, field.stop))
+        if shape == "number" or shape == "float":
+            return format_numbers(field.meaning, batch.bits(field.start, field.stop))
         return repeat(field.meaning)
+
+    def _id_column(self, batch: Batch, at: int) -> list[str]:
+        ids, words = self.ids, batch.words
+        return [ids[words[start + at]] for start in batch.starts]
 
     def _batch_lines(self, batch: Batch) -> Iterator[str]:
         if self.is_opaque(batch):
-            return map(self._opaque_line, repeat(batch), batch.rows)
-        head: list[Iterable[str]] = [repeat(f"{self.indent}{batch.opname}")]
-        for field in batch.fields[:2]:
-            if field.step.name == "result":
-                results = map(str.rjust, self.column(batch, field), repeat(len(self.indent) - len(" = ")))
-                painted = map(f"{BLUE}{{}}{RESET}".format, results) if self._options.color else results
-                head = [painted, repeat(f"= {batch.opname}")]
-        return map(" ".join, zip(*head, *self.operands(batch), strict=False))
+            return map(self._opaque_line, repeat(batch), batch.starts)
+        if not batch.result_at:
+            return map(" ".join, zip(repeat(f"{self.indent}{batch.opname}"), *self.operands(batch), strict=False))
+        results = map(str.rjust, self._id_column(batch, batch.result_at), repeat(len(self.indent) - len(" = ")))
+        if self._options.color:
+            results = map(f"{BLUE}{{}}{RESET}".format, results)
+        return map(" ".join, zip(results, repeat(f"= {batch.opname}"), *self.operands(batch), strict=False))
 
-    def _opaque_line(self, batch: Batch, words: tuple[int, ...]) -> str:
-        operands = "".join(f" {word}" for word in words[1:])
+    def _opaque_line(self, batch: Batch, start: int) -> str:
+        operands = "".join(f" {word}" for word in batch.words[start + 1 : start + batch.size])
         note = "ID bound may be incorrect after reassembly"
         if self._options.lossless and batch.fault:
             note = batch.fault.problem
@@ -106,11 +111,10 @@ class Printer:
             text = text.replace("\r\n", "\r\\\n")
         return f'"{GREEN}{text}{RESET}"' if self._options.color else f'"{text}"'
 
-    def _painted(self, column: Iterable[str], field: Field) -> Iterable[str]:
-        if not self._options.color:
-            return column
-        is_operation = field.step.shape is Shape.ENUMERANT and field.step.schema.kind.name.startswith("Literal")
-        return map(_PAINT[Shape.CALLEE if is_operation else field.step.shape].format, column)
+
+def _painted(column: Iterable[str], field: Field) -> Iterable[str]:
+    is_operation = field.step.shape == "enumerant" and field.step.schema.kind.name.startswith("Literal")
+    return map(_PAINT["callee" if is_operation else field.step.shape].format, column)
 
 
 def _raw(batch: Batch, start: int, stop: int, hexadecimal: bool) -> list[Iterable[str]]:

@@ -19,7 +19,7 @@ from spvbin.assembly.statement import Context, Statement, is_opname
 from spvbin.assembly.tokens import Tokens
 from spvbin.module.scope import Scope
 
-_Integers = NDArray[np.int64]
+_Integers = NDArray[np.integer]
 
 # How far after these opcodes stands the id whose definition decides how their operands are read.
 _DECIDING_IDS = {"OpConstant": 1, "OpSpecConstant": 1, "OpSwitch": 1, "OpExtInst": 2, "OpExtInstWithForwardRefsKHR": 2}
@@ -33,7 +33,7 @@ class Program:
     def __init__(self, tokens: Tokens, number_ids: Callable[[list[str]], list[int]], version: tuple[int, int] | None):
         self._tokens = tokens
         self._code_of: dict[str, int] = defaultdict(count().__next__)
-        self._codes = np.fromiter(map(self._code_of.__getitem__, tokens.texts), np.int64, len(tokens.texts))
+        self._codes = np.fromiter(map(self._code_of.__getitem__, tokens.texts), np.int32, len(tokens.texts))
         self._vocabulary = list(self._code_of)
         initials = np.array(self._vocabulary, "U1")
         self._is_id = (initials == "%")[self._codes]
@@ -43,8 +43,7 @@ class Program:
         at = self._opnames_at[self._opnames_at >= 2]
         assigned_at = at[(self._codes[at - 1] == self._code_of.get("=", -1)) & self._is_id[at - 2]]
         begins = self._opnames_at - 2 * np.isin(self._opnames_at, assigned_at, kind="table")
-        self._bounds: list[int] = [0] * bool(len(self._codes) and not (len(begins) and begins[0] == 0))
-        self._bounds += [*begins.tolist(), len(self._codes)]
+        self._bounds = np.concatenate([[0], begins[begins > 0], [len(self._codes)] if tokens.texts else begins])
 
         typed = {name: 1 for name in opnames if (info := grammar.core().find(name)) and info.has_result_type}
         self._mentions = self._in_word_order(assigned_at[self._per_token(typed, self._codes[assigned_at]) > 0])
@@ -63,18 +62,22 @@ class Program:
         distances = self._per_token(_DECIDING_IDS, self._codes[self._opnames_at])
         deciding = np.minimum(self._opnames_at + distances, len(shapes) - 1)
         shapes[deciding] = self._codes[deciding]
-        shape_bytes, size = shapes.tobytes(), shapes.itemsize
+        keys, offsets = shapes.tobytes(), (shapes.itemsize * self._bounds).tolist()
+        first_place: dict[bytes, int] = {}
+        alike = [first_place.setdefault(keys[begin:end], place) for place, (begin, end) in enumerate(pairwise(offsets))]
 
-        templates: dict[bytes, bytes] = {}
-        parts = []
-        for place, (begin, end) in enumerate(pairwise(self._bounds)):
-            shape = shape_bytes[size * begin : size * end]
-            if shape not in templates:
-                templates[shape] = array("q", Statement(self._context, place, begin, end).words).tobytes()
-            parts.append(templates[shape])
-        words = np.frombuffer(bytearray().join(parts), np.int64)
-        words[words < 0] = self._numbers[self._mentions]
-        return words.astype(np.uint32).tobytes()
+        templates = array("q")
+        template_starts, sizes = np.zeros((2, len(alike)), np.int64)
+        for place in first_place.values():
+            words = self._parse(place)
+            template_starts[place], sizes[place] = len(templates), len(words)
+            templates.extend(words)
+        alike_array = np.array(alike, np.int64)
+        sources = _ranges(template_starts[alike_array], sizes[alike_array])
+        signed = np.array(templates, np.int64)
+        encoded = signed.astype(np.uint32)[sources]
+        encoded[(signed < 0)[sources]] = self._numbers[self._mentions]
+        return encoded.tobytes()
 
     def _per_token(self, values: dict[str, int], codes: _Integers) -> _Integers:
         """The value of each token, or 0."""
@@ -115,6 +118,15 @@ class Program:
     def _id_of(self, token: str) -> int:
         return self._numbers.item(self._code_of[token])
 
+    def _parse(self, place: int) -> list[int]:
+        return Statement(self._context, place, self._bounds.item(place), self._bounds.item(place + 1)).words
+
     def _words_at(self, place: int) -> list[int]:
-        words = Statement(self._context, place, self._bounds[place], self._bounds[place + 1]).words
-        return [~word if word < 0 else word for word in words]
+        return [~word if word < 0 else word for word in self._parse(place)]
+
+
+def _ranges(starts: _Integers, sizes: _Integers) -> _Integers:
+    """`range(start, start + size)` for each pair, one after the other."""
+    ranges = np.repeat(starts - (np.cumsum(sizes) - sizes), sizes)
+    ranges += np.arange(len(ranges))
+    return ranges

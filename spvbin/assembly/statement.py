@@ -16,8 +16,8 @@ from spvbin.module.numbers import NumberType
 from spvbin.module.scope import Scope
 from spvbin.schema import plans
 from spvbin.schema.instructions import MAX_WORD_COUNT, OPCODE_BITS, UNKNOWN_OPNAME
-from spvbin.schema.operands import String
-from spvbin.schema.plans import Plan, Shape, Step
+from spvbin.schema.operands import Number, String
+from spvbin.schema.plans import Plan, Step
 
 _HALF_WORD = NumberType("uint", 16)
 _SIGNED_WORD = NumberType("int", 32)
@@ -92,7 +92,7 @@ class Statement:
 
     def _instruction(self, info: InstructionInfo) -> None:
         self._opname, opname_at = info.opname, self._at - 1
-        if bool(self._result) != info.has_result:
+        if bool(self._result) != bool(plans.result_position(info.opcode)):
             raise ValueError(
                 f"{info.opname} has no result" if self._result else f"expected `%id =` before {info.opname}"
             )
@@ -140,12 +140,12 @@ class Statement:
                 continue
             elif step.quantifier == "*":
                 parts = step.parts or (step,)
-                if parts[0].shape is parts[-1].shape:  # spirv-as takes pairs of ids for any number of ids.
+                if parts[0].shape == parts[-1].shape:  # spirv-as takes pairs of ids for any number of ids.
                     parts = parts[:1]
                 while self._at < self._end and not self._is_raw:
                     for part in parts:
                         self._operand(part)
-            elif step.shape is Shape.CALLEE:
+            elif step.shape == "callee":
                 return self._callee(step, plan[taken:])
             else:
                 self._operand(step)
@@ -159,21 +159,21 @@ class Statement:
         if token[0] == "!":
             self._is_raw = True
             self._raw_operand(token)
-        elif step.shape is Shape.ID:
+        elif step.shape == "id":
             if token[0] != "%":
                 raise ValueError(f"expected an id such as %x for {step.name}, found {token:.40}")
             self.words.append(~self._context.id_of(token))
-        elif step.shape is Shape.ENUMERANT:
+        elif step.shape == "enumerant":
             self.words.append(step.schema.kind.value(token))
             self._operands(plans.parameter_plan(step.schema, self.words[-1]))
-        elif step.shape is Shape.STRING:
+        elif step.shape == "string":
             self._string(token)
         else:
             self._number(self._number_type(step), token)
 
     def _number_type(self, step: Step) -> NumberType:
-        if step.shape is not Shape.NUMBER:
-            return FLOAT if step.shape is Shape.FLOAT else WORD
+        if step.shape != "number":
+            return FLOAT if step.shape == "float" else WORD
         scope, first_id = self._context.scope, ~self.words[1]
         if step.schema.to_end:
             number, needed = scope.number_type(first_id, self._place), "an integer or floating-point result type"
@@ -185,7 +185,7 @@ class Statement:
 
     def _number(self, number: NumberType, token: str) -> None:
         bits = parse_number(number, token)
-        self.words += [bits >> 32 * word & 0xFFFFFFFF for word in range(number.literal_words)]
+        self.words += plans.unpack(Number.encode(bits, number.literal_words)) if number.width > 32 else [bits]
 
     def _string(self, token: str) -> None:
         if token[0] != '"':

@@ -7,10 +7,9 @@ from itertools import islice
 
 from spvbin.errors import Location, Source, SourceError
 
-STRING = r'(?:"(?:[^"\\]++|\\.)*+")++'
-
-# An unterminated string takes the rest of the text, so that it is scanned only once.
-_STRING_OR_COMMENT = rf'{STRING}|".*|;[^\n]*'
+# A string that never ends takes the rest of the text, so that it is scanned only once.
+_OPEN_STRING = r'"(?:[^"\\]++|\\.?|"")*+'
+_STRING_OR_COMMENT = rf'{_OPEN_STRING}"?|;[^\n]*'
 _PUNCTUATION = "(,)"
 
 
@@ -35,7 +34,7 @@ class Tokens:
                     self.leading_comments.append(piece)
             elif piece:
                 self.texts.append(piece)
-        if self.texts and self.texts[-1][0] == '"' and not re.fullmatch(STRING, self.texts[-1], re.DOTALL):
+        if self.texts and self.texts[-1][0] == '"' and re.fullmatch(_OPEN_STRING, self.texts[-1], re.DOTALL):
             raise self.error("this string never ends", len(self.texts) - 1)
 
     def location(self, index: int) -> Location:

@@ -3,44 +3,40 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from itertools import chain
 
 from spvbin.assembly.batches import Batch, Decoded
 from spvbin.assembly.printer import Printer
 from spvbin.assembly.remarks import header_lines
-from spvbin.module import Header
-from spvbin.schema.layout import HEADER_WORDS
-from spvbin.schema.plans import Shape
 
 _WORDS_A_LINE = 4
 
+# The first word and the end of a part of an instruction, and what it says.
+_Part = tuple[int, int, str]
 
-def word_lines(decoded: Decoded, printer: Printer, count: int) -> list[str]:
-    """The lines for the header and the first `count` instructions."""
-    words, starts, _ = decoded.binary
-    by_place: dict[int, list[str]] = {}
+
+def word_lines(decoded: Decoded, printer: Printer, starts: Sequence[int]) -> Iterator[str]:
+    """The lines for the header, the instructions at these word offsets, and any padding after them."""
+    words = decoded.binary.words
+    parts_at: dict[int, Sequence[_Part]] = {}
     for batch in decoded.batches:
-        for place, parts in zip(batch.places, zip(*_parts(batch, printer), strict=False), strict=False):
-            at = starts[place]
-            by_place[place] = [
-                line for start, stop, text in parts for line in _lines(words, at + start, at + stop, text)
-            ]
-    header = [line.removeprefix("; ") for line in header_lines(Header(*words[1:HEADER_WORDS]))]
-    return [
-        *chain.from_iterable(_lines(words, at, at + 1, text) for at, text in enumerate(header)),
-        *chain.from_iterable(by_place[place] for place in range(count)),
-        *(_lines(words, starts[-1], len(words), "padding") if count == len(by_place) else ()),
-    ]
+        parts_at.update(zip(batch.starts, zip(*_parts(batch, printer), strict=True), strict=True))
+    for at, comment in enumerate(header_lines(decoded.header)):
+        yield from _lines(words, at, at + 1, comment.removeprefix("; "))
+    for start in starts:
+        for first, stop, text in parts_at[start]:
+            yield from _lines(words, start + first, start + stop, text)
+    if len(starts) == len(parts_at):
+        yield from _lines(words, decoded.binary.starts[-1], len(words), "padding")
 
 
-def _parts(batch: Batch, printer: Printer) -> Iterator[list[tuple[int, int, str]]]:
+def _parts(batch: Batch, printer: Printer) -> Iterator[list[_Part]]:
     """For each part of an instruction, its extent and text in every instruction of the batch."""
-    count = len(batch.places)
+    count = len(batch.starts)
     yield [(0, 1, f"{batch.opname or 'OpUnknown'} (opcode {batch.opcode}, word count {batch.size})")] * count
     for field in batch.fields:
-        unknown = field.step.shape is Shape.ENUMERANT and field.meaning is None
+        unknown = field.step.shape == "enumerant" and field.meaning is None
         values = map(str, batch.column(field.start)) if unknown else printer.column(batch, field)
-        texts = (f"  {field.step.name} = {value}" for value, _ in zip(values, batch.places, strict=False))
+        texts = (f"  {field.step.name} = {value}" for value, _ in zip(values, batch.starts, strict=False))
         yield [(field.start, field.stop, text if text.isprintable() else repr(text)[1:-1]) for text in texts]
     yield [(batch.fields[-1].stop if batch.fields else 1, batch.size, "  (not understood)")] * count
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from array import array
 from collections.abc import Sequence
-from itertools import pairwise
+from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from spvbin import grammar
@@ -27,10 +27,9 @@ class Binary(NamedTuple):
     starts: Sequence[int]  # Of each instruction, and then the end of the last. Only zeros may follow.
     byte_order: ByteOrder
 
-    def rows(self) -> list[tuple[int, ...]]:
-        """The words of each instruction."""
-        words = tuple(self.words)
-        return [words[start:end] for start, end in pairwise(self.starts)]
+    def words_at(self, start: int) -> array[int]:
+        """The instruction that starts at this word."""
+        return self.words[start : start + (self.words[start] >> OPCODE_BITS)]
 
     def __bytes__(self) -> bytes:
         words = self.words[:]
@@ -63,14 +62,15 @@ def read_binary(data: bytes) -> tuple[Binary, DecodeError | None]:
     return binary, damage
 
 
-def frame(words: Sequence[int]) -> array[int]:
+def frame(words: Sequence[int]) -> list[int]:
     """Where each instruction starts, for as long as the word counts hold."""
-    starts, at, end = array("I"), HEADER_WORDS, len(words)
-    while at <= end:
-        starts.append(at)
-        if at == end or not (word_count := words[at] >> OPCODE_BITS):
-            break
-        at += word_count
+    starts, at = [HEADER_WORDS], HEADER_WORDS
+    with suppress(IndexError):
+        while word_count := words[at] >> OPCODE_BITS:
+            at += word_count
+            starts.append(at)
+    if at > len(words):
+        starts.pop()
     return starts
 
 

@@ -12,7 +12,7 @@ from spvbin.errors import DecodeError, SpvbinError
 from spvbin.grammar import InstructionInfo
 from spvbin.schema import plans
 from spvbin.schema.instructions import MAX_WORD_COUNT, OPCODE_BITS, OPCODE_MASK, UNKNOWN_OPNAME
-from spvbin.schema.plans import Malformed, Shape, Span
+from spvbin.schema.plans import Malformed, Span
 
 # The fields by which a module's index files an instruction.
 _KEY_FIELDS = {"result", "target", "targets", "type", "structure_type", "struct_type", "decoration_group", "member"}
@@ -146,7 +146,7 @@ class Instruction:
         if self._extended_set and (info := self.extended):
             spans = [span for span in spans if span[0].name != "operands"]
             self._locate(plans.plan_of(info.operands), spans[-1][2], spans)
-        return [start for step, start, _ in spans if step.shape is Shape.ID]
+        return [start for step, start, _ in spans if step.shape == "id"]
 
     def used_ids(self) -> list[int]:
         """The ids that it refers to, in order: all but its result."""
@@ -211,7 +211,7 @@ class Instruction:
         return self._words[at]
 
     def _number_words(self) -> int:
-        widths = (stop - start for step, start, stop in self._spans() if step.shape is Shape.NUMBER)
+        widths = (stop - start for step, start, stop in self._spans() if step.shape == "number")
         return next(widths, self._literal_words)
 
     def _spans(self) -> list[Span]:

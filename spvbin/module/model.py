@@ -226,16 +226,17 @@ def _matches(instruction: Instruction, name: str, wanted: Any) -> bool:
 
 
 def _split(binary: Binary) -> Iterator[Instruction]:
-    rows, defined_at = binary.rows(), dict[int, int]()
-    scope, opnames = Scope(defined_at, rows.__getitem__), grammar.core().names
-    for place, (words, start) in enumerate(zip(rows, binary.starts, strict=False)):
+    defined_at: dict[int, int] = {}
+    scope, opnames = Scope(defined_at, binary.words_at), grammar.core().names
+    for start in binary.starts[:-1]:
+        words = binary.words_at(start)
         opcode, selector, set_name = words[0] & OPCODE_MASK, None, None
         if 0 < (at := result_position(opcode)) < len(words):
-            defined_at.setdefault(words[at], place)
+            defined_at.setdefault(words[at], start)
         if len(words) > 3 and opnames.get(opcode) == "OpSwitch":
-            selector = scope.selector_type(words[1], place)
+            selector = scope.selector_type(words[1], start)
         elif len(words) > 3 and opnames.get(opcode) in ("OpExtInst", "OpExtInstWithForwardRefsKHR"):
-            set_name = scope.import_name(words[3], place)
+            set_name = scope.import_name(words[3], start)
         literal_words = selector.literal_words if selector else 1
         yield Instruction.from_words(words, literal_words=literal_words, extended_set=set_name, word_offset=start)
 

@@ -13,7 +13,7 @@ from spvbin.schema.operands import String
 
 
 class Scope:
-    """Answers for the instruction at a `place`, which counts instructions. Only definitions before it are seen."""
+    """Answers for the instruction at a `place`, such as its word offset. Only definitions before it are seen."""
 
     def __init__(self, defined_at: Mapping[int, int], words_at: Callable[[int], Sequence[int]]) -> None:
         self._defined_at = defined_at

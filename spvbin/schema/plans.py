@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Mapping, Sequence
-from enum import Enum, auto
+from enum import Enum
 from functools import cache, lru_cache
 from operator import index
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from construct import Float32l
 
@@ -29,16 +29,7 @@ from spvbin.schema.operands import (
     Word,
 )
 
-
-class Shape(Enum):
-    ID = auto()
-    INTEGER = auto()
-    FLOAT = auto()
-    STRING = auto()
-    NUMBER = auto()
-    ENUMERANT = auto()
-    CALLEE = auto()
-    PAIR = auto()
+Shape = Literal["id", "integer", "float", "string", "number", "enumerant", "callee", "pair"]
 
 
 class Step(NamedTuple):
@@ -54,15 +45,15 @@ Plan = tuple[Step, ...]
 # Where one operand lies in an instruction: its step, first word and end. A pair gives one for each part.
 Span = tuple[Step, int, int]
 
-_SHAPES = {
-    Id: Shape.ID,
-    String: Shape.STRING,
-    Number: Shape.NUMBER,
-    Enumerant: Shape.ENUMERANT,
-    Callee: Shape.CALLEE,
-    Pair: Shape.PAIR,
+_SHAPES: dict[type, Shape] = {
+    Id: "id",
+    String: "string",
+    Number: "number",
+    Enumerant: "enumerant",
+    Callee: "callee",
+    Pair: "pair",
 }
-_WORD_SHAPES = {Word: Shape.INTEGER, Float32l: Shape.FLOAT}
+_WORD_SHAPES: dict[Schema, Shape] = {Word: "integer", Float32l: "float"}
 _QUANTIFIERS = {Trailing: "?", Repeated: "*"}
 
 
@@ -114,9 +105,9 @@ def locate(plan: Plan, words: Sequence[int], at: int, literal_words: int, spans:
             while at < end:
                 at = locate(step.parts or (step._replace(quantifier=""),), words, at, literal_words, spans)
         elif at < end:
-            stop = at + 1 if step.shape is Shape.ID else _operand_end(step, words, at, literal_words)
+            stop = at + 1 if step.shape == "id" else _operand_end(step, words, at, literal_words)
             spans.append((step, at, stop))
-            if step.shape is Shape.ENUMERANT:
+            if step.shape == "enumerant":
                 stop = locate(parameter_plan(step.schema, words[at]), words, stop, literal_words, spans)
             at = stop
         elif not step.quantifier:
@@ -125,12 +116,12 @@ def locate(plan: Plan, words: Sequence[int], at: int, literal_words: int, spans:
 
 
 def _operand_end(step: Step, words: Sequence[int], at: int, literal_words: int) -> int:
-    if step.shape is Shape.STRING:
+    if step.shape == "string":
         for last in range(at, len(words)):
             if 0 in words[last].to_bytes(4, "little"):
                 return last + 1
         raise Malformed(f"ends inside its string {step.name}")
-    if step.shape is Shape.NUMBER:
+    if step.shape == "number":
         if step.schema.to_end:
             return len(words)
         if at + literal_words > len(words):
@@ -165,20 +156,20 @@ def _gather(plan: Plan, found: Mapping[str, list[Any]]) -> dict[str, Any]:
             fields[step.name] = tuple(zip(values[::2], values[1::2], strict=True) if step.parts else values)
         else:
             fields[step.name] = values[0] if values else None
-            if values and step.shape is Shape.ENUMERANT:
+            if values and step.shape == "enumerant":
                 fields |= _gather(parameter_plan(step.schema, int(values[0])), found)
     return fields
 
 
 def _value(step: Step, words: Sequence[int]) -> Any:
     match step.shape:
-        case Shape.ID | Shape.INTEGER | Shape.CALLEE:
+        case "id" | "integer" | "callee":
             return words[0]
-        case Shape.ENUMERANT:
+        case "enumerant":
             return step.schema.kind.enum(words[0])
-        case Shape.STRING:
+        case "string":
             return String.decode(pack(words))
-        case Shape.NUMBER:
+        case "number":
             return int.from_bytes(pack(words), "little")
     return step.schema.parse(pack(words))
 
@@ -205,23 +196,23 @@ def encode(plan: Plan, positional: list[Any], named: dict[str, Any], literal_wor
             absent = absent or step.name
         elif absent:
             raise Malformed(f"cannot have {step.name} without {absent}")
-        elif step.shape is Shape.ENUMERANT:
+        elif step.shape == "enumerant":
             encode(parameter_plan(step.schema, words[start]), positional, named, literal_words, words)
 
 
 def _encode_one(step: Step, value: Any, literal_words: int, words: list[int]) -> None:
     match step.shape:
-        case Shape.ID | Shape.INTEGER | Shape.CALLEE:
+        case "id" | "integer" | "callee":
             words.append(as_word(value))
-        case Shape.ENUMERANT:
+        case "enumerant":
             words.append(as_word(_enumerant_value(step.schema.kind, value)))
-        case Shape.STRING:
+        case "string":
             words += unpack(String.encode(value))
-        case Shape.NUMBER:
+        case "number":
             words += unpack(Number.encode(index(value), literal_words))
-        case Shape.FLOAT:
+        case "float":
             words += unpack(struct.pack(step.schema.fmtstr, value))
-        case Shape.PAIR:
+        case "pair":
             for part, one in zip(step.parts, value, strict=True):
                 _encode_one(part, one, literal_words, words)
 
