@@ -9,7 +9,7 @@ from itertools import groupby
 from spvbin.abi.expr import AffineExpr
 from spvbin.abi.types import I1, INDEX
 from spvbin.compiler.ir.core import Value
-from spvbin.compiler.passes.vectors.lanes import Lane, Lanes, Piece, lanes_of
+from spvbin.compiler.passes.vectors.lanes import Lane, Lanes, lanes_of
 from spvbin.compiler.passes.vectors.unroller import Unroller
 
 Guard = dict[Lane, int]
@@ -83,10 +83,8 @@ class GuardedAccess:
         return all_of(self.guards[number] for run in runs for number in run) or {}
 
     def _attempt(self, runs: Sequence[Run], failed: Guard | None = None) -> list[Value]:
-        """For a load, a value for each run. `failed` is known not to hold."""
+        """For a load, a value for each run. `failed` is a guard that is known not to hold."""
         guard = self._guard(runs)
-        if guard == failed:
-            return [self.u.pack(self.fallback.flat[run.start : run.stop]) for run in runs] if self.fallback else []
 
         def whole() -> list[Value]:
             return [value for run in runs if (value := self.access(run)) is not None]
@@ -98,17 +96,19 @@ class GuardedAccess:
 
         if not guard:
             return whole()
-        all_or_nothing = all(self.guards[number] == guard for run in runs for number in run)
-        return self.u.if_(self._test(guard), whole, None if all_or_nothing and not self.fallback else in_parts)
+        if guard == failed:
+            return in_parts()
+        has_else = self.fallback or any(self.guards[number] != guard for run in runs for number in run)
+        return self.u.if_(self._test(guard), whole, in_parts if has_else else None)
 
     def _by_lane(self, run: Run, failed: Guard) -> list[Value]:
-        piece: Piece = ()
+        piece: list[Lane] = []
         for number in run:
             if self.guards[number] != failed:
-                piece += tuple(map(Lane, self._attempt([range(number, number + 1)])))
+                piece += map(Lane, self._attempt([range(number, number + 1)]))
             elif self.fallback:
-                piece += (self.fallback.flat[number],)
-        return [self.u.pack(piece)] if piece else []
+                piece.append(self.fallback.flat[number])
+        return [self.u.pack(tuple(piece))] if piece else []
 
     def _test(self, guard: Guard) -> Value:
         scalars = ((self.u.pack((lane,)), number) for lane, number in guard.items())

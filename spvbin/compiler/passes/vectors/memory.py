@@ -24,14 +24,14 @@ _STORES = ("memref.store", "vector.store")
 def unroll_load(u: Unroller, op: Operation) -> Lanes:
     memref, *indices = op.operands
     type = op.result.typed(VectorType)
-    window = Window(u, memref, indices, type.shape)
+    window = Window(u, memref, indices, type.shape, alignment=op.get("alignment", 0))
     return window.load(_overrun_guards(window), u.constants(type.shape, [0], type.element))
 
 
 @RULES(*_STORES)
 def unroll_store(u: Unroller, op: Operation) -> None:
     vector, memref, *indices = op.operands
-    window = Window(u, memref, indices, shape_of(vector.type))
+    window = Window(u, memref, indices, shape_of(vector.type), alignment=op.get("alignment", 0))
     window.store(_overrun_guards(window), u.lanes(vector))
 
 
@@ -90,7 +90,7 @@ def _under_masks(u: Unroller, guards: list[Guard | None], masks: Sequence[Value]
 @RULES("vector.maskedload", "vector.maskedstore")
 def unroll_masked(u: Unroller, op: Operation) -> Lanes | None:
     memref, *indices, mask, _ = op.operands
-    return _masked_access(u, op, Window(u, memref, indices, shape_of(mask.type)))
+    return _masked_access(u, op, Window(u, memref, indices, shape_of(mask.type), alignment=op.get("alignment", 0)))
 
 
 @RULES("vector.gather", "vector.scatter")

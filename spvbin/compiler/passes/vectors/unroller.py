@@ -31,12 +31,6 @@ class Unroller(Rewriter):
         self._vectors: dict[Value, Lanes] = {}
         self._packed: ChainMap[Piece, Value] = ChainMap()
 
-    def run(self) -> Operation:
-        for argument in self.function.body.arguments:
-            if isinstance(argument.type, VectorType):
-                raise self.function.error(f"a kernel cannot take a {argument.type}; pass it in a memref")
-        return super().run()
-
     def rewrite(self, op: Operation) -> Replacement:
         dialect = op.name.partition(".")[0]
         vectors = [value.type for value in (*op.operands, *op.results) if isinstance(value.type, VectorType)]

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from math import prod
+from math import gcd
 from typing import Any
 
 from spvbin.abi.memref import MemRefType
-from spvbin.abi.types import INDEX, VectorType, scalar_of
+from spvbin.abi.types import INDEX, VectorType, scalar_of, size_bytes
 from spvbin.compiler.ir.core import Value
 from spvbin.compiler.passes.vectors.guards import Guard, GuardedAccess, Run, all_of, exceeding
 from spvbin.compiler.passes.vectors.lanes import (
@@ -28,7 +28,8 @@ class Window:
     """A box of scalars that starts at `indices`. The dimensions of a vector element count as the memref's last.
 
     Dimension `i` of `shape` runs along dimension `dims[i]` of the memref, or along none, and by default they are the
-    memref's last. With `steps`, each lane is instead that far along the last dimension.
+    memref's last. With `steps`, each lane is instead that far along the last dimension. `alignment` is what the
+    program promises of the first element's address, in bytes.
     """
 
     def __init__(
@@ -39,16 +40,15 @@ class Window:
         shape: Shape,
         dims: Sequence[int | None] | None = None,
         steps: Lanes | None = None,
+        alignment: int = 0,
     ) -> None:
         while memref.definition and memref.definition.name == "vector.type_cast":
             memref = memref.definition.operands[0]  # It has more dimensions than there are indices; those start at 0.
         self.u, self.memref, self.indices, self.shape, self.steps = u, memref, indices, shape, steps
-        self.type = memref.typed(MemRefType)
+        self.type, self.alignment = memref.typed(MemRefType), alignment
         self.rank = self.type.rank + len(shape_of(self.type.element))
         if dims is None and len(shape) > self.rank:
-            self.shape = shape[len(shape) - self.rank :]
-            if prod(self.shape) != prod(shape):
-                raise SpvbinError(f"a vector of rank {len(shape)} does not fit in {memref.type}")
+            raise SpvbinError(f"a vector of rank {len(shape)} does not fit in {memref.type}")
         self.dims = range(self.rank - len(self.shape), self.rank) if dims is None else dims
         self._positions = list(positions(self.shape))
 
@@ -101,7 +101,11 @@ class Window:
         if self.steps:
             indices[-1] = u.arith("addi", indices[-1], u.pack(self.steps.flat[run.start : run.stop]))
         if not isinstance(type.element, VectorType):
-            return f"{'vector' if len(run) > 1 else 'memref'}.{verb}", [memref, *indices], {}
+            if len(run) == 1:
+                return f"memref.{verb}", [memref, *indices], {}
+            promised = self.alignment and not any(offsets[:-1])
+            alignment = gcd(self.alignment, offsets[-1] * size_bytes(type.element))
+            return f"vector.{verb}", [memref, *indices], {"alignment": alignment} if promised else {}
         native = piece_types(type.element) == [type.element]
         attributes = {} if native else {"first_lane": linearize(offsets[type.rank :], type.element.shape)}
         return f"memref.{verb}", [memref, *indices], attributes
