@@ -100,8 +100,9 @@ class Call:
     def _take_mask_bits(self, kind: OperandKind) -> list[int]:
         """Turn keywords such as `Lod=0` into a mask, and queue their parameters in bit order."""
         bits = keyword_enumerants({name: self._named.pop(name) for name in kind.numbers if name in self._named})
-        for _, parameters in sorted(bits, key=lambda bit: -kind.numbers[bit[0]]):
-            self._positional += reversed(parameters)
+        for name, parameters in sorted(bits, key=lambda bit: -kind.numbers[bit[0]]):
+            is_vector = len(parameters) > len(kind.enumerant(name).parameters) == 1
+            self._positional += [parameters] if is_vector else reversed(parameters)
         return [kind.value("|".join(name for name, _ in bits))] if bits else []
 
     def _add(self, name: str, kind: OperandKind, value: Any) -> None:

@@ -48,8 +48,7 @@ class Label(Entity):
         builder = self._owner
         builder._check_data(type, "a carried value")
         unstated.compute_with(builder._needs, type, "OpPhi")
-        for capability in unstated.variable_pointer(builder._needs, type):
-            builder._needs.capability(capability, f"OpPhi on {type}")
+        unstated.choose_at_run_time(builder._needs, type, "OpPhi")
         phi = Value(builder, builder._new_id(), type, "OpPhi", scope)
         self._phis.append((position, phi))
         return phi

@@ -12,7 +12,7 @@ from spvbin.builder.binding import Call, enumerant_name, enumerant_value
 from spvbin.builder.layout import Layout
 from spvbin.builder.requirements import Needs
 from spvbin.builder.sections import Sections
-from spvbin.builder.values import Decorations, Member, Type, Value
+from spvbin.builder.values import Decorations, Entity, Member, Type, Value
 from spvbin.errors import SpvbinError
 from spvbin.module import Instruction, NumberType
 
@@ -86,7 +86,7 @@ class Types(Sections):
         """A member for `struct_type` that has more to it than a type."""
         self._check_data(type, "a struct's member")
         offset = decorations.pop("Offset", offset)
-        if offset is not None and not (isinstance(offset, Integral) and offset >= 0):
+        if offset is not None and not (isinstance(offset, Integral) and int(offset) >= 0):
             raise SpvbinError(f"a member's offset must be an integer that is not negative, not {offset!r}")
         return Member(type, name, offset, self._decorations(decorations))
 
@@ -262,7 +262,7 @@ class Types(Sections):
             raise SpvbinError(f"{role} cannot be of type {type}")
 
     def _stride(self, stride: int | None) -> Decorations:
-        if stride is not None and not (isinstance(stride, Integral) and stride > 0):
+        if stride is not None and not (isinstance(stride, Integral) and int(stride) > 0):
             raise SpvbinError(f"ArrayStride must be an integer greater than 0, not {stride!r}")
         return () if stride is None else (("ArrayStride", (stride,)),)
 
@@ -313,14 +313,14 @@ class Types(Sections):
     def _make_constants(self, call: Call) -> None:
         """Turn the numbers, strings and enumerants that stand for ids into constants."""
         for argument in call.arguments:
-            if argument.kind.category != "Id" or hasattr(argument.value, "id"):
-                continue
-            if argument.kind.name != "IdRef":
-                argument.value = self._enumerant_constant(argument.kind.name.removeprefix("Id"), argument.value)
-            elif isinstance(argument.value, str):
-                argument.value = self.string(argument.value)
-            else:
-                argument.value = self._number(argument.value)
+            given = argument.value
+            if argument.kind.name in ("IdScope", "IdMemorySemantics"):
+                if not isinstance(given, Value):
+                    argument.value = self._enumerant_constant(argument.kind.name.removeprefix("Id"), given)
+                elif (given.type.kind, given.type.width) != ("int", 32):
+                    raise SpvbinError(f"{call.opname}: {argument.name} must be a 32-bit integer, not {given.type}")
+            elif argument.kind.category == "Id" and not isinstance(given, Entity):
+                argument.value = self.string(given) if isinstance(given, str) else self._number(given)
 
     def _enumerant_constant(self, kind_name: str, given: str | int) -> Value:
         kind = grammar.kind(kind_name)

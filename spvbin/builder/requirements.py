@@ -31,6 +31,7 @@ _EXTENSION_VERSIONS: dict[str, Version] = {
     "SPV_EXT_shader_invocation_reorder": (1, 4),
     "SPV_NV_shader_invocation_reorder": (1, 4),
 }
+_ALWAYS = Requirements((), (), (1, 0), None)
 
 
 @cache
@@ -86,10 +87,11 @@ class Needs:
         last = requirements.last_version
         if last and last < self.version:
             raise SpvbinError(f"{user} ended with SPIR-V {_text(last)}, but the module needs {_text(self.version)}")
-        if problem := self._availability_problem(requirements):
+        own = _ALWAYS if _comes_with_capability(requirements) else requirements
+        if problem := self._availability_problem(own):
             raise SpvbinError(f"{user} needs {problem}")
         self.any_capability(requirements.capabilities, user)
-        self._make_available(requirements)
+        self._make_available(own)
         if last and last < self._ceiling:
             self._ceiling, self._ceiling_cause = last, f"{user}, which the module uses,"
         self._met.add(requirements)
@@ -163,6 +165,12 @@ class Needs:
 
 def _requirements(capability: str) -> Requirements:
     return grammar.kind("Capability").enumerant(capability).requirements
+
+
+def _comes_with_capability(requirements: Requirements) -> bool:
+    """Whether its version only repeats that of its capability, whose extension then brings it to earlier ones."""
+    versions = {_requirements(name).version for name in requirements.capabilities}
+    return not requirements.extensions and versions == {requirements.version}
 
 
 def _text(version: Version) -> str:

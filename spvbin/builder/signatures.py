@@ -31,6 +31,10 @@ def _shape(type: Type) -> tuple[object, ...]:
     )
 
 
+def _width(type: Type) -> tuple[int, str | None]:
+    return type.width, type.scalar.fields.get("floating_point_encoding")
+
+
 def _like(kind: str) -> Callable[[Type, Type], bool]:
     return lambda t, found: found.scalar.kind == kind and _shape(found) == _shape(t)
 
@@ -199,7 +203,7 @@ def _check(class_name: str, operands: Sequence[str], result: str, builder: Types
         return _TERMS[result].default(builder, t)
     if not _TERMS[result].accepts(t, call.result_type):
         raise mismatch(call, "the result", _TERMS[result].wanted.format(T=t), call.result_type)
-    if call.opname in ("OpFConvert", "OpSConvert", "OpUConvert") and call.result_type.scalar is t.scalar:
+    if call.opname in ("OpFConvert", "OpSConvert", "OpUConvert") and _width(call.result_type) == _width(t):
         raise SpvbinError(f"{call.opname} must change the width of {t}")
     return call.result_type
 

@@ -51,7 +51,10 @@ _GROUP_OPERATIONS = {
     "ClusteredReduce": "GroupNonUniformClustered",
 }
 _INTEGER_DOTS = ("OpSDot", "OpUDot", "OpSUDot", "OpSDotAccSat", "OpUDotAccSat", "OpSUDotAccSat")
-_VARIABLE_POINTERS = {"StorageBuffer": "VariablePointersStorageBuffer", "Workgroup": "VariablePointers"}
+_VARIABLE_POINTERS = {
+    "StorageBuffer": ("VariablePointers", "VariablePointersStorageBuffer"),
+    "Workgroup": ("VariablePointers",),
+}
 
 
 def declare_type(needs: Needs, type: Type) -> None:
@@ -82,6 +85,11 @@ def compute_with(needs: Needs, type: Type, user: str) -> None:
         needs.capability(capability, f"{user} on {type}")
 
 
+def choose_at_run_time(needs: Needs, type: Type, user: str) -> None:
+    if not needs.kernel:
+        needs.any_capability(_VARIABLE_POINTERS.get(type.storage_class or "", ()), f"{user} on {type}")
+
+
 def finish_type(needs: Needs, type: Type) -> None:
     """A narrow number that was never used still needs some capability in order to be declared."""
     if type.kind in ("int", "float") and type._narrow:
@@ -95,6 +103,8 @@ def instruction(needs: Needs, call: Call) -> None:
     for type in [*types, call.result_type] if call.result_type else types:
         if type._narrow and (opname not in _MOVES or type.kind in ("struct", "array")):
             compute_with(needs, type, opname)
+    if opname in ("OpSelect", "OpPtrAccessChain") and call.result_type:
+        choose_at_run_time(needs, call.result_type, opname)
     for capability in _by_operands(needs, call, types):
         needs.capability(capability, f"{opname} on {types[0]}" if types else opname)
 
@@ -113,14 +123,6 @@ def _by_operands(needs: Needs, call: Call, types: list[Type]) -> Iterable[str]:
         yield "DotProductInput" + ("4x8BitPacked" if types[0].lanes == 1 else "4x8Bit" if bytes_4 else "All")
     elif opname == "OpDot" and types[0].scalar.fields.get("floating_point_encoding") == "BFloat16KHR":
         yield "BFloat16DotProductKHR"
-    elif opname in ("OpSelect", "OpPtrAccessChain") and call.result_type:
-        yield from variable_pointer(needs, call.result_type)
-
-
-def variable_pointer(needs: Needs, type: Type) -> Iterable[str]:
-    """What it takes to choose a value of this type at run time."""
-    if not needs.kernel and type.storage_class in _VARIABLE_POINTERS:
-        yield _VARIABLE_POINTERS[type.storage_class]
 
 
 def _atomic(opname: str, type: Type) -> Iterable[str]:

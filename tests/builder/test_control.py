@@ -1,0 +1,300 @@
+import random
+import re
+
+import numpy as np
+import pytest
+
+import spvbin
+from tests.builder.shaders import compute, refused
+from tests.support import ROOT
+
+MASK = 0xFFFF
+
+
+class Leave(Exception):
+    """A break, continue or return of the reference interpreter."""
+
+
+def random_program(rng, depth, in_loop=False):
+    """Statements that each change one number."""
+    statements = []
+    for _ in range(rng.randint(0, 3)):
+        kind = rng.choice(["mix", "if", "switch", "for", "while"] if depth else ["mix"])
+        arms = {"mix": 0, "if": 2, "switch": 3}.get(kind, 1)
+        inside = in_loop or kind in ("for", "while")
+        statements.append((kind, rng.randrange(1, 9), [random_program(rng, depth - 1, inside) for _ in range(arms)]))
+    if depth < 3 and rng.random() < 0.25:
+        statements.append((rng.choice(["break", "continue", "return"] if in_loop else ["return"]), 0, []))
+    return statements
+
+
+def interpret(statements, x):
+    for kind, n, arms in statements:
+        if kind == "mix":
+            x = (x * 5 + n) & MASK
+        elif kind == "if":
+            x = interpret(arms[0 if x & n > 0 else 1], x)
+        elif kind == "switch":
+            x = interpret(arms[{0: 0, 1: 1, 5: 1}.get(x & 7, 2)], x)
+        elif kind in ("for", "while"):
+            x = interpret_loop(arms[0], x, x & 3)
+        else:
+            raise Leave(kind, x)
+    return x
+
+
+def interpret_loop(body, x, trips):
+    for index in range(trips):
+        try:
+            x = interpret(body, x + index)
+        except Leave as leave:
+            kind, x = leave.args
+            if kind == "return":
+                raise
+            if kind == "break":
+                break
+    return x
+
+
+def emit(b, statements, x, finish, leave):
+    """Emit the statements, and hand the number to `finish` unless they end by leaving."""
+    for kind, n, arms in statements:
+        if kind in leave:
+            return leave[kind](x)
+        results = [(x * 5 + n) & MASK] if kind == "mix" else EMITTERS[kind](b, n, arms, x, leave).results
+        x = results[0] if results else x  # There are none where nothing reaches the end of a construct.
+    return finish(x)
+
+
+def emit_if(b, n, arms, x, leave):
+    with b.if_(x & n > 0) as selection:
+        emit(b, arms[0], x, selection.yield_, leave)
+    with selection.else_():
+        emit(b, arms[1], x, selection.yield_, leave)
+    return selection
+
+
+def emit_switch(b, n, arms, x, leave):
+    with b.switch(x & 7) as switch:
+        for arm, values in zip(arms, [(0,), (1, 5), ()], strict=True):
+            with switch.case(*values) if values else switch.default():
+                emit(b, arm, x, switch.yield_, leave)
+    return switch
+
+
+def emit_for(b, n, arms, x, leave):
+    with b.for_(0, x & 3, carried=[x]) as loop:
+        ways = leave | {"break": loop.break_, "continue": loop.continue_}
+        emit(b, arms[0], loop.carried[0] + loop.index, loop.continue_, ways)
+    return loop
+
+
+def emit_while(b, n, arms, x, leave):
+    with b.loop(x, 0) as loop:
+        y, index = loop.carried
+        with b.if_(index < x & 3) as more:
+            more.yield_(True)
+        with more.else_():
+            more.yield_(False)
+        loop.while_(more.results[0], y)
+        ways = leave | {"break": loop.break_, "continue": lambda y: loop.continue_(y, index + 1)}
+        emit(b, arms[0], y + index, ways["continue"], ways)
+    return loop
+
+
+EMITTERS = {"if": emit_if, "switch": emit_switch, "for": emit_for, "while": emit_while}
+
+
+def apply(device, make_function, numbers):
+    """What the function that `make_function(builder)` gives makes of each number."""
+
+    def body(b):
+        block = b.struct_type([b.array_type(b.u32)], layout="std430", Block=True)
+        index = b.extract(b.load(b.built_in("GlobalInvocationId")), 0)
+        slot = b.access_chain(b.variable(block, "StorageBuffer", DescriptorSet=0, Binding=0), 0, index)
+        b.store(slot, b.call(make_function(b), b.load(slot)))
+
+    data = np.array(numbers, np.uint32)
+    device.run(compute(body), bindings={(0, 0): data}, groups=len(data))
+    return data.tolist()
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_nested_constructs_are_valid_and_compute_what_python_does(device, seed):
+    program = random_program(random.Random(seed), 3)
+
+    def make_function(b):
+        with b.function("f", [b.u32], returns=b.u32) as function:
+            emit(b, program, function.parameters[0], b.return_, {"return": b.return_})
+        return function
+
+    def expected(x):
+        try:
+            return interpret(program, x)
+        except Leave as leave:
+            return leave.args[1]
+
+    assert apply(device, make_function, range(32)) == [expected(x) for x in range(32)]
+
+
+def test_a_negative_step_counts_down(device):
+    def make_function(b):
+        with b.function("f", [b.u32], returns=b.u32) as function:
+            with b.for_(b.op.Bitcast(function.parameters[0], result_type=b.i32), -3, -2, carried=[0]) as loop:
+                loop.continue_(loop.carried[0] + 1)
+            b.return_(loop.results[0])
+        return function
+
+    assert apply(device, make_function, range(6)) == [len(range(n, -3, -2)) for n in range(6)]
+
+
+def test_labels_take_their_arguments_as_phis(device):
+    def make_function(b):
+        with b.function("f", [b.u32], returns=b.u32) as function:
+            (x,), small, merge = function.parameters, b.label(), b.label(b.u32)
+            condition = x < 2
+            b.op.SelectionMerge(merge, "None")
+            b.op.BranchConditional(condition, small, merge(x))
+            b.place(small)
+            b.op.Branch(merge(9))
+            b.place(merge)
+            b.return_(merge.arguments[0])
+        return function
+
+    assert apply(device, make_function, range(4)) == [9, 9, 2, 3]
+
+
+def test_the_manuals_compute_shader_counts_collatz_steps(device, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/builder.md").read_text(), re.DOTALL)[1], {})
+    numbers = np.array([1, 2, 3, 6, 7, 27], np.uint32)
+    device.run(spvbin.load("collatz.spv"), bindings={(0, 0): numbers}, groups=1)
+    assert numbers.tolist() == [0, 1, 7, 8, 16, 111]
+
+
+def test_a_counted_loop_is_as_compact_as_one_written_by_hand():
+    def body(b):
+        with b.for_(0, 8, Unroll=True) as loop:
+            b.store(b.variable(b.u32), loop.index)
+
+    opnames = [one.opname.removeprefix("Op") for one in compute(body)]
+    assert " ".join(opnames[opnames.index("Label") : -1]) == (
+        "Label Variable Branch Label Phi ULessThan LoopMerge BranchConditional "
+        "Label Store Branch Label IAdd Branch Label Return"
+    )
+
+
+def unknown(b):
+    return b.undef(b.boolean)
+
+
+def uses_a_value_of_an_ended_arm(b):
+    with b.if_(unknown(b)):
+        inner = b.undef(b.u32) + 1
+    return inner + 1
+
+
+def uses_a_value_of_another_function(b):
+    outer = b.undef(b.u32) + 1
+    with b.function("inner"):
+        return outer + 1
+
+
+def yields_other_types(b):
+    with b.if_(unknown(b)) as selection:
+        selection.yield_(1)
+    with selection.else_():
+        selection.yield_(b.undef(b.f32))
+
+
+def yields_from_one_arm_only(b):
+    with b.if_(unknown(b)) as selection:
+        selection.yield_(1)
+    return selection.results
+
+
+def yields_from_a_nested_arm(b):
+    with b.if_(unknown(b)) as outer, b.if_(unknown(b)):
+        outer.yield_()
+
+
+def delays_else(b):
+    with b.if_(unknown(b)) as selection:
+        pass
+    b.undef(b.u32) + 1
+    with selection.else_():
+        pass
+
+
+def repeats_a_case(b):
+    with b.switch(b.undef(b.u32)) as switch:
+        for _ in range(2):
+            with switch.case(3):
+                pass
+
+
+def emits_between_cases(b):
+    with b.switch(b.undef(b.u32)):
+        b.undef(b.u32) + 1
+
+
+def breaks_an_outer_loop(b):
+    with b.loop() as outer, b.loop():
+        outer.break_()
+
+
+def forgets_the_carried_values(b):
+    with b.for_(0, 4, carried=[0]):
+        pass
+
+
+def goes_on_after_returning(b):
+    b.return_()
+    b.undef(b.u32) + 1
+
+
+def forgets_to_return(b):
+    with b.function("f", returns=b.u32):
+        pass
+
+
+def recurses(b):
+    first, second = b.function("first"), b.function("second")
+    for caller, callee in [(first, second), (second, first)]:
+        with caller:
+            b.call(callee)
+
+
+def never_places_a_label(b):
+    with b.function("f"):
+        b.op.Branch(b.label())
+
+
+@pytest.mark.parametrize(
+    ("misuse", "message"),
+    [
+        (uses_a_value_of_an_ended_arm, "selection or loop that has ended"),
+        (uses_a_value_of_another_function, "belongs to function main"),
+        (yields_other_types, "value 0 must be u32, not f32"),
+        (yields_from_one_arm_only, "needs an else"),
+        (yields_from_a_nested_arm, "directly in an arm"),
+        (delays_else, "straight after"),
+        (repeats_a_case, "no other case"),
+        (emits_between_cases, "nothing can follow"),
+        (breaks_an_outer_loop, "not in a loop within"),
+        (forgets_the_carried_values, "must end with continue_"),
+        (goes_on_after_returning, "nothing can follow OpReturn"),
+        (forgets_to_return, "must end by returning"),
+        (recurses, "recursion"),
+        (never_places_a_label, "never placed"),
+        (lambda b: b.if_(b.undef(b.u32) == 1), "use op.IEqual"),
+        (lambda b: b.for_(0, 4, 0), "must not be 0"),
+        (lambda b: b.build(), "function main is not finished"),
+        (lambda b: b.entry_point("Vertex", b.function("f", [b.u32])), "takes or returns values"),
+        (lambda b: spvbin.Builder().op.IAdd(1, 2), "belongs in a function"),
+        (lambda b: spvbin.Builder().build(), "without an entry point"),
+    ],
+)
+def test_misuse_raises_at_the_call(b, misuse, message):
+    with refused(message):
+        misuse(b)
