@@ -6,6 +6,7 @@ import re
 from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from spvbin.abi.memref import MemRefType
 from spvbin.abi.types import F64, I1, I64, IndexType, ScalarType, Type, VectorType, scalar_of
 from spvbin.compiler.ir.attributes import Constant, Verbatim
 from spvbin.compiler.ir.types import OpaqueType, TensorType
@@ -44,15 +45,16 @@ def dense(reader: Reader, type: Type | None = None) -> Constant | Verbatim:
     if not type:
         reader.expect(":")
     type_start, type = reader.location, type or reader.type()
-    if isinstance(type, OpaqueType) and type.keyword in ("vector", "tensor"):
+    if isinstance(type, OpaqueType) and type.keyword in ("vector", "tensor", "!spirv.arm.tensor"):
         return Verbatim(f"{keyword}<{body}>", type)
-    if not isinstance(type, VectorType | TensorType) or None in type.shape:
+    shaped: Any = type  # The spirv dialect's cooperative matrices count too.
+    if isinstance(type, MemRefType) or None in getattr(type, "shape", [None]):
         raise reader.error(f"dense elements need a vector or tensor type of static shape, not {type}", type_start)
-    shape, end = tuple(size or 0 for size in type.shape), reader.offset
+    shape, end = shaped.shape, reader.offset
     blob = _resource(reader, body.strip()) if keyword == "dense_resource" else None
-    if not has_numbers(type.element) or (keyword == "dense_resource" and blob is None):
+    if not has_numbers(shaped.element) or (keyword == "dense_resource" and blob is None):
         return Verbatim(f"{keyword}<{body}>", type)
-    scalar = scalar_of(type.element)
+    scalar = scalar_of(shaped.element)
     with located(start):
         if blob is not None:
             bits = _unpack(_hex_bytes(blob)[4:], scalar, prod(shape), packed=False)  # It begins with its alignment.

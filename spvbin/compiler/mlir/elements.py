@@ -28,18 +28,24 @@ class Line:
         self.entry_named = False
         """Whether the text so far has named the arguments of the region that comes next."""
         self._pieces = [name]
-        self._gap = " "
+        self._gap, self._forced_gap = " ", ""
 
     def add(self, *words: str) -> None:
         """Write words, each after a space unless an open bracket comes before it."""
         for word in filter(None, words):
             self._pieces.append(self._gap + word)
-            self._gap = "" if word[-1] in "([<" else " "
+            self._gap, self._forced_gap = " ", ""
 
-    def attach(self, word: str = "") -> None:
-        """Write a word with no space before it. An empty one joins the next word to the last."""
-        self._gap = " " if word[:1] in ("(", "[", "<") and self._pieces[-1].endswith((",", ":", "=", "->")) else ""
-        self.add(word)
+    def attach(self, word: str) -> None:
+        """Write punctuation, with no space before it unless it opens a bracket after other punctuation."""
+        opens = word.startswith(("(", "[", "<")) and self._pieces[-1].endswith((",", ":", "=", "->"))
+        self._pieces.append((self._forced_gap or (" " if opens else "")) + word)
+        self._gap, self._forced_gap = "" if word.endswith(("(", "[", "<")) else " ", ""
+
+    def space(self, gap: str) -> None:
+        """Put this before the next word. The operation's name is never joined to one."""
+        if gap or len(self._pieces) > 1:
+            self._gap = self._forced_gap = gap or self._forced_gap
 
     def values(self, name: str) -> str:
         return self.printer.values(self.parts[name])
@@ -112,8 +118,7 @@ class Spacing(Literal):
         pass
 
     def write(self, line: Line) -> None:
-        line.attach(f"\n{line.printer.indent}" if self.text == "\\n" else self.text)
-        line.attach()
+        line.space(f"\n{line.printer.indent}" if self.text == "\\n" else self.text)
 
 
 class Operands(Element):
@@ -288,6 +293,18 @@ class Series(Element):
 
     def starts(self, parser: Parser) -> bool:
         return next(element for element in self.elements if not isinstance(element, Spacing)).starts(parser)
+
+
+class Format(Series):
+    """An operation's whole custom form."""
+
+    def __init__(self, elements: Sequence[Element], spelled: set[str] | None) -> None:
+        super().__init__(elements)
+        self._spelled = spelled
+
+    def covers(self, op: Operation) -> bool:
+        """Whether it has a place for each of the operation's attributes. One with a dictionary always has."""
+        return self._spelled is None or self._spelled.issuperset(op.attributes)
 
 
 class Optional(Element):

@@ -11,7 +11,7 @@ from importlib import import_module
 from typing import Any
 
 from spvbin.compiler.mlir import elements
-from spvbin.compiler.mlir.elements import Element, Series, Types
+from spvbin.compiler.mlir.elements import Element, Format, Series, Types
 from spvbin.compiler.mlir.signatures import Field, Signature
 from spvbin.compiler.mlir.syntax import common
 
@@ -24,7 +24,7 @@ def _syntax(name: str) -> Any:
 
 
 @cache
-def format_of(signature: Signature) -> Element | None:
+def format_of(signature: Signature) -> Format | None:
     """The operation's custom form, if spvbin can read and write it."""
     dialect = signature.name.partition(".")[0]
     text = signature.format
@@ -42,12 +42,14 @@ class _Compiler:
         self.made: list[Element] = []
         self.anchors: list[Element] = []
 
-    def format(self) -> Element:
+    def format(self) -> Format:
         whole = self.series()
+        spelled = {name for element in self.made for name in element.spelled}
         for element in self.made:
             if isinstance(element, elements.Dictionary):
-                element.elided = {name for other in self.made for name in other.spelled}
-        return whole
+                element.elided = spelled
+                return Format(whole.elements, None)
+        return Format(whole.elements, spelled)
 
     def accept(self, token: str) -> bool:
         return self.tokens[-1] == token and bool(self.tokens.pop())

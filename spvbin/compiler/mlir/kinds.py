@@ -20,10 +20,12 @@ DYNAMIC = -(1 << 63)
 
 _MAX_SPLAT = 1 << 16
 _INTEGERS = {"i32": I32, "i64": I64, "index": INDEX}
+_WANTED = {"integer": "an integer of 32 bits", "symbol": "a symbol"}
 _UNCHANGED: dict[str, tuple[Any, str]] = {
     "any": (object, "an attribute"),
     "bool": (bool, "true or false"),
     "constant": (Constant | Verbatim, "a constant"),
+    "constants": (Constant | Verbatim, "a constant, or a list of them"),
     "dictionary": (dict, "a dictionary"),
     "map": (AffineMap, "an affine map"),
     "name": (str, "a string"),
@@ -45,15 +47,19 @@ def convert(kind: Kind, value: Any) -> Any:
         case "i32" | "i64" | "index", Constant(IntegerType() | IndexType() as type, (bits,)):
             if type == _INTEGERS[kind]:
                 return to_integer(bits, type)
-        case "constant", bool():
+        case "integer", Constant(IntegerType()) if -(1 << 31) <= value.value < 1 << 32:
+            return Constant.of(value.value, I32).value
+        case "constant" | "constants", bool():
             return Constant(I1, (int(value),))
+        case "constants", tuple() if value.__class__ is tuple:
+            return tuple(convert(kind, item) for item in value)
         case "bool", Constant(IntegerType(1), (bits,)):
             return bool(bits)
         case "symbol", SymbolRef((name,)):
             return name
         case _ if kind in _UNCHANGED and isinstance(value, _UNCHANGED[kind][0]):
             return value
-    wanted = _UNCHANGED[kind][1] if kind in _UNCHANGED else "a symbol" if kind == "symbol" else f"an {kind}"
+    wanted = _UNCHANGED[kind][1] if kind in _UNCHANGED else _WANTED.get(str(kind), f"an {kind}")
     raise _mismatch(wanted, value)
 
 
@@ -100,10 +106,12 @@ def spell_generic(kind: Kind, value: Any) -> str:
             return f"{kind.number(value)} : {kind.storage}"
         case Array("array", element):
             return f"[{commas(spell_generic(element, item) for item in value)}]"
+        case Array("elements", element):
+            return f"dense<[{commas(value)}]> : tensor<{len(value)}x{element}>"
         case Array(_, element):
             return f"array<{element}{': ' * bool(value)}{commas(DYNAMIC if item is None else item for item in value)}>"
-        case "i32" | "index":
-            return f"{value} : {kind}"
+        case "i32" | "integer" | "index":
+            return f"{value} : {_INTEGERS.get(kind, I32)}"
     return symbol(value) if kind == "symbol" else spell(value)
 
 
@@ -130,7 +138,8 @@ def read_custom(reader: Reader, kind: Kind) -> Any:
             case Array("dense", element) if reader.peek("["):
                 return tuple(reader.enclosed("[]", lambda: read_custom(reader, element)))
             case "i32" | "i64" | "index" if not reader.peek("#"):
-                return convert(kind, constants.number(reader, _INTEGERS[kind]))
+                stored = "i32" if kind == "i32" else "i64"
+                return convert(stored, constants.number(reader, _INTEGERS[stored]))
             case "name":
                 return reader.symbol()
         return convert(kind, reader.attribute())
@@ -144,4 +153,4 @@ def spell_custom(kind: Kind, value: Any) -> str:
             return f"[{commas(value)}]"
         case "name":
             return symbol(value)
-    return str(value) if kind in _INTEGERS else spell_generic(kind, value)
+    return str(value) if kind in (*_INTEGERS, "integer") else spell_generic(kind, value)

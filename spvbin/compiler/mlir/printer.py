@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable
-from typing import Any
 
 from spvbin.compiler.ir.core import Block, Operation, Region, Value
 from spvbin.compiler.ir.types import FunctionType
@@ -13,8 +12,8 @@ from spvbin.compiler.mlir.elements import Line
 from spvbin.compiler.mlir.formats import format_of
 from spvbin.compiler.mlir.kinds import spell_generic
 from spvbin.compiler.mlir.literals import quote
-from spvbin.compiler.mlir.signatures import Parts, find
-from spvbin.compiler.mlir.spelling import commas, dictionary
+from spvbin.compiler.mlir.signatures import Enum, Parts, find
+from spvbin.compiler.mlir.spelling import commas, dictionary, spell
 from spvbin.errors import located
 
 _SHORT_NAMES = {"builtin.module": "module"}
@@ -58,10 +57,10 @@ class Printer:
     def label(self, block: Block) -> str:
         return self._labels.setdefault(block, f"^bb{len(self._labels)}")
 
-    def attributes(self, op: Operation, elided: Collection[str] = ()) -> str:
+    def attributes(self, op: Operation, elided: Collection[str] = (), **more: str) -> str:
         """The dictionary of the attributes that the rest of the text does not tell, or nothing if there are none."""
         signature = find(op.name)
-        spelled: dict[str, Any] = {}
+        spelled: dict[str, str | None] = {**more}
         for name, value in op.attributes.items():
             declared = signature.attributes.get(name) if signature else None
             kind = declared.kind if declared else "any"
@@ -76,10 +75,10 @@ class Printer:
     def unnamed_operation(self, op: Operation) -> str:
         if pieces := op.get(unknown.TEXT):
             return "".join(map(str.__add__, pieces, [*map(self.value, op.operands), ""]))
-        if not (signature := find(op.name)) or not (format := format_of(signature)):
+        if not (signature := find(op.name)) or not (format := format_of(signature)) or not format.covers(op):
             return self.generic(op)
         outer = self._names, self._labels
-        if "IsolatedFromAbove" in signature.traits:
+        if "IsolatedFromAbove" in signature.traits and not op.operands:
             self._names, self._labels = _Names(), {}
         with located(op.location):
             line = Line(self, Parts(op, signature), _SHORT_NAMES.get(op.name, op.name))
@@ -88,10 +87,21 @@ class Printer:
         return line.text()
 
     def generic(self, op: Operation) -> str:
+        signature, implied = find(op.name), {}
+        for name, optional, kind, _ in signature.attributes.values() if signature else ():
+            if isinstance(kind, Enum) and kind.separator and not optional:
+                implied[name] = spell_generic(kind, ())
+        if op.segments:
+            implied["operandSegmentSizes"] = spell(tuple(op.segments))
         successors = f"[{commas(map(self.label, op.successors))}]" if op.successors else ""
         regions = f"({commas(map(self.region, op.regions))})" if op.regions else ""
         type = FunctionType(tuple(value.type for value in op.operands), tuple(value.type for value in op.results))
-        words = [f"{quote(op.name)}({self.values(op.operands)}){successors}", regions, self.attributes(op), f": {type}"]
+        words = [
+            f"{quote(op.name)}({self.values(op.operands)}){successors}",
+            regions,
+            self.attributes(op, **implied),
+            f": {type}",
+        ]
         return " ".join(filter(None, words))
 
     def region(self, region: Region, *, entry_named: bool = False, implicit_terminator: str = "") -> str:

@@ -44,6 +44,8 @@ class Reader(TypeReader):
         self.resources: dict[str, str] | None = None
         self.structs: dict[str, Any] = {}
         """The identified structs of the spirv dialect, by name."""
+        self.open_structs: dict[str, Any] = {}
+        """Those whose members are being read."""
         self._plain_types: dict[str, Type] = {}
         self._aliases: dict[str, _Alias] = {}
         self._aliased_characters = self._deepest = 0

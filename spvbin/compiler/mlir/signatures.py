@@ -31,11 +31,15 @@ DIALECTS = (
     "vector",
 )
 
-# What MLIR's C++ treats as an operation's own, though its TableGen definition does not list it.
+# What MLIR's C++ treats as an operation's own, though its TableGen definition does not list it, or lets it be anything.
 _WORKGROUP_COUNT = ["workgroup_attributions", "?", "i64", 0]
 _UNLISTED: dict[str, list[list[Any]]] = {
     "gpu.func": [["sym_name", "", "name"], ["gpu.kernel", "?", "unit"], _WORKGROUP_COUNT],
     "gpu.launch": [_WORKGROUP_COUNT],
+    "spirv.Constant": [["value", "", "constants"]],
+    "spirv.EXT.ConstantCompositeReplicate": [["value", "", "constants"]],
+    "spirv.SpecConstant": [["spec_id", "?", "integer"]],
+    "spirv.Variable": [["descriptor_set", "?", "integer"], ["binding", "?", "integer"], ["built_in", "?", "string"]],
 }
 
 
@@ -114,12 +118,11 @@ class Signature:
             return Attribute(name, bool(quantifier), dialect.kind(kind), *default)
 
         self.name = name
-        self.arguments: list[Field | Attribute] = [
-            field(*a) for a in row.get("arguments", []) + _UNLISTED.get(name, [])
-        ]
+        self.arguments: list[Field | Attribute] = [field(*argument) for argument in row.get("arguments", ())]
         """Operands and attributes together. For spirv, this is also the order of the instruction's operands."""
         self.operands = [argument for argument in self.arguments if isinstance(argument, Field)]
         self.attributes = {argument.name: argument for argument in self.arguments if isinstance(argument, Attribute)}
+        self.attributes |= {extra[0]: field(*extra) for extra in _UNLISTED.get(name, ())}
         self.results: list[Field] = [field(*result) for result in row.get("results", ())]
         self.regions = [Field(*region) for region in row.get("regions", ())]
         self.successors = [Field(*successor) for successor in row.get("successors", ())]

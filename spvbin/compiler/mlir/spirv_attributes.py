@@ -3,11 +3,12 @@
 | Attribute | Keys of `fields`; one in brackets may be absent |
 | --- | --- |
 | `#spirv.entry_point_abi` | [`workgroup_size`: three ints], [`subgroup_size`], [`target_width`] |
-| `#spirv.interface_var_abi` | `set`, `binding`, [`storage_class`: a name] |
+| `#spirv.interface_var_abi` | `descriptor_set`, `binding`, [`storage_class`: a name] |
 | `#spirv.vce` | `version`: (major, minor), `capabilities` and `extensions`: tuples of names |
 | `#spirv.target_env` | those of `vce`, `limits`: the fields of `resource_limits`, [`api`], [`vendor`] |
 | `#spirv.resource_limits` | whichever are given, such as `subgroup_size` or `max_compute_workgroup_size` |
 | `#spirv.linkage_attributes` | `linkage_name`, `linkage_type`: a name |
+| `#spirv.cache_control_load_intel` | `cache_level`, `load_cache_control`: a name; and the same with `store` |
 
 Any other has none. An enumerant, such as `#spirv.storage_class<Image>`, has its name as the `body`.
 """
@@ -41,6 +42,13 @@ def linkage_attributes(linkage_name: str, linkage_type: str) -> DialectAttribute
     body = f"linkage_name = {quote(linkage_name)}, linkage_type = <{linkage_type}>"
     fields = {"linkage_name": linkage_name, "linkage_type": linkage_type}
     return DialectAttribute("spirv.linkage_attributes", body, fields)
+
+
+def cache_control(access: str, level: int, control: str) -> DialectAttribute:
+    """`access` is `load` or `store`."""
+    key = f"{access}_cache_control"
+    body = f"cache_level = {level}, {key} = {control}"
+    return DialectAttribute(f"spirv.cache_control_{access}_intel", body, {"cache_level": level, key: control})
 
 
 def read(reader: Reader, mnemonic: str) -> DialectAttribute:
@@ -107,7 +115,7 @@ def _interface_var_abi(reader: Reader) -> DialectAttribute:
     start, slot = reader.location, reader.enclosed("()", lambda: _natural(reader))
     if len(slot) != 2:
         raise reader.error("expected (set, binding)", start)
-    fields: Fields = {"set": slot[0], "binding": slot[1]}
+    fields: Fields = {"descriptor_set": slot[0], "binding": slot[1]}
     body = f"({commas(slot)})"
     if reader.accept(","):
         fields["storage_class"] = enumerant(reader, "storage_class")
@@ -173,7 +181,17 @@ def _linkage_attributes(reader: Reader) -> DialectAttribute:
     return linkage_attributes(**fields)
 
 
+def _cache_control(reader: Reader, access: str) -> DialectAttribute:
+    key = f"{access}_cache_control"
+    fields = _struct(reader, {"cache_level": _natural, key: lambda reader: enumerant(reader, key)})
+    if len(fields) != 2:
+        raise SpvbinError(f"a cache control needs a cache_level and a {key}")
+    return cache_control(access, fields["cache_level"], fields[key])
+
+
 _RULES: dict[str, Callable[[Reader], DialectAttribute]] = {
+    "cache_control_load_intel": lambda reader: _cache_control(reader, "load"),
+    "cache_control_store_intel": lambda reader: _cache_control(reader, "store"),
     "entry_point_abi": _entry_point_abi,
     "interface_var_abi": _interface_var_abi,
     "linkage_attributes": _linkage_attributes,

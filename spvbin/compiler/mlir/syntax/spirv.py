@@ -1,0 +1,288 @@
+"""The spirv dialect."""
+
+from __future__ import annotations
+
+from functools import reduce
+from typing import TYPE_CHECKING
+
+from spvbin.abi.types import I32, Type
+from spvbin.compiler.ir.attributes import SymbolRef
+from spvbin.compiler.ir.core import Block, Operation
+from spvbin.compiler.ir.spirv_types import PointerType, member_type
+from spvbin.compiler.ir.types import TensorType
+from spvbin.compiler.mlir.draft import Draft
+from spvbin.compiler.mlir.elements import Directive, Inference, Line, types_of
+from spvbin.compiler.mlir.kinds import convert, read_custom
+from spvbin.compiler.mlir.literals import quote
+from spvbin.compiler.mlir.signatures import Enum
+from spvbin.compiler.mlir.spelling import commas, spell, symbol
+from spvbin.compiler.mlir.spirv_attributes import enumerant
+from spvbin.errors import SpvbinError, located
+
+if TYPE_CHECKING:
+    from spvbin.compiler.mlir.parser import Parser
+
+_ACCESS = "custom<MemoryAccess>($memory_access, $alignment)"
+_DECORATIONS = "(`bind` `(` $descriptor_set^ `,` $binding `)`)? custom<BuiltIn>($built_in) attr-dict"
+_TARGET = "${0}Target (`(` ${0}TargetOperands^ `:` type(${0}TargetOperands) `)`)?"
+
+FORMATS = {
+    **dict.fromkeys(["spirv.ARM.Graph", "spirv.ARM.GraphEntryPoint"], ""),
+    **{f"spirv.GL.{name}": "operands attr-dict `:` type($result)" for name in ("FClamp", "Fma", "SClamp", "UClamp")},
+    **{
+        f"spirv.{name}": "attr-dict operands `:` type($result) custom<Halves>()"
+        for name in ("IAddCarry", "ISubBorrow", "SMulExtended", "UMulExtended")
+    },
+    **{
+        f"spirv.mlir.{name}": f"custom<Control>(${name}_control) (`->` type($results)^)? $body"
+        for name in ("loop", "selection")
+    },
+    "spirv.BranchConditional": f"""$condition custom<Weights>($branch_weights)
+        `,` {_TARGET.format("true")} `,` {_TARGET.format("false")}""",
+    "spirv.CompositeExtract": "$composite `` $indices `:` type($composite) custom<ComponentType>()",
+    "spirv.CompositeInsert": "$object `,` $composite `` $indices `:` type($object) `into` custom<WholeType>()",
+    "spirv.Constant": "custom<ConstantValue>($value)",
+    "spirv.CopyMemory": f"""custom<Pointer>($target) `,` custom<Pointer>($source) {_ACCESS}
+        custom<SourceAccess>($source_memory_access, $source_alignment) `:` custom<Pointee>() attr-dict""",
+    "spirv.EXT.SpecConstantCompositeReplicate": "custom<Name>($sym_name) ` ` `(` $constituent `)` `:` $type",
+    "spirv.EntryPoint": "custom<Quoted>($execution_model) $fn custom<Interface>($interface)",
+    "spirv.ExecutionMode": "$fn custom<Quoted>($execution_mode) custom<ModeValues>($values)",
+    "spirv.GlobalVariable": f"custom<Name>($sym_name) (`initializer` `(` $initializer^ `)`)? {_DECORATIONS} `:` $type",
+    "spirv.INTEL.SubgroupBlockWrite": "custom<Pointer>($ptr) `,` $value `:` custom<BlockType>()",
+    "spirv.Load": f"custom<Pointer>($ptr) {_ACCESS} attr-dict `:` custom<Pointee>($value)",
+    "spirv.SpecConstant": "custom<Name>($sym_name) (`spec_id` `(` $spec_id^ `)`)? `=` $default_value",
+    "spirv.SpecConstantComposite": "custom<Name>($sym_name) custom<Constituents>($constituents) `:` $type",
+    "spirv.SpecConstantOperation": "`wraps` custom<Wrapped>()",
+    "spirv.Store": f"custom<Pointer>($ptr) `,` $value {_ACCESS} `:` custom<Pointee>($value) attr-dict",
+    "spirv.Variable": f"(`init` `(` $initializer^ `)`)? {_DECORATIONS} `:` type($pointer) custom<Storage>($storage_class)",
+    "spirv.func": """custom<Name>($sym_name) custom<FunctionSignature>() custom<Quoted>($function_control)
+        attr-dict-with-keyword ($body^)?""",
+    "spirv.module": """custom<Name>($sym_name) custom<Bare>($addressing_model) custom<Bare>($memory_model)
+        (`requires` $vce_triple^)? attr-dict-with-keyword $body""",
+}
+
+
+class Name(Directive):
+    """`@name`, which a module may lack."""
+
+    def read(self, parser: Parser, draft: Draft) -> None:
+        if parser.peek("@") or not draft.signature.attributes["sym_name"].optional:
+            draft.attributes["sym_name"] = parser.symbol()
+
+    def write(self, line: Line) -> None:
+        line.add(symbol(line.op["sym_name"]) if "sym_name" in line.op.attributes else "")
+
+
+class Bare(Directive):
+    """An enumerant without the brackets that its attribute has."""
+
+    def read(self, parser: Parser, draft: Draft) -> None:
+        with located(parser.location):
+            draft.attributes[self.names[0]] = convert(draft.signature.attributes[self.names[0]].kind, parser.name())
+
+    def text(self, line: Line) -> str:
+        enum = line.parts.signature.attributes[self.names[0]].kind
+        assert isinstance(enum, Enum)
+        return enum.spell(line.op.get(self.names[0], ()))
+
+    def write(self, line: Line) -> None:
+        line.add(self.text(line))
+
+
+class Quoted(Bare):
+    def write(self, line: Line) -> None:
+        line.add(quote(self.text(line)))
+
+
+class Control(Bare):
+    """`control(Unroll)`."""
+
+    def read(self, parser: Parser, draft: Draft) -> None:
+        if parser.accept("control"):
+            parser.expect("(")
+            super().read(parser, draft)
+            parser.expect(")")
+
+    def write(self, line: Line) -> None:
+        if line.op.get(self.names[0]):
+            text = self.text(line)
+            line.add(f"control({quote(text) if '|' in text else text})")
+
+
+class MemoryAccess(Bare):
+    """`["Volatile|Aligned", 4]`. Image operands have the same form, without a number."""
+
+    def read(self, parser: Parser, draft: Draft) -> None:
+        if parser.accept("["):
+            super().read(parser, draft)
+            if "Aligned" in draft.attributes[self.names[0]]:
+                parser.expect(",")
+                draft.attributes[self.names[1]] = read_custom(parser, "i32")
+            parser.expect("]")
+
+    def write(self, line: Line) -> None:
+        if flags := line.op.get(self.names[0]):
+            line.add(f"[{commas([quote(self.text(line)), *([line.op[self.names[1]]] if 'Aligned' in flags else [])])}]")
+
+
+ImageOperands = MemoryAccess
+
+
+class SourceAccess(MemoryAccess):
+    def read(self, parser: Parser, draft: Draft) -> None:
+        if parser.accept(","):
+            super().read(parser, draft)
+
+    def write(self, line: Line) -> None:
+        if line.op.get(self.names[0]):
+            line.attach(",")
+            super().write(line)
+
+
+class Pointer(Directive):
+    """`"Function" %pointer`. What it points to comes later."""
+
+    def read(self, parser: Parser, draft: Draft) -> None:
+        draft.types[self.names[0]] = [PointerType(I32, enumerant(parser, "storage_class"))]
+        draft.uses[self.names[0]] = [parser.use()]
+
+    def write(self, line: Line) -> None:
+        line.add(quote(line.parts.type(self.names[0]).storage_class), line.values(self.names[0]))
+
+
+def _point_to(draft: Draft, pointee: Type) -> None:
+    for types in draft.types.values():
+        assert isinstance(types[0], PointerType)
+        types[0] = PointerType(pointee, types[0].storage_class)
+
+
+class Pointee(Directive):
+    """The type that the pointers so far point to, and that the parameter has."""
+
+    def read(self, parser: Parser, draft: Draft) -> None:
+        _point_to(draft, type := parser.type())
+        draft.types |= {name: [type] for name in self.names}
+
+    def write(self, line: Line) -> None:
+        line.add(str(line.op.operands[0].typed(PointerType).pointee))
+
+
+class BlockType(Directive):
+    """The value's type. The pointer is to one of its scalars."""
+
+    def read(self, parser: Parser, draft: Draft) -> None:
+        type = parser.type()
+        _point_to(draft, getattr(type, "element", type))
+        draft.types["value"] = [type]
+
+    def write(self, line: Line) -> None:
+        line.add(str(line.parts.type("value")))
+
+
+class Storage(Inference):
+    def read(self, parser: Parser, draft: Draft) -> None:
+        if not isinstance(pointer := draft.types["pointer"][0], PointerType):
+            raise SpvbinError(f"a variable's type is a pointer, not {pointer}")
+        draft.attributes["storage_class"] = pointer.storage_class
+        draft.types["initializer"] = [pointer.pointee] * len(draft.uses["initializer"])
+
+
+class ComponentType(Inference):
+    def read(self, parser: Parser, draft: Draft) -> None:
+        draft.types["component"] = [reduce(member_type, draft.attributes["indices"], draft.types["composite"][0])]
+
+
+class WholeType(Directive):
+    def read(self, parser: Parser, draft: Draft) -> None:
+        draft.types["composite"] = draft.types["result"] = [parser.type()]
+
+    def write(self, line: Line) -> None:
+        line.add(str(line.op.result.type))
+
+
+class Halves(Inference):
+    def read(self, parser: Parser, draft: Draft) -> None:
+        draft.types["operand1"] = draft.types["operand2"] = [member_type(draft.types["result"][0], 0)]
+
+
+class BuiltIn(Directive):
+    """`built_in("Position")`."""
+
+    def read(self, parser: Parser, draft: Draft) -> None:
+        if parser.accept("built_in"):
+            parser.expect("(")
+            draft.attributes["built_in"] = enumerant(parser, "built_in")
+            parser.expect(")")
+
+    def write(self, line: Line) -> None:
+        if name := line.op.get("built_in"):
+            line.add(f"built_in({quote(name)})")
+
+
+class Weights(Directive):
+    def read(self, parser: Parser, draft: Draft) -> None:
+        if parser.peek("["):
+            draft.attributes["branch_weights"] = tuple(parser.enclosed("[]", lambda: read_custom(parser, "integer")))
+
+    def write(self, line: Line) -> None:
+        if weights := line.op.get("branch_weights"):
+            line.add(f"[{commas(weights)}]")
+
+
+class ModeValues(Directive):
+    def read(self, parser: Parser, draft: Draft) -> None:
+        draft.attributes["values"] = tuple(
+            parser.separated(lambda: read_custom(parser, "integer")) if parser.accept(",") else ()
+        )
+
+    def write(self, line: Line) -> None:
+        line.attach("".join(f", {value}" for value in line.op.get("values", ())))
+
+
+class Interface(Directive):
+    def read(self, parser: Parser, draft: Draft) -> None:
+        names = parser.separated(parser.symbol) if parser.accept(",") else []
+        draft.attributes["interface"] = tuple(SymbolRef((name,)) for name in names)
+
+    def write(self, line: Line) -> None:
+        line.attach("".join(f", {spell(name)}" for name in line.op.get("interface", ())))
+
+
+class Constituents(Directive):
+    def read(self, parser: Parser, draft: Draft) -> None:
+        draft.attributes["constituents"] = tuple(SymbolRef((name,)) for name in parser.enclosed("()", parser.symbol))
+
+    def write(self, line: Line) -> None:
+        line.add(f"({commas(map(spell, line.op['constituents']))})")
+
+
+class ConstantValue(Directive):
+    """The value, and the result's type where that is not the value's own: after a list or a tensor."""
+
+    def read(self, parser: Parser, draft: Draft) -> None:
+        value = draft.attributes["value"] = convert("constants", parser.attribute())
+        type = getattr(value, "type", None)
+        if type is None or isinstance(type, TensorType):
+            parser.expect(":")
+            type = parser.type()
+        draft.types["constant"] = [type]
+
+    def write(self, line: Line) -> None:
+        value, type = line.op["value"], line.op.result.type
+        line.add(spell(value), "" if getattr(value, "type", None) == type else f": {type}")
+
+
+class Wrapped(Directive):
+    """One operation in generic form, whose result is yielded."""
+
+    def read(self, parser: Parser, draft: Draft) -> None:
+        if not parser.peek('"'):
+            raise parser.expected("an operation in generic form")
+        op = parser.unnamed_operation()
+        draft.types["result"] = list(types_of(op.results))
+        if len(op.results) != 1:
+            raise op.error("the wrapped operation must have one result")
+        draft.regions["body"] = [[Block((), [op, Operation("spirv.mlir.yield", op.location, op.results)])]]
+
+    def write(self, line: Line) -> None:
+        line.add(line.printer.generic(line.op.body.operations[0]))
