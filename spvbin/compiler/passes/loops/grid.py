@@ -1,0 +1,78 @@
+"""Restates a number of workgroups in terms of what the host knows. It affects only speed, so it may guess."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from spvbin.abi.affine import AffineMap
+from spvbin.abi.expr import AffineExpr, symbol
+from spvbin.abi.kernel import Kernel
+from spvbin.abi.memref import Parameter
+from spvbin.abi.types import FloatType
+from spvbin.compiler.ir.core import Operation, Value
+from spvbin.compiler.ir.emitter import constant_of
+from spvbin.compiler.passes.loops.integers import Integers, values_in
+from spvbin.compiler.signature import arguments_of
+
+_GUESS = 16384
+"""The number of tiles along an axis whose length only the kernel can find out."""
+
+_MAX_FACTORS = 40
+_MAX_DEPTH = 8
+
+
+class Estimates:
+    def __init__(self, function: Operation, integers: Integers) -> None:
+        self._integers = integers
+        self._quantities = Kernel("", arguments_of(function), (1, 1, 1)).quantities
+        self._symbols: dict[tuple[Value, Parameter | None], AffineExpr] = {
+            (function.body.arguments[quantity.argument], quantity.parameter): symbol(position)
+            for position, quantity in enumerate(self._quantities)
+            if not isinstance(quantity.type, FloatType)
+        }
+
+    def grid(self, groups: Sequence[AffineExpr]) -> AffineMap:
+        return AffineMap(0, len(self._quantities), (*groups, *[AffineExpr.of(1)] * (3 - len(groups))))
+
+    def count(self, expr: AffineExpr) -> AffineExpr:
+        found = self._estimate(expr, _MAX_DEPTH)
+        return AffineExpr.of(_GUESS) if found is None else found
+
+    def _estimate(self, expr: AffineExpr, depth: int) -> AffineExpr | None:
+        known = {}
+        for value in values_in(expr):
+            if (found := self._value(value, depth - 1) if depth else None) is None:
+                return None
+            known[value] = found
+        estimate = expr.substitute(known.__getitem__)
+        return estimate if estimate.size <= _MAX_FACTORS else None
+
+    def _value(self, value: Value, depth: int) -> AffineExpr | None:
+        op = value.definition
+        if op is None:
+            return self._symbols.get((value, None))
+        if op.name == "memref.dim":
+            return self._symbols.get((op.operands[0], Parameter("size", constant_of(op.operands[1]))))
+        name = op.name.removeprefix("arith.")
+        if name not in _SAME and name not in _DIVISIONS and name not in _CHOICES:
+            return None
+        parts = [self._estimate(self._integers[operand], depth) for operand in op.operands[-2:]]
+        first, last = parts[0], parts[-1]
+        if name in _SAME:
+            return first
+        if name in _DIVISIONS:
+            # The host must not divide by a symbol, which may be zero. Too many groups cost little.
+            divisor = max((last and last.constant) or 1, 1)
+            return first and first.ceildiv(1 << min(divisor, 31) if name.startswith("shr") else divisor)
+        if first is None or last is None or first.size + last.size > 4:
+            return last or first
+        if name.startswith("max") and last.constant is not None and last.constant <= 4:
+            return first
+        # An affine map has no maximum, but this quotient is -1 for a negative difference and otherwise 0.
+        excess = (first - last) * ((first - last) // 2**30)
+        return last - excess if name.startswith("min") else first + excess
+
+
+_SAME = ("index_cast", "index_castui", "extsi", "extui", "trunci")
+_DIVISIONS = ("divsi", "divui", "floordivsi", "ceildivsi", "ceildivui", "shrsi", "shrui")
+_CHOICES = ("minsi", "minui", "maxsi", "maxui", "select")

@@ -1,0 +1,83 @@
+"""Systems of linear inequalities over the integers, by Fourier-Motzkin elimination.
+
+Each expression stands for `expression >= 0`, and a product of atoms counts as one more unknown. Elimination may
+forget a constraint but never invents one, so "there is no solution" can be trusted and "there is one" cannot.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from math import gcd
+
+from spvbin.abi.expr import AffineExpr, Product
+
+_Row = dict[Product, int]
+
+_MAX_ROWS = 120
+"""An elimination that would make more rows drops those of its unknown instead."""
+
+
+def contradictory(inequalities: Iterable[AffineExpr], equalities: Iterable[AffineExpr] = ()) -> bool:
+    """Whether it is proven that no integers satisfy all of these."""
+    rows = [expr.terms for expr in inequalities]
+    pending = [expr.terms for expr in equalities]
+    while pending:
+        zero = pending.pop()
+        unit = next((unknown for unknown, factor in zero.items() if unknown and abs(factor) == 1), None)
+        if unit is None:
+            rows += [zero, _combine(zero, -1, {}, 0)]
+        else:
+            rows, pending = ([_substitute(row, unit, zero) for row in group] for group in (rows, pending))
+    return any(row.get((), 0) < 0 for row in _eliminate(rows, lambda _: True))
+
+
+def consequences(inequalities: Iterable[AffineExpr], drop: Callable[[Product], bool]) -> list[AffineExpr]:
+    """Inequalities that follow from these, and have none of the unknowns that `drop` picks."""
+    return [AffineExpr(row.items()) for row in _eliminate([expr.terms for expr in inequalities], drop)]
+
+
+def _eliminate(rows: list[_Row], drop: Callable[[Product], bool]) -> list[_Row]:
+    while True:
+        rows = _tightest(rows)
+        signs = Counter((unknown, factor > 0) for row in rows for unknown, factor in row.items() if unknown)
+        pairs = {unknown: signs[unknown, True] * signs[unknown, False] for unknown, _ in signs if drop(unknown)}
+        if not pairs:
+            return rows
+        # An unknown that is bounded on one side only can always be satisfied.
+        if free := {unknown for unknown, count in pairs.items() if not count}:
+            rows = [row for row in rows if free.isdisjoint(row)]
+            continue
+        unknown = min(pairs, key=pairs.__getitem__)
+        below, above = ([row for row in rows if row.get(unknown, 0) * sign > 0] for sign in (1, -1))
+        rows = [row for row in rows if unknown not in row]
+        if len(rows) + pairs[unknown] <= _MAX_ROWS:
+            rows += [_combine(low, -high[unknown], high, low[unknown]) for low in below for high in above]
+
+
+def _tightest(rows: list[_Row]) -> list[_Row]:
+    """Round each row to the integers, and keep the strongest of those that differ only in their constant."""
+    constants: dict[frozenset[tuple[Product, int]], int] = {}
+    kept: dict[frozenset[tuple[Product, int]], _Row] = {}
+    for row in rows:
+        divisor = gcd(*(factor for unknown, factor in row.items() if unknown))
+        if not divisor:
+            if row.get((), 0) < 0:
+                return [row]
+            continue
+        terms = {unknown: factor // divisor for unknown, factor in row.items() if unknown}
+        key, constant = frozenset(terms.items()), row.get((), 0) // divisor
+        if key not in constants or constant < constants[key]:
+            constants[key], kept[key] = constant, terms | {(): constant}
+    return list(kept.values())
+
+
+def _substitute(row: _Row, unknown: Product, zero: _Row) -> _Row:
+    return _combine(row, 1, zero, -row[unknown] * zero[unknown]) if unknown in row else row
+
+
+def _combine(first: _Row, times: int, second: _Row, second_times: int) -> _Row:
+    row = {unknown: factor * times for unknown, factor in first.items()}
+    for unknown, factor in second.items():
+        row[unknown] = row.get(unknown, 0) + factor * second_times
+    return {unknown: factor for unknown, factor in row.items() if factor}

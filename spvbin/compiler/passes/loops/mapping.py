@@ -1,0 +1,107 @@
+"""Chooses among the grid, one workgroup and one invocation, and builds the `gpu.func`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+
+from spvbin.abi.expr import AffineExpr
+from spvbin.compiler.ir.core import Block, Operation, Value
+from spvbin.compiler.ir.effects import ALLOCATIONS, READS, is_pure
+from spvbin.compiler.ir.emitter import Emitter
+from spvbin.compiler.passes.loops.accesses import Memories, defined_in, used_in
+from spvbin.compiler.passes.loops.axes import BRANCHES_AND_LOOPS, find_band, is_heavy
+from spvbin.compiler.passes.loops.band import Band
+from spvbin.compiler.passes.loops.grid import Estimates
+from spvbin.compiler.passes.loops.integers import Integers
+from spvbin.compiler.passes.loops.launch import grid_workers, is_first_group, local_workers
+from spvbin.compiler.passes.loops.prepare import prepare
+from spvbin.compiler.passes.loops.tiles import emit_tiles
+from spvbin.compiler.passes.loops.tiling import WORKGROUP_INVOCATIONS, choose_tiling
+from spvbin.compiler.passes.loops.warning import warn_of
+from spvbin.compiler.passes.loops.workgroup import Phases
+from spvbin.compiler.passes.simplify import simplify
+
+Size = tuple[int, ...]
+
+
+def map_to_grid(function: Operation, *, vectorize: bool, workgroup_size: Size | None) -> Operation:
+    function = prepare(function)
+    mapper = _Mapper(function, vectorize)
+    prologue, work = _split(function.body, mapper.memories)
+    mapper.block.operations += prologue
+
+    band, obstacle = find_band(work, mapper.memories, mapper)
+    groups: list[AffineExpr] = []
+    if band.axes:
+        size, groups = mapper.on_grid(band, workgroup_size)
+        outcome = "one invocation runs it"
+    elif (phases := Phases(work, mapper.memories)).worthwhile:
+        size = mapper.on_workgroup(phases, workgroup_size or (WORKGROUP_INVOCATIONS, 1, 1))
+        outcome = "one workgroup runs the kernel"
+    else:
+        size = mapper.on_invocation(work, workgroup_size or (1, 1, 1))
+        outcome = "one invocation runs the kernel"
+    if obstacle:
+        warn_of(obstacle, outcome)
+
+    mapper.location = function.body.terminator.location
+    mapper.op("gpu.return")
+    attributes = {name: value for name, value in function.attributes.items() if name != "sym_visibility"}
+    attributes |= {"gpu.kernel": True, "known_block_size": size, "spvbin.grid": mapper.estimates.grid(groups)}
+    return simplify(Operation("gpu.func", function.location, attributes=attributes, regions=[[mapper.block]]))
+
+
+class _Mapper(Emitter):
+    def __init__(self, function: Operation, vectorize: bool) -> None:
+        super().__init__(function.location, Block(function.body.arguments))
+        integers = Integers()
+        integers.read(function.body.operations)
+        self.memories = Memories(function, integers)
+        self.estimates = Estimates(function, integers)
+        self.vectorize = vectorize
+
+    def on_grid(self, band: Band, size: Size | None) -> tuple[Size, list[AffineExpr]]:
+        """Returns the workgroup size, and the best number of groups along each dimension that is used."""
+        tiling = choose_tiling(band, self.memories, self.vectorize, size)
+        size, rank = tiling.workgroup_size, len(tiling.dimensions)
+        workers, active = grid_workers(self, size, rank)
+        self.if_(active, lambda: emit_tiles(self, tiling, workers, self.memories))
+        tiles = [self.estimates.count(count) for count in tiling.counts]
+        lengths = [size[0] * prod(size[rank:]), *size[1:rank]]
+        tasks = (prod((tiles[axis] for axis in axes), start=AffineExpr.of(1)) for axes in tiling.dimensions)
+        return size, list(map(AffineExpr.ceildiv, tasks, lengths))
+
+    def on_workgroup(self, phases: Phases, size: Size) -> Size:
+        workers = local_workers(self, size, 1)
+        leader = self.cmpi("eq", workers[0].number, 0)
+
+        def share(band: Band) -> None:
+            emit_tiles(self, choose_tiling(band, self.memories, False, size, flat=True), workers, self.memories)
+
+        self.if_(is_first_group(self), lambda: phases.emit(self, leader, share))
+        return size
+
+    def on_invocation(self, work: Sequence[Operation], size: Size) -> Size:
+        first = self.arith("andi", is_first_group(self), self.cmpi("eq", local_workers(self, size, 1)[0].number, 0))
+        self.if_(first, lambda: self.block.operations.extend(work))
+        return size
+
+
+def _split(body: Block, memories: Memories) -> tuple[list[Operation], list[Operation]]:
+    """The prologue, which every invocation may run first as it is cheap and sees nothing change, and the rest."""
+    known: set[Value] = set(body.arguments)
+    prologue, work = [], []
+    for op in body.operations[:-1]:
+        harmless = all(map(_is_harmless, op.walk())) and not any(memories.touched(op)) and not is_heavy(op)
+        if harmless and known.issuperset(used_in([op]) - defined_in([op])):
+            prologue.append(op)
+            known.update(op.results)
+        else:
+            work.append(op)
+    return prologue, work
+
+
+def _is_harmless(op: Operation) -> bool:
+    plain = op.name in READS or op.name in ALLOCATIONS or op.name in BRANCHES_AND_LOOPS or op.name == "scf.yield"
+    return plain or is_pure(op)
