@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import re
 import warnings
+from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import NamedTuple
 
 _EXCERPT_COLUMNS = 160
@@ -28,11 +31,11 @@ class Location(NamedTuple):
 
     @property
     def line(self) -> int:
-        return self.source.text.count("\n", 0, self.offset) + 1
+        return bisect_right(_line_starts(self.source.text), self.offset)
 
     @property
     def column(self) -> int:
-        return self.offset - self.source.text.rfind("\n", 0, self.offset)
+        return self.offset - _line_starts(self.source.text)[self.line - 1] + 1
 
     def __str__(self) -> str:
         return f"{self.source.name}:{self.line}:{self.column}"
@@ -43,6 +46,11 @@ class Location(NamedTuple):
         line = self.source.text[start : start + _EXCERPT_COLUMNS].partition("\n")[0].rstrip("\r")
         shown = "".join(c if c.isprintable() else " " for c in line)
         return f"{self}: {message}\n{shown}\n{' ' * (self.offset - start)}^"
+
+
+@lru_cache(maxsize=4)
+def _line_starts(text: str) -> list[int]:
+    return [0, *(newline.end() for newline in re.finditer("\n", text))]
 
 
 class SpvbinError(Exception):

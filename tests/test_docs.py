@@ -38,3 +38,8 @@ def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_list_of_operations_is_current():
+    printed = subprocess.run([sys.executable, ROOT / "scripts/list_operations.py"], capture_output=True, check=True)
+    assert (ROOT / "docs/operations.md").read_bytes() == printed.stdout

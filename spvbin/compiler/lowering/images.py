@@ -45,13 +45,13 @@ class Image:
             Coherent=usage.is_coherent,
         )
 
-    def size(self, axis: int) -> spv.Value:
+    def extent(self) -> list[spv.Value]:
         op, type = self._builder.op, self._vector(self._builder.u32, self._rank)
         if self._is_storage:
             sizes = op.ImageQuerySize(self._image(), result_type=type)
         else:
             sizes = op.ImageQuerySizeLod(self._image(), 0, result_type=type)
-        return self._builder.extract(sizes, axis) if self._rank > 1 else sizes
+        return [self._builder.extract(sizes, axis) for axis in range(self._rank)] if self._rank > 1 else [sizes]
 
     def pointer(self, type: Type, at: Sequence[spv.Value]) -> spv.Value:
         pointer = self._builder.pointer_type(self._channel, "Image")

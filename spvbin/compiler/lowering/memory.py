@@ -38,10 +38,10 @@ def lower_quantity(ctx: Lowering, op: Operation) -> spv.Value:
 
 
 @lowers("spvbin.image_size")
-def lower_image_size(ctx: Lowering, op: Operation) -> spv.Value:
+def lower_image_size(ctx: Lowering, op: Operation) -> list[spv.Value]:
     image = ctx.memories[op.operands[0]]
     assert isinstance(image, Image)
-    return image.size(op["axis"])
+    return image.extent()
 
 
 @lowers("spvbin.load")

@@ -5,7 +5,7 @@ addresses. What remains are these operations, in which `%memory` is a kernel arg
 
     spvbin.allocate {initial}              flat private or workgroup memory, as its result's type says
     spvbin.quantity %memory {parameter}    a buffer's dynamic offset, size, stride or symbol
-    spvbin.image_size %memory {axis}       an image's width, height or depth
+    spvbin.image_size %memory              an image's width, height and depth
     spvbin.load %memory, %at... {invariant}
     spvbin.store %memory, %value, %at...
     spvbin.atomic %memory, %at..., %operands... {kind}

@@ -96,10 +96,8 @@ class Memories:
 
     def _image(self, memory: Value, type: MemRefType) -> View:
         axes = (type.layout_map.permutation or ())[::-1]
-        sizes = [
-            self._emit.value("spvbin.image_size", [memory], INDEX, axis=axes.index(axis)) if size is None else size
-            for axis, size in enumerate(type.shape)
-        ]
+        extent = self._emit.op("spvbin.image_size", [memory], [INDEX] * type.rank).results
+        sizes = [extent[axes.index(axis)] if size is None else size for axis, size in enumerate(type.shape)]
         return View((memory,), tuple(map(AffineExpr.of, sizes)), tuple(map(dim, axes)))
 
 
