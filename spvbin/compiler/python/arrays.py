@@ -1,0 +1,231 @@
+"""Subscripts of arrays: views, loads, stores and atomics."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from spvbin.abi.memref import MemRefType, Space
+from spvbin.abi.types import INDEX, Type, scalar_of
+from spvbin.compiler.ir.core import Value
+from spvbin.compiler.python import control, indices
+from spvbin.compiler.python.values import (
+    BOOL,
+    INT,
+    Array,
+    Index,
+    Kind,
+    Memory,
+    Number,
+    Range,
+    Scalar,
+    Truth,
+    describe,
+    is_scalar,
+    kind_of,
+    scalar,
+)
+from spvbin.compiler.python.writer import Writer
+from spvbin.errors import SpvbinError
+
+
+def of_memref(w: Writer, memory: Memory) -> Array:
+    shape: list[Index] = []
+    for axis, size in enumerate(memory.memref.typed(MemRefType).shape):
+        dim = w.value("memref.dim", [memory.memref, w.constant(axis)], INDEX)
+        shape.append(Number(dim, INT) if size is None else size)
+        w.facts.order(0, shape[-1])
+    return Array.whole(memory, shape + [memory.channels] * (memory.channels > 1))
+
+
+def allocate(w: Writer, shape: object, kind: Kind, space: Space) -> Array:
+    sizes = [indices.index(w, size) for size in (shape if isinstance(shape, tuple) else [shape])]
+    static = tuple(size for size in sizes if isinstance(size, int) and size > 0)
+    if len(static) != len(sizes):
+        raise SpvbinError("an array made in a kernel needs a constant, positive shape; or pass it in as an argument")
+    shared = space is Space.WORKGROUP
+    type = MemRefType(static, w.type_of(kind), memory_space=space.value if shared else "")
+    memref = w.grouped("memref.alloc" if shared else "memref.alloca", [[], []], [type]).result
+    return Array.whole(Memory(memref, kind), static)
+
+
+def position(w: Writer, key: object, size: Index, subject: str) -> tuple[Index, Truth]:
+    """Where an integer subscript points, and whether that is in bounds as far as the kernel checks."""
+    written = indices.index(w, key, saturate=w.checks is not None)
+    place = indices.choose(w, indices.less(w, written, 0), indices.add(w, written, size), written)
+    if w.checks is None or (isinstance(place, int) and isinstance(size, int) and 0 <= place < size):
+        return place, True
+    return place, w.checks.bounds(w, place, written, size, subject)
+
+
+def view(w: Writer, array: Array, key: object) -> Array:
+    """`array[key]`, where an element is a view without axes."""
+    origin, valid = list(array.origin), array.valid
+    axes, steps, shape = [], [], []
+    for at, part in enumerate(_spelled_out(key, array)):
+        axis, step, size = array.axes[at], array.steps[at], array.shape[at]
+        if isinstance(part, slice):
+            start, stride, length = _slice(w, part, size)
+            axes.append(axis)
+            steps.append(indices.multiply(w, step, stride))
+            shape.append(length)
+        else:
+            start, inside = position(w, part, size, f"axis {at}")
+            valid = w.both(valid, inside)
+        origin[axis] = indices.advance(w, origin[axis], step, start)
+    return Array(array.memory, tuple(origin), tuple(axes), tuple(steps), tuple(shape), valid)
+
+
+def _spelled_out(key: object, array: Array) -> list[object]:
+    """One integer or slice for each axis."""
+    parts = list(key) if isinstance(key, tuple) else [key]
+    for part in parts:
+        if not (isinstance(part, slice) or part is ... or (is_scalar(part) and not kind_of(part).is_bool)):
+            raise SpvbinError(f"an index must be an integer or a slice, not {describe(part)}; loop over the elements")
+    gap = next((at for at, part in enumerate(parts) if part is ...), len(parts))
+    before, after = parts[:gap], parts[gap + 1 :]
+    spare = len(array.shape) - len(before) - len(after)
+    if spare < 0:
+        raise SpvbinError(f"too many indices for {describe(array)}")
+    return [*before, *[slice(None)] * spare, *after]
+
+
+def _slice(w: Writer, part: slice, size: Index) -> tuple[Index, Index, Index]:
+    """The first index, the step and the length."""
+    step = 1 if part.step is None else indices.index(w, part.step)
+    backward = indices.less(w, step, 0)
+    low = indices.choose(w, backward, -1, 0)
+    high = indices.add(w, size, low)
+
+    def clamped(bound: object, if_backward: Index, if_forward: Index) -> Index:
+        if bound is None:
+            return indices.choose(w, backward, if_backward, if_forward)
+        at = indices.index(w, bound)
+        from_end = indices.maximum(w, indices.add(w, at, size), low)
+        return indices.choose(w, indices.less(w, at, 0), from_end, indices.minimum(w, at, high))
+
+    start = clamped(part.start, high, low)
+    length = indices.count(w, start, clamped(part.stop, low, high), step)
+    # A start past the end leaves the slice empty, so indices may as well begin from the simpler, unclamped one.
+    if backward is False and part.start is not None and w.facts.ordered(0, given := indices.index(w, part.start)):
+        start = given
+    return start, step, length
+
+
+def transposed(array: Array) -> Array:
+    return replace(array, axes=array.axes[::-1], steps=array.steps[::-1], shape=array.shape[::-1])
+
+
+def get(w: Writer, array: Array, key: object) -> Array | Number:
+    found = view(w, array, key)
+    keeps_view = key is ... or (isinstance(key, tuple) and any(part is ... for part in key))
+    return found if found.shape or keeps_view else load(w, found)
+
+
+def load(w: Writer, element: Array) -> Number:
+    memory = element.memory
+
+    def read(place: list[Value]) -> Value:
+        value = _load_texel(w, memory, place)
+        if memory.channels > 1:
+            value = w.value("vector.extract", [value, place[-1]], scalar_of(value.type), static_position=(None,))
+        return _reinterpret(w, value, w.type_of(memory.kind))
+
+    return _accessed(w, element, read)
+
+
+def store(w: Writer, target: Array, thing: object) -> None:
+    """`target[...] = thing`, for a number, or a tuple with one item for each index of the first axis."""
+    memory = target.memory
+    if isinstance(thing, tuple) and target.shape:
+        _store_items(w, target, thing)
+    elif not is_scalar(thing):
+        raise SpvbinError(
+            f"cannot assign {describe(thing)} to {describe(target)}; assign element by element, in a loop"
+        )
+    elif target.shape:
+
+        def fill(at: Index, variables: control.Variables) -> control.Variables:
+            store(w, view(w, target, at), thing)
+            return variables
+
+        control.for_loop(w, Range(0, target.shape[0], 1), {}, fill)
+    else:
+
+        def write(place: list[Value]) -> None:
+            value = _stored(w, memory, thing)
+            if memory.channels > 1:
+                texel = _load_texel(w, memory, place)
+                value = w.value("vector.insert", [value, texel, place[-1]], texel.type, static_position=(None,))
+            _store_texel(w, value, memory, place)
+
+        _accessed(w, target, write)
+
+
+def _store_items(w: Writer, target: Array, items: Sequence[object]) -> None:
+    memory = target.memory
+    require_length(w, target, len(items))
+    whole_texel = (target.axes, target.steps, target.shape) == ((len(target.origin) - 1,), (1,), (memory.channels,))
+    if memory.channels > 1 and whole_texel:
+        lanes = [_stored(w, memory, scalar(item)) for item in items]
+        texel = w.value("vector.from_elements", lanes, memory.memref.typed(MemRefType).element)
+        _accessed(w, target, lambda place: _store_texel(w, texel, memory, place))
+    else:
+        for at, item in enumerate(items):
+            store(w, view(w, target, at), item)
+
+
+def require_length(w: Writer, array: Array, length: int) -> None:
+    size = array.shape[0]
+    problem = f"the array must have a length of {length} here"
+    if isinstance(size, int) and size != length:
+        raise SpvbinError(f"{problem}, not {size}")
+    if isinstance(size, Number) and w.checks:
+        w.checks.assertion(w, Number(w.cmpi("eq", size.value, length), BOOL), problem)
+
+
+def atomic(w: Writer, element: Array, name: str, operand: Scalar) -> Number:
+    """`memref.atomic_rmw` of the kind `name`."""
+    memory = element.memory
+    value = w.convert(operand, memory.kind)
+    return _accessed(w, element, lambda place: w.value("memref.atomic_rmw", [value, memory.memref, *place], kind=name))
+
+
+def compare_exchange(w: Writer, element: Array, expected: Scalar, desired: Scalar) -> Number:
+    memory = element.memory
+    old, new = w.convert(expected, memory.kind), w.convert(desired, memory.kind)
+
+    def exchange(place: list[Value]) -> Value:
+        body = w.region([new.type], lambda now: [w.select(w.cmpi("eq", now, old), new, now)], "memref.atomic_yield")
+        return w.op("memref.generic_atomic_rmw", [memory.memref, *place], [new.type], [body]).result
+
+    return _accessed(w, element, exchange)
+
+
+def _accessed(w: Writer, element: Array, access: Callable[[list[Value]], Value | None]) -> Number:
+    """Do `access` at the element's indices. Where that is out of bounds or gives nothing, the result is zero."""
+    kind = element.memory.kind
+
+    def perform() -> Number:
+        value = access([w.convert(at, INT) for at in element.origin])
+        return Number(value, kind) if value else w.cast(False, kind)
+
+    return control.branch(w, element.valid, perform, lambda: w.cast(False, kind))
+
+
+def _load_texel(w: Writer, memory: Memory, place: Sequence[Value]) -> Value:
+    type = memory.memref.typed(MemRefType)
+    return w.value("memref.load", [memory.memref, *place[: type.rank]], type.element)
+
+
+def _store_texel(w: Writer, value: Value, memory: Memory, place: Sequence[Value]) -> None:
+    w.op("memref.store", [value, memory.memref, *place[: memory.memref.typed(MemRefType).rank]])
+
+
+def _stored(w: Writer, memory: Memory, number: Scalar) -> Value:
+    return _reinterpret(w, w.convert(number, memory.kind), scalar_of(memory.memref.typed(MemRefType).element))
+
+
+def _reinterpret(w: Writer, value: Value, type: Type) -> Value:
+    """An unsigned image's texels are `ui` types, which `arith` does not take."""
+    return value if value.type == type else w.value("builtin.unrealized_conversion_cast", [value], type)

@@ -1,0 +1,71 @@
+"""What a kernel reads from outside itself: globals, closure values and their attributes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from types import FunctionType, MethodType
+from typing import Any
+
+import numpy as np
+
+from spvbin.compiler.python.values import Range
+from spvbin.errors import SpvbinError
+
+LARGEST_TABLE = 1024
+
+
+class Constants:
+    """Remembers each read, so that it can tell later whether a translation is out of date."""
+
+    def __init__(self) -> None:
+        self._reads: dict[tuple[int, str], tuple[Callable[[], object], object, object]] = {}
+        self.files: dict[str, None] = {}
+        """Where the functions came from."""
+
+    def read(self, owner: object, name: str, fetch: Callable[[], object]) -> object:
+        """What `fetch` gives now, as a kernel sees it. `fetch` must keep `owner` alive."""
+        found = fetch()
+        frozen = _frozen(found, name)
+        # Holding `found` keeps its identity from passing to another object.
+        self._reads[id(owner), name] = fetch, _fingerprint(found), found
+        return frozen
+
+    def changed(self) -> bool:
+        try:
+            return any(_fingerprint(fetch()) != fingerprint for fetch, fingerprint, _ in self._reads.values())
+        except Exception:  # It is gone, or the user's property fails. Translating again will say where.
+            return True
+
+
+def _fingerprint(thing: Any) -> object:
+    """Equal for two objects only if a kernel cannot tell them apart, as it can 1 and 1.0, or 0.0 and -0.0."""
+    if isinstance(thing, np.ndarray | np.generic):
+        return thing.dtype, thing.shape, thing.tobytes()
+    if isinstance(thing, int | str | range | np.dtype):
+        return type(thing), thing
+    if isinstance(thing, float):
+        return thing.hex()
+    if isinstance(thing, tuple | list | set | frozenset):
+        return type(thing), *map(_fingerprint, thing)
+    if isinstance(thing, dict):
+        return _fingerprint(tuple(thing.items()))
+    if isinstance(thing, MethodType):
+        return _fingerprint((thing.__func__, thing.__self__))
+    if isinstance(thing, FunctionType):
+        return id(thing), id(thing.__code__), _fingerprint((thing.__defaults__, thing.__kwdefaults__))
+    return id(thing)
+
+
+def _frozen(thing: object, name: str) -> object:
+    size = thing.size if isinstance(thing, np.ndarray) else len(thing) if isinstance(thing, list | tuple) else 0
+    if size > LARGEST_TABLE:
+        raise SpvbinError(
+            f"`{name}` has {size} elements, and a constant may have {LARGEST_TABLE}; pass it as an array argument"
+        )
+    if isinstance(thing, range):
+        return Range(thing.start, thing.stop, thing.step)
+    if isinstance(thing, list | tuple):
+        return getattr(thing, "_make", tuple)(_frozen(item, name) for item in thing)
+    if isinstance(thing, dict):
+        return {key: _frozen(item, name) for key, item in thing.items()}
+    return thing[()] if isinstance(thing, np.ndarray) else thing

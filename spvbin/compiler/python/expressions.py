@@ -1,0 +1,284 @@
+"""Expressions, within one call of one function."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import operator
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial, reduce
+from types import FunctionType, MethodType
+from typing import Any
+
+import numpy as np
+
+from spvbin.compiler.python import arithmetic, arrays, control, indices, library, prelude, sequences
+from spvbin.compiler.python.constants import Constants
+from spvbin.compiler.python.source import Definition, Node
+from spvbin.compiler.python.values import Array, Number, Truth, describe, is_constant, scalar, usable
+from spvbin.compiler.python.writer import Writer
+from spvbin.errors import SpvbinError, located
+
+_OPERATORS: dict[type[ast.AST], tuple[Callable[..., Any], np.ufunc]] = {
+    ast.Add: (operator.add, np.add),
+    ast.Sub: (operator.sub, np.subtract),
+    ast.Mult: (operator.mul, np.multiply),
+    ast.Div: (operator.truediv, np.divide),
+    ast.FloorDiv: (operator.floordiv, np.floor_divide),
+    ast.Mod: (operator.mod, np.remainder),
+    ast.Pow: (operator.pow, np.power),
+    ast.LShift: (operator.lshift, np.left_shift),
+    ast.RShift: (operator.rshift, np.right_shift),
+    ast.BitAnd: (operator.and_, np.bitwise_and),
+    ast.BitOr: (operator.or_, np.bitwise_or),
+    ast.BitXor: (operator.xor, np.bitwise_xor),
+    ast.USub: (operator.neg, np.negative),
+    ast.UAdd: (operator.pos, np.positive),
+    ast.Invert: (operator.invert, np.invert),
+    ast.Eq: (operator.eq, np.equal),
+    ast.NotEq: (operator.ne, np.not_equal),
+    ast.Lt: (operator.lt, np.less),
+    ast.LtE: (operator.le, np.less_equal),
+    ast.Gt: (operator.gt, np.greater),
+    ast.GtE: (operator.ge, np.greater_equal),
+}
+
+_REFUSALS: dict[tuple[type[ast.AST], ...], str] = {
+    (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp): "comprehensions; write a `for` loop",
+    (ast.Lambda, ast.FunctionDef, ast.ClassDef): "nested definitions; move this out, and pass it what it needs",
+    (ast.Import, ast.ImportFrom): "imports; move this to the top of the file",
+    (ast.Global, ast.Nonlocal): "variables outside it; write results into an array argument",
+    (ast.Raise, ast.Try, ast.TryStar): "exceptions; use `assert` with checked=True, or write a flag into an array",
+    (ast.Dict, ast.Set): "dicts or sets of its own; use a tuple, or a global constant",
+    (ast.NamedExpr,): "`:=`; assign in a statement of its own",
+    (ast.Match,): "`match`; write `if` and `elif`",
+    (ast.JoinedStr,): "text; write numbers into an array, and format them afterwards",
+    (ast.Yield, ast.YieldFrom): "generators; write results into an array argument",
+}
+
+
+def unsupported(node: ast.AST) -> SpvbinError:
+    default = f"`{type(node).__name__.lower()}`; do this outside, before or after the call"
+    return SpvbinError(f"a kernel has no {next((t for kinds, t in _REFUSALS.items() if type(node) in kinds), default)}")
+
+
+class Expressions(ABC):
+    def __init__(self, w: Writer, constants: Constants, definition: Definition) -> None:
+        self.w = w
+        self.constants = constants
+        self.definition = definition
+        self.variables: control.Variables = {}
+
+    @abstractmethod
+    def inline(self, function: FunctionType, arguments: Sequence[object], keywords: dict[str, object]) -> object:
+        """Translate a call of a plain function."""
+
+    @contextmanager
+    def at(self, node: Node) -> Iterator[None]:
+        """Give this place to operations and errors. The prelude's belong to the line that called it."""
+        outer = self.w.location
+        if self.definition.function.__module__ != prelude.__name__:
+            self.w.location = self.definition.location(node)
+        with located(self.w.location):
+            yield
+        self.w.location = outer
+
+    def evaluate(self, node: ast.expr) -> object:
+        with self.at(node):
+            return self._evaluate(node)
+
+    def _evaluate(self, node: ast.expr) -> object:
+        w = self.w
+        match node:
+            case ast.Constant(value):
+                return value
+            case ast.Name(name):
+                return self._variable(name)
+            case ast.Tuple(items) | ast.List(items):
+                return self._items(items)
+            case ast.Slice(lower, upper, step):
+                return slice(*(part and self.evaluate(part) for part in (lower, upper, step)))
+            case ast.Subscript(container, key):
+                return sequences.subscript(w, self.evaluate(container), self.evaluate(key))
+            case ast.Attribute(owner, name):
+                return self._attribute(self.evaluate(owner), name)
+            case ast.UnaryOp(ast.Not(), operand):
+                return w.negation(self.condition(operand))
+            case ast.UnaryOp(op, operand):
+                return self.operate(op, self.evaluate(operand))
+            case ast.BinOp(left, op, right):
+                return self.operate(op, self.evaluate(left), self.evaluate(right))
+            case ast.BoolOp(op, operands):
+                return self._short_circuit(isinstance(op, ast.And), [partial(self.evaluate, o) for o in operands])
+            case ast.Compare(left, ops, rights):
+                return self._chain(self.evaluate(left), ops, rights)
+            case ast.IfExp(test, then, otherwise):
+                arms = partial(self.evaluate, then), partial(self.evaluate, otherwise)
+                return control.choose(w, self.condition(test), *arms)
+            case ast.Call():
+                return usable(self.call(node), f"what {ast.unparse(node.func)}() returns")
+        raise unsupported(node)
+
+    def condition(self, node: ast.expr) -> Truth:
+        """An expression of which only the truth matters, so that the operands of `and` need no common type."""
+        with self.at(node):
+            if not isinstance(node, ast.BoolOp):
+                return self.w.truth(self._evaluate(node))
+            operands = [partial(self.condition, operand) for operand in node.values]
+            return self.w.truth(self._short_circuit(isinstance(node.op, ast.And), operands))
+
+    def _short_circuit(self, is_and: bool, operands: Sequence[Callable[[], object]]) -> object:
+        first = operands[0]()
+        if len(operands) == 1:
+            return first
+        rest = partial(self._short_circuit, is_and, operands[1:])
+        decided = first
+        if isinstance(first, Number) and first.kind.is_bool:  # As a constant, it lets proofs see through the result.
+            decided = (bool if first.kind.weak else np.bool)(not is_and)
+        arms = (rest, lambda: decided) if is_and else (lambda: decided, rest)
+        return control.choose(self.w, self.w.truth(first), *arms)
+
+    def _items(self, nodes: Sequence[ast.expr]) -> tuple[object, ...]:
+        items: list[object] = []
+        for node in nodes:
+            if not isinstance(node, ast.Starred):
+                items.append(self.evaluate(node))
+            elif isinstance(spread := self.evaluate(node.value), tuple):
+                items += spread
+            else:
+                raise SpvbinError(f"`*` takes a tuple here, not {describe(spread)}; write the items out")
+        return tuple(items)
+
+    def _variable(self, name: str) -> object:
+        function = self.definition.function
+        code = function.__code__
+        if name in code.co_varnames or name in code.co_cellvars:
+            return usable(self.variables.get(name, control.UNBOUND), f"`{name}`")
+        try:
+            if name in code.co_freevars and function.__closure__:
+                cell = function.__closure__[code.co_freevars.index(name)]
+                return self.constants.read(cell, name, lambda: cell.cell_contents)
+            scope, builtins = function.__globals__, function.__builtins__
+            return self.constants.read(scope, name, lambda: scope[name] if name in scope else builtins[name])
+        except (KeyError, ValueError):
+            raise SpvbinError(f"name `{name}` is not defined") from None
+
+    def _attribute(self, owner: object, name: str) -> object:
+        match owner, name:
+            case Array(), "shape":
+                return owner.shape
+            case Array(), "ndim":
+                return len(owner.shape)
+            case Array(), "size":
+                return reduce(partial(indices.multiply, self.w), owner.shape, 1)
+            case Array(), "T":
+                return arrays.transposed(owner)
+            case Array(), "dtype":
+                return owner.memory.kind.dtype
+            case Number(), "dtype" if not owner.kind.weak:
+                return owner.kind.dtype
+            case Array(), _:
+                raise SpvbinError(f"an array in a kernel has shape, ndim, size, dtype and T; write a loop for .{name}")
+            case tuple(), _ if name in getattr(owner, "_fields", ()):
+                return getattr(owner, name)
+        if not is_constant(owner):
+            raise SpvbinError(f"{describe(owner)} has no .{name} in a kernel; to convert it, write np.float32(x) or so")
+        return self.constants.read(owner, name, partial(_computed, getattr, owner, name))
+
+    def operate(self, op: ast.AST, *operands: object) -> object:
+        if type(op) not in _OPERATORS:
+            raise SpvbinError("a kernel has no `@`; write the loops")
+        python, ufunc = _OPERATORS[type(op)]
+        if is_constant(operands) or (isinstance(op, ast.Add) and all(isinstance(o, tuple) for o in operands)):
+            return _computed(python, *operands)
+        first, *rest = map(scalar, operands)
+        if rest:
+            binary = arithmetic.compare if ufunc in arithmetic.COMPARISONS else arithmetic.binary
+            return binary(self.w, ufunc, first, rest[0])
+        assert isinstance(first, Number)
+        return arithmetic.unary(self.w, ufunc, first)
+
+    def _chain(self, left: object, ops: Sequence[ast.cmpop], rights: Sequence[ast.expr]) -> object:
+        right = self.evaluate(rights[0])
+        rest = [partial(self._chain, right, ops[1:], rights[1:])] if ops[1:] else []
+        return self._short_circuit(True, [partial(self._compare, ops[0], left, right), *rest])
+
+    def _compare(self, op: ast.cmpop, left: object, right: object) -> object:
+        match op, left, right:
+            case ast.IsNot() | ast.NotIn(), _, _:
+                return self.w.negation(self._test(ast.Is() if isinstance(op, ast.IsNot) else ast.In(), left, right))
+            case ast.Is(), _, _:
+                if not (left is None or right is None or is_constant((left, right))):
+                    raise SpvbinError("`is` compares only with None in a kernel; write ==")
+                return left is right
+            case ast.In(), _, tuple(items) | set(items) | frozenset(items):
+                tests = [partial(self._test, ast.Eq(), left, item) for item in items]
+                return reduce(lambda found, test: self._short_circuit(False, [lambda: found, test]), tests, False)
+            case ast.In(), _, _:
+                if not is_constant((left, right)):
+                    raise SpvbinError(f"`in` takes a tuple here, not {describe(right)}; compare, or write a loop")
+                return _computed(operator.contains, right, left)
+            case ast.NotEq(), tuple(), tuple():
+                return self.w.negation(self._test(ast.Eq(), left, right))
+            case ast.Eq(), tuple(these), tuple(those):
+                tests = [partial(self._test, ast.Eq(), a, b) for a, b in zip(these, those, strict=False)]
+                return self._short_circuit(True, [lambda: len(these) == len(those), *tests])
+        return self.operate(op, left, right)
+
+    def _test(self, op: ast.cmpop, left: object, right: object) -> Truth:
+        return self.w.truth(self._compare(op, left, right))
+
+    def call(self, node: ast.Call) -> object:
+        function: Any = self.evaluate(node.func)
+        arguments = self._items(node.args)
+        if any(keyword.arg is None for keyword in node.keywords):
+            raise SpvbinError("a kernel has no `**`; write the keywords out")
+        keywords = {str(keyword.arg): self.evaluate(keyword.value) for keyword in node.keywords}
+        if library.is_pure(function) and is_constant((*arguments, *keywords.values())):
+            return _computed(function, *arguments, **keywords)
+        if isinstance(function, MethodType):
+            function, arguments = function.__func__, (function.__self__, *arguments)
+        function = getattr(function, "py_func", function)
+        if isinstance(function, Hashable):
+            if function in prelude.REDUCTIONS and len(arguments) == 1:
+                return self.inline(prelude.REDUCTIONS[function], arguments, keywords)
+            if function in prelude.DEFINITIONS:
+                return self.inline(prelude.DEFINITIONS[function], arguments, keywords)
+            if handler := library.HANDLERS.get(function):
+                bind(handler, ast.unparse(node.func), (self.w, *arguments), keywords)
+                return handler(self.w, *arguments, **keywords)
+        package = str(getattr(function, "__module__", "")).partition(".")[0]
+        if isinstance(function, FunctionType) and package != "numpy" and not _is_standard(function, package):
+            return self.inline(function, arguments, keywords)
+        advice = "write numbers into an array, and print that afterwards" if function is print else _CALLABLE
+        raise SpvbinError(f"a kernel cannot call {ast.unparse(node.func)}(); {advice}")
+
+
+_CALLABLE = "call it outside and pass the result in, or write it as a plain Python function of numbers and arrays"
+
+
+def _is_standard(function: FunctionType, package: str) -> bool:
+    """A user's file may share its name with a module of the standard library."""
+    return package in sys.stdlib_module_names and function.__code__.co_filename.startswith((sys.base_prefix, "<frozen"))
+
+
+def bind(function: Any, name: str, arguments: Sequence[object], keywords: dict[str, object]) -> dict[str, object]:
+    """The value of each parameter."""
+    try:
+        bound = inspect.signature(function, follow_wrapped=False).bind(*arguments, **keywords)
+    except TypeError as error:
+        raise SpvbinError(f"{name}(): {error}") from None
+    bound.apply_defaults()
+    return bound.arguments
+
+
+def _computed(function: Callable[..., object], /, *arguments: object, **keywords: object) -> object:
+    """Let Python work out a constant."""
+    try:
+        with np.errstate(all="ignore"):
+            return function(*arguments, **keywords)
+    except Exception as error:  # The user's own operators and properties may raise anything.
+        raise SpvbinError(f"{type(error).__name__}: {error}") from None

@@ -1,0 +1,170 @@
+"""Library functions that are simplest to say in Python. They are translated like any helper, and never run."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+
+def _least(items: Any) -> Any:
+    result = items[0]
+    for item in items:
+        result = min(result, item)
+    return result
+
+
+def _greatest(items: Any) -> Any:
+    result = items[0]
+    for item in items:
+        result = max(result, item)
+    return result
+
+
+def _sum(items: Any, /, start: Any = 0) -> Any:
+    for item in items:
+        start += item
+    return start
+
+
+def _prod(items: Any, /, *, start: Any = 1) -> Any:
+    for item in items:
+        start *= item
+    return start
+
+
+def _any(items: Any, /) -> bool:
+    for item in items:  # noqa: SIM110
+        if item:
+            return True
+    return False
+
+
+def _all(items: Any, /) -> bool:
+    for item in items:  # noqa: SIM110
+        if not item:
+            return False
+    return True
+
+
+def _divmod(a: Any, b: Any, /) -> Any:
+    return a // b, a % b
+
+
+def _pow(base: Any, exp: Any, mod: Any = None) -> Any:
+    if mod is None:
+        return base**exp
+    result, square, rest = 1 % int(mod), int(base) % int(mod), int(exp)
+    while rest > 0:
+        if rest & 1:
+            result = result * square % int(mod)
+        square, rest = square * square % int(mod), rest >> 1
+    return result
+
+
+def _gcd(*integers: Any) -> int:
+    a = 0
+    for integer in integers:
+        b = abs(int(integer | 0))
+        while b:
+            a, b = b, a % b
+    return a
+
+
+def _lcm(a: Any, b: Any, /) -> int:
+    return abs(int(a) // math.gcd(a, b) * int(b)) if a and b else 0
+
+
+def _isqrt(n: Any, /) -> int:
+    root = int(n | 0)
+    better = root - root // 2
+    while 0 < better < root:
+        root, better = better, (better + int(n) // better) // 2
+    return root
+
+
+def _perm(n: Any, k: Any = None, /) -> int:
+    result = 1
+    for taken in range(n if k is None else k):
+        result *= int(n) - taken
+    return result
+
+
+def _comb(n: Any, k: Any, /) -> int:
+    result = int(k <= n)
+    for taken in range(min(int(k), int(n) - int(k))):
+        result = result * (int(n) - taken) // (taken + 1)
+    return result
+
+
+def _hypot(*coordinates: Any) -> float:
+    scale = total = 0.0
+    for coordinate in coordinates:
+        scale = max(scale, math.fabs(coordinate))
+    for coordinate in coordinates:
+        total += (float(coordinate) / scale) ** 2 if scale else 0.0
+    return scale * math.sqrt(total)
+
+
+def _degrees(x: Any, /) -> float:
+    return float(x) * (180 / math.pi)
+
+
+def _radians(x: Any, /) -> float:
+    return float(x) * (math.pi / 180)
+
+
+def _ldexp(x: Any, i: Any, /) -> float:
+    return float(x) * math.exp2(i // 2) * math.exp2(i - i // 2)
+
+
+def _modf(x: Any, /) -> tuple[float, float]:
+    fraction = math.fmod(x, 1.0)
+    return fraction, float(x) - fraction
+
+
+def _isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> bool:
+    a, b = float(a), float(b)
+    return a == b or (math.isfinite(a - b) and abs(a - b) <= max(rel_tol * max(abs(a), abs(b)), abs_tol))
+
+
+def _clip(a: Any, a_min: Any, a_max: Any) -> Any:
+    return np.minimum(np.maximum(a, a_min), a_max)
+
+
+def _square(x: Any, /) -> Any:
+    return np.multiply(x, x)
+
+
+def _sign(x: Any, /) -> Any:
+    x = np.positive(x)
+    return x if x != x else x.dtype.type(int(x > 0) - int(x < 0))
+
+
+REDUCTIONS = {min: _least, max: _greatest}
+"""For calls with one argument."""
+
+DEFINITIONS: dict[object, Any] = {
+    sum: _sum,
+    any: _any,
+    all: _all,
+    divmod: _divmod,
+    pow: _pow,
+    math.prod: _prod,
+    math.gcd: _gcd,
+    math.lcm: _lcm,
+    math.isqrt: _isqrt,
+    math.factorial: _perm,
+    math.perm: _perm,
+    math.comb: _comb,
+    math.hypot: _hypot,
+    math.degrees: _degrees,
+    math.radians: _radians,
+    math.ldexp: _ldexp,
+    math.modf: _modf,
+    math.isclose: _isclose,
+    np.clip: _clip,
+    np.square: _square,
+    np.sign: _sign,
+}

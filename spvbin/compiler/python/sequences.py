@@ -1,0 +1,82 @@
+"""What has a length and items: arrays, ranges, tuples and constant tables."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from spvbin.compiler.python import arrays, control, indices
+from spvbin.compiler.python.values import Array, Index, Number, Range, Series, describe, is_constant
+from spvbin.compiler.python.writer import Writer
+from spvbin.errors import SpvbinError
+
+
+def series(w: Writer, thing: object) -> Series:
+    match thing:
+        case Series():
+            return thing
+        case Range(start, stop, step):
+            return Series(indices.count(w, start, stop, step), lambda at: _range_item(w, thing, at))
+        case Array(shape=(length, *_)):
+            return Series(length, lambda at: arrays.get(w, thing, at))
+        case tuple() | np.ndarray(ndim=1 | 2 | 3 | 4):
+            return Series(len(thing), lambda at: _pick(w, _rows(thing), at))
+    raise SpvbinError(f"expected a range, an array or a tuple, not {describe(thing)}")
+
+
+def _range_item(w: Writer, bounds: Range, at: Index) -> Index:
+    item = indices.advance(w, bounds.start, bounds.step, at)
+    if w.facts.ordered(bounds.step, 0):
+        w.facts.order(bounds.stop, item, 1)
+    elif w.facts.ordered(0, bounds.step):
+        w.facts.order(item, bounds.stop, 1)
+    return item
+
+
+def _rows(table: Any) -> Any:
+    """A constant array as nested tuples of its scalars."""
+    return tuple(map(_rows, table)) if isinstance(table, np.ndarray) else table
+
+
+def _pick(w: Writer, items: Sequence[object], at: Index, first: int = 0) -> object:
+    """The item at an index that is in bounds, by bisection."""
+    if not items:
+        raise SpvbinError("the tuple is empty")
+    if len(items) == 1:
+        return items[0]
+    half = len(items) // 2
+    return control.choose(
+        w,
+        indices.less(w, at, first + half),
+        lambda: _pick(w, items[:half], at, first),
+        lambda: _pick(w, items[half:], at, first + half),
+    )
+
+
+def subscript(w: Writer, container: Any, key: Any) -> object:
+    if isinstance(container, Array):
+        return arrays.get(w, container, key)
+    if isinstance(container, Number | Series | Range):
+        raise SpvbinError(f"{describe(container)} cannot be indexed in a kernel")
+    if is_constant(key):
+        try:
+            return container[key]
+        except (LookupError, TypeError, ValueError) as error:
+            raise SpvbinError(f"{type(error).__name__}: {error}") from None
+    parts = key if isinstance(key, tuple) and isinstance(container, np.ndarray) else (key,)
+    for axis, part in enumerate(parts):
+        if isinstance(part, slice) or not isinstance(container, tuple | np.ndarray):
+            raise SpvbinError(f"{describe(container)} needs a constant subscript here; or pass an array as an argument")
+        container = _pick(w, _rows(container), arrays.position(w, part, len(container), f"axis {axis}")[0])
+    return container
+
+
+def unpack(w: Writer, thing: object, count: int) -> list[object]:
+    items = series(w, thing)
+    if isinstance(thing, Array):
+        arrays.require_length(w, thing, count)
+    elif items.length != count:
+        raise SpvbinError(f"cannot unpack {describe(thing)} into {count} targets")
+    return list(thing) if isinstance(thing, tuple) else [items.item(at) for at in range(count)]

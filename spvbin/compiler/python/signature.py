@@ -1,0 +1,130 @@
+"""The types of a kernel's parameters, from the arguments of a call or from annotations."""
+
+from __future__ import annotations
+
+from types import FunctionType
+from typing import Annotated, Any, Literal, NamedTuple, TypeAlias, get_args, get_origin
+
+import numpy as np
+
+from spvbin.compiler.python.source import Definition
+from spvbin.compiler.python.values import BOOL, FLOAT, INT, LONG, Kind, describe, is_scalar, kind_of
+from spvbin.errors import SpvbinError, located
+from spvbin.gpu import Image
+
+_PYTHON_TYPES = {bool: BOOL, int: INT, float: FLOAT}
+
+
+class ScalarParameter(NamedTuple):
+    kind: Kind
+    natural: bool = False
+    """Whether it is an INT that is known not to be negative."""
+
+
+class ArrayParameter(NamedTuple):
+    kind: Kind
+    shape: tuple[int | None, ...]
+    strided: bool = False
+    image: Image | None = None
+
+
+class Repeated(NamedTuple):
+    """The very array that an earlier parameter is."""
+
+    position: int
+
+
+Parameter: TypeAlias = ScalarParameter | ArrayParameter | Repeated | None
+"""A `Repeated` one and one that is None take no argument in the module."""
+Signature: TypeAlias = tuple[Parameter, ...]
+
+
+def of_argument(argument: Any, image: Image | None) -> Parameter:
+    """What it has in common with the other values that the same module can take."""
+    if argument is None:
+        return None
+    if is_scalar(argument):
+        if kind_of(argument) == LONG and not LONG.holds(argument):
+            raise SpvbinError("this int does not fit in 64 bits; pass np.uint64 or a float")
+        return ScalarParameter(kind_of(argument))
+    if not (hasattr(argument, "shape") and isinstance(getattr(argument, "dtype", None), np.dtype)):
+        advice = "np.asarray() makes an array of it" if isinstance(argument, list | tuple) else "or use a closure"
+        raise SpvbinError(f"a kernel takes numbers and NumPy arrays, not {describe(argument)}; {advice}")
+    # The device packs a NumPy view as it copies it, but takes a view of its own memory as it lies.
+    strided = not getattr(argument, "c_contiguous", True)
+    return ArrayParameter(Kind.of(argument.dtype), (None,) * len(argument.shape), strided, image)
+
+
+def image_marks(function: FunctionType) -> dict[str, Image]:
+    """All that a call takes from annotations. Like CPython, it does not mind those that name nothing."""
+    marks = {}
+    for name in function.__annotations__:
+        try:
+            mark = _split(_annotation(function, name))[1]
+        except SpvbinError:
+            continue
+        if mark:
+            marks[name] = mark
+    return marks
+
+
+def of_annotations(definition: Definition) -> Signature:
+    parameters = []
+    for parameter in definition.parameters:
+        with located(definition.location(parameter.annotation or parameter)):
+            parameters.append(_of_annotation(*_split(_annotation(definition.function, parameter.arg))))
+    return tuple(parameters)
+
+
+def _annotation(function: FunctionType, name: str) -> object:
+    if name not in function.__annotations__:
+        raise SpvbinError(f"`{name}` needs an annotation, such as `{name}: gpu.Array1D[np.float32]` or `{name}: float`")
+    annotation = function.__annotations__[name]
+    try:
+        # Quotes make a string of an annotation, and `from __future__ import annotations` does so once more.
+        for _ in range(2):
+            annotation = eval(annotation, dict(function.__globals__)) if isinstance(annotation, str) else annotation
+    except Exception as error:
+        raise SpvbinError(f"{error}; what a kernel's annotations name must be there at run time") from None
+    return annotation
+
+
+def _split(annotation: Any) -> tuple[Any, Image | None]:
+    """The type with aliases resolved, and the image mark on it."""
+    annotation = _resolved(annotation)
+    if get_origin(annotation) is not Annotated:
+        return annotation, None
+    inner, *marks = get_args(annotation)
+    if any(mark is Image for mark in marks):
+        return _resolved(inner), Image()
+    return _resolved(inner), next((mark for mark in marks if isinstance(mark, Image)), None)
+
+
+def _resolved(annotation: Any) -> Any:
+    """See through an alias that a `type` statement made."""
+    while hasattr(annotation, "__value__"):
+        arguments = get_args(annotation)
+        annotation = annotation.__value__[arguments] if arguments else annotation.__value__
+    return annotation
+
+
+def _of_annotation(annotation: Any, image: Image | None) -> Parameter:
+    if isinstance(annotation, type) and annotation in _PYTHON_TYPES:
+        return ScalarParameter(_PYTHON_TYPES[annotation])
+    if isinstance(annotation, type) and issubclass(annotation, np.generic):
+        return ScalarParameter(Kind.of(annotation))
+    match get_origin(annotation) is np.ndarray and get_args(annotation):
+        case shape, dtype if get_args(dtype):
+            return ArrayParameter(Kind.of(get_args(dtype)[0]), _shape(shape), image=image)
+    raise SpvbinError("expected int, float, bool, a type such as np.float32, or one such as gpu.Array2D[np.float32]")
+
+
+def _shape(annotation: Any) -> tuple[int | None, ...]:
+    """`NDArray` leaves the rank open, and is taken for one axis."""
+    sizes = get_args(annotation)
+    if get_origin(annotation) is not tuple or ... in sizes:
+        return (None,)
+    fixed = [get_args(size) if get_origin(size) is Literal else (None,) for size in sizes]
+    if not all(len(size) == 1 and (size[0] is None or (type(size[0]) is int and size[0] > 0)) for size in fixed):
+        raise SpvbinError("a fixed size is one positive integer, such as Literal[256]")
+    return tuple(size for (size,) in fixed)

@@ -1,0 +1,245 @@
+"""Statements, within one call of one function.
+
+The IR has no jumps. `break`, `continue` and `return` clear flags, which are variables like any other, and what
+follows them runs under a test of those. Where a flag is a constant the test folds away.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Sequence
+from functools import partial
+from types import FunctionType
+
+from spvbin.compiler.python import arrays, control, indices, sequences
+from spvbin.compiler.python.constants import Constants
+from spvbin.compiler.python.control import UNBOUND, Variables
+from spvbin.compiler.python.expressions import Expressions, bind, unsupported
+from spvbin.compiler.python.liveness import Liveness, Loop, Names, breaks, is_endless, names
+from spvbin.compiler.python.source import Definition, definition_of
+from spvbin.compiler.python.values import Array, Index, Number, Range, Truth, describe, is_constant
+from spvbin.compiler.python.writer import Writer
+from spvbin.errors import SpvbinError
+
+_RUNNING = "<running>"
+"""No `continue`, `break` or `return` has been passed."""
+_LOOPING = "<looping>"
+"""No `break` or `return` has."""
+_UNFINISHED = "<unfinished>"
+"""No `return` has."""
+_RESULT = "<result>"
+_COUNTER = "<counter>"
+
+_CLEAR = dict.fromkeys([_RUNNING, _LOOPING, _UNFINISHED], True)
+_HIDDEN = frozenset([*_CLEAR, _RESULT])
+
+
+class Call(Expressions):
+    def __init__(self, w: Writer, constants: Constants, definition: Definition, callers: Sequence[Call] = ()) -> None:
+        super().__init__(w, constants, definition)
+        self.callers = callers
+        self.body = definition.body
+        self.live = Liveness(self.body)
+        self.awaited: Names = frozenset()
+        """The variables that may be read where a `break` or a `continue` would now lead."""
+
+    def run(self, arguments: Variables) -> object:
+        code = self.definition.function.__code__
+        self.constants.files[code.co_filename] = None
+        self.variables = {**dict.fromkeys(code.co_varnames + code.co_cellvars, UNBOUND), **arguments, **_CLEAR}
+        self.block(self.body)
+        self._branch(self._flag(_RUNNING), partial(self._leave, _CLEAR, {_RESULT: None}), None, frozenset())
+        return self.variables.get(_RESULT)
+
+    def inline(self, function: FunctionType, arguments: Sequence[object], keywords: dict[str, object]) -> object:
+        callers = [*self.callers, self]
+        if any(caller.definition.function is function for caller in callers):
+            raise SpvbinError(f"{function.__name__}() calls itself, and a GPU has no stack; write a loop")
+        bound = bind(function, function.__name__.lstrip("_"), arguments, keywords)
+        return Call(self.w, self.constants, definition_of(function), callers).run(bound)
+
+    def block(self, statements: Sequence[ast.stmt]) -> None:
+        for at, statement in enumerate(statements):
+            if (running := self._flag(_RUNNING)) is not True:
+                rest = partial(self._resume, statements[at:])
+                return self._branch(running, rest, self._stay_stopped, self.live.after[statements[-1]])
+            with self.at(statement):
+                self._execute(statement)
+        return None
+
+    def _execute(self, statement: ast.stmt) -> None:
+        match statement:
+            case ast.Assign(targets, value):
+                result = self.evaluate(value)
+                for target in targets:
+                    self._assign(target, result)
+            case ast.AnnAssign(target, _, ast.expr() as value):
+                self._assign(target, self.evaluate(value))
+            case ast.AugAssign(ast.Subscript() as target, op, value):
+                element = self._destination(target)
+                with self.at(target):
+                    old = element if element.shape else arrays.load(self.w, element)
+                arrays.store(self.w, element, self.operate(op, old, self.evaluate(value)))
+            case ast.AugAssign(target, op, value):
+                self._assign(target, self.operate(op, self.evaluate(target), self.evaluate(value)))
+            case ast.If(test, body, orelse):
+                arms = partial(self.block, body), partial(self.block, orelse)
+                self._branch(self.condition(test), *arms, self.live.after[statement])
+            case ast.For() | ast.While():
+                self._loop(statement)
+            case ast.Continue():
+                self._leave([_RUNNING])
+            case ast.Break():
+                self._leave([_RUNNING, _LOOPING])
+            case ast.Return(value):
+                result = value and self.evaluate(value)
+                if result is not None and not self.callers:
+                    raise SpvbinError("a kernel returns nothing; write the result into an array argument")
+                self._leave(_CLEAR, {_RESULT: result})
+            case ast.Assert():
+                self._assert(statement)
+            case ast.Expr(ast.Call() as call):
+                self.call(call)
+            case ast.Expr(value):
+                self.evaluate(value)
+            case ast.Pass() | ast.AnnAssign():
+                pass
+            case _:
+                raise unsupported(statement)
+
+    def _assign(self, target: ast.expr, thing: object) -> None:
+        with self.at(target):
+            match target:
+                case ast.Name(name):
+                    self.variables[name] = thing
+                    if isinstance(thing, Number | Array):
+                        value = thing.value if isinstance(thing, Number) else thing.memory.memref
+                        value.name = value.name or name
+                case ast.Tuple(parts) | ast.List(parts) if not any(isinstance(p, ast.Starred) for p in parts):
+                    for part, item in zip(parts, sequences.unpack(self.w, thing, len(parts)), strict=True):
+                        self._assign(part, item)
+                case ast.Subscript():
+                    arrays.store(self.w, self._destination(target), thing)
+                case _:
+                    raise SpvbinError("a kernel assigns only to variables and array elements; name each of them")
+
+    def _destination(self, target: ast.Subscript) -> Array:
+        with self.at(target):
+            array = self.evaluate(target.value)
+            if not isinstance(array, Array):
+                what = "a constant" if is_constant(array) and not isinstance(array, tuple) else describe(array)
+                raise SpvbinError(f"cannot change {what}; pass an array as an argument, or make one with np.zeros()")
+            return arrays.view(self.w, array, self.evaluate(target.slice))
+
+    def _assert(self, statement: ast.Assert) -> None:
+        holds = self.condition(statement.test)
+        if self.w.checks:
+            self.w.checks.assertion(self.w, holds, f"assertion failed: {ast.unparse(statement.test)}")
+        if isinstance(holds, Number):
+            self.w.facts.assume(holds.value, True)
+
+    def _flag(self, name: str) -> Truth:
+        return self.w.truth(self.variables[name])
+
+    def _leave(self, flags: Sequence[str] | Variables, result: Variables | None = None) -> None:
+        self.variables |= dict.fromkeys(flags, False) | (result or {})
+
+    def _resume(self, statements: Sequence[ast.stmt]) -> None:
+        self.variables |= _CLEAR
+        self.block(statements)
+
+    def _stay_stopped(self) -> None:
+        self.variables[_RUNNING] = False
+
+    def _branch(
+        self, condition: Truth, then: Callable[[], None], otherwise: Callable[[], None] | None, live: Names
+    ) -> None:
+        """`live` is what may be read where both arms lead if they run to their ends."""
+        before = self.variables
+
+        def arm(run: Callable[[], None] | None) -> Variables:
+            self.variables = dict(before)
+            if run:
+                run()
+            return self._needed(live)
+
+        self.variables = control.branch_variables(self.w, condition, partial(arm, then), partial(arm, otherwise))
+
+    def _needed(self, live: Names) -> Variables:
+        """The variables, less those that this path will never read."""
+        running, unfinished = self.variables[_RUNNING], self.variables[_UNFINISHED]
+        needed = _HIDDEN if running is False else _HIDDEN | live
+        if running is not True and unfinished is not False:
+            needed |= self.awaited
+        return {name: thing for name, thing in self.variables.items() if name in needed}
+
+    def _loop(self, loop: Loop) -> None:
+        outer, outer_awaited = self.variables, self.awaited
+        head, after = self.live.head[loop], self.live.after[loop]
+        returns = any(isinstance(node, ast.Return) for statement in loop.body for node in ast.walk(statement))
+        leaves = returns or breaks(loop.body)
+        steps: list[ast.AST] = [*loop.body, loop.target] if isinstance(loop, ast.For) else [*loop.body]
+        changed = frozenset().union(*(names(node, ast.Store) for node in steps))
+        carried = changed & (head | after) | {_LOOPING} if leaves else changed & head
+        carried |= {_UNFINISHED, _RESULT} if returns else set()
+        # What is bound only by the loop may be read after it. If the loop never ran, that gives zero.
+        unbound = {name: UNBOUND for name in carried & head if outer.get(name) is UNBOUND}
+        kept = {name: thing for name, thing in outer.items() if name not in changed}
+
+        def enter(state: Variables) -> None:
+            self.variables = kept | {name: state[name] for name in head if name in state} | unbound | _CLEAR
+
+        def iterate(state: Variables, item: Callable[[], object] | None = None) -> Variables:
+            enter(state)
+            if item and isinstance(loop, ast.For):
+                self._assign(loop.target, item())
+            self.block(loop.body)
+            return {name: thing for name, thing in self.variables.items() if name in carried}
+
+        initial = {n: outer[n] for n in sorted(carried & (head | _HIDDEN)) if n in outer and n not in unbound}
+        if isinstance(loop, ast.For):
+            emit = partial(self._for, self.evaluate(loop.iter), iterate, leaves)
+        else:
+            emit = partial(self._while, loop.test, enter, iterate)
+        self.awaited = head | after
+        final = emit(initial)
+        self.awaited = outer_awaited
+        unfinished = final.get(_UNFINISHED, True) if breaks(loop.body) or not is_endless(loop) else False
+        self.variables = kept | unbound | final | dict.fromkeys(_CLEAR, unfinished)
+        if loop.orelse and not is_endless(loop):
+            self._branch(self.w.truth(final.get(_LOOPING, True)), partial(self._resume, loop.orelse), None, after)
+
+    def _while(
+        self,
+        test: ast.expr,
+        enter: Callable[[Variables], None],
+        iterate: Callable[[Variables], Variables],
+        initial: Variables,
+    ) -> Variables:
+        def go_on(state: Variables) -> Truth:
+            enter(state)
+            looping = self.w.truth(state.get(_LOOPING, True))
+            return control.branch(self.w, looping, partial(self.condition, test), lambda: False)
+
+        return control.while_loop(self.w, initial, go_on, iterate)
+
+    def _for(self, iterable: object, iterate: Callable[..., Variables], leaves: bool, initial: Variables) -> Variables:
+        w = self.w
+        item: Callable[[Index], object]
+        if isinstance(iterable, Range) and w.facts.ordered(1, iterable.step):
+            bounds, item = iterable, lambda counter: counter
+        else:
+            items = sequences.series(w, iterable)
+            bounds, item = Range(0, items.length, 1), items.item
+        if not leaves:
+            return control.for_loop(w, bounds, initial, lambda at, state: iterate(state, partial(item, at)))
+
+        def go_on(state: Variables) -> Truth:
+            return w.both(w.truth(state[_LOOPING]), indices.less(w, indices.index(w, state[_COUNTER]), bounds.stop))
+
+        def step(state: Variables) -> Variables:
+            counter = indices.index(w, state[_COUNTER])
+            control.learn_bounds(w, counter, bounds)
+            return iterate(state, partial(item, counter)) | {_COUNTER: indices.add(w, counter, bounds.step)}
+
+        return control.while_loop(w, initial | {_COUNTER: bounds.start}, go_on, step)

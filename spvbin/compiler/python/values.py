@@ -1,0 +1,181 @@
+"""What a Python expression stands for while it is translated.
+
+A constant is the Python object itself, and a tuple is a tuple of such things. The classes here are the rest.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias, TypeGuard
+
+import numpy as np
+
+from spvbin.compiler.ir.core import Value
+from spvbin.errors import SpvbinError
+
+
+class Kind(NamedTuple):
+    """A scalar's type. Python's own are weak: they give way to the NumPy type that they meet."""
+
+    dtype: np.dtype[Any]
+    weak: bool = False
+
+    @staticmethod
+    def of(dtype: Any) -> Kind:
+        """The NumPy type that `np.dtype` makes of this."""
+        try:
+            found = np.dtype(dtype)
+        except TypeError:
+            raise SpvbinError(f"expected a dtype such as np.float32, not {describe(dtype)}") from None
+        if found.kind not in "biuf" or found.itemsize > 8 or not found.isnative:
+            raise SpvbinError(f"a kernel has no dtype {found}; use bool, an integer, float16, float32 or float64")
+        return Kind(found)
+
+    @property
+    def is_bool(self) -> bool:
+        return self.dtype.kind == "b"
+
+    @property
+    def is_integer(self) -> bool:
+        return self.dtype.kind in "iu"
+
+    @property
+    def is_float(self) -> bool:
+        return self.dtype.kind == "f"
+
+    @property
+    def is_signed(self) -> bool:
+        return self.dtype.kind == "i"
+
+    def holds(self, integer: int) -> bool:
+        return self.is_integer and np.iinfo(self.dtype).min <= integer <= np.iinfo(self.dtype).max
+
+    def __str__(self) -> str:
+        return self.dtype.name.rstrip("2346") if self.weak else f"np.{self.dtype.name}"
+
+
+BOOL, INT, LONG, FLOAT = _WEAK_KINDS = [Kind(np.dtype(name), True) for name in ("bool", "int32", "int64", "float64")]
+"""A Python int is an `index` (INT), or an `i64` (LONG) where 32 bits are likely too few."""
+
+
+@dataclass(frozen=True, eq=False)
+class Number:
+    """A scalar that is known only at run time."""
+
+    value: Value
+    kind: Kind
+    low: Value | None = None
+    """A LONG's low half, computed in `index` alone. If only this is used, the 64-bit arithmetic is dead code."""
+    grows: bool = False
+    """Whether it is a sum or a multiple, which would soon outgrow 32 bits if a loop fed it back."""
+    options: tuple[Scalar, ...] = ()
+    """Where paths have merged, the scalars that it may be."""
+
+
+Scalar: TypeAlias = Number | bool | int | float | np.bool | np.integer[Any] | np.floating[Any]
+Index: TypeAlias = Number | int
+"""An INT."""
+Truth: TypeAlias = Number | bool
+
+
+class Memory(NamedTuple):
+    memref: Value
+    kind: Kind
+    channels: int = 1
+    """More than one in an image whose texels are vectors. Their lanes are then one more axis."""
+
+
+@dataclass(frozen=True, eq=False)
+class Array:
+    """A view. Views exist only here: each access computes its indices into the whole memory."""
+
+    memory: Memory
+    origin: tuple[Index, ...]
+    """Where in the memory the first element is."""
+    axes: tuple[int, ...]
+    """The axis of the memory along which each of the view's runs."""
+    steps: tuple[Index, ...]
+    shape: tuple[Index, ...]
+    valid: Truth = True
+    """In a checked kernel, whether the indices that led to this view were in bounds."""
+
+    @staticmethod
+    def whole(memory: Memory, shape: Sequence[Index]) -> Array:
+        rank = len(shape)
+        return Array(memory, (0,) * rank, tuple(range(rank)), (1,) * rank, tuple(shape))
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """What a `for` loop runs over."""
+
+    length: Index
+    item: Callable[[Index], object]
+
+
+@dataclass(frozen=True, eq=False)
+class Range:
+    start: Index
+    stop: Index
+    step: Index
+
+
+@dataclass(frozen=True)
+class Unusable:
+    """A variable that has no one type. That is an error only if it is read."""
+
+    reason: str
+
+
+def usable(thing: object, name: str) -> object:
+    if isinstance(thing, Unusable):
+        raise SpvbinError(f"{name} {thing.reason}")
+    return thing
+
+
+def is_scalar(thing: object) -> TypeGuard[Scalar]:
+    return isinstance(thing, Number | int | float | np.bool | np.integer | np.floating)
+
+
+def is_constant(thing: object) -> bool:
+    if isinstance(thing, slice):
+        return is_constant((thing.start, thing.stop, thing.step))
+    if isinstance(thing, tuple):
+        return all(map(is_constant, thing))
+    return not isinstance(thing, Number | Array | Series | Range)
+
+
+def scalar(thing: object) -> Scalar:
+    if is_scalar(thing):
+        return thing
+    advice = "; loop over its elements" if isinstance(thing, Array | np.ndarray | tuple) else ""
+    raise SpvbinError(f"expected a number, not {describe(thing)}{advice}")
+
+
+def kind_of(number: Scalar) -> Kind:
+    if isinstance(number, Number):
+        return number.kind
+    if isinstance(number, np.generic):
+        return Kind.of(number.dtype)
+    if isinstance(number, float):
+        return FLOAT
+    return BOOL if isinstance(number, bool) else INT if INT.holds(number) else LONG
+
+
+def widest(kinds: Iterable[Kind]) -> Kind:
+    """Of some weak kinds, the one that holds the others."""
+    return max(kinds, key=_WEAK_KINDS.index)
+
+
+def describe(thing: object) -> str:
+    """How an error message speaks of it."""
+    if is_scalar(thing):
+        return f"a number of type {kind_of(thing)}"
+    if isinstance(thing, Array):
+        return f"a {len(thing.shape)}-D array"
+    if isinstance(thing, tuple):
+        return f"a tuple of {len(thing)}"
+    if isinstance(thing, Range | Series):
+        return "a range" if isinstance(thing, Range) else "an iterator"
+    return "None" if thing is None else f"an object of type {type(thing).__name__}"

@@ -1,0 +1,236 @@
+"""The `kernel` decorator: compiles a Python function for the arguments of each call, and runs it."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache, partial, update_wrapper
+from math import prod
+from types import FunctionType
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec, overload
+
+from spvbin.compiler import driver, mlir
+from spvbin.compiler.discovery import Size, as_size
+from spvbin.compiler.ir.core import Operation
+from spvbin.compiler.python import script, signature, source
+from spvbin.compiler.python.signature import ArrayParameter, Repeated, ScalarParameter, Signature
+from spvbin.compiler.python.translate import Request, Translation, module_of, translate
+from spvbin.compiler.python.values import INT
+from spvbin.errors import Location, Source, SourceError, SpvbinError, warn
+from spvbin.module import Module
+
+if TYPE_CHECKING:
+    from spvbin.host.device import Device
+
+P = ParamSpec("P")
+
+_LARGE_ELEMENTS = 2**16
+_MOST_FIXED_SHAPES = 4
+"""Sizes that are constants let rows be read as vectors. A kernel gets that for its first few large matrices."""
+
+
+class _Compiled(NamedTuple):
+    translation: Translation
+    binary: bytes
+
+
+class Kernel(Generic[P]):
+    """A function that runs on a Vulkan device. `py_func` is the same function, for CPython."""
+
+    def __init__(self, function: Callable[P, None], workgroup_size: Size | None, checked: bool, strict_float: bool):
+        self.py_func = function
+        if not isinstance(function, FunctionType):
+            raise SpvbinError(f"kernel takes a function, and options by keyword; not {type(function).__name__}")
+        update_wrapper(self, function, updated=())
+        source.remember_text(function)
+        self._function: FunctionType = function
+        self._binder = inspect.signature(function, follow_wrapped=False)
+        self._images = signature.image_marks(function)
+        self._workgroup_size = workgroup_size
+        self._checked = checked
+        self._options = driver.Options(strict_float=strict_float)
+        self._compiled: dict[Signature, _Compiled] = {}
+        self._fixed_shapes: set[tuple[object, ...]] = set()
+
+    def __call__(self, /, *arguments: P.args, **keywords: P.kwargs) -> None:
+        """Run on the device that holds the arrays, or else on the best one. Arrays are updated in place."""
+        if self._workgroup_size:
+            name = self._function.__name__
+            raise SpvbinError(f"{name} has a workgroup size, so it needs a grid: write {name}[groups](...)")
+        self._launch(None, *arguments, **keywords)
+
+    def __getitem__(self, groups: int | Sequence[int]) -> Callable[P, None]:
+        """The kernel on a grid of this many workgroups, along one to three axes."""
+        return partial(self._launch, groups)
+
+    def mlir(self, /, *arguments: object, **keywords: object) -> str:
+        """The MLIR for arguments like these, or with none for the annotations."""
+        return mlir.to_text(self._ir(arguments, keywords))
+
+    def module(self, /, *arguments: object, **keywords: object) -> Module:
+        """The binary for arguments like these, or with none for the annotations."""
+        return driver.compile_ir(self._ir(arguments, keywords), self._options)
+
+    def __repr__(self) -> str:
+        return f"<kernel {self._function.__qualname__}>"
+
+    def _launch(self, groups: int | Sequence[int] | None, /, *arguments: object, **keywords: object) -> None:
+        from spvbin.host.device import DeviceArray
+
+        values = self._bind(arguments, keywords)
+        device = next((value.device for value in values if isinstance(value, DeviceArray)), None)
+        (device or _default_device()).run(self, *values, groups=groups)
+
+    @contextmanager
+    def _launching(self, arguments: tuple[object, ...]) -> Iterator[tuple[bytes, list[object]]]:
+        """How `Device.run` takes a kernel."""
+        values = self._bind(arguments, {})
+        types = _sharpened(self._signature(values), values, self._fixed_shapes)
+        compiled = self._compiled.get(types)
+        if compiled is None or compiled.translation.constants.changed():
+            translation = self._translate(types, checked=self._checked)
+            binary = bytes(driver.compile_ir(module_of([translation.function]), self._options))
+            compiled = self._compiled[types] = _Compiled(translation, binary)
+        passed = [
+            v for v, type in zip(values, types, strict=True) if isinstance(type, ScalarParameter | ArrayParameter)
+        ]
+        if checks := compiled.translation.checks:
+            record = checks.new_record()
+            yield compiled.binary, [*passed, record]
+            checks.raise_first(record)
+        else:
+            yield compiled.binary, passed
+
+    def _bind(self, arguments: tuple[object, ...], keywords: dict[str, object]) -> tuple[object, ...]:
+        """One value for each parameter."""
+        if not keywords and len(arguments) == len(self._binder.parameters):
+            return arguments
+        try:
+            bound = self._binder.bind(*arguments, **keywords)
+        except TypeError as error:
+            raise _CallError(f"{self._function.__name__}(): {error}") from None
+        bound.apply_defaults()
+        if self._function.__code__.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS):
+            self._definition()
+        return tuple(bound.arguments.values())
+
+    def _signature(self, values: Sequence[object]) -> Signature:
+        types = []
+        for name, value in zip(self._binder.parameters, values, strict=True):
+            try:
+                types.append(signature.of_argument(value, self._images.get(name)))
+            except SpvbinError as error:
+                raise _CallError(f"argument `{name}` of {self._function.__name__}(): {error}") from None
+        return tuple(types)
+
+    def _ir(self, arguments: tuple[object, ...], keywords: dict[str, object]) -> Operation:
+        if not (arguments or keywords):
+            return module_of([self._translate(signature.of_annotations(self._definition())).function])
+        values = self._bind(arguments, keywords)
+        return module_of([self._translate(_with_fixed_shapes(self._signature(values), values, set())).function])
+
+    def _definition(self) -> source.Definition:
+        definition = source.definition_of(self._function)
+        if starred := definition.node.args.vararg or definition.node.args.kwarg:
+            raise SourceError("a kernel has a fixed list of parameters; name each", definition.location(starred))
+        return definition
+
+    def _translate(self, types: Signature, *, name: str = "", checked: bool = False) -> Translation:
+        name = name or self._function.__name__
+        return translate(Request(self._definition(), name, types, self._workgroup_size, checked))
+
+
+class _CallError(SpvbinError, TypeError):
+    """The arguments do not fit."""
+
+
+def _sharpened(types: Signature, values: Sequence[Any], fixed_shapes: set[tuple[object, ...]]) -> Signature:
+    """Add what is true of this call alone: signs, which spare indices a test, and arrays that are given twice."""
+    sharp = list(_with_fixed_shapes(types, values, fixed_shapes))
+    first_seen: dict[tuple[int, object], int] = {}
+    for position, (type, value) in enumerate(zip(types, values, strict=True)):
+        if isinstance(type, ScalarParameter):
+            sharp[position] = ScalarParameter(type.kind, type.kind == INT and value >= 0)
+        elif type and (first := first_seen.setdefault((id(value), type), position)) != position:
+            sharp[position] = Repeated(first)
+    return tuple(sharp)
+
+
+def _with_fixed_shapes(types: Signature, values: Sequence[Any], granted: set[tuple[object, ...]]) -> Signature:
+    shapes = tuple(v.shape if isinstance(t, ArrayParameter) else () for t, v in zip(types, values, strict=True))
+    if not any(len(shape) > 1 and prod(shape) >= _LARGE_ELEMENTS for shape in shapes):
+        return types
+    if shapes not in granted and len(granted) >= _MOST_FIXED_SHAPES:
+        return types
+    granted.add(shapes)
+    return tuple(
+        type._replace(shape=shape) if isinstance(type, ArrayParameter) and all(shape) else type
+        for type, shape in zip(types, shapes, strict=True)
+    )
+
+
+@cache
+def _default_device() -> Device:
+    from spvbin.host.device import Device
+
+    return Device()
+
+
+@overload
+def kernel(function: Callable[P, None], /) -> Kernel[P]: ...
+@overload
+def kernel(
+    *, workgroup_size: int | Sequence[int] | None = None, checked: bool = False, strict_float: bool = False
+) -> Callable[[Callable[P, None]], Kernel[P]]: ...
+def kernel(
+    function: Callable[P, None] | None = None,
+    /,
+    *,
+    workgroup_size: int | Sequence[int] | None = None,
+    checked: bool = False,
+    strict_float: bool = False,
+) -> Kernel[P] | Callable[[Callable[P, None]], Kernel[P]]:
+    """Make a kernel of a function of NumPy arrays and numbers.
+
+    Without `workgroup_size` it means what the function means in CPython, and the compiler spreads its loops over the
+    device. With one, every invocation of a grid runs the body. `checked` turns an access that is out of bounds into
+    an exception. `strict_float` forbids fused operations, and keeps NaN, infinity and -0.0.
+    """
+    size = None
+    if workgroup_size is not None:
+        size = as_size([workgroup_size] if isinstance(workgroup_size, int) else workgroup_size)
+
+    def decorate(function: Callable[P, None]) -> Kernel[P]:
+        return Kernel(function, size, checked, strict_float)
+
+    return decorate if function is None else decorate(function)
+
+
+def translate_file(text: Source) -> tuple[Operation, list[str]]:
+    """A module of the file's annotated kernels, each under its global name, and the other files that it draws on."""
+    with script.imported(text) as (module, files):
+        functions = []
+        for found, name in _own_kernels(vars(module)).items():
+            definition = found._definition()
+            if definition.parameters and not any(parameter.annotation for parameter in definition.parameters):
+                warn(f"{name} is left out, because its parameters have no annotations", definition.location())
+                continue
+            translation = found._translate(signature.of_annotations(definition), name=name)
+            functions.append(translation.function)
+            files += filter(script.is_users, translation.constants.files)
+    if not functions:
+        problem = "this file has no annotated kernel; mark a function with @spvbin.kernel, and annotate its parameters"
+        raise SourceError(problem, Location(text, 0))
+    return module_of(functions), [file for file in dict.fromkeys(files) if file != text.name]
+
+
+def _own_kernels(scope: dict[str, object]) -> dict[Kernel[...], str]:
+    """Each kernel with the first name that it has here, less those that were only imported."""
+    kernels: dict[Kernel[...], str] = {}
+    for name, found in scope.items():
+        if isinstance(found, Kernel):
+            home = found._function.__globals__
+            if home is scope or home.get(found._function.__name__) is not found:
+                kernels.setdefault(found, name)
+    return kernels
