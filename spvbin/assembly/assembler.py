@@ -51,7 +51,7 @@ def assemble_bytes(source: Source, target_env: str | None, preserve_numeric_ids:
     version_word = version[0] << 16 | version[1] << 8
 
     if not lossless:
-        program = Program(tokens, partial(_keep_numbers, {}, 1) if preserve_numeric_ids else _count_up, version)
+        program = Program(tokens, partial(_keep_numbers, {}, 1) if preserve_numeric_ids else None, version)
         header = Header(version_word, 0, min(program.greatest_id + 1, _MAX_WORD), 0)
         return _binary(header, program.encode(), "little")
 
@@ -67,10 +67,6 @@ def assemble_bytes(source: Source, target_env: str | None, preserve_numeric_ids:
 def _binary(header: Header, body: bytes, byte_order: str) -> bytes:
     data = array("I", [MAGIC, *header]).tobytes() + body
     return data if byte_order == sys.byteorder else swap_bytes(data)
-
-
-def _count_up(ids: list[str]) -> list[int]:
-    return list(range(1, len(ids) + 1))
 
 
 def _keep_numbers(given: Mapping[str, int], first_new: int, ids: list[str]) -> list[int]:

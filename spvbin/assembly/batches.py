@@ -5,10 +5,12 @@ Whatever costs Python much is then done once for a batch, and its words are hand
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from enum import Enum, auto
 from functools import cached_property, lru_cache
+from itertools import takewhile
 from typing import Any, NamedTuple, TypeVar
 
 from spvbin import grammar
@@ -101,7 +103,7 @@ class Decoded:
         self.defined_at: dict[int, int] = {}  # Where each id's first definition starts.
         self.redefinitions: list[int] = []  # Where the others do.
         self._exact = exact
-        self._scope = Scope(self.defined_at, binary.words_at)
+        self._scope = Scope(self.defined_at.get, binary.words_at)
         words, starts = binary.words, binary.starts[:-1]
         by_first_word = _grouped([words[start] for start in starts], starts)
         groups = [Batch(words, group, [], None) for group in by_first_word.values()]
@@ -109,12 +111,21 @@ class Decoded:
         for batch in groups:
             if not batch.opname:
                 batch.blame(Severity.UNKNOWN, f"opcode {batch.opcode} is unknown", 0)
-            self._lay_out(batch, plans.instruction_plan(batch.opcode) if batch.opname else (), 1)
+            fields, rest = _leading_fields(batch.opcode, batch.size)
+            batch.fields += fields
+            self._lay_out(batch, rest, 1 + len(fields))
 
     def strings(self, batch: Batch, at: int) -> list[bytes]:
         """A column of strings, each up to its terminator or else the end of its instruction."""
         data, size = self._bytes, batch.size
         return [data[4 * (start + at) : 4 * (start + size)].partition(b"\0")[0] for start in batch.starts]
+
+    def starts_before(self, end: int) -> Sequence[int]:
+        return self.binary.starts[: bisect_left(self.binary.starts, end)]
+
+    @cached_property
+    def batch_at(self) -> dict[int, Batch]:
+        return {start: batch for batch in self.batches for start in batch.starts}
 
     @cached_property
     def _bytes(self) -> bytes:
@@ -256,6 +267,15 @@ def _grouped(keys: Sequence[_Key], starts: Sequence[int]) -> dict[_Key, list[int
     for key, start in zip(keys, starts, strict=True):
         groups[key].append(start)
     return groups
+
+
+@lru_cache(maxsize=4096)
+def _leading_fields(opcode: int, size: int) -> tuple[list[Field], Plan]:
+    """The single words with which every such instruction begins, and the rest of its plan."""
+    plan = plans.instruction_plan(opcode)
+    single = takewhile(lambda step: step.shape in ("id", "integer") and step.quantifier != "*", plan[: size - 1])
+    fields = [Field(step, at, at + 1) for at, step in enumerate(single, 1)]
+    return fields, plan[len(fields) :]
 
 
 @lru_cache(maxsize=4096)

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Literal
 
 from spvbin.assembly import remarks
@@ -16,6 +15,7 @@ from spvbin.errors import DecodeError, SpvbinError, warn
 from spvbin.grammar.environments import LATEST_VERSION
 from spvbin.module import Module
 from spvbin.module.binary import Binary
+from spvbin.schema.layout import HEADER_WORDS
 
 _MAX_WARNINGS = 20
 
@@ -85,7 +85,7 @@ def listing(binary: Binary, options: Options, format: str) -> tuple[str, DecodeE
     if format == "words":
         from spvbin.assembly.word_listing import word_lines
 
-        lines = list(word_lines(decoded, Printer(decoded, names, Options()), _starts_before(decoded, end)))
+        lines = list(word_lines(decoded, Printer(decoded, names, Options()), end))
     elif options.lossless:
         lines = _lossless_lines(decoded, names, options)
     else:
@@ -95,19 +95,15 @@ def listing(binary: Binary, options: Options, format: str) -> tuple[str, DecodeE
     return "\n".join(lines), damage
 
 
-def _starts_before(decoded: Decoded, end: int) -> Sequence[int]:
-    return decoded.binary.starts[: bisect_left(decoded.binary.starts, end)]
-
-
 def _instruction_lines(
     decoded: Decoded, names: dict[int, str], options: Options, notes: dict[int, str], end: int
 ) -> Iterable[str]:
-    printer, starts = Printer(decoded, names, options), _starts_before(decoded, end)
+    printer = Printer(decoded, names, options)
     if not (notes or options.offsets or options.comment or options.nested_indent or options.reorder_blocks):
-        return map(printer.lines().__getitem__, starts)
+        return [printer.text(HEADER_WORDS, end)] if end > HEADER_WORDS else []
     from spvbin.assembly.page import Page
 
-    return Page(decoded, printer, options, notes).lay_out(starts)
+    return Page(decoded, printer, options, notes).lay_out(decoded.starts_before(end))
 
 
 def _lossless_lines(decoded: Decoded, names: dict[int, str], options: Options) -> list[str]:

@@ -40,9 +40,7 @@ class Page:
         self._printer = printer
         self._options = options
         self._notes = notes
-        self._lines = printer.lines()
-        self._batch_at = {start: batch for batch in decoded.batches for start in batch.starts}
-        self._decorations = self._decoration_texts() if options.comment else {}
+        self._batch_at = decoded.batch_at
         self._id_comments: dict[int, list[str]] = defaultdict(list)
         self._sections_left = dict(_SECTIONS)
         self._comment_column = 0
@@ -74,7 +72,7 @@ class Page:
     def _open_section(self, start: int, opname: str) -> None:
         indent = self._printer.indent
         if opname == "OpFunction":
-            name = self._printer.ids[self._decoded.binary.words[start + 2]].removeprefix("%")
+            name = self._printer.id_text(self._decoded.binary.words[start + 2]).removeprefix("%")
             self._output += [""] * (1 + self._options.nested_indent) + [f"{indent}; Function {name}"]
         elif title := self._sections_left.pop(_RECLASSED.get(opname, grammar.instruction(opname).category), None):
             self._output += ["", f"{indent}; {title}"]
@@ -87,7 +85,8 @@ class Page:
         blocks.clear()
 
     def _add(self, start: int, level: int) -> None:
-        line, batch = self._lines[start], self._batch_at[start]
+        batch = self._batch_at[start]
+        line = self._printer.text(start, start + batch.size)
         if self._printer.is_opaque(batch):
             self._output.append(line)
             return
@@ -114,21 +113,13 @@ class Page:
             words = self._decoded.binary.words_at(start)
             if batch.opname == "OpName":
                 comments.append(f"id %{words[1]}")
-            elif start in self._decorations:
-                self._id_comments[words[1]].append(self._decorations[start])
+            elif batch.opname == "OpDecorate" and batch.understood:
+                self._id_comments[words[1]].append(self._printer.text(start + 2, start + batch.size))
             elif batch.result_at:
                 comments += self._id_comments.pop(words[batch.result_at], ())
         if self._options.lossless:  # A line break in a quoted string would end the comment.
             return [comment.replace("\n", " ").replace("\r", " ") for comment in comments]
         return comments
-
-    def _decoration_texts(self) -> dict[int, str]:
-        texts: dict[int, str] = {}
-        for batch in self._decoded.batches:
-            if batch.opname == "OpDecorate" and batch.understood:
-                operands = zip(*self._printer.operands(batch, 1), strict=False)
-                texts.update(zip(batch.starts, map(" ".join, operands), strict=False))
-        return texts
 
 
 def _width(line: str) -> int:

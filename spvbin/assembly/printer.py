@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from itertools import repeat
 
 from spvbin.assembly.batches import Batch, Decoded, Field
@@ -11,43 +11,57 @@ from spvbin.assembly.options import Options
 
 INDENT_COLUMNS = 15
 
+_BOUND_NOTE = "ID bound may be incorrect after reassembly"
+
 RESET = "\x1b[0m"
 GREY, RED, GREEN, YELLOW, BLUE = (f"\x1b[{code}m" for code in ("1;30", "31", "32", "33", "34"))
 
-# spirv-dis resets after every operand, even where a literal has just done so.
+# What goes before and after an operand. spirv-dis resets after each, even where a literal has just done so.
 _PAINT = {
-    "id": f"{YELLOW}{{}}{RESET}",
-    "integer": f"{RED}{{}}{RESET}{RESET}",
-    "float": f"{RED}{{}}{RESET}{RESET}",
-    "number": f"{RED}{{}}{RESET}{RESET}",
-    "callee": f"{RED}{{}}{RESET}",
-    "enumerant": f"{{}}{RESET}",
-    "string": f"{{}}{RESET}",
+    "id": (YELLOW, RESET),
+    "integer": (RED, RESET * 2),
+    "float": (RED, RESET * 2),
+    "number": (RED, RESET * 2),
+    "callee": (RED, RESET),
+    "enumerant": ("", RESET),
+    "string": ("", RESET),
 }
 
 
-class _IdTexts(dict[int, str]):
+class _IdCells(dict[int, str]):
     def __missing__(self, id: int) -> str:
-        return f"%{id}"
+        cell = self[id] = f" %{id}"
+        return cell
 
 
 class Printer:
+    """Keeps a cell of text for each word; joined, they are the listing.
+
+    Most words are ids, so every word is first taken for one, and each batch then puts its other operands right.
+    An operand's cell begins with a space, and an instruction's first cell with a line break.
+    """
+
     def __init__(self, decoded: Decoded, names: Mapping[int, str], options: Options) -> None:
-        # The bound is only a claim, so it does not size the table alone.
-        small = range(min(decoded.header.bound, len(decoded.binary.words)))
-        self.ids = _IdTexts(zip(small, [f"%{id}" for id in small], strict=True))
-        self.ids.update({id: f"%{name}" for id, name in names.items()})
         self.indent = "" if options.no_indent else " " * INDENT_COLUMNS
         self._decoded = decoded
         self._options = options
+        words = decoded.binary.words
+        likely = range(min(decoded.header.bound, len(words)))  # The bound is only a claim.
+        self._ids = _IdCells(zip(likely, [f" %{id}" for id in likely], strict=True))
+        self._ids.update({id: f" %{name}" for id, name in names.items()})
+        self._cells = list(map(self._ids.__getitem__, words))
+        for batch in decoded.batches:
+            if batch.fault and self.is_opaque(batch):
+                self._print_opaque(batch)
+            else:
+                self._print(batch)
 
-    def lines(self) -> list[str]:
-        """The text of each instruction at the index of its first word; the other items are empty."""
-        lines = [""] * self._decoded.binary.starts[-1]
-        for batch in self._decoded.batches:
-            for start, line in zip(batch.starts, self._batch_lines(batch), strict=False):
-                lines[start] = line
-        return lines
+    def text(self, start: int, stop: int) -> str:
+        """Of the words between two offsets, less the space or line break before them."""
+        return "".join(self._cells[start:stop])[1:]
+
+    def id_text(self, id: int) -> str:
+        return self._ids[id][1:]
 
     def is_opaque(self, batch: Batch) -> bool:
         """Whether it prints as OpUnknown."""
@@ -55,67 +69,68 @@ class Printer:
             return False
         return not batch.fault.raw_from or (self._options.handle_unknown_opcodes and not self._options.lossless)
 
-    def operands(self, batch: Batch, first: int = 0) -> list[Iterable[str]]:
-        """A column of text for each operand from field `first` on, apart from the result."""
-        raw_from = batch.fault.raw_from if batch.fault else batch.size
-        columns: list[Iterable[str]] = []
-        for field in batch.fields[first:]:
-            if field.start == batch.result_at:
-                continue
-            if field.start < raw_from or (field.start > raw_from and field.step.shape == "id"):
-                column = self.column(batch, field)
-                columns.append(_painted(column, field) if self._options.color else column)
-            else:
-                columns += _raw(batch, field.start, field.stop, field.step.shape != "enumerant")
-        if batch.fault:
-            columns += _raw(batch, batch.fields[-1].stop if batch.fields else 1, batch.size, True)
-        return columns
-
-    def column(self, batch: Batch, field: Field) -> Iterable[str]:
-        """The text of one field, for each instruction."""
-        shape = field.step.shape
-        if shape == "id":
-            return self._id_column(batch, field.start)
-        if shape == "integer":
-            return map(str, batch.column(field.start))
-        if shape == "string":
-            return map(self._quoted, self._decoded.strings(batch, field.start))
-        if shape == "number" or shape == "float":
-            return format_numbers(field.meaning, batch.bits(field.start, field.stop))
-        return repeat(field.meaning)
-
-    def _id_column(self, batch: Batch, at: int) -> list[str]:
-        ids, words = self.ids, batch.words
-        return [ids[words[start + at]] for start in batch.starts]
-
-    def _batch_lines(self, batch: Batch) -> Iterator[str]:
-        if self.is_opaque(batch):
-            return map(self._opaque_line, repeat(batch), batch.starts)
-        if not batch.result_at:
-            return map(" ".join, zip(repeat(f"{self.indent}{batch.opname}"), *self.operands(batch), strict=False))
-        results = map(str.rjust, self._id_column(batch, batch.result_at), repeat(len(self.indent) - len(" = ")))
+    def _print(self, batch: Batch) -> None:
+        for field in batch.fields:
+            if field.step.shape != "id":
+                self._put(batch, field.start, field.stop, self._operands(batch, field))
         if self._options.color:
-            results = map(f"{BLUE}{{}}{RESET}".format, results)
-        return map(" ".join, zip(results, repeat(f"= {batch.opname}"), *self.operands(batch), strict=False))
+            self._paint(batch)
+        if batch.fault:
+            self._print_raw_words(batch, batch.fault.raw_from)
+        cells, result_at = self._cells, batch.result_at
+        if not result_at:
+            return self._put(batch, 0, 1, repeat(f"\n{self.indent}{batch.opname}"))
+        before, after = (
+            (f"\n{BLUE}", f"{RESET} = {batch.opname}") if self._options.color else ("\n", f" = {batch.opname}")
+        )
+        width = len(self.indent) - len(" = ")
+        for start in batch.starts:
+            cells[start] = f"{before}{cells[start + result_at][1:].rjust(width)}{after}"
+            cells[start + result_at] = ""
 
-    def _opaque_line(self, batch: Batch, start: int) -> str:
-        operands = "".join(f" {word}" for word in batch.words[start + 1 : start + batch.size])
-        note = "ID bound may be incorrect after reassembly"
-        if self._options.lossless and batch.fault:
-            note = batch.fault.problem
-        return f"{self.indent}OpUnknown({batch.opcode}, {batch.size}){operands}  ; note: {note}"
+    def _operands(self, batch: Batch, field: Field) -> Iterable[str]:
+        match field.step.shape:
+            case "enumerant" | "callee":
+                return repeat(f" {field.meaning}")
+            case "integer":
+                return [f" {value}" for value in batch.column(field.start)]
+            case "string":
+                return map(self._quoted, self._decoded.strings(batch, field.start))
+        return [f" {text}" for text in format_numbers(field.meaning, batch.bits(field.start, field.stop))]
+
+    def _put(self, batch: Batch, first: int, stop: int, column: Iterable[str]) -> None:
+        """Let a column of texts stand for the words from `first` to `stop` of each instruction."""
+        cells = self._cells
+        for start, text in zip(batch.starts, column, strict=False):
+            cells[start + first] = text
+        if stop > first + 1:
+            blanks = [""] * (stop - first - 1)
+            for start in batch.starts:
+                cells[start + first + 1 : start + stop] = blanks
 
     def _quoted(self, string: bytes) -> str:
         text = format_string(string.decode(errors="surrogateescape"))
         if self._options.lossless:  # With no CRLF of its own, the text survives a change of line endings.
             text = text.replace("\r\n", "\r\\\n")
-        return f'"{GREEN}{text}{RESET}"' if self._options.color else f'"{text}"'
+        return f' "{GREEN}{text}{RESET}"' if self._options.color else f' "{text}"'
 
+    def _paint(self, batch: Batch) -> None:
+        for step, at, _, _ in batch.fields:
+            if at != batch.result_at:
+                is_operation = step.shape == "enumerant" and step.schema.kind.name == "LiteralSpecConstantOpInteger"
+                before, after = _PAINT["callee" if is_operation else step.shape]
+                self._put(batch, at, at + 1, [f" {before}{self._cells[s + at][1:]}{after}" for s in batch.starts])
 
-def _painted(column: Iterable[str], field: Field) -> Iterable[str]:
-    is_operation = field.step.shape == "enumerant" and field.step.schema.kind.name.startswith("Literal")
-    return map(_PAINT["callee" if is_operation else field.step.shape].format, column)
+    def _print_raw_words(self, batch: Batch, raw_from: int) -> None:
+        """After the first raw word the assembler knows no operand by name, but it still knows ids."""
+        shapes = {field.start: field.step.shape for field in batch.fields}
+        for at in range(raw_from, batch.size):
+            if at == raw_from or shapes.get(at) != "id":
+                spelling = " !{}" if shapes.get(at) in ("id", "enumerant", "callee", "integer") else " !{:#x}"
+                self._put(batch, at, at + 1, map(spelling.format, batch.column(at)))
 
-
-def _raw(batch: Batch, start: int, stop: int, hexadecimal: bool) -> list[Iterable[str]]:
-    return [map(("!{:#x}" if hexadecimal else "!{}").format, batch.column(at)) for at in range(start, stop)]
+    def _print_opaque(self, batch: Batch) -> None:
+        note = batch.fault.problem if batch.fault and self._options.lossless else _BOUND_NOTE
+        head = f"\n{self.indent}OpUnknown({batch.opcode}, {batch.size})"
+        operands = ("".join(f" {word}" for word in batch.words[s + 1 : s + batch.size]) for s in batch.starts)
+        self._put(batch, 0, batch.size, [f"{head}{words}  ; note: {note}" for words in operands])

@@ -7,19 +7,22 @@ from __future__ import annotations
 
 import re
 from array import array
-from collections import defaultdict
-from collections.abc import Callable
-from itertools import count, pairwise
+from collections.abc import Callable, Mapping
+from functools import cache
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from spvbin import grammar
-from spvbin.assembly.statement import Context, Statement, is_opname
+from spvbin.assembly.statement import NO_SPACES, Context, Statement, is_opname
 from spvbin.assembly.tokens import Tokens
 from spvbin.module.scope import Scope
 
 _Integers = NDArray[np.integer]
+
+# Given the ids in order of first mention, tells their numbers.
+Numbering = Callable[[list[str]], list[int]]
 
 # How far after these opcodes stands the id whose definition decides how their operands are read.
 _DECIDING_IDS = {"OpConstant": 1, "OpSpecConstant": 1, "OpSwitch": 1, "OpExtInst": 2, "OpExtInstWithForwardRefsKHR": 2}
@@ -28,100 +31,122 @@ _ANY_ID = -1
 
 
 class Program:
-    """`number_ids` is given the ids in order of first mention, and returns their numbers."""
+    """Without a `numbering`, ids count up from 1. Without a `version`, whatever can be encoded is allowed.
 
-    def __init__(self, tokens: Tokens, number_ids: Callable[[list[str]], list[int]], version: tuple[int, int] | None):
+    Arrays named `..._at` hold indexes of tokens, and a `place` is the index of a statement.
+    """
+
+    def __init__(self, tokens: Tokens, numbering: Numbering | None, version: tuple[int, int] | None) -> None:
         self._tokens = tokens
-        self._code_of: dict[str, int] = defaultdict(count().__next__)
-        self._codes = np.fromiter(map(self._code_of.__getitem__, tokens.texts), np.int32, len(tokens.texts))
-        self._vocabulary = list(self._code_of)
-        initials = np.array(self._vocabulary, "U1")
-        self._is_id = (initials == "%")[self._codes]
-        opnames = [text for code in np.flatnonzero(initials == "O") if is_opname(text := self._vocabulary[code])]
-        self._opnames_at = np.flatnonzero(self._per_token(dict.fromkeys(opnames, 1), self._codes))
+        self._codes = np.frombuffer(tokens.codes, np.intc)
+        initials = np.frombuffer("".join([text[0] for text in tokens.vocabulary]).encode("ascii", "replace"), "S1")
+        self._is_id = (initials == b"%")[self._codes]
+        opnames = [text for code in np.flatnonzero(initials == b"O") if is_opname(text := tokens.vocabulary[code])]
+        self._opnames_at = np.flatnonzero(self._look_up(dict.fromkeys(opnames, 1), self._codes))
 
-        at = self._opnames_at[self._opnames_at >= 2]
-        assigned_at = at[(self._codes[at - 1] == self._code_of.get("=", -1)) & self._is_id[at - 2]]
-        begins = self._opnames_at - 2 * np.isin(self._opnames_at, assigned_at, kind="table")
-        self._bounds = np.concatenate([[0], begins[begins > 0], [len(self._codes)] if tokens.texts else begins])
+        assigned = self._is_assignment(self._opnames_at - 2)
+        begins = self._opnames_at - 2 * assigned
+        self._bounds = np.concatenate([[0], begins[begins > 0], [len(self._codes)] if tokens.codes else begins])
 
-        typed = {name: 1 for name in opnames if (info := grammar.core().find(name)) and info.has_result_type}
-        self._mentions = self._in_word_order(assigned_at[self._per_token(typed, self._codes[assigned_at]) > 0])
-        self._numbers = self._number(number_ids)
-        results = self._numbers[self._codes[assigned_at - 2]].tolist()
-        places = (np.searchsorted(self._bounds, assigned_at, "right") - 1).tolist()
-        defined_at = dict(zip(reversed(results), reversed(places), strict=True))
-        if version and len(defined_at) < len(results):
-            self._check_types_are_unique(results, assigned_at.tolist())
-        self._context = Context(tokens, self._id_of, Scope(defined_at, self._words_at), version)
+        results_at = begins[assigned]
+        self._mentions = self._in_word_order(results_at, opnames)
+        self._numbers = self._number(numbering)
         self.greatest_id = int(self._numbers.max(initial=0))
+        self._context = Context(
+            tokens, self._id_of, Scope(self._definitions(results_at, version), self._words), version
+        )
 
     def encode(self) -> bytes:
         """The words, in this machine's byte order."""
-        shapes = np.where(self._is_id, _ANY_ID, self._codes)
-        distances = self._per_token(_DECIDING_IDS, self._codes[self._opnames_at])
-        deciding = np.minimum(self._opnames_at + distances, len(shapes) - 1)
-        shapes[deciding] = self._codes[deciding]
-        keys, offsets = shapes.tobytes(), (shapes.itemsize * self._bounds).tolist()
+        keys, offsets = self._shapes().tobytes(), (self._codes.itemsize * self._bounds).tolist()
         first_place: dict[bytes, int] = {}
-        alike = [first_place.setdefault(keys[begin:end], place) for place, (begin, end) in enumerate(pairwise(offsets))]
+        models = [
+            first_place.setdefault(keys[begin:end], place) for place, (begin, end) in enumerate(pairwise(offsets))
+        ]
 
-        templates = array("q")
-        template_starts, sizes = np.zeros((2, len(alike)), np.int64)
+        parsed, extents = array("q"), [0]
         for place in first_place.values():
-            words = self._parse(place)
-            template_starts[place], sizes[place] = len(templates), len(words)
-            templates.extend(words)
-        alike_array = np.array(alike, np.int64)
-        sources = _ranges(template_starts[alike_array], sizes[alike_array])
-        signed = np.array(templates, np.int64)
-        encoded = signed.astype(np.uint32)[sources]
-        encoded[(signed < 0)[sources]] = self._numbers[self._mentions]
-        return encoded.tobytes()
+            parsed.fromlist(self._parse(place))
+            extents.append(len(parsed))
+        order = np.zeros(len(models), np.intp)
+        order[list(first_place.values())] = range(len(first_place))
+        which = order[np.array(models, np.intp)]
+        sources = _ranges(np.array(extents)[which], np.diff(extents)[which])
 
-    def _per_token(self, values: dict[str, int], codes: _Integers) -> _Integers:
-        """The value of each token, or 0."""
-        table = np.zeros(len(self._vocabulary), np.int64)
-        for text in values.keys() & self._code_of.keys():
-            table[self._code_of[text]] = values[text]
-        return table[codes]
+        signed = np.frombuffer(parsed, np.int64)
+        words = signed.astype(np.uint32)[sources]
+        words[(signed < 0)[sources]] = self._numbers[self._mentions]
+        return words.tobytes()
 
-    def _in_word_order(self, typed_at: _Integers) -> _Integers:
+    def _shapes(self) -> _Integers:
+        shapes = np.where(self._is_id, _ANY_ID, self._codes)
+        distances = self._look_up(_DECIDING_IDS, self._codes[self._opnames_at])
+        deciding_at = np.minimum(self._opnames_at + distances, len(shapes) - 1)
+        shapes[deciding_at] = self._codes[deciding_at]
+        return shapes
+
+    def _look_up(self, values: Mapping[str, int], codes: _Integers) -> _Integers:
+        """The small value of each token, or 0."""
+        table, code_of = np.zeros(len(self._tokens.vocabulary), np.int8), self._tokens.code_of
+        for text, value in values.items():
+            if text in code_of:
+                table[code_of[text]] = value
+        return table.take(codes)
+
+    def _is_assignment(self, at: _Integers) -> NDArray[np.bool]:
+        equals = self._tokens.code_of.get("=", -1)
+        return np.logical_and(
+            at >= 0, self._is_id.take(at, mode="clip") & (self._codes.take(at + 1, mode="clip") == equals)
+        )
+
+    def _in_word_order(self, results_at: _Integers, opnames: list[str]) -> _Integers:
         """The codes of all id tokens. Text puts a result before its type, and the binary after."""
-        at = typed_at[typed_at + 1 < len(self._codes)]
-        at = at[self._is_id[at + 1]]
+        typed = {name: 1 for name in opnames if (info := grammar.core().find(name)) and info.has_result_type}
+        has_type = self._look_up(typed, self._codes[results_at + 2]) > 0
+        at = results_at[has_type & self._is_id.take(results_at + 3, mode="clip")]
         codes = self._codes.copy()
-        codes[at - 2], codes[at + 1] = self._codes[at + 1], self._codes[at - 2]
+        codes[at], codes[at + 3] = self._codes[at + 3], self._codes[at]
         return np.compress(self._is_id, codes)
 
-    def _number(self, number_ids: Callable[[list[str]], list[int]]) -> _Integers:
-        first_mention = np.full(len(self._vocabulary), len(self._mentions))
-        np.minimum.at(first_mention, self._mentions, np.arange(len(self._mentions)))
-        codes = self._mentions[np.sort(first_mention[first_mention < len(self._mentions)])]
-        ids = [self._vocabulary[code] for code in codes.tolist()]
-        if invalid := re.search(r"(?m)^(?!%\w++$).+", "\n".join(ids), re.ASCII):
-            spacing = "the = after a result needs a space on each side"
-            problem = spacing if "=" in invalid[0] else "an id is % and then letters, digits or _"
-            raise self._tokens.error(problem, self._tokens.texts.index(invalid[0]))
-        numbers = np.zeros(len(self._vocabulary), np.int64)
-        numbers[codes] = number_ids(ids)
+    def _number(self, numbering: Numbering | None) -> _Integers:
+        """The id number of each code."""
+        vocabulary, total = self._tokens.vocabulary, len(self._mentions)
+        first_mention = np.full(len(vocabulary), total)
+        np.minimum.at(first_mention, self._mentions, np.arange(total))
+        codes = self._mentions[np.sort(first_mention[first_mention < total])]
+        ids = [vocabulary[code] for code in codes.tolist()]
+        if not re.fullmatch(r"(?:%\w++ )*+", " ".join([*ids, ""]), re.ASCII):
+            invalid = next(id for id in ids if not re.fullmatch(r"%\w+", id, re.ASCII))
+            problem = NO_SPACES if "=" in invalid else "an id is % and then letters, digits or _"
+            raise self._tokens.error(problem, self._tokens.codes.index(self._tokens.code_of[invalid]))
+        numbers = np.zeros(len(vocabulary), np.uint32)
+        numbers[codes] = numbering(ids) if numbering else np.arange(1, len(ids) + 1)
         return numbers
 
-    def _check_types_are_unique(self, results: list[int], opnames_at: list[int]) -> None:
-        types = set()
-        for result, at in zip(results, opnames_at, strict=True):
-            if self._tokens.texts[at].startswith("OpType"):
-                if result in types:
-                    raise self._tokens.error(f"{self._tokens.texts[at - 2]} is already a type", at - 2)
-                types.add(result)
+    def _definitions(self, results_at: _Integers, version: tuple[int, int] | None) -> Callable[[int], int | None]:
+        """A function from an id to the place of its first definition."""
+        ids, firsts = np.unique(self._numbers[self._codes[results_at]], return_index=True)
+        places = np.searchsorted(self._bounds, results_at[firsts])
+        if version:
+            for at in np.delete(results_at, firsts).tolist():
+                result, _, opname = self._tokens.texts(at, at + 3)
+                if opname.startswith("OpType"):
+                    raise self._tokens.error(f"{result} is already defined", at)
+
+        @cache
+        def defined_at(id: int) -> int | None:
+            index = int(ids.searchsorted(np.uint32(id)))
+            return places.item(index) if index < len(ids) and ids[index] == id else None
+
+        return defined_at
 
     def _id_of(self, token: str) -> int:
-        return self._numbers.item(self._code_of[token])
+        return self._numbers.item(self._tokens.code_of[token])
 
     def _parse(self, place: int) -> list[int]:
         return Statement(self._context, place, self._bounds.item(place), self._bounds.item(place + 1)).words
 
-    def _words_at(self, place: int) -> list[int]:
+    def _words(self, place: int) -> list[int]:
         return [~word if word < 0 else word for word in self._parse(place)]
 
 

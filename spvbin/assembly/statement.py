@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 from spvbin import grammar
 from spvbin.assembly.literals import FLOAT, WORD, parse_number, parse_string
@@ -19,6 +19,8 @@ from spvbin.schema.instructions import MAX_WORD_COUNT, OPCODE_BITS, UNKNOWN_OPNA
 from spvbin.schema.operands import Number, String
 from spvbin.schema.plans import Plan, Step
 
+NO_SPACES = "the = after a result needs a space on each side"
+
 _HALF_WORD = NumberType("uint", 16)
 _SIGNED_WORD = NumberType("int", 32)
 
@@ -27,14 +29,13 @@ def is_opname(token: str) -> bool:
     return token.startswith("Op") and "A" <= token[2:3] <= "Z"
 
 
-class Context:
-    """What the statements of one text share. Without a `version`, any instruction is allowed."""
+class Context(NamedTuple):
+    """What the statements of one text share."""
 
-    def __init__(self, tokens: Tokens, id_of: Callable[[str], int], scope: Scope, version: tuple[int, int] | None):
-        self.tokens = tokens
-        self.id_of = id_of
-        self.scope = scope
-        self.version = version
+    tokens: Tokens
+    id_of: Callable[[str], int]
+    scope: Scope
+    version: tuple[int, int] | None  # Without one, any instruction is allowed.
 
 
 class Statement:
@@ -43,10 +44,11 @@ class Statement:
     def __init__(self, context: Context, place: int, begin: int, end: int) -> None:
         self.words: list[int] = []
         self._context = context
-        self._texts = context.tokens.texts
+        self._texts = context.tokens.texts(begin, end)
         self._place = place
-        self._at = begin
-        self._end = end
+        self._begin = begin
+        self._at = 0
+        self._end = end - begin
         self._opname = ""
         self._result: str | None = None
         self._is_raw = False  # After a `!` word, operands are read by their looks alone.
@@ -55,7 +57,7 @@ class Statement:
         except SourceError:
             raise
         except (ValueError, SpvbinError) as fault:
-            raise context.tokens.error(str(fault), self._at - 1) from None
+            raise context.tokens.error(str(fault), begin + self._at - 1) from None
 
     def _statement(self) -> None:
         token = self._take()
@@ -75,8 +77,8 @@ class Statement:
 
     def _refuse_rest(self) -> NoReturn:
         token = self._take()
-        if token[0] == "%" and "=" in token:
-            raise ValueError("the = after a result needs a space on each side")
+        if token[0] == "%" and self._at < self._end and self._texts[self._at] != "=" == self._texts[self._at][0]:
+            raise ValueError(NO_SPACES)
         if token[0] == "%" and self._texts[self._at : self._at + 1] == ["="]:
             self._at += 1
             token, self._opname = self._take("an opcode"), ""
@@ -105,14 +107,17 @@ class Statement:
             self._raw_operand(self._take())
         if len(self.words) > MAX_WORD_COUNT:
             problem = f"this takes {len(self.words)} words, and an instruction holds at most {MAX_WORD_COUNT}"
-            raise self._context.tokens.error(problem, opname_at)
+            raise self._context.tokens.error(problem, self._begin + opname_at)
         self.words[0] = len(self.words) << OPCODE_BITS | info.opcode
         if version and info.opname == "OpExtInstImport" and not self._is_raw:
             self._check_import(parse_string(self._texts[self._at - 1]))
 
     def _check_import(self, name: str) -> None:
         if not is_readable(name):
-            warn(f"the instruction set {name!r:.80} is unknown", self._context.tokens.location(self._at - 1))
+            warn(
+                f"the instruction set {name!r:.80} is unknown",
+                self._context.tokens.location(self._begin + self._at - 1),
+            )
 
     def _unknown_instruction(self) -> None:
         """`OpUnknown(opcode, word count)`, then operands of as many words."""

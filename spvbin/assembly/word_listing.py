@@ -10,35 +10,27 @@ from spvbin.assembly.remarks import header_lines
 
 _WORDS_A_LINE = 4
 
-# The first word and the end of a part of an instruction, and what it says.
-_Part = tuple[int, int, str]
 
-
-def word_lines(decoded: Decoded, printer: Printer, starts: Sequence[int]) -> Iterator[str]:
-    """The lines for the header, the instructions at these word offsets, and any padding after them."""
-    words = decoded.binary.words
-    parts_at: dict[int, Sequence[_Part]] = {}
-    for batch in decoded.batches:
-        parts_at.update(zip(batch.starts, zip(*_parts(batch, printer), strict=True), strict=True))
+def word_lines(decoded: Decoded, printer: Printer, end: int) -> Iterator[str]:
+    """The lines for the header, the instructions before the word offset `end`, and any padding after them."""
+    words, starts, _ = decoded.binary
     for at, comment in enumerate(header_lines(decoded.header)):
         yield from _lines(words, at, at + 1, comment.removeprefix("; "))
-    for start in starts:
-        for first, stop, text in parts_at[start]:
-            yield from _lines(words, start + first, start + stop, text)
-    if len(starts) == len(parts_at):
-        yield from _lines(words, decoded.binary.starts[-1], len(words), "padding")
+    for start in decoded.starts_before(end):
+        yield from _instruction_lines(decoded.batch_at[start], start, printer)
+    if end == starts[-1]:
+        yield from _lines(words, end, len(words), "padding")
 
 
-def _parts(batch: Batch, printer: Printer) -> Iterator[list[_Part]]:
-    """For each part of an instruction, its extent and text in every instruction of the batch."""
-    count = len(batch.starts)
-    yield [(0, 1, f"{batch.opname or 'OpUnknown'} (opcode {batch.opcode}, word count {batch.size})")] * count
-    for field in batch.fields:
-        unknown = field.step.shape == "enumerant" and field.meaning is None
-        values = map(str, batch.column(field.start)) if unknown else printer.column(batch, field)
-        texts = (f"  {field.step.name} = {value}" for value, _ in zip(values, batch.starts, strict=False))
-        yield [(field.start, field.stop, text if text.isprintable() else repr(text)[1:-1]) for text in texts]
-    yield [(batch.fields[-1].stop if batch.fields else 1, batch.size, "  (not understood)")] * count
+def _instruction_lines(batch: Batch, start: int, printer: Printer) -> Iterator[str]:
+    words, at, opname = batch.words, start + 1, batch.opname or "OpUnknown"
+    yield from _lines(words, start, at, f"{opname} (opcode {batch.opcode}, word count {batch.size})")
+    for field in () if printer.is_opaque(batch) else batch.fields:
+        first, at = start + field.start, start + field.stop
+        value = printer.id_text(words[first]) if field.step.shape == "id" else printer.text(first, at)
+        shown = value if value.isprintable() else repr(value)[1:-1]
+        yield from _lines(words, first, at, f"  {field.step.name} = {shown}")
+    yield from _lines(words, at, start + batch.size, "  (not understood)")
 
 
 def _lines(words: Sequence[int], start: int, stop: int, text: str) -> Iterator[str]:

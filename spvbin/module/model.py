@@ -227,7 +227,7 @@ def _matches(instruction: Instruction, name: str, wanted: Any) -> bool:
 
 def _split(binary: Binary) -> Iterator[Instruction]:
     defined_at: dict[int, int] = {}
-    scope, opnames = Scope(defined_at, binary.words_at), grammar.core().names
+    scope, opnames = Scope(defined_at.get, binary.words_at), grammar.core().names
     for start in binary.starts[:-1]:
         words = binary.words_at(start)
         opcode, selector, set_name = words[0] & OPCODE_MASK, None, None
