@@ -8,6 +8,7 @@ from importlib import import_module
 from itertools import groupby
 
 from spvbin.compiler.lowering.context import RULE_FILES, lowers
+from spvbin.compiler.passes.expand_arith import INDEX_RULES
 
 _PASSES = ("expand_affine", "expand_arith", "expand_collectives", "expand_math", "flatten", "vectors")
 _DIALECTS = ("affine", "arith", "builtin", "func", "gpu", "index", "math", "memref", "scf", "ub", "vector")
@@ -29,7 +30,7 @@ says; [arithmetic](arithmetic.md) and [vectors](vectors.md) have the corner case
 def page() -> str:
     for file in {file for files in RULE_FILES.values() for file in files}:
         import_module(f"spvbin.compiler.lowering.{file}")
-    tables = [import_module(f"spvbin.compiler.passes.{name}").RULES for name in _PASSES]
+    tables = [import_module(f"spvbin.compiler.passes.{name}").RULES for name in _PASSES] + [INDEX_RULES]
     names = sorted(name.split(".", 1) for name in {*_STRUCTURE.split()}.union(lowers, *tables) if "*" not in name)
     sections = [
         f"\n## {dialect}\n\n{textwrap.fill(', '.join(f'`{name}`' for _, name in operations), 120)}\n"

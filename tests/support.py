@@ -31,7 +31,7 @@ def tool(name, *args, stdin=b"", check=True):
 
 def need_current_spirv_tools():
     """Call this in a test that compares with spirv-tools 2026.2 itself; Debian's are older."""
-    if b"v2026.2" not in tool("spirv-dis", "--version").stdout:
+    if b"2026.2" not in tool("spirv-dis", "--version").stdout:
         missing("needs spirv-tools 2026.2, which scripts/test takes from conda-forge")
 
 

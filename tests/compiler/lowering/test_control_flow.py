@@ -104,8 +104,8 @@ def test_affine_division_is_right_for_negative_operands(device, divisor):
 
 
 def test_affine_bounds_conditions_and_extremes(device):
-    body = """%r0 = affine.for %k = max affine_map<()[x] -> (x, -4)>()[%x] to min affine_map<()[x] -> (x * 2 + 9, 6)>()[%x]
-            step 2 iter_args(%sum = %c0) -> index {
+    body = """%r0 = affine.for %k = max affine_map<()[x] -> (x, -4)>()[%x]
+            to min affine_map<()[x] -> (x * 2 + 9, 6)>()[%x] step 2 iter_args(%sum = %c0) -> index {
           %next = arith.addi %sum, %k : index
           affine.yield %next : index
         }

@@ -244,8 +244,8 @@ def test_a_branch_chooses_between_views_of_one_buffer(device):
         ("%a: memref<4xf32, strided<[-1]>>", "", "before the start", "gpu.func"),
         ("%a: memref<65536x65536xf32>", "", "too large", "gpu.func"),
         (
-            "%a: memref<16xi8>",
-            "%v = memref.view %a[%c0][] : memref<16xi8> to memref<4xf32>\nmemref.copy %v, %v : memref<4xf32> to memref<4xf32>",
+            "%a: memref<4xi8>, %x: f32",
+            "%v = memref.view %a[%c0][] : memref<4xi8> to memref<f32>\nmemref.store %x, %v[] : memref<f32>",
             "not supported",
             "view",
         ),
