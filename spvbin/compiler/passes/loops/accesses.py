@@ -84,6 +84,11 @@ class Memories:
             return outer
         return (*outer, *self.integers.implied(op.operands[0], block is op.body))[-12:]
 
+    def is_injective(self, memref: Value) -> bool:
+        """Whether different indices are different elements, as they are in any argument that is written."""
+        type = memref.typed(MemRefType)
+        return self._is_origin(memref) or not (type.strided or type.maps)
+
     def _is_origin(self, value: Value) -> bool:
         op = value.definition
         return op.name in ALLOCATIONS or op.name == "memref.get_global" if op else value in self._arguments
@@ -98,9 +103,17 @@ class Memories:
             lanes.append(lane := Value(INDEX))
             self.integers.assume(lane, as_expr(lane), size - 1 - as_expr(lane))
             indices[axis] += as_expr(lane)
-        frame, place = (None, ()) if op.name in _SCATTERED else _locate(memref, indices, origin)
+        frame, place = (None, ()) if op.name in _SCATTERED else self._locate(memref, indices, origin)
         coordinates = tuple(expr.substitute(self.integers.__getitem__) for expr in place)
         return Access(op, memories, op.name not in READS, origin, frame, coordinates, tuple(lanes), conditions)
+
+    def _locate(
+        self, memref: Value, indices: Sequence[AffineExpr], origin: Value | None
+    ) -> tuple[tuple[Value, str] | None, Sequence[AffineExpr]]:
+        base, indices = look_through(memref, indices, divide=True)
+        if origin and base.definition and base.definition.name == "memref.reinterpret_cast":
+            return (origin, "address"), [flat_address(base.definition, indices)]
+        return ((base, "indices"), indices) if self.is_injective(base) else (None, ())
 
 
 def accessed_memref(op: Operation) -> Value | None:
@@ -153,15 +166,3 @@ def _extents(op: Operation, type: MemRefType) -> list[tuple[int, int]]:
         return [(axis, size) for axis, size in pairs if axis is not None]
     shape = () if isinstance(type.element, VectorType) else vector.shape
     return list(zip(reversed(range(type.rank)), reversed(shape), strict=False))
-
-
-def _locate(
-    memref: Value, indices: Sequence[AffineExpr], origin: Value | None
-) -> tuple[tuple[Value, str] | None, Sequence[AffineExpr]]:
-    base, indices = look_through(memref, indices, divide=True)
-    type = base.typed(MemRefType)
-    if origin and base.definition and base.definition.name == "memref.reinterpret_cast":
-        return (origin, "address"), [flat_address(base.definition, indices)]
-    if base is origin or not (type.strided or type.maps):
-        return (base, "indices"), indices
-    return None, ()

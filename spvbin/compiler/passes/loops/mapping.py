@@ -16,8 +16,8 @@ from spvbin.compiler.passes.loops.grid import Estimates
 from spvbin.compiler.passes.loops.integers import Integers
 from spvbin.compiler.passes.loops.launch import grid_workers, is_first_group, local_workers
 from spvbin.compiler.passes.loops.prepare import prepare
-from spvbin.compiler.passes.loops.tiles import emit_tiles
-from spvbin.compiler.passes.loops.tiling import WORKGROUP_INVOCATIONS, choose_tiling
+from spvbin.compiler.passes.loops.tiles import Tiles
+from spvbin.compiler.passes.loops.tiling import WORKGROUP_INVOCATIONS
 from spvbin.compiler.passes.loops.warning import warn_of
 from spvbin.compiler.passes.loops.workgroup import Phases
 from spvbin.compiler.passes.simplify import simplify
@@ -63,13 +63,13 @@ class _Mapper(Emitter):
 
     def on_grid(self, band: Band, size: Size | None) -> tuple[Size, list[AffineExpr]]:
         """Returns the workgroup size, and the best number of groups along each dimension that is used."""
-        tiling = choose_tiling(band, self.memories, self.vectorize, size)
-        size, rank = tiling.workgroup_size, len(tiling.dimensions)
+        tiles = Tiles(band, self.memories, self.vectorize, size)
+        size, rank, dimensions = tiles.tiling.workgroup_size, tiles.tiling.rank, tiles.tiling.dimensions
         workers, active = grid_workers(self, size, rank)
-        self.if_(active, lambda: emit_tiles(self, tiling, workers, self.memories))
-        tiles = [self.estimates.count(count) for count in tiling.counts]
+        self.if_(active, lambda: tiles.emit(self, dimensions, workers))
+        counts = [self.estimates.count(count) for count in tiles.counts]
         lengths = [size[0] * prod(size[rank:]), *size[1:rank]]
-        tasks = (prod((tiles[axis] for axis in axes), start=AffineExpr.of(1)) for axes in tiling.dimensions)
+        tasks = (prod((counts[axis] for axis in axes), start=AffineExpr.of(1)) for axes in dimensions)
         return size, list(map(AffineExpr.ceildiv, tasks, lengths))
 
     def on_workgroup(self, phases: Phases, size: Size) -> Size:
@@ -77,7 +77,8 @@ class _Mapper(Emitter):
         leader = self.cmpi("eq", workers[0].number, 0)
 
         def share(band: Band) -> None:
-            emit_tiles(self, choose_tiling(band, self.memories, False, size, flat=True), workers, self.memories)
+            tiles = Tiles(band, self.memories, self.vectorize, size)
+            tiles.emit(self, [tiles.tiling.order], workers)
 
         self.if_(is_first_group(self), lambda: phases.emit(self, leader, share))
         return size

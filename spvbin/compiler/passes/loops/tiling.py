@@ -1,28 +1,111 @@
-"""Chooses how a band meets the hardware."""
+"""Chooses how a band meets the hardware: the order of its axes, the tile of one invocation, the workgroup."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from itertools import permutations
+from math import prod
 from typing import NamedTuple
 
-from spvbin.abi.expr import AffineExpr
-from spvbin.compiler.passes.loops.accesses import Memories
+from spvbin.compiler.ir.core import Value
 from spvbin.compiler.passes.loops.band import Band
+from spvbin.compiler.passes.loops.elements import LANES
+from spvbin.compiler.passes.loops.integers import Integers
+from spvbin.compiler.passes.loops.references import Reference, references
 
 WORKGROUP_INVOCATIONS = 128
 """The most that every Vulkan device allows."""
 
+_MAX_LANE_OPERATIONS = 4096
+"""Bounds the code of a tile: the operations of one point, times the points."""
+
+
+class Pattern(NamedTuple):
+    """The choices that suit one way of using memory. `scripts/bench_kernels.py` measures each."""
+
+    tile: tuple[int, int]
+    """Along the first and second axes."""
+    workgroup: tuple[int, ...]
+    """With one number, all the axes share the x dimension."""
+    unroll: int = LANES
+
+
+PATTERNS = {
+    "streaming": Pattern((LANES, 1), (128,)),
+    "transposing": Pattern((LANES, LANES), (8, 8)),
+    "overlapping": Pattern((LANES, 2), (32, 4)),
+    "reusing": Pattern((LANES, 8), (16, 8)),
+    "walking": Pattern((1, 1), (32,), 32),
+    "irregular": Pattern((1, 1), (128,)),
+}
+
 
 class Tiling(NamedTuple):
-    band: Band
-    dimensions: tuple[tuple[int, ...], ...]
+    order: tuple[int, ...]
+    """The axes, from the one that neighbouring invocations differ in."""
+    sizes: tuple[int, ...]
+    """For each axis, how many points a tile has along it."""
+    aligned: frozenset[int]
+    """The axes along which tiles start at multiples of four."""
+    rank: int
+    """How many dimensions of the grid are used."""
     workgroup_size: tuple[int, ...]
+    unroll: int
 
     @property
-    def counts(self) -> list[AffineExpr]:
-        return [axis.upper - axis.lower for axis in self.band.axes]
+    def dimensions(self) -> list[Sequence[int]]:
+        """The axes of each dimension of the grid. The last takes all that are left."""
+        return [*([axis] for axis in self.order[: self.rank - 1]), self.order[self.rank - 1 :]]
 
 
-def choose_tiling(
-    band: Band, memories: Memories, vectorize: bool, size: tuple[int, ...] | None, flat: bool = False
-) -> Tiling:
-    return Tiling(band, (tuple(reversed(range(len(band.axes)))),), size or (WORKGROUP_INVOCATIONS, 1, 1))
+def choose_tiling(band: Band, integers: Integers, vectorize: bool, workgroup_size: tuple[int, ...] | None) -> Tiling:
+    everything, indices = list(references(band.body, integers)), band.body.arguments
+    deepest = max((reference.depth for reference in everything), default=0)
+    hot = [reference for reference in everything if reference.depth == deepest]
+
+    def contiguity(axis: int) -> int:
+        return sum(8**r.depth * (3 if r.writes else 2) for r in everything if r.runs_along(indices[axis]))
+
+    order = sorted(range(len(indices)), key=contiguity)[::-1]  # Among equals, the innermost comes first.
+    name, second = _classify(hot, [indices[axis] for axis in order])
+    order.insert(1, order.pop(second))
+    pattern = PATTERNS[name]
+    sizes = _fit_tile(band, order, pattern.tile if vectorize else (1, 1))
+    aligned = {a for a in order if sizes[a] % LANES == 0 and any(r.runs_along(indices[a]) for r in everything)}
+    shape = workgroup_size or _fit_workgroup(pattern.workgroup, band.axes[order[0]].extent, sizes[order[0]])
+    rank = min(len(order), 3) if len(pattern.workgroup) > 1 or prod(shape[1:]) > 1 else 1
+    return Tiling(tuple(order), sizes, frozenset(aligned), rank, (*shape, 1, 1)[:3], pattern.unroll if vectorize else 1)
+
+
+def _classify(hot: Sequence[Reference], indices: Sequence[Value]) -> tuple[str, int]:
+    """The pattern of the innermost accesses, and which of `indices` it wants as the second axis."""
+    first, reads = indices[0], [reference for reference in hot if not reference.writes][:32]
+    streams = any(reference.is_buffer and reference.runs_along(first) for reference in hot)
+    for at, other in enumerate(indices[1:], 1):
+        if {(True, False), (False, True)} <= {(r.follows(first), r.follows(other)) for r in reads if r.depth}:
+            return "reusing", at
+    for at, other in enumerate(indices[1:], 1):
+        if streams and any(r.is_buffer and r.runs_along(other) and r.follows(first) for r in hot):
+            return "transposing", at
+        if streams and any(one.shift_from(another, other) for one, another in permutations(reads, 2)):
+            return "overlapping", at
+    name = "streaming" if streams else "walking" if any(reference.depth for reference in hot) else "irregular"
+    return name, min(1, len(indices) - 1)
+
+
+def _fit_tile(band: Band, order: Sequence[int], wanted: tuple[int, int]) -> tuple[int, ...]:
+    sizes = [1] * len(order)
+    room = _MAX_LANE_OPERATIONS // sum(1 for _ in band.body.walk())
+    for axis, size in zip(order, wanted, strict=False):
+        extent = band.axes[axis].extent
+        while size > 1 and (size > room or (extent is not None and size > extent)):
+            size = size // 2 if axis != order[0] else 1
+        sizes[axis], room = size, room // size
+    return tuple(sizes)
+
+
+def _fit_workgroup(shape: tuple[int, ...], extent: int | None, tile_size: int) -> tuple[int, ...]:
+    """Trade width for height where the first axis is too short to fill it."""
+    while len(shape) == 2 and extent is not None and shape[0] > 1 and shape[0] // 2 * tile_size >= extent:
+        shape = shape[0] // 2, shape[1] * 2
+    return shape

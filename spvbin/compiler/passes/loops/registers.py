@@ -1,0 +1,170 @@
+"""Keeps elements out of memory while one point works on them.
+
+Common subexpressions have been merged and invariant ones hoisted, so one element has one list of operands.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from spvbin.abi.memref import MemRefType
+from spvbin.compiler.ir.core import Block, Operation, Value
+from spvbin.compiler.ir.effects import READS
+from spvbin.compiler.ir.rewriter import Replacement, Rewriter
+from spvbin.compiler.passes.loops.accesses import Memories, accessed_memref, defined_in
+from spvbin.compiler.passes.loops.band import holder_of
+from spvbin.compiler.passes.loops.integers import trip_count
+
+Element = tuple[Value, ...]
+"""A memref and its indices."""
+
+_MAX_REMEMBERED = 64
+
+
+def keep_in_registers(body: Block, memories: Memories) -> Block:
+    """Loops carry the elements that they update, loads reuse what is at hand, and overwritten stores go."""
+    aliasing = _Aliasing(memories)
+    _promote_in(body, aliasing)
+    return _Forwarder(holder_of(body), aliasing).run().body
+
+
+def _element(op: Operation) -> Element | None:
+    if op.name not in ("memref.load", "memref.store"):
+        return None
+    return tuple(op.operands[op.name == "memref.store" :])
+
+
+class _Aliasing:
+    def __init__(self, memories: Memories) -> None:
+        self.memories = memories
+
+    def may_touch(self, op: Operation, element: Element) -> bool:
+        """Whether `op` itself, leaving aside what it holds, may access the element."""
+        memref = accessed_memref(op)
+        if memref is None or self.memories.of(memref).isdisjoint(self.memories.of(element[0])):
+            return False
+        other, integers = _element(op), self.memories.integers
+        if other is None or not (memref is element[0] and self.memories.is_injective(memref)):
+            return True
+        return not any((integers[a] - integers[b]).constant for a, b in zip(element[1:], other[1:], strict=True))
+
+    def is_disturbed(self, element: Element, operations: Sequence[Operation], written: bool) -> bool:
+        """Whether the operations may write the element or, if it is `written` elsewhere, read it."""
+        return any(self.may_touch(op, element) for op in operations if written or not _is_read(op))
+
+
+def _is_read(op: Operation) -> bool:
+    return op.name in READS
+
+
+def _promote_in(block: Block, aliasing: _Aliasing) -> None:
+    """Works in place, inner loops first."""
+    operations: list[Operation] = []
+    for op in block.operations:
+        for inner in op.blocks:
+            _promote_in(inner, aliasing)
+        elements = _promotable(op, aliasing) if op.name == "scf.for" else {}
+        operations += _promote(op, elements, operations) if elements else [op]
+    block.operations = operations
+
+
+def _promotable(loop: Operation, aliasing: _Aliasing) -> dict[Element, list[Operation]]:
+    """The elements that every iteration accesses, and that nothing else in the loop may touch."""
+    inside = defined_in([loop])
+    groups: dict[Element, list[Operation]] = {}
+    for op in loop.body.operations:
+        if (element := _element(op)) and inside.isdisjoint(element) and len(groups) < _MAX_REMEMBERED:
+            groups.setdefault(element, [])
+        if element in groups:
+            groups[element].append(op)
+    accesses = [op for op in loop.walk() if accessed_memref(op)] if groups else []
+    return {
+        element: group
+        for element, group in groups.items()
+        if not aliasing.is_disturbed(element, [op for op in accesses if op not in group], _has_store(group))
+    }
+
+
+def _has_store(group: Sequence[Operation]) -> bool:
+    return not all(map(_is_read, group))
+
+
+def _promote(loop: Operation, elements: dict[Element, list[Operation]], earlier: list[Operation]) -> list[Operation]:
+    """What replaces the loop. It gives the same values as results."""
+    promoter = _Promoter(loop, elements)
+    lower, upper, _, *initial = loop.operands
+    owned = {_element(op) for op in earlier[-_MAX_REMEMBERED:] if op.name == "memref.store"}
+    if trip_count(loop) or owned.issuperset(elements):
+        promoter.emit_loop()
+        giver = next(op for op in promoter.block.operations if op.name == "scf.for")
+    else:  # A loop that never runs says nothing about whether its elements exist.
+        promoter.if_(promoter.cmpi("slt", lower, upper), promoter.emit_loop, (lambda: initial) if initial else None)
+        giver = promoter.block.operations[-1]
+    giver.results[: len(loop.results)] = loop.results
+    for result in loop.results:
+        result.definition = giver
+    return promoter.block.operations
+
+
+class _Promoter(Rewriter):
+    def __init__(self, loop: Operation, elements: dict[Element, list[Operation]]) -> None:
+        super().__init__(loop)
+        self.elements = elements
+        self.accesses = {op: element for element, group in elements.items() for op in group}
+        self.contents: dict[Element, Value] = {}
+
+    def emit_loop(self) -> list[Value]:
+        loop, count = self.function, len(self.function.results)
+        for element in self.elements:
+            self.contents[element] = self.value("memref.load", element, element[0].typed(MemRefType).element)
+        updated = [element for element, group in self.elements.items() if _has_store(group)]
+
+        def body(index: Value, *carried: Value) -> list[Value]:
+            self.contents.update(zip(updated, carried[count:], strict=True))
+            return self.inline(loop.body, [index, *carried[:count]]) + [self.contents[e] for e in updated]
+
+        lower, upper, step, *initial = loop.operands
+        results = self.for_(lower, upper, step, initial + [self.contents[element] for element in updated], body)
+        for element, result in zip(updated, results[count:], strict=True):
+            self.op("memref.store", [result, *element])
+        return results[:count]
+
+    def rewrite(self, op: Operation) -> Replacement:
+        if op not in self.accesses:
+            return self.copy(op).results
+        if op.results:
+            return self.contents[self.accesses[op]]
+        self.contents[self.accesses[op]] = self[op.operands[0]]
+        return None
+
+
+class _Forwarder(Rewriter):
+    def __init__(self, holder: Operation, aliasing: _Aliasing) -> None:
+        super().__init__(holder)
+        self.aliasing = aliasing
+        self.contents: dict[Element, Value] = {}
+        self.unread: dict[Element, Operation] = {}
+        """The stores of the current block that nothing has read yet."""
+
+    def copy_block(self, block: Block) -> Block:
+        outer = self.contents, self.unread
+        self.contents, self.unread = dict(self.contents), {}
+        copy = super().copy_block(block)
+        self.contents, self.unread = outer
+        return copy
+
+    def rewrite(self, op: Operation) -> Replacement:
+        element = _element(op)
+        if op.results and element in self.contents:
+            return self.contents[element]
+        if not op.results and element in self.unread:
+            self.block.operations.remove(self.unread.pop(element))
+        if accesses := [inner for inner in op.walk() if accessed_memref(inner)]:
+            is_disturbed = self.aliasing.is_disturbed
+            self.contents = {e: v for e, v in self.contents.items() if not is_disturbed(e, accesses, False)}
+            self.unread = {e: store for e, store in self.unread.items() if not is_disturbed(e, accesses, True)}
+        copy = self.copy(op)
+        if element and len(self.contents) < _MAX_REMEMBERED:
+            self.contents[element] = copy.result if op.results else copy.operands[0]
+            self.unread |= {} if op.results else {element: copy}
+        return copy.results
