@@ -7,8 +7,9 @@ import re
 from spvbin.builder import Builder, Value
 from spvbin.compiler.ir.core import Operation
 from spvbin.compiler.lowering.context import Lowering, lowers
+from spvbin.errors import warn
 
-_CONVERSION = re.compile(r"%%|%(?P<style>[-+ #0-9.]*)[hljztL]*(?P<letter>.?)", re.DOTALL)
+_CONVERSION = re.compile(r"%%|%(?P<flags>[-+ #]*)(?P<size>[0-9.]*)[hljztL]*(?P<letter>.?)", re.DOTALL)
 _KINDS = dict.fromkeys("di", "signed") | dict.fromkeys("ouxX", "unsigned") | dict.fromkeys("aAeEfFgG", "float")
 
 
@@ -31,8 +32,11 @@ def lower_printf(ctx: Lowering, op: Operation) -> None:
         if (kind == "float") != (value.type.kind == "float"):
             raise op.error(f"{match[0]!r} cannot print a value of type {operand.type}")
         arguments.append(_promote(ctx.builder, value, kind))
-        # Readers take the argument's size from the format, so the type decides on the length modifier.
-        respelled[match.start()] = f"%{match['style']}{'l' * (value.type.width == 64)}{match['letter']}"
+        if match["flags"]:
+            warn(f"{match[0]!r} loses its flags, which the validation layer would refuse to print", op.location)
+        # The layer wants `l` on exactly the 64-bit integers, whatever C would call them.
+        length = "l" if value.type.width == 64 and kind != "float" else ""
+        respelled[match.start()] = f"%{match['size']}{length}{match['letter']}"
     text = _CONVERSION.sub(lambda match: respelled.get(match.start(), match[0]), text)
     ctx.builder.extended("NonSemantic.DebugPrintf").DebugPrintf(ctx.builder.string(text), *arguments)
 

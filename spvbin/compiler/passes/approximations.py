@@ -12,7 +12,6 @@ from collections.abc import Sequence
 
 from spvbin.abi.types import F32, I32
 from spvbin.compiler.passes import coefficients
-from spvbin.compiler.passes.evaluate import float_format
 from spvbin.compiler.passes.terms import Term, rarely, where
 
 _LN2 = math.log(2)
@@ -76,7 +75,8 @@ def powf(x: Term, y: Term) -> Term:
 
 def cbrt(x: Term) -> Term:
     """In f32 or f64: a guess through logarithms, and then Newton's method."""
-    size = abs(x)
+    is_small = abs(x) < 1 / _HUGE  # Scaled up, since Log2 may take a subnormal number for zero.
+    size = abs(x).precisely("mulf", where(is_small, 2.0**54, x.like(1)))
     if x.scalar == F32:
         root = (size.math("log2") * (1 / 3)).math("exp2")
     else:
@@ -86,8 +86,8 @@ def cbrt(x: Term) -> Term:
         root = sixth * sixth
     for _ in range(1 if x.scalar == F32 else 3):
         root = (size / (root * root)).precisely("subf", root).math("fma", 1 / 3, root)
-    is_normal = (size >= 2.0 ** (1 - float_format(x.scalar).bias)) & (size < math.inf)
-    return where(is_normal, root.with_sign_of(x), x)
+    root = where(is_small, root * 2.0**-18, root)
+    return where((size > 0) & (size < math.inf), root.with_sign_of(x), x)
 
 
 def _half_exp(x: Term) -> Term:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from spvbin.abi.types import F64, FloatType, ScalarType, scalar_of
+from spvbin.abi.types import F64, FloatType, ScalarType, dtype_of, scalar_of
 from spvbin.compiler.ir.attributes import Constant, decode, encode
 from spvbin.compiler.ir.core import Operation
 from spvbin.module.numbers import FloatFormat, NumberType
@@ -29,13 +29,14 @@ def evaluate(op: Operation, operands: Sequence[Constant]) -> Constant | None:
 
 
 def float_format(scalar: ScalarType) -> FloatFormat:
+    dtype_of(scalar)  # Refuses the floats that kernels do not have.
     layout = NumberType("float", scalar.width).float_format
     assert layout
     return layout
 
 
 def signed(bits: int, width: int) -> int:
-    return bits - (bits >> (width - 1) << width)
+    return bits - (bits << 1 & 1 << width)
 
 
 def _lane(op: Operation, bits: Sequence[int], types: Sequence[ScalarType]) -> int:
@@ -92,8 +93,10 @@ def _truncated_quotient(left: int, right: int) -> int:
     return left // right if (left < 0) == (right < 0) else -(-left // right)
 
 
-def _integer_power(base: int, power: int) -> int:
-    return pow(base, power, 1 << 64) if power >= 0 else _truncated_quotient(1, base) ** (2 + power % 2)
+def _integer_power(width: int, base: int, power: int) -> int:
+    if signed(power, width) < 0:
+        base, power = _truncated_quotient(1, signed(base, width)), -signed(power, width)
+    return pow(base, power, 1 << width)
 
 
 def _extreme(choose: Callable[..., float], nan_wins: bool, left: float, right: float) -> float:
@@ -121,6 +124,7 @@ _ON_BITS: Table = {
     "shli": partial(_shift, operator.lshift),
     "shrui": partial(_shift, operator.rshift),
     "shrsi": lambda width, a, b: _shift(operator.rshift, width, signed(a, width), b),
+    "ipowi": _integer_power,
     "ctpop": lambda width, a: a.bit_count(),
     "ctlz": lambda width, a: width - a.bit_length(),
     "cttz": lambda width, a: (a & -a).bit_length() - 1 if a else width,
@@ -137,7 +141,6 @@ _SIGNED: Table = {
     "minsi": min,
     "maxsi": max,
     "absi": abs,
-    "ipowi": _integer_power,
     **dict.fromkeys(("extsi", "index_cast", "sitofp"), int),
 }
 

@@ -74,7 +74,7 @@ def is_nonnegative(value: Value, depth: int = 4) -> bool:
     known = (is_nonnegative(operand, depth - 1) for operand in op.operands)
     match op.name.removeprefix("arith."):
         case "constant":
-            return not any(bits >> (_width(value) - 1) for bits in op["value"].bits)
+            return all(signed(bits, _width(value)) >= 0 for bits in op["value"].bits)
         case "extui":
             return True
         case "andi" | "remui" | "minui" | "maxsi":

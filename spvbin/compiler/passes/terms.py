@@ -6,7 +6,19 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any, TypeAlias
 
-from spvbin.abi.types import F32, I1, I32, INDEX, FloatType, IntegerType, ScalarType, VectorType, scalar_of, shaped_like
+from spvbin.abi.types import (
+    F32,
+    I1,
+    I32,
+    INDEX,
+    FloatType,
+    IntegerType,
+    ScalarType,
+    VectorType,
+    dtype_of,
+    scalar_of,
+    shaped_like,
+)
 from spvbin.compiler.ir.core import Operation, Value
 from spvbin.compiler.ir.emitter import Emitter, constant_of
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter, Rules
@@ -212,4 +224,6 @@ class Expander(Rewriter):
         return expansion.value if isinstance(expansion, Term) else _values(expansion)
 
     def terms(self, op: Operation) -> list[Term]:
+        for operand in op.operands:
+            dtype_of(operand.type)  # Refuses the types that kernels do not have, which no formula is written for.
         return [Term(self, operand) for operand in self.operands(op)]

@@ -5,6 +5,7 @@ import spvbin
 from tests.compiler.arithmetic import integers
 from tests.compiler.arithmetic.harness import FLOATS, INTEGERS, Case, binary, cast, instructions, run, source, unary
 from tests.compiler.arithmetic.integers import WIDTHS, Int, defined_pairs, edges, wrapped
+from tests.compiler.kernels import assert_refused
 from tests.support import assert_valid
 
 every_type = pytest.mark.parametrize("type", INTEGERS)
@@ -123,3 +124,13 @@ def test_nothing_that_vulkan_leaves_undefined_is_emitted(type, lanes):
     module = spvbin.compile(source(cases, [type, type], lanes))
     assert_valid(module)  # The validator itself refuses bit counts at other widths than 32.
     assert not instructions(module).keys() & {"OpSRem", "OpSMod"}
+
+
+@pytest.mark.parametrize(("type", "resize"), [("i0", "trunci"), ("i4", "trunci"), ("i128", "extui")])
+@pytest.mark.parametrize("name", ["arith.remsi", "math.ipowi"])
+def test_other_widths_are_an_error(type, resize, name):
+    text = f"""%x = arith.{resize} %a : i32 to {type}
+        %k = arith.constant 0 : {type}
+        %y = {name} %x, %k : {type}
+        %r = arith.uitofp %y : {type} to f32"""
+    assert_refused(source([Case(text, "f32")], ["i32"]), f"{type} is not supported", at=type)

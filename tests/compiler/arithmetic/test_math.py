@@ -41,7 +41,7 @@ def test_f64_has_roots(device, name):
     operands, errors = measure(device, name, "f64", lanes=2)
     # Vulkan promises f64 roots and quotients only the precision of f32.
     assert_within(errors, FUNCTIONS[name].bound_ulp() * 2.0**29, operands)
-    assert np.median(errors[errors > 0]) < 4
+    assert errors.mean() < 16  # Devices do far better, and cbrt must keep up.
 
 
 @pytest.mark.parametrize("name", [*(name for name in FUNCTIONS if name not in ROOTS), "sincos"])

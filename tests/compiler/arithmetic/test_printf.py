@@ -4,11 +4,12 @@ import sys
 
 import pytest
 
+import spvbin
 from tests.compiler.kernels import assert_refused, build, kernel
 from tests.support import missing
 
 ARGUMENTS = "%p: i1, %b: i8, %n: i32, %l: i64, %h: f16, %x: f32, %d: f64"
-EVERY_TYPE = r"""gpu.printf "<%lld%% %d %hhd %u %#x %d %lx %.1f %6.2e %.10f>\n", %i, %p, %b, %b, %n, %l, %l, %h, %x, %d
+EVERY_TYPE = r"""gpu.printf "<%lld %% %d %hhd %u %04x %d %lx %.1f %.2e %.10f>\n", %i, %p, %b, %b, %n, %l, %l, %h, %x, %d
     : index, i1, i8, i8, i32, i64, i64, f16, f32, f64"""
 VALUES = "True, -2, 255, -(2**40), 1.5, 1234.5, 1 + 2**-30"
 
@@ -16,7 +17,7 @@ VALUES = "True, -2, 255, -(2**40), 1.5, 1234.5, 1 + 2**-30"
 @pytest.mark.parametrize("target_env", ["vulkan1.0", "vulkan1.1", "vulkan1.3"])
 def test_length_modifiers_follow_the_types(target_env):
     module = build(kernel(ARGUMENTS, EVERY_TYPE), target_env=target_env)
-    assert "<%d%% %d %d %u %#x %ld %lx %.1f %6.2e %.10lf>\n" in [each.string for each in module.find("OpString")]
+    assert "<%d %% %d %d %u %04x %ld %lx %.1f %.2e %.10f>\n" in [each.string for each in module.find("OpString")]
 
 
 def test_the_validation_layer_prints_what_c_would(device, tmp_path):
@@ -38,7 +39,13 @@ def test_the_validation_layer_prints_what_c_would(device, tmp_path):
     )
     if 'Insert instance layer "VK_LAYER_KHRONOS_validation"' not in done.stderr:
         missing("the Vulkan validation layer is not installed")
-    assert "<0% 1 -2 254 0xff -1099511627776 ffffff0000000000 1.5 1.23e+03 1.0000000009>" in done.stdout, done.stdout
+    assert "<0 % 1 -2 254 00ff -1099511627776 ffffff0000000000 1.5 1.23e+03 1.0000000009>" in done.stdout, done.stdout
+
+
+def test_flags_that_the_layer_refuses_are_dropped_with_a_warning():
+    with pytest.warns(spvbin.SpvbinWarning, match="'%-5d' loses its flags"):
+        module = build(kernel("", 'gpu.printf "%-5d", %i : index'))
+    assert "%5d" in [each.string for each in module.find("OpString")]
 
 
 def test_text_alone_is_printed():
