@@ -99,3 +99,5 @@ def located(location: Location) -> Iterator[None]:
         raise
     except SpvbinError as error:
         raise SourceError(str(error), location) from None
+    except RecursionError:  # Readers limit nesting, but one operation can stand for many loops.
+        raise SourceError("this is nested too deeply to compile", location) from None

@@ -196,5 +196,10 @@ def test_calls_that_double_at_each_level_are_refused_before_they_are_inlined():
     assert_refused(kernel("", "func.call @f50() : () -> ()", before=before), "passes 500,000", "call")
 
 
+def test_a_loop_of_hundreds_of_dimensions_is_refused():
+    indices, sizes = ", ".join(f"%k{n}" for n in range(400)), ", ".join(["%i"] * 400)
+    assert_refused(kernel("", f"scf.forall ({indices}) in ({sizes}) {{ }}"), "nested too deeply", "forall")
+
+
 def test_unstructured_control_flow_is_refused_with_the_remedy():
     assert_refused(kernel("", "cf.br ^next\n^next:"), "lift-cf-to-scf", "gpu.func")
