@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import math
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -33,6 +34,9 @@ def number(text: str) -> bool | int | float:
     with suppress(ValueError):
         return int(text, base)
     try:
-        return float.fromhex(text) if base == 16 else float(text)
+        value = float.fromhex(text) if base == 16 else float(text)
     except OverflowError:
-        raise ValueError(text) from None
+        value = math.inf
+    if math.isinf(value) and "inf" not in text.lower():
+        raise ValueError(f"{text} is too large")
+    return value

@@ -121,6 +121,46 @@ SAMPLES = {
     ),
 }
 
+# Two entry points, and two buffers that take their set from one decoration group.
+TWO_STAGES = """
+    OpCapability Shader
+    OpMemoryModel Logical GLSL450
+    OpEntryPoint Fragment %fragment "fragment" %colour
+    OpEntryPoint Vertex %vertex "vertex" %position
+    OpExecutionMode %fragment OriginUpperLeft
+    OpDecorate %colour Location 0
+    OpDecorate %position Location 3
+    OpDecorate %Block Block
+    OpMemberDecorate %Block 0 Offset 0
+    OpDecorate %group DescriptorSet 1
+    %group = OpDecorationGroup
+    OpGroupDecorate %group %tint %idle
+    OpDecorate %tint Binding 4
+    OpDecorate %idle Binding 7
+    %void = OpTypeVoid
+    %function = OpTypeFunction %void
+    %float = OpTypeFloat 32
+    %Block = OpTypeStruct %float
+    %uniform = OpTypePointer Uniform %Block
+    %input = OpTypePointer Input %float
+    %output = OpTypePointer Output %float
+    %tint = OpVariable %uniform Uniform
+    %idle = OpVariable %uniform Uniform
+    %position = OpVariable %input Input
+    %colour = OpVariable %output Output
+    %vertex = OpFunction %void None %function
+    %1 = OpLabel
+    OpReturn
+    OpFunctionEnd
+    %fragment = OpFunction %void None %function
+    %2 = OpLabel
+    %block = OpLoad %Block %tint
+    %value = OpCompositeExtract %float %block 0
+    OpStore %colour %value
+    OpReturn
+    OpFunctionEnd
+"""
+
 
 def sample(name, *flags):
     stage, target, source = SAMPLES[name]

@@ -41,3 +41,17 @@ def _argument(position, text):
     reader = TypeReader.of(spelling)
     slot = (0, position) if spelling.startswith("memref") else None
     return Argument(name.lstrip("!"), reader.whole(reader.type), slot, name.startswith("!"))
+
+
+AXPY = """
+layout(local_size_x = 4) in;
+layout(binding = 1) readonly buffer X { float x[]; };
+layout(binding = 2) buffer Y { float y[]; };
+layout(push_constant) uniform P { float a; uint n; };
+void main() { uint i = gl_GlobalInvocationID.x; if (i < n) y[i] += a * x[i]; }
+"""
+
+
+def axpy():
+    grid = "()[a, n, m] -> (n ceildiv 4, 1, 1)"
+    return described(AXPY, "a: f32", "x: memref<?xf32>", "!y: memref<?xf32>", grid=grid)

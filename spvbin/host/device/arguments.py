@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -96,7 +97,10 @@ def _fit(type: MemRefType, array: Array | DeviceArray, given: _Given) -> Fit:
         return fit(type, array.dtype, array.shape, array.strides, given)
     held = array._placement
     strides = (0,) * array.ndim if held.tiling else held.strides_bytes
-    return fit(type, array.dtype, array.shape, strides, given, held.offset_bytes)
+    with suppress(SpvbinError):  # If the array itself is at fault, the second try says so.
+        if array._span((in_place := fit(type, array.dtype, array.shape, strides, given, held.offset_bytes)).placement):
+            return in_place
+    return fit(type, array.dtype, array.shape, strides, given)
 
 
 def _texels(type: MemRefType, shape: Sequence[int]) -> Texels:

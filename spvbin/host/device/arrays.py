@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from types import EllipsisType
+from types import EllipsisType, NoneType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +14,8 @@ from spvbin.host.device.placement import Array, Placement, Shape
 
 if TYPE_CHECKING:
     from spvbin.host.device.runner import Device
+
+_BASIC_INDEX = (int, np.integer, slice, EllipsisType, NoneType)
 
 
 class DeviceArray:
@@ -74,9 +76,13 @@ class DeviceArray:
 
     def __getitem__(self, key: Any) -> DeviceArray:
         parts = key if isinstance(key, tuple) else (key,)
-        if not all(type(part) in (int, slice, EllipsisType) or part is None or _is_integer(part) for part in parts):
+        if not all(isinstance(part, _BASIC_INDEX) and not isinstance(part, bool) for part in parts):
             raise SpvbinError("a device array takes only integers, slices, `...` and None as indices")
         return self._like(self._strided()[parts if ... in parts else (*parts, ...)])
+
+    def __setitem__(self, key: Any, values: ArrayLike) -> None:
+        """`values` is broadcast, and cast if that keeps its kind."""
+        (self if key is ... else self[key])._write(values)
 
     def __len__(self) -> int:
         if not self.shape:
@@ -90,8 +96,15 @@ class DeviceArray:
             self._copy(self._buffer, staging)
             return self._placement.load(staging.data).copy()
 
-    def write(self, values: ArrayLike) -> None:
-        """Replace the elements. `values` is broadcast, and cast if that keeps its kind."""
+    def __array__(self, dtype: np.dtype[Any] | None = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError("a device array cannot be seen from the host without a copy")
+        return np.asarray(self.numpy(), dtype)
+
+    def __repr__(self) -> str:
+        return f"<DeviceArray: {self.dtype}, shape {self.shape}>"
+
+    def _write(self, values: ArrayLike) -> None:
         array = np.empty(self.shape, self.dtype)
         try:
             np.copyto(array, values)
@@ -104,13 +117,14 @@ class DeviceArray:
             self._placement.store(array, staging.data)
             self._copy(staging, self._buffer)
 
-    def __array__(self, dtype: np.dtype[Any] | None = None, copy: bool | None = None) -> Array:
-        if copy is False:
-            raise ValueError("a device array cannot be seen from the host without a copy")
-        return np.asarray(self.numpy(), dtype)
-
-    def __repr__(self) -> str:
-        return f"<DeviceArray: {self.dtype}, shape {self.shape}>"
+    def _span(self, wanted: Placement) -> Span | None:
+        """The part of the buffer that already holds the elements as `wanted` places them, if there is one."""
+        shift = 0 if 0 in self.shape else self._placement.offset_bytes - wanted.offset_bytes
+        inside = 0 <= shift <= self._buffer.size_bytes - wanted.size_bytes
+        # A shifted array is copied there and back, which would undo other writes to any gaps in it.
+        if self._placement.has_same_steps(wanted) and inside and (not shift or wanted.is_dense):
+            return Span(self._buffer, shift, wanted.size_bytes)
+        return None
 
     def _copy(self, source: Buffer, target: Buffer) -> None:
         size_bytes = self._placement.size_bytes
@@ -133,7 +147,3 @@ class DeviceArray:
         end = np.lib.array_utils.byte_bounds(view)[1]
         placement = Placement(self.dtype, view.shape, view.strides, view.ctypes.data - start, end - start)
         return DeviceArray(self.device, self._buffer, placement, self._shadow)
-
-
-def _is_integer(value: object) -> bool:
-    return isinstance(value, np.integer)

@@ -79,24 +79,37 @@ def _operand(interface: Interface, binding: Binding, value: object, name: str) -
     array = as_array(value, name)
     if array.dtype.hasobject:
         raise SpvbinError(f"{name} holds Python objects, which a device cannot read")
-    if not image:
-        _check_buffer([interface.block(view) for view in binding.views], array, name)
-    texels = _texels(interface, image, array, name) if image else None
-    return Operand(name, binding.slot, array, Placement.dense(array.dtype, array.shape), written, texels)
+    if image:
+        texels = _texels(interface, image, array, name)
+        return Operand(name, binding.slot, array, Placement.dense(array.dtype, array.shape), written, texels)
+    blocks = [interface.block(view) for view in binding.views]
+    placement = _padded(blocks[0], array) or Placement.dense(array.dtype, array.shape)
+    _check_buffer(blocks, placement, name)
+    return Operand(name, binding.slot, array, placement, written)
 
 
-def _check_buffer(blocks: list[Field], array: Array | DeviceArray, name: str) -> None:
-    """Records and bytes are taken as they are. Other arrays must be of a type that the block holds."""
-    held = {scalar.dtype for block in blocks for scalar in block.scalars()}
-    if None not in held and array.dtype.kind != "V" and array.dtype != np.uint8:
-        kind = "uint8" if array.dtype == bool else array.dtype.name
-        if kind.removeprefix("u") not in {str(dtype).removeprefix("u") for dtype in held}:
-            raise SpvbinError(
-                f"{name} has dtype {array.dtype}, but its block holds {', '.join(sorted(map(str, held)))}"
-            )
-    size_bytes, least_bytes = prod(array.shape) * array.dtype.itemsize, min(block.end_bytes for block in blocks)
-    if size_bytes < least_bytes:
-        raise SpvbinError(f"{name} has {size_bytes} bytes, but its block takes {least_bytes}")
+def _padded(block: Field, array: Array | DeviceArray) -> Placement | None:
+    """For a block that is one array, such as `vec3[]`, given in its own shape: the gaps that its strides leave."""
+    if len(block.members) != 1:
+        return None
+    (field,) = block.members
+    shape = (array.shape[0], *field.shape[1:]) if field.shape[:1] == (0,) and array.ndim > 1 else field.shape
+    in_order = list(field.strides_bytes) == sorted(field.strides_bytes, reverse=True)
+    if not (field.dtype and field.element_bytes == array.dtype.itemsize and shape == array.shape and in_order):
+        return None
+    size_bytes = field._replace(shape=shape).size_bytes + field.offset_bytes
+    return Placement(array.dtype.newbyteorder("="), shape, field.strides_bytes, field.offset_bytes, size_bytes)
+
+
+def _check_buffer(blocks: list[Field], placement: Placement, name: str) -> None:
+    """Records and bytes are taken as they are. Other arrays must be of a type that the block holds, of either sign."""
+    held, dtype = sorted({str(scalar.dtype) for block in blocks for scalar in block.scalars()}), placement.dtype
+    is_raw = "None" in held or dtype.kind == "V" or dtype == np.uint8
+    kind = "int8" if dtype.kind == "b" else dtype.name.removeprefix("u")
+    if not is_raw and kind not in {one.removeprefix("u") for one in held}:
+        raise SpvbinError(f"{name} has dtype {dtype}, but its block holds {', '.join(held)}")
+    if placement.size_bytes < (least_bytes := min(block.end_bytes for block in blocks)):
+        raise SpvbinError(f"{name} has {placement.size_bytes} bytes, but its block takes {least_bytes}")
 
 
 def _texels(interface: Interface, image: Instruction, array: Array | DeviceArray, name: str) -> Texels:
@@ -132,7 +145,7 @@ def _push_constants(interface: Interface, entry: EntryPoint, push: Push) -> byte
         if push and not any(variable.storage == "PushConstant" for variable in interface.variables.values()):
             raise SpvbinError("the module has no push constants")
         return b""
-    data = pack_block(block, push, "the push constants") if isinstance(push, Mapping) else bytes(memoryview(push))
+    data = pack_block(block, push, "the push constants") if isinstance(push, Mapping) else bytes(push)
     if len(data) < block.end_bytes:
         raise SpvbinError(f"the push constants take {block.end_bytes} bytes, not {len(data)}")
     return data[:size_bytes].ljust(size_bytes, b"\0")

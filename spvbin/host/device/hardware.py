@@ -42,7 +42,7 @@ def choose(instance: Handle, wanted: str | int | None) -> Handle:
 
 def _is_wanted(wanted: str | int | None, position: int, name: str) -> bool:
     if isinstance(wanted, str) and not re.fullmatch(r"[0-9]", wanted):
-        return wanted.lower() in name.lower().replace("llvmpipe", "llvmpipe lavapipe")
+        return wanted.lower().replace("lavapipe", "llvmpipe") in name.lower()  # The driver goes by both names.
     return wanted is None or int(wanted) == position
 
 

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from math import prod
 from statistics import median
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from spvbin.errors import SpvbinError
+from spvbin.errors import SpvbinError, warn
 from spvbin.host.device.api import Handle, vulkan
 from spvbin.host.device.arrays import DeviceArray
 from spvbin.host.device.call import Call, Operand
@@ -68,7 +67,7 @@ class Launcher(Owner):
                 for route in written:
                     route.download(commands)
             for operand, home, _ in written:
-                if isinstance(operand.array, np.ndarray) and isinstance(home.buffer, Staging):
+                if isinstance(home.buffer, Staging):
                     operand.array[...] = operand.placement.load(home.buffer.data)
 
     def time(self, pipeline: Pipeline, call: Call, seconds: float) -> float:
@@ -136,30 +135,27 @@ class Launcher(Owner):
         else:
             limit = "maxStorageBufferRange" if descriptor_type == "STORAGE_BUFFER" else "maxUniformBufferRange"
             self.context.hardware.within(limit, whole_words(size_bytes), f"{operand.name}, in bytes,")
-        if isinstance(operand.array, DeviceArray):
-            home = self._resident(operand, operand.array)
-            if not image and not home.offset_bytes:
-                return _Route(operand, home, home)
-        else:
-            staging = self._scratch(self._staging, Staging, at, size_bytes)
-            operand.placement.pack(operand.array, staging.data)
-            home = Span(staging, 0, size_bytes)
+        home = self._resident(operand) or self._staged(at, operand)
+        if not (image or home.offset_bytes or isinstance(home.buffer, Staging)):
+            return _Route(operand, home, home)
         return _Route(operand, home, image or Span(self._scratch(self._local, Buffer, at, size_bytes), 0, size_bytes))
 
-    def _resident(self, operand: Operand, array: DeviceArray) -> Span:
-        """The part of a device array's buffer that already has the layout that the module takes."""
-        wanted, held, buffer = operand.placement, array._placement, array._buffer
-        if buffer.context is not self.context:
+    def _resident(self, operand: Operand) -> Span | None:
+        if not isinstance(operand.array, DeviceArray):
+            return None
+        if operand.array._buffer.context is not self.context:
             raise SpvbinError(f"{operand.name} is on another device")
-        shift = held.offset_bytes - wanted.offset_bytes if prod(array.shape) else 0
-        inside = 0 <= shift <= buffer.size_bytes - wanted.size_bytes
-        # A shifted array is copied there and back, which would undo other writes to any gaps in it.
-        if not (held.has_same_steps(wanted) and inside and (not shift or wanted.is_dense)):
-            raise SpvbinError(
-                f"{operand.name} is a device array in another layout than the module takes. Make it with "
-                "`device.array(values, type=...)`, or give the memref dynamic strides and a dynamic offset"
+        if not (span := operand.array._span(operand.placement)):
+            warn(
+                f"{operand.name} is a device array in another layout than the module takes, so it is rearranged on "
+                "the host. To avoid that, make it with `device.array(values, type=...)` or use dynamic strides"
             )
-        return Span(buffer, shift, wanted.size_bytes)
+        return span
+
+    def _staged(self, at: int, operand: Operand) -> Span:
+        staging = self._scratch(self._staging, Staging, at, operand.placement.size_bytes)
+        operand.placement.pack(np.asarray(operand.array), staging.data)
+        return Span(staging, 0, operand.placement.size_bytes)
 
     def _scratch(self, buffers: dict[int, _Buffer], kind: type[_Buffer], at: int, size_bytes: int) -> _Buffer:
         if at not in buffers or buffers[at].size_bytes < size_bytes:

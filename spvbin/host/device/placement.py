@@ -54,10 +54,7 @@ class Placement(NamedTuple):
 
     def overlaps(self) -> bool:
         """Whether two elements share a place."""
-        if not self.tiling:
-            return overlaps_itself(self.shape, self.strides_bytes, self.dtype.itemsize)
-        places = self._places()
-        return bool(np.bincount(places.ravel(), minlength=1).max() > 1)
+        return _overlaps(self)
 
     def has_same_steps(self, other: Placement) -> bool:
         """Whether the two differ at most by where they start."""
@@ -92,6 +89,15 @@ class Placement(NamedTuple):
         shape = self.logical_shape[: type.rank]
         (places,) = type.address.evaluate(np.indices(shape, sparse=True), parameters)
         return np.broadcast_to(places, shape)
+
+
+@lru_cache(maxsize=1024)
+def _overlaps(placement: Placement) -> bool:
+    if not placement.tiling:
+        return overlaps_itself(placement.shape, placement.strides_bytes, placement.dtype.itemsize)
+    taken = np.zeros(placement.shape[0], bool)
+    taken[places := placement._places()] = True
+    return bool(np.count_nonzero(taken) < places.size)
 
 
 def overlaps_itself(shape: Sequence[int], strides_bytes: Sequence[int], item_bytes: int) -> bool:

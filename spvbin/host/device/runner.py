@@ -148,6 +148,10 @@ def _call(
     bindings: Bindings | None,
     push: Push,
 ) -> Call:
+    if not isinstance(bindings, Mapping | None):
+        raise SpvbinError(f"`bindings` takes a dictionary, not {type(bindings).__name__}")
+    if not isinstance(push, Mapping | bytes | bytearray):
+        raise SpvbinError(f"`push` takes a dictionary or bytes, not {type(push).__name__}")
     if bindings is None and program.kernel:
         if not isinstance(push, Mapping):
             raise SpvbinError("with arguments, `push` takes layout parameters by name, not bytes")

@@ -1,0 +1,121 @@
+"""Embedded modules are compiled, with every warning an error, and run."""
+
+import struct
+
+import pytest
+
+import spvbin
+from tests.host.samples import SAMPLES, TWO_STAGES, sample
+from tests.host.shaders import axpy, described, glsl
+from tests.support import tool
+
+STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Wshadow", "-Werror"]
+DIALECTS = [("gcc", "-std=c11"), ("gcc", "-std=gnu11"), ("g++", "-std=c++11"), ("g++", "-std=gnu++20")]
+HOSTILE = [
+    *("int", "class", "fn", "self", "linux", "NULL", "INT32_MAX", "uint32_t", "push", "groups", "_pad0", "pad0"),
+    *("a b", "a_b", "A_B", "a_b_2", "9", "", "ü", "*/ oops /*", '"; oops \\', "x\n#error", "??/", "__LINE__"),
+]
+
+
+def run_c(folder, modules, body, dialect=DIALECTS[0]):
+    """What a program prints that includes each module's header twice."""
+    for name, module in modules.items():
+        (folder / f"{name}.h").write_text(spvbin.embed(module, name=name))
+    includes = "".join(f'#include "{name}.h"\n' for name in [*modules, *modules])
+    (folder / "main.c").write_text(f"#include <stdio.h>\n{includes}int main(void) {{ {body} return 0; }}\n")
+    tool(*dialect, *STRICT, folder / "main.c", "-o", folder / "main")
+    return tool(str(folder / "main")).stdout
+
+
+def run_rust(folder, modules, body):
+    for name, module in modules.items():
+        (folder / f"{name}.rs").write_text(spvbin.embed(module, language="rust", name=name))
+    includes = "".join(f'include!("{name}.rs");\n' for name in modules)
+    (folder / "main.rs").write_text(f"#![forbid(unsafe_code)]\n{includes}fn main() {{ {body} }}\n")
+    tool("rustc", "--edition=2021", "-Dwarnings", folder / "main.rs", "-o", folder / "main")
+    return tool(str(folder / "main")).stdout
+
+
+def hostile():
+    kernel = described("void main() {}", *(f"{name}: i8" for name in HOSTILE), grid=None)
+    buffers = described("void main() {}", *(f"{name}: memref<?xf32>" for name in HOSTILE))
+    return {"int": spvbin.edit(kernel, rename_entry={"main": "".join(HOSTILE)}), "buffers": buffers}
+
+
+def everything():
+    return {name: sample(name) for name in SAMPLES} | hostile() | {"two": spvbin.assemble(TWO_STAGES), "axpy": axpy()}
+
+
+@pytest.mark.parametrize("dialect", DIALECTS, ids=" ".join)
+def test_headers_sit_beside_each_other_and_hostile_names_stay_text(tmp_path, dialect):
+    printed = run_c(tmp_path, everything(), 'printf("%s %u", INT_ENTRY_POINT, TWO_VERTEX_PUSH_SIZE);', dialect)
+    assert printed.decode() == f"{''.join(HOSTILE)} 0"
+
+
+def test_rust_modules_sit_beside_each_other_and_hostile_names_stay_text(tmp_path):
+    printed = run_rust(tmp_path, everything(), 'print!("{}", String::from_utf8_lossy(int_::ENTRY_POINT));')
+    assert printed.decode() == "".join(HOSTILE) + "\0"
+
+
+def test_a_header_compiles_on_its_own():
+    tool("gcc", "-std=c11", *STRICT, "-c", "-o", "/dev/null", "-xc", "-", stdin=spvbin.embed(axpy()))
+
+
+def test_the_words_are_the_module_as_a_driver_takes_it(tmp_path):
+    module = axpy()
+    expected = bytes(module)
+    module.byte_order, module.padding_words = "big", 3
+    assert run_c(tmp_path, {"k": module}, "fwrite(k_words, 1, K_SIZE, stdout);") == expected
+    assert bytes(spvbin.load(tmp_path / "k.h")) == expected
+
+
+def test_a_different_header_of_the_same_name_is_an_error_and_not_ignored():
+    both = spvbin.embed(axpy()) + spvbin.embed(sample("blocks"))
+    assert tool("gcc", "-fsyntax-only", "-xc", "-", stdin=both, check=False).returncode
+
+
+def test_constants_agree_with_the_module(tmp_path):
+    image = described("void main() {}", "!picture: memref<?x?xvector<2xf16>, #spirv.storage_class<Image>>")
+    names = ["A_SCENE_SET", "A_SCENE_BINDING", "A_INPUTS_COUNT", "A_COUNT_CONSTANT_ID", "A_WORKGROUP_SIZE_Y"]
+    names += ["A_PUSH_SIZE", "A_SCENE_DESCRIPTOR_TYPE", "B_PICTURE_DESCRIPTOR_TYPE", "B_PICTURE_FORMAT"]
+    printed = run_c(tmp_path, {"a": sample("blocks"), "b": image}, "".join(f'printf("%u ", {name});' for name in names))
+    assert list(map(int, printed.split())) == [1, 2, 2, 8, 2, 52, 6, 3, 83]
+
+
+def test_the_push_struct_has_the_bytes_that_the_shader_reads(tmp_path):
+    source = """
+    struct Light { vec3 colour; };
+    layout(push_constant, std140) uniform P {
+        layout(offset = 8) double far; float steps[2]; layout(row_major) mat2x3 skew; Light lights[2]; Light key; int last;
+    };
+    void main() { float a = steps[0]; }"""
+    body = """static k_push p; p.far_ = 1; p.steps[1][0] = 2; p.skew[2][1] = 3; p.lights[1].colour[2] = 4;
+    p.key_colour[1] = 5; p.last = 6; fwrite(&p, 1, K_PUSH_SIZE, stdout);"""
+    expected = struct.pack("8x d 16x f 48x f 32x f 8x f 8x i", 1, 2, 3, 4, 5, 6)
+    assert run_c(tmp_path, {"k": glsl(source)}, body) == expected
+
+
+GRID = "()[n, rows, columns] -> ((n - 7) floordiv 4 + 3, (-n) mod 5 * rows, (n * 3 - columns) ceildiv 2)"
+
+
+def test_the_grid_rounds_and_clamps_as_the_description_does(tmp_path):
+    module = described("void main() {}", "n: i32", "picture: memref<?x?xf32, #spirv.storage_class<Image>>", grid=GRID)
+    cases = [(0, 1, 1), (2, 3, 1), (-9, 2, -40), (2**31 - 1, 2**31 - 1, 5), (11, 0, 8)]
+    expected = [
+        min(max(count, 1), 65535) for case in cases for count in spvbin.AffineMap.parse(GRID).evaluate((), case)
+    ]
+    in_c = "k_push p; uint32_t g[3];" + "".join(
+        f'p.n = {n}; k_groups(&p, {rows}, {columns}, g); printf("%u %u %u ", g[0], g[1], g[2]);'
+        for n, rows, columns in cases
+    )
+    in_rust = "".join(
+        f'for g in k::groups(&k::Push {{ n: {n} }}, {rows}, {columns}) {{ print!("{{g}} "); }}'
+        for n, rows, columns in cases
+    )
+    assert list(map(int, run_c(tmp_path, {"k": module}, in_c).split())) == expected
+    assert list(map(int, run_rust(tmp_path, {"k": module}, in_rust).split())) == expected
+
+
+def test_an_unknown_language_is_an_error():
+    with pytest.raises(spvbin.SpvbinError, match="c or rust, not 'go'"):
+        spvbin.embed(axpy(), language="go")
