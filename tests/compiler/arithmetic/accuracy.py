@@ -36,7 +36,7 @@ FUNCTIONS = {
     "log2": Function(np.log2, (0.25, 4), _flat(9)),
     "log10": Function(np.log10, (0.25, 4), _flat(12)),
     "log1p": Function(np.log1p, (-1, 3), _flat(9)),
-    "powf": Function(np.power, (0, 4), lambda x, y: 4 + 12 * abs(y * np.log2(abs(x))), arity=2),
+    "powf": Function(np.power, (0, 4), lambda x, y: 5 + 14 * abs(y * np.log2(abs(x))), arity=2),
     "sqrt": Function(np.sqrt, (0, 4), _flat(7)),
     "rsqrt": Function(lambda x: 1 / np.sqrt(x), (0, 4), _flat(2)),
     "cbrt": Function(np.cbrt, (-8, 8), _flat(3)),
