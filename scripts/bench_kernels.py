@@ -1,0 +1,169 @@
+#!/usr/bin/env python3
+"""Time the plain loop nests of fixtures/speed beside their hand-tuned GLSL twins, on a Vulkan device.
+
+Every result is checked against NumPy first. Rivals run turn about, and the best median of each counts.
+With --limits the status is 1 if a ratio is past its limit; the limits are meant for a GPU.
+"""
+
+import argparse
+import re
+import runpy
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+import spvbin
+
+SPEED = Path(__file__).resolve().parent.parent / "fixtures" / "speed"
+FULL_SIZE = 8192
+ROUNDS = 2
+RANDOM = np.random.default_rng(1)
+
+
+class Problem(NamedTuple):
+    arguments: list
+    expected: np.ndarray
+    """What the last argument holds afterwards."""
+    groups: tuple
+    """The grid of the GLSL."""
+    push: bytes = b""
+
+
+def numbers(*shape):
+    """Random multiples of 1/8, so that sums of them are exact in any order."""
+    return RANDOM.integers(-32, 32, shape, np.int8).astype(np.float32) / 8
+
+
+def saxpy(size):
+    x, y = numbers(2, size, size)
+    return Problem([2.5, x, y], 2.5 * x + y, (size // 1024, size), np.float32(2.5).tobytes())
+
+
+def saxpy_dynamic(size):
+    x, y = numbers(2, length := size * size - 1)
+    push = np.float32(2.5).tobytes() + np.uint32(length).tobytes()
+    return Problem([2.5, x, y], 2.5 * x + y, (size // 1024, size), push)
+
+
+def transpose(size):
+    a, b = numbers(2, size, size)
+    return Problem([a, b], a.T, (size // 32, size // 32))
+
+
+def stencil(size):
+    a, b = numbers(2, size, size)
+    expected = b.copy()
+    expected[1:-1, 1:-1] = (a[1:-1, 1:-1] + a[:-2, 1:-1] + a[2:, 1:-1] + a[1:-1, :-2] + a[1:-1, 2:]) * 0.2
+    return Problem([a, b], expected, (size // 128, size // 8))
+
+
+def matmul(size):
+    a, b, c = numbers(3, size, size)
+    return Problem([a, b, c], c + a @ b, (size // 64, size // 64))
+
+
+def row_sum(size):
+    a = numbers(size, size)
+    return Problem([a, numbers(size)], a.sum(axis=1), (size,))
+
+
+class Benchmark(NamedTuple):
+    problem: Callable[[int], Problem]
+    full_size: int
+    limits: dict
+    """Each MLIR kernel that is set beside the GLSL named like `problem`, and its greatest ratio."""
+    python_limit: float | None = None
+    """The greatest ratio of the Python kernel of that name to the MLIR one."""
+
+
+BENCHMARKS = [
+    Benchmark(saxpy, 8192, {"saxpy": 1.05}, 1.1),
+    Benchmark(saxpy_dynamic, 8192, {"saxpy_dynamic": 1.05}),
+    Benchmark(transpose, 8192, {"transpose": 1.15}),
+    Benchmark(stencil, 8192, {"stencil": 1.15}),
+    Benchmark(matmul, 2048, {"matmul": 1.25, "matmul_dynamic": 1.25}, 1.1),
+    Benchmark(row_sum, 8192, {"row_sum": None}),
+]
+
+
+def compile_glsl(name, size):
+    with tempfile.TemporaryDirectory() as folder:
+        binary = Path(folder, "twin.spv")
+        command = ["glslang", "--quiet", "--target-env", "vulkan1.1", f"-DSIZE={size}", SPEED / f"{name}.comp"]
+        subprocess.run([*command, "-o", binary], check=True)
+        return binary.read_bytes()
+
+
+def compile_mlir(name, size, full_size):
+    text = (SPEED / f"{name}.mlir").read_text()
+    return spvbin.compile(re.sub(rf"(?<!\d){full_size}(?!\d)", str(size), text), filename=f"{name}.mlir")
+
+
+def with_arguments(module, problem, launch, arguments):
+    return launch(module, *arguments)
+
+
+def with_bindings(module, problem, launch, arguments):
+    bindings = {position: value for position, value in enumerate(arguments) if not isinstance(value, float)}
+    return launch(module, bindings=bindings, push=problem.push, groups=problem.groups)
+
+
+def measure(device, problem, rivals, seconds):
+    """The seconds of one dispatch of each rival, which is a module and the way to call it."""
+    timers = {}
+    for name, (module, call) in rivals.items():
+        arguments = [value if isinstance(value, float) else device.array(value) for value in problem.arguments]
+        call(module, problem, device.run, arguments)
+        if not np.allclose(arguments[-1].numpy(), problem.expected, rtol=1e-6, atol=0):
+            sys.exit(f"{name} gives a wrong result")
+        timers[name] = partial(call, module, problem, partial(device.time, seconds=seconds))
+    # They are all timed on the same buffers, so that where those lie favours none.
+    rounds = [{name: timer(arguments) for name, timer in timers.items()} for _ in range(ROUNDS)]
+    return {name: min(times[name] for times in rounds) for name in rivals}
+
+
+def rows(device, benchmark, size, seconds):
+    """Each kernel's name and time, then those of its peer, and the limit on their ratio."""
+    name = benchmark.problem.__name__
+    rivals = {"GLSL": (compile_glsl(name, size), with_bindings)}
+    rivals |= {ours: (compile_mlir(ours, size, benchmark.full_size), with_arguments) for ours in benchmark.limits}
+    if benchmark.python_limit:
+        rivals["Python"] = runpy.run_path(str(SPEED / "kernels.py"))[name], with_arguments
+    times = measure(device, benchmark.problem(size), rivals, seconds)
+    for ours, limit in benchmark.limits.items():
+        yield ours, times[ours], "GLSL", times["GLSL"], limit
+    if benchmark.python_limit:
+        yield f"{name} in Python", times["Python"], "MLIR", times[name], benchmark.python_limit
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", help="part of a device's name")
+    sizes = [1024, 2048, 4096, FULL_SIZE]
+    parser.add_argument("--size", type=int, choices=sizes, default=FULL_SIZE, help="lavapipe takes up to 4096")
+    parser.add_argument("--seconds", type=float, default=1.0, help="how long each timing runs")
+    parser.add_argument("--limits", action="store_true", help="fail if a ratio is past its limit")
+    options = parser.parse_args()
+    exceeded = False
+    with spvbin.Device(options.device) as device:
+        print(f"{device.name}\n{'kernel':18}{'size':>6}{'µs':>11}  peer{'µs':>11}{'ratio':>7}{'limit':>7}")
+        for benchmark in BENCHMARKS:
+            size = benchmark.full_size * options.size // FULL_SIZE
+            for name, ours, peer, theirs, limit in rows(device, benchmark, size, options.seconds):
+                times = f"{ours * 1e6:11.1f}  {peer}{theirs * 1e6:11.1f}"
+                print(f"{name:18}{size:6}{times}{ours / theirs:7.2f}{limit or '':>7}", flush=True)
+                exceeded |= limit is not None and ours / theirs > limit
+    return int(exceeded and options.limits)
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except spvbin.SpvbinError as error:
+        sys.exit(f"error: {error}")
