@@ -1,5 +1,7 @@
 """Transcendental functions in f32, with a small relative error wherever their result is a normal number.
 
+Each public function is the formula of the `math` operation of its name.
+
 Vulkan's own are too loose for that: Sin may be off by 2^-11, Atan by 4096 ULP, and Log has only an absolute bound
 around 1. These lean on Exp, Exp2, Sqrt, division, and Log away from 1. A step that a driver could spoil by reordering
 it is marked as precise, and every choice is written so that a NaN comes through.

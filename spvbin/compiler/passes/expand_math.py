@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from operator import methodcaller
 
-from spvbin.abi.types import F64, I1, I32, scalar_of
+from spvbin.abi.types import F64, I1, I32
 from spvbin.compiler.ir.core import Operation
 from spvbin.compiler.ir.rewriter import Rules
 from spvbin.compiler.passes.evaluate import TRANSCENDENTAL, float_format
@@ -22,42 +23,40 @@ def expand_math(function: Operation) -> Operation:
     return Expander(function, RULES).run()
 
 
-def _instruction(name: str) -> Callable[[Term], Term]:
-    return lambda x: x.math(name)
-
-
-_DEVICE_OWN = {name: _instruction(name) for name in ("exp", "exp2")}
+Formula = Callable[..., Term | tuple[Term, ...]]
 
 # What the flag `afn` chooses: quick, and only as close as Vulkan requires.
-_APPROXIMATE: dict[str, Callable[..., Term | tuple[Term, ...]]] = {
-    **{name: _instruction(name) for name in ("sin", "cos", "tan", "asin", "acos", "atan", "log", "log2")},
+_QUICK: dict[str, Formula] = {
+    **{name: methodcaller("math", name) for name in ("sin", "cos", "tan", "asin", "acos", "atan", "log", "log2")},
     "log10": lambda x: x.math("log2") * math.log10(2),
     "sincos": lambda x: (x.math("sin"), x.math("cos")),
 }
 
 
-@RULES("math.sincos", *(f"math.{name}" for name in TRANSCENDENTAL))
-def _expand_transcendental(ctx: Expander, op: Operation) -> Expansion:
-    from spvbin.compiler.passes import approximations
-
-    name, scalar = op.name.removeprefix("math."), scalar_of(op.results[0].type)
-    if scalar == F64:
+@RULES("math.cbrt", "math.sincos", *(f"math.{name}" for name in TRANSCENDENTAL))
+def _expand_function(ctx: Expander, op: Operation) -> Expansion:
+    operands = ctx.terms(op)
+    scalar = operands[0].scalar
+    if scalar == F64 and op.name != "math.cbrt":
         raise op.error(f"Vulkan has no {op.name} on f64; truncate the operand to f32 with arith.truncf")
-    operands = [term.widened() for term in ctx.terms(op)]
-    power = ctx.terms(op)[1].constant if name == "powf" else None
-    if power is not None and abs(power) <= _LONGEST_PRODUCT and power.is_integer():
-        return _constant_power(operands[0], int(power)).to(scalar)
-    formula = _DEVICE_OWN.get(name) or (allows(op, "afn") and _APPROXIMATE.get(name)) or getattr(approximations, name)
-    results = formula(*operands)
+    results = _formula(op, operands)(*(operand.widened() for operand in operands))
     return [result.to(scalar) for result in (results if isinstance(results, tuple) else [results])]
 
 
-@RULES("math.cbrt")
-def _expand_cbrt(ctx: Expander, op: Operation) -> Term:
+def _formula(op: Operation, operands: list[Term]) -> Formula:
+    name = op.name.removeprefix("math.")
+    if name in ("exp", "exp2"):
+        return methodcaller("math", name)
+    if name in _QUICK and allows(op, "afn"):
+        return _QUICK[name]
+    power = operands[1].constant if name == "powf" else None
+    if power is not None and abs(power) <= _LONGEST_PRODUCT and power.is_integer():
+        return lambda x, _: _constant_power(x, int(power))
+
     from spvbin.compiler.passes import approximations
 
-    (x,) = ctx.terms(op)
-    return approximations.cbrt(x.widened()).to(x.scalar)
+    formula: Formula = getattr(approximations, name)
+    return formula
 
 
 @RULES("math.fpowi")
