@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from spvbin.abi.types import Type
@@ -10,7 +10,7 @@ from spvbin.compiler.ir.core import Block, Operation, Region, Value
 from spvbin.compiler.ir.types import FunctionType
 from spvbin.compiler.mlir import kinds
 from spvbin.compiler.mlir.draft import Draft
-from spvbin.compiler.mlir.signatures import Attribute, Enum, Field, Parts, distribute
+from spvbin.compiler.mlir.signatures import Attribute, Field, Parts, distribute
 from spvbin.compiler.mlir.spelling import commas
 
 if TYPE_CHECKING:
@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 class Line:
     """An operation while its custom form is being written."""
 
-    def __init__(self, printer: Printer, parts: Parts, name: str) -> None:
+    def __init__(self, printer: Printer, parts: Parts, name: str, spelled: set[str]) -> None:
+        self.spelled = spelled
         self.printer = printer
         self.parts = parts
         self.op: Operation = parts.op
@@ -65,7 +66,10 @@ def types_of(values: Sequence[Value]) -> tuple[Type, ...]:
 
 class Element:
     spelled: Sequence[str] = ()
-    """The attributes that this element spells, and that the dictionary therefore leaves out."""
+
+    def spells(self, parts: Parts) -> Iterable[str]:
+        """The attributes that this element writes, and that the dictionary therefore leaves out."""
+        return self.spelled
 
     def read(self, parser: Parser, draft: Draft) -> None:
         raise NotImplementedError
@@ -205,7 +209,7 @@ class NamedAttribute(Element):
 
     def write(self, line: Line) -> None:
         if self.kind != "unit":
-            absent = frozenset[str]() if isinstance(self.kind, Enum) and self.kind.separator else self.default
+            absent = frozenset[str]() if line.parts.signature.is_mask(self.name) else self.default
             value = line.op[self.name] if absent is None else line.op.get(self.name, absent)
             line.add(kinds.spell_custom(self.kind, value))
 
@@ -222,7 +226,6 @@ class Dictionary(Element):
 
     def __init__(self, keyword: str) -> None:
         self.keyword = keyword
-        self.elided: set[str] = set()
 
     def read(self, parser: Parser, draft: Draft) -> None:
         # At the end of a file's last operation, `{-#` opens the metadata.
@@ -230,7 +233,7 @@ class Dictionary(Element):
             parser.attributes(draft.signature, draft.attributes)
 
     def write(self, line: Line) -> None:
-        if text := line.printer.attributes(line.op, self.elided):
+        if text := line.printer.attributes(line.op, line.spelled):
             line.add(self.keyword, text)
 
 
@@ -283,6 +286,9 @@ class Series(Element):
     def __init__(self, elements: Sequence[Element]) -> None:
         self.elements = elements
 
+    def spells(self, parts: Parts) -> Iterable[str]:
+        return (name for element in self.elements for name in element.spells(parts))
+
     def read(self, parser: Parser, draft: Draft) -> None:
         for element in self.elements:
             element.read(parser, draft)
@@ -295,24 +301,15 @@ class Series(Element):
         return next(element for element in self.elements if not isinstance(element, Spacing)).starts(parser)
 
 
-class Format(Series):
-    """An operation's whole custom form."""
-
-    def __init__(self, elements: Sequence[Element], spelled: set[str] | None) -> None:
-        super().__init__(elements)
-        self._spelled = spelled
-
-    def covers(self, op: Operation) -> bool:
-        """Whether it has a place for each of the operation's attributes. One with a dictionary always has."""
-        return self._spelled is None or self._spelled.issuperset(op.attributes)
-
-
 class Optional(Element):
     """`( ... $anchor^ ... )?`."""
 
     def __init__(self, body: Series, anchor: Element) -> None:
         self.body = body
         self.anchor = anchor
+
+    def spells(self, parts: Parts) -> Iterable[str]:
+        return (self.body if self.anchor.is_present(parts) else self.anchor).spells(parts)
 
     def read(self, parser: Parser, draft: Draft) -> None:
         if self.body.starts(parser):
@@ -328,6 +325,7 @@ class AnyOrder(Element):
 
     def __init__(self, clauses: Sequence[Series]) -> None:
         self.clauses = clauses
+        self.spelled = [name for clause in clauses for name in clause.elements[-1].spelled]
 
     def read(self, parser: Parser, draft: Draft) -> None:
         left = list(self.clauses)

@@ -11,7 +11,7 @@ from importlib import import_module
 from typing import Any
 
 from spvbin.compiler.mlir import elements
-from spvbin.compiler.mlir.elements import Element, Format, Series, Types
+from spvbin.compiler.mlir.elements import Element, Series, Types
 from spvbin.compiler.mlir.signatures import Field, Signature
 from spvbin.compiler.mlir.syntax import common
 
@@ -24,7 +24,7 @@ def _syntax(name: str) -> Any:
 
 
 @cache
-def format_of(signature: Signature) -> Format | None:
+def format_of(signature: Signature) -> Series | None:
     """The operation's custom form, if spvbin can read and write it."""
     dialect = signature.name.partition(".")[0]
     text = signature.format
@@ -32,24 +32,14 @@ def format_of(signature: Signature) -> Format | None:
         text = _syntax(dialect).FORMATS.get(signature.name, text)
     if not text or "AttrSizedResultSegments" in signature.traits:
         return None
-    return _Compiler(signature, text).format()
+    return _Compiler(signature, text).series()
 
 
 class _Compiler:
     def __init__(self, signature: Signature, text: str) -> None:
         self.signature = signature
         self.tokens = ["", *reversed(_TOKEN.findall(text))]
-        self.made: list[Element] = []
         self.anchors: list[Element] = []
-
-    def format(self) -> Format:
-        whole = self.series()
-        spelled = {name for element in self.made for name in element.spelled}
-        for element in self.made:
-            if isinstance(element, elements.Dictionary):
-                element.elided = spelled
-                return Format(whole.elements, None)
-        return Format(whole.elements, spelled)
 
     def accept(self, token: str) -> bool:
         return self.tokens[-1] == token and bool(self.tokens.pop())
@@ -58,7 +48,6 @@ class _Compiler:
         found = []
         while self.tokens[-1] not in ("", ")", "|"):
             found.append(element := self.element(self.tokens.pop()))
-            self.made.append(element)
             if self.accept("^"):
                 self.anchors.append(element)
         return Series(found)

@@ -8,11 +8,11 @@ from collections.abc import Collection, Iterable
 from spvbin.compiler.ir.core import Block, Operation, Region, Value
 from spvbin.compiler.ir.types import FunctionType
 from spvbin.compiler.mlir import unknown
-from spvbin.compiler.mlir.elements import Line
+from spvbin.compiler.mlir.elements import Dictionary, Line
 from spvbin.compiler.mlir.formats import format_of
 from spvbin.compiler.mlir.kinds import spell_generic
 from spvbin.compiler.mlir.literals import quote
-from spvbin.compiler.mlir.signatures import Enum, Parts, find
+from spvbin.compiler.mlir.signatures import Parts, find
 from spvbin.compiler.mlir.spelling import commas, dictionary, spell
 from spvbin.errors import located
 
@@ -75,13 +75,17 @@ class Printer:
     def unnamed_operation(self, op: Operation) -> str:
         if pieces := op.get(unknown.TEXT):
             return "".join(map(str.__add__, pieces, [*map(self.value, op.operands), ""]))
-        if not (signature := find(op.name)) or not (format := format_of(signature)) or not format.covers(op):
+        if not (signature := find(op.name)) or not (format := format_of(signature)):
+            return self.generic(op)
+        with located(op.location):
+            parts = Parts(op, signature)
+        spelled = set(format.spells(parts))
+        if not (spelled.issuperset(op.attributes) or any(isinstance(each, Dictionary) for each in format.elements)):
             return self.generic(op)
         outer = self._names, self._labels
         if "IsolatedFromAbove" in signature.traits and not op.operands:
             self._names, self._labels = _Names(), {}
-        with located(op.location):
-            line = Line(self, Parts(op, signature), _SHORT_NAMES.get(op.name, op.name))
+        line = Line(self, parts, _SHORT_NAMES.get(op.name, op.name), spelled)
         format.write(line)
         self._names, self._labels = outer
         return line.text()
@@ -89,7 +93,7 @@ class Printer:
     def generic(self, op: Operation) -> str:
         signature, implied = find(op.name), {}
         for name, optional, kind, _ in signature.attributes.values() if signature else ():
-            if isinstance(kind, Enum) and kind.separator and not optional:
+            if signature and signature.is_mask(name) and not optional:
                 implied[name] = spell_generic(kind, ())
         if op.segments:
             implied["operandSegmentSizes"] = spell(tuple(op.segments))

@@ -141,6 +141,11 @@ class Signature:
         self.extended: tuple[str, int] | None = tuple(row["extended"]) if "extended" in row else None
         """For spirv: the extended instruction set, and the number in it."""
 
+    def is_mask(self, attribute: str) -> bool:
+        """Whether the attribute is a set of flags, which has no key when it is empty."""
+        kind = self.attributes[attribute].kind
+        return isinstance(kind, Enum) and bool(kind.separator)
+
 
 class Dialect:
     def __init__(self, name: str) -> None:

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import re
 
-from spvbin.compiler.mlir.signatures import DIALECTS, dialect
+from spvbin.compiler.mlir.signatures import DIALECTS, dialect, find
 from spvbin.grammar.tables import suggestion
 
 TEXT = "spvbin.text"
 """The attribute that keeps an unknown custom form: the pieces of its text, between which stand its operands."""
 
+BUFFERIZE = "--one-shot-bufferize=bufferize-function-boundaries"
+
 _PASSES = {
-    "bufferization": "--one-shot-bufferize=bufferize-function-boundaries --convert-bufferization-to-memref",
+    "bufferization": f"{BUFFERIZE} --convert-bufferization-to-memref",
     "complex": "--convert-complex-to-standard",
     "linalg": "--convert-linalg-to-affine-loops",
     "shape": "--convert-shape-to-std",
     "sparse_tensor": "--sparsification-and-bufferization",
-    "tensor": "--one-shot-bufferize=bufferize-function-boundaries",
+    "tensor": BUFFERIZE,
     "tosa": "--tosa-to-linalg-pipeline",
 }
 _RENAMED = {
@@ -48,6 +50,8 @@ def extent(text: str, start: int) -> tuple[int, list[re.Match[str]]]:
 def problem(name: str) -> str:
     """Why a kernel cannot hold this operation, and what to do about it."""
     prefix, dot, _ = name.partition(".")
+    if find(name):
+        return f"{name} is not supported"
     if prefix in _PASSES:
         return f"{name} is not supported in a kernel; run `mlir-opt {_PASSES[prefix]}` first"
     if name in _RENAMED:

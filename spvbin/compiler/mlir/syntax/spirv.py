@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import reduce
 from typing import TYPE_CHECKING
 
@@ -14,7 +15,7 @@ from spvbin.compiler.mlir.draft import Draft
 from spvbin.compiler.mlir.elements import Directive, Inference, Line, types_of
 from spvbin.compiler.mlir.kinds import convert, read_custom
 from spvbin.compiler.mlir.literals import quote
-from spvbin.compiler.mlir.signatures import Enum
+from spvbin.compiler.mlir.signatures import Enum, Parts
 from spvbin.compiler.mlir.spelling import commas, spell, symbol
 from spvbin.compiler.mlir.spirv_attributes import enumerant
 from spvbin.errors import SpvbinError, located
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
     from spvbin.compiler.mlir.parser import Parser
 
 _ACCESS = "custom<MemoryAccess>($memory_access, $alignment)"
-_DECORATIONS = "(`bind` `(` $descriptor_set^ `,` $binding `)`)? custom<BuiltIn>($built_in) attr-dict"
 _TARGET = "${0}Target (`(` ${0}TargetOperands^ `:` type(${0}TargetOperands) `)`)?"
 
 FORMATS = {
@@ -47,14 +47,14 @@ FORMATS = {
     "spirv.EXT.SpecConstantCompositeReplicate": "custom<Name>($sym_name) ` ` `(` $constituent `)` `:` $type",
     "spirv.EntryPoint": "custom<Quoted>($execution_model) $fn custom<Interface>($interface)",
     "spirv.ExecutionMode": "$fn custom<Quoted>($execution_mode) custom<ModeValues>($values)",
-    "spirv.GlobalVariable": f"custom<Name>($sym_name) (`initializer` `(` $initializer^ `)`)? {_DECORATIONS} `:` $type",
+    "spirv.GlobalVariable": "custom<Name>($sym_name) (`initializer` `(` $initializer^ `)`)? custom<Slot>() attr-dict `:` $type",
     "spirv.INTEL.SubgroupBlockWrite": "custom<Pointer>($ptr) `,` $value `:` custom<BlockType>()",
     "spirv.Load": f"custom<Pointer>($ptr) {_ACCESS} attr-dict `:` custom<Pointee>($value)",
     "spirv.SpecConstant": "custom<Name>($sym_name) (`spec_id` `(` $spec_id^ `)`)? `=` $default_value",
     "spirv.SpecConstantComposite": "custom<Name>($sym_name) custom<Constituents>($constituents) `:` $type",
     "spirv.SpecConstantOperation": "`wraps` custom<Wrapped>()",
     "spirv.Store": f"custom<Pointer>($ptr) `,` $value {_ACCESS} `:` custom<Pointee>($value) attr-dict",
-    "spirv.Variable": f"(`init` `(` $initializer^ `)`)? {_DECORATIONS} `:` type($pointer) custom<Storage>($storage_class)",
+    "spirv.Variable": "(`init` `(` $initializer^ `)`)? custom<Slot>() attr-dict `:` type($pointer) custom<Storage>($storage_class)",
     "spirv.func": """custom<Name>($sym_name) custom<FunctionSignature>() custom<Quoted>($function_control)
         attr-dict-with-keyword ($body^)?""",
     "spirv.module": """custom<Name>($sym_name) custom<Bare>($addressing_model) custom<Bare>($memory_model)
@@ -205,17 +205,28 @@ class Halves(Inference):
         draft.types["operand1"] = draft.types["operand2"] = [member_type(draft.types["result"][0], 0)]
 
 
-class BuiltIn(Directive):
-    """`built_in("Position")`."""
+class Slot(Directive):
+    """`bind(0, 1)` or `built_in("Position")`."""
+
+    def spells(self, parts: Parts) -> Iterable[str]:
+        slot = {"descriptor_set", "binding"}
+        return slot if slot.issubset(parts.op.attributes) else ["built_in"]
 
     def read(self, parser: Parser, draft: Draft) -> None:
-        if parser.accept("built_in"):
+        if parser.accept("bind"):
+            start, slot = parser.location, parser.enclosed("()", lambda: read_custom(parser, "integer"))
+            if len(slot) != 2:
+                raise parser.error("expected (set, binding)", start)
+            draft.attributes["descriptor_set"], draft.attributes["binding"] = slot
+        elif parser.accept("built_in"):
             parser.expect("(")
             draft.attributes["built_in"] = enumerant(parser, "built_in")
             parser.expect(")")
 
     def write(self, line: Line) -> None:
-        if name := line.op.get("built_in"):
+        if "binding" in line.spelled:
+            line.add(f"bind({line.op['descriptor_set']}, {line.op['binding']})")
+        elif name := line.op.get("built_in"):
             line.add(f"built_in({quote(name)})")
 
 

@@ -1,0 +1,81 @@
+"""What host code may hold and a kernel may not: unknown operations, tensors, and numbers that do not fit a GPU."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+from spvbin.abi.types import INDEX, Type
+from spvbin.compiler.discovery import find_entries
+from spvbin.compiler.ir.attributes import Constant, Verbatim
+from spvbin.compiler.ir.core import Operation
+from spvbin.compiler.ir.types import OpaqueType, TensorType
+from spvbin.compiler.mlir import unknown
+from spvbin.compiler.mlir.constraints import element_of
+from spvbin.compiler.mlir.signatures import find
+from spvbin.errors import SourceError
+
+_REFERENCES = {"func.call": "callee", "memref.get_global": "name"}
+
+
+def is_unread(op: Operation) -> bool:
+    return unknown.TEXT in op.attributes
+
+
+def problem(op: Operation) -> str | None:
+    """Why a kernel cannot hold `op`, if it cannot. The hint for an unknown one is slow to find, so it is left out."""
+    if not find(op.name) or is_unread(op):
+        return "unknown"
+    for values in (op.operands, op.results, *(block.arguments for block in (op.blocks if op.regions else ()))):
+        for value in values:
+            if isinstance(value.type, TensorType | OpaqueType):
+                return _type_problem(value.type)
+    constant = op.get("value", op.get("initial_value")) if op.attributes else None
+    if isinstance(constant, Verbatim):
+        if constant.text.startswith("dense_resource"):
+            return f"the data of {constant.text[:80]} is not in this file"
+        return f"a constant of {constant.type} in this form is not supported in a kernel"
+    if isinstance(constant, Constant) and element_of(constant.type) == INDEX:
+        constant = max(constant.bits, default=0)
+    elif op.name != "index.constant":
+        return None
+    if isinstance(constant, int) and not -(1 << 31) <= constant < 1 << 32:
+        return "this constant does not fit in an index, which has 32 bits in a kernel"
+    return None
+
+
+def _type_problem(type: Type) -> str:
+    if str(type).startswith("tensor"):
+        return f"a kernel works on memrefs, not on {type}; run `mlir-opt {unknown.BUFFERIZE}` first"
+    if str(type).startswith("vector"):
+        return f"{type} is not supported: SPIR-V vectors have a fixed length"
+    return f"{type} is not supported in a kernel"
+
+
+def refuse_in_kernels(root: Operation, problems: Mapping[Operation, str]) -> None:
+    """Raise the first of the problems that lies in a kernel. Unknown operations go first, as they explain the rest."""
+    inside = {op for unit in _kernel_code(root) for op in unit.walk()}
+    faulty = [op for op in problems if op in inside]
+    for op in faulty:
+        if problems[op] == "unknown":
+            raise op.error(unknown.problem(op.name))
+    for op in faulty:
+        raise op.error(problems[op])
+
+
+def _kernel_code(root: Operation) -> Iterable[Operation]:
+    """The kernels and all that they refer to. A file without any is no host code either, so it counts whole."""
+    if modules := [op for op in root.walk() if op.name == "spirv.module"]:
+        return modules
+    try:
+        entries = find_entries(root)
+    except SourceError:
+        return [root]
+    found = {entry.function for entry in entries}
+    pending = [(entry.function, entry.symbols) for entry in entries]
+    while pending:
+        function, symbols = pending.pop()
+        for op in function.walk():
+            if op.name in _REFERENCES and (target := symbols.get(op[_REFERENCES[op.name]])) and target not in found:
+                found.add(target)
+                pending.append((target, symbols))
+    return found

@@ -1,0 +1,1 @@
+"""What the verifier demands of single operations, beyond their signatures: one file a dialect."""

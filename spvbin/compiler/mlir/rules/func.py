@@ -1,0 +1,35 @@
+"""The func dialect."""
+
+from __future__ import annotations
+
+from spvbin.compiler.mlir.rules.check import (
+    Check,
+    RuleBook,
+    check_call,
+    check_function,
+    check_return,
+    function_type,
+)
+from spvbin.errors import SpvbinError
+
+rules = RuleBook("func")
+
+
+rules("return")(check_return)
+
+
+@rules("func")
+def _function(check: Check) -> None:
+    check_function(check)
+    if not check.op.blocks and check.op.get("sym_visibility", "public") == "public":
+        raise SpvbinError("a function without a body must be private")
+
+
+@rules("call")
+def _call(check: Check) -> None:
+    check_call(check, function_type(check.symbol(check.op["callee"], "func.func")))
+
+
+@rules("constant")
+def _constant(check: Check) -> None:
+    check.match("its type", check.op.results, [function_type(check.symbol(check.op["value"], "func.func"))])

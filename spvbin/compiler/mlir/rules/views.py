@@ -1,0 +1,211 @@
+"""The memref operations that give another view of the same memory."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+from math import prod
+
+from spvbin.abi.memref import MemRefType, Strided
+from spvbin.abi.types import (
+    INDEX,
+)
+from spvbin.compiler.ir.indexing import kept_axes
+from spvbin.compiler.mlir.rules.check import (
+    Check,
+    RuleBook,
+)
+from spvbin.errors import SpvbinError
+
+Size = int | None
+
+rules = RuleBook("memref")
+
+
+def compatible(first: Sequence[Size], second: Sequence[Size]) -> bool:
+    """Whether they could be equal at run time."""
+    return len(first) == len(second) and all(a == b or None in (a, b) for a, b in zip(first, second, strict=True))
+
+
+def check_same_memory(source: MemRefType, result: MemRefType) -> None:
+    if (source.element, source.memory_space) != (result.element, result.memory_space):
+        raise SpvbinError(f"{source} and {result} differ in element type or memory space")
+
+
+def _layout(type: MemRefType) -> tuple[Size, ...]:
+    """The offset, and then the strides."""
+    strides, offset = type.strides_and_offset()
+    return (offset, *strides)
+
+
+def _product(*factors: Size) -> Size:
+    known = [factor for factor in factors if factor is not None]
+    return prod(known) if len(known) == len(factors) or 0 in known else None
+
+
+def _viewed(source: MemRefType, shape: Sequence[Size], layout: Sequence[Size]) -> MemRefType:
+    return MemRefType(tuple(shape), source.element, Strided(tuple(layout[1:]), layout[0]), (), source.memory_space)
+
+
+@rules("cast")
+def _cast(check: Check) -> None:
+    source, result = check.type("source"), check.type("dest")
+    check_same_memory(source, result)
+    if not compatible(source.shape, result.shape):
+        raise SpvbinError(f"{source} and {result} differ in shape")
+    if (source.strided, source.maps) != (result.strided, result.maps):
+        # The stride of a dimension of size 1 is never used.
+        pairs = zip((0, *source.shape), (0, *result.shape), _layout(source), _layout(result), strict=True)
+        if not all(1 in sizes or compatible([first], [second]) for *sizes, first, second in pairs):
+            raise SpvbinError(f"{source} and {result} differ in strides or offset")
+
+
+@rules("memory_space_cast")
+def _memory_space_cast(check: Check) -> None:
+    result = check.type("dest")
+    check.match("its result", [result], [replace(check.type("source"), memory_space=result.memory_space)])
+
+
+def _slice(check: Check, offset_count: int, rank: int) -> list[tuple[Size, ...]]:
+    lists = [check.mixed(f"static_{name}", name) for name in ("offsets", "sizes", "strides")]
+    for noun, found, wanted in zip(("offset", "size", "stride"), lists, (offset_count, rank, rank), strict=True):
+        check.count(noun, found, wanted)
+    if any(number is not None and number < 0 for number in lists[0] + lists[1]):
+        raise SpvbinError("offsets and sizes cannot be negative")
+    return lists
+
+
+@rules("subview")
+def _subview(check: Check) -> None:
+    source, result = check.type("source"), check.type("result")
+    check_same_memory(source, result)
+    offsets, sizes, steps = _slice(check, source.rank, source.rank)
+    for axis, (extent, first, size, step) in enumerate(zip(source.shape, offsets, sizes, steps, strict=True)):
+        if extent is not None and first is not None:
+            last = first + (size - 1) * step if size and step is not None else first
+            if max(first, last) >= extent:
+                raise SpvbinError(
+                    f"the slice reaches index {max(first, last)} of dimension {axis}, whose size is {extent}"
+                )
+
+    base, *strides = _layout(source)
+    terms = [base, *map(_product, offsets, strides)]
+    offset = None if None in terms else sum(filter(None, terms))
+    strides = list(map(_product, steps, strides))
+    kept = kept_axes(sizes, result.shape)
+    # Which of several dimensions of size 1 are dropped shows only in the strides.
+    axes = iter(zip(sizes, strides, strict=True))
+    found_offset, *found_strides = _layout(result)
+    if found_offset != offset or not all(axis in axes for axis in zip(result.shape, found_strides, strict=True)):
+        raise SpvbinError(f"its result must be {_viewed(source, result.shape, [offset, *(strides[a] for a in kept)])}")
+
+
+@rules("reinterpret_cast")
+def _reinterpret_cast(check: Check) -> None:
+    source, result = check.type("source"), check.type("result")
+    check_same_memory(source, result)
+    offset, sizes, strides = _slice(check, 1, result.rank)
+    pairs = zip(result.shape + _layout(result), sizes + offset + strides, strict=True)
+    if any(found not in (None, wanted) for found, wanted in pairs):
+        raise SpvbinError(f"its result must be {_viewed(source, sizes, offset + strides)}, or more dynamic than that")
+
+
+@rules("transpose")
+def _transpose(check: Check) -> None:
+    source, result, order = check.type("in"), check.type("result"), check.op["permutation"].permutation
+    if order is None or len(order) != source.rank:
+        raise SpvbinError(f"{check.op['permutation']} is no permutation of {source.rank} dimensions")
+    check_same_memory(source, result)
+    offset, *strides = _layout(source)
+    wanted = _viewed(source, [source.shape[axis] for axis in order], [offset, *(strides[axis] for axis in order)])
+    if (result.shape, _layout(result)) != (wanted.shape, _layout(wanted)):
+        raise SpvbinError(f"its result must be {wanted}")
+
+
+def _groups(check: Check, wide: MemRefType, narrow: MemRefType) -> tuple[tuple[int, ...], ...]:
+    """The dimensions of `wide` that make up each one of `narrow`."""
+    check_same_memory(wide, narrow)
+    groups: tuple[tuple[int, ...], ...] = check.op["reassociation"]
+    check.count("reassociation group", groups, narrow.rank)
+    if not groups:
+        if set(wide.shape) - {1}:
+            raise SpvbinError(f"only dimensions of size 1 go with rank 0, but there is {wide}")
+    elif not all(groups) or [axis for group in groups for axis in group] != list(range(wide.rank)):
+        raise SpvbinError(f"the groups must list the dimensions 0 to {wide.rank - 1} in order")
+    for group, size in zip(groups, narrow.shape, strict=True):
+        sizes = [wide.shape[axis] for axis in group]
+        if size != (None if None in sizes else _product(*sizes)):
+            raise SpvbinError(f"the dimensions {list(group)} of {wide} do not make one of size {size or '?'}")
+    return groups
+
+
+def _check_reshaped(source: MemRefType, result: MemRefType, strides: Sequence[Size]) -> None:
+    if not (source.strided or source.maps):
+        wanted = replace(result, strided=None, maps=())
+    else:
+        wanted = _viewed(source, result.shape, [_layout(source)[0], *strides])
+    pairs = zip((0, *result.shape), _layout(result), _layout(wanted), strict=True)
+    if not all(size == 1 or found == number for size, found, number in pairs):
+        raise SpvbinError(f"its result must be {wanted}")
+
+
+@rules("expand_shape")
+def _expand_shape(check: Check) -> None:
+    source, result = check.type("src"), check.type("result")
+    groups = _groups(check, result, source)
+    shape = check.mixed("static_output_shape", "output_shape")
+    if len(shape) != result.rank or any(
+        size not in (None, given) for size, given in zip(result.shape, shape, strict=True)
+    ):
+        raise SpvbinError(f"output_shape does not match {result}")
+    strides = [
+        _product(stride, *result.shape[axis + 1 : group[-1] + 1])
+        for group, stride in zip(groups, _layout(source)[1:], strict=True)
+        for axis in group
+    ]
+    _check_reshaped(source, result, strides or [1] * result.rank)
+
+
+@rules("collapse_shape")
+def _collapse_shape(check: Check) -> None:
+    source, result = check.type("src"), check.type("result")
+    strides, collapsed = _layout(source)[1:], []
+    for group in _groups(check, source, result):
+        axes = [axis for axis in group if source.shape[axis] != 1] or [group[0]]
+        for outer, inner in pairwise(axes):
+            if not compatible([strides[outer]], [_product(strides[inner], source.shape[inner])]):
+                raise SpvbinError(f"the dimensions {list(group)} of {source} are not contiguous")
+        # A dynamic last dimension might have size 1, and then its stride says nothing.
+        collapsed.append(None if source.shape[axes[-1]] is None and axes[-1] != group[0] else strides[axes[-1]])
+    _check_reshaped(source, result, collapsed)
+
+
+@rules("extract_strided_metadata")
+def _extract_strided_metadata(check: Check) -> None:
+    source = check.type("source")
+    base = MemRefType((), source.element, memory_space=source.memory_space)
+    check.match("its results", check.op.results, [base, *[INDEX] * (1 + 2 * source.rank)])
+
+
+def _check_identity(*types: MemRefType) -> None:
+    for type in types:
+        if type.strided or type.maps:
+            raise SpvbinError(f"{type} must have no layout")
+
+
+@rules("view")
+def _view(check: Check) -> None:
+    source, result = check.type("source"), check.type("result")
+    _check_identity(source, result)
+    check_same_memory(replace(source, element=result.element), result)
+    check.count("dynamic size", check["sizes"], result.shape.count(None))
+
+
+@rules("reshape")
+def _reshape(check: Check) -> None:
+    source, result = check.type("source"), check.type("result")
+    _check_identity(source, result)
+    check_same_memory(source, result)
+    if check.type("shape").shape != (result.rank,):
+        raise SpvbinError(f"the shape operand must hold the {result.rank} sizes of {result}")
