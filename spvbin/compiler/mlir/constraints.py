@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -102,6 +102,13 @@ def element_of(type: Type) -> Type:
 
 def shape_of(type: Type) -> tuple[int | None, ...] | None:
     return type.shape if isinstance(type, Shaped) else None
+
+
+def compatible(first: Sequence[int | None] | None, second: Sequence[int | None] | None) -> bool:
+    """Whether two shapes, or lists of strides, could be equal at run time."""
+    if first is None or second is None or first == second:
+        return first == second
+    return len(first) == len(second) and all(a == b or None in (a, b) for a, b in zip(first, second, strict=True))
 
 
 def _part(type: Type, name: str, owner: str) -> Any:

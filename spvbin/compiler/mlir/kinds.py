@@ -12,7 +12,7 @@ from spvbin.compiler.mlir import constants
 from spvbin.compiler.mlir.literals import to_integer
 from spvbin.compiler.mlir.reader import Reader
 from spvbin.compiler.mlir.signatures import Array, Enum, Kind
-from spvbin.compiler.mlir.spelling import commas, spell, symbol
+from spvbin.compiler.mlir.spelling import DenseArray, commas, spell, symbol
 from spvbin.errors import SpvbinError, located
 
 DYNAMIC = -(1 << 63)
@@ -87,7 +87,7 @@ def _array(kind: Array, value: Any) -> tuple[Any, ...]:
             VectorType((int(size),), IntegerType() as type) | TensorType((int(size),), IntegerType() as type), bits
         ) if size <= max(len(bits), _MAX_SPLAT):
             return tuple(to_integer(number, type) for number in (bits * size if len(bits) == 1 else bits))
-        case "dense", tuple() if all(item.__class__ is int for item in value):
+        case "dense", DenseArray() if value.element == kind.element:
             return tuple(None if item == DYNAMIC else item for item in value)
         case "array", tuple() if value.__class__ is tuple:
             return tuple(convert(kind.element, item) for item in value)
@@ -109,7 +109,7 @@ def spell_generic(kind: Kind, value: Any) -> str:
         case Array("elements", element):
             return f"dense<[{commas(value)}]> : tensor<{len(value)}x{element}>"
         case Array(_, element):
-            return f"array<{element}{': ' * bool(value)}{commas(DYNAMIC if item is None else item for item in value)}>"
+            return spell(DenseArray.of((DYNAMIC if item is None else item for item in value), str(element)))
         case "i32" | "integer" | "index":
             return f"{value} : {_INTEGERS.get(kind, I32)}"
     return symbol(value) if kind == "symbol" else spell(value)

@@ -13,7 +13,7 @@ from spvbin.compiler.mlir.formats import format_of
 from spvbin.compiler.mlir.kinds import spell_generic
 from spvbin.compiler.mlir.literals import quote
 from spvbin.compiler.mlir.signatures import Parts, find
-from spvbin.compiler.mlir.spelling import commas, dictionary, spell
+from spvbin.compiler.mlir.spelling import DenseArray, commas, dictionary, spell
 from spvbin.errors import located
 
 _SHORT_NAMES = {"builtin.module": "module"}
@@ -96,7 +96,7 @@ class Printer:
             if signature and signature.is_mask(name) and not optional:
                 implied[name] = spell_generic(kind, ())
         if op.segments:
-            implied["operandSegmentSizes"] = spell(tuple(op.segments))
+            implied["operandSegmentSizes"] = spell(DenseArray(op.segments))
         successors = f"[{commas(map(self.label, op.successors))}]" if op.successors else ""
         regions = f"({commas(map(self.region, op.regions))})" if op.regions else ""
         type = FunctionType(tuple(value.type for value in op.operands), tuple(value.type for value in op.results))

@@ -16,7 +16,7 @@ from spvbin.compiler.ir.attributes import Constant, DialectAttribute, SymbolRef,
 from spvbin.compiler.ir.types import FunctionType, OpaqueType, TensorType
 from spvbin.compiler.mlir import constants, spirv_attributes
 from spvbin.compiler.mlir.literals import to_integer, unescape
-from spvbin.compiler.mlir.spelling import commas, spell
+from spvbin.compiler.mlir.spelling import DenseArray, commas, spell
 from spvbin.errors import Source, located
 from spvbin.grammar.tables import suggestion
 
@@ -256,7 +256,7 @@ class Reader(TypeReader):
         self.expect(">")
         if isinstance(type, FloatType) or type.width not in (8, 16, 32, 64):
             return Verbatim(self.text[start:end])
-        return tuple(to_integer(number.bits[0], type) for number in numbers if isinstance(number, Constant))
+        return DenseArray.of((to_integer(n.bits[0], type) for n in numbers if isinstance(n, Constant)), str(type))
 
     def _symbol_path(self) -> SymbolRef:
         path = [self.symbol()]

@@ -13,6 +13,18 @@ from spvbin.compiler.ir.attributes import Constant, DialectAttribute, SymbolRef,
 from spvbin.compiler.mlir.literals import identifier, quote, spell_bits
 
 
+class DenseArray(tuple[int, ...]):
+    """`array<i32: 1, 2>`: a tuple that remembers how it was spelled."""
+
+    element = "i32"
+
+    @staticmethod
+    def of(numbers: Iterable[int], element: str) -> DenseArray:
+        array = DenseArray(numbers)
+        array.element = element
+        return array
+
+
 def spell(value: Any) -> str:
     match value:
         case bool():
@@ -35,8 +47,8 @@ def spell(value: Any) -> str:
             return dictionary({name: None if item is True else spell(item) for name, item in value.items()})
         case Strided():
             return str(value)
-        case tuple() if value and all(item.__class__ is int for item in value):
-            return f"array<i{32 if max(map(abs, value)) < 1 << 31 else 64}: {commas(value)}>"
+        case DenseArray():
+            return f"array<{value.element}{': ' * bool(value)}{commas(value)}>"
         case tuple():
             return f"[{commas(map(spell, value))}]"
     return str(value)

@@ -8,7 +8,7 @@ from importlib import import_module
 
 from spvbin.compiler.ir.core import Block, Operation, Region, Value
 from spvbin.compiler.mlir import host_code
-from spvbin.compiler.mlir.constraints import DERIVATIONS, describe, holds, shape_of
+from spvbin.compiler.mlir.constraints import DERIVATIONS, compatible, describe, holds, shape_of
 from spvbin.compiler.mlir.dominance import dominator_tree
 from spvbin.compiler.mlir.rules.check import Check, Surroundings
 from spvbin.compiler.mlir.signatures import Signature, counted, distribute, find
@@ -192,7 +192,7 @@ def _check_traits(check: Check) -> None:
         alike = op.operands
     elif "Elementwise" in traits:  # A scalar operand may stand beside vectors, as the condition of a select does.
         alike = ([value for value in op.operands if shape_of(value.type) is not None] or op.operands) + op.results
-    if len({shape_of(value.type) for value in alike}) > 1:
+    if not all(compatible(shape_of(alike[0].type), shape_of(value.type)) for value in alike[1:]):
         raise SpvbinError(f"expected types of one shape, found {commas(value.type for value in alike)}")
     if "InFunctionScope" in traits and not check.function:
         raise SpvbinError("it must be inside a function")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from spvbin.abi.memref import MemRefType
 from spvbin.compiler.ir.attributes import Constant, Verbatim
 from spvbin.compiler.ir.types import TensorType
+from spvbin.compiler.mlir.constraints import compatible
 from spvbin.compiler.mlir.rules import views
 from spvbin.compiler.mlir.rules.check import (
     Check,
@@ -68,7 +69,7 @@ def _alloca_scope(check: Check) -> None:
 @rules("copy")
 def _copy(check: Check) -> None:
     source, target = check.type("source"), check.type("target")
-    if source.element != target.element or not views.compatible(source.shape, target.shape):
+    if source.element != target.element or not compatible(source.shape, target.shape):
         raise SpvbinError(f"{source} and {target} differ in shape or element type")
 
 

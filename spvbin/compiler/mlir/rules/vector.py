@@ -244,7 +244,7 @@ def _check_masked(check: Check) -> None:
     if check.parent and check.parent.name == "vector.mask" and check.op.name in _MASK_SHAPES:
         mask, *passthru = check.parent.operands
         check.match("the mask around it", [mask], [VectorType(_MASK_SHAPES[check.op.name](check), I1)])
-        if passthru and check.op.name != "vector.gather":
+        if passthru and check.op.name not in ("vector.gather", "vector.transfer_read"):
             raise SpvbinError("it cannot take a pass-through value from the mask around it")
         if check.op.name.startswith("vector.transfer") and check["mask"]:
             raise SpvbinError("it cannot have a mask of its own inside vector.mask")

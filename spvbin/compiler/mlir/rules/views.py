@@ -12,6 +12,7 @@ from spvbin.abi.types import (
     INDEX,
 )
 from spvbin.compiler.ir.indexing import kept_axes
+from spvbin.compiler.mlir.constraints import compatible
 from spvbin.compiler.mlir.rules.check import (
     Check,
     RuleBook,
@@ -21,11 +22,6 @@ from spvbin.errors import SpvbinError
 Size = int | None
 
 rules = RuleBook("memref")
-
-
-def compatible(first: Sequence[Size], second: Sequence[Size]) -> bool:
-    """Whether they could be equal at run time."""
-    return len(first) == len(second) and all(a == b or None in (a, b) for a, b in zip(first, second, strict=True))
 
 
 def check_same_memory(source: MemRefType, result: MemRefType) -> None:
