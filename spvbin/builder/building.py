@@ -54,6 +54,7 @@ class Builder(Emitter):
         self,
         *,
         target_env: str = "vulkan1.1",
+        min_version: Version = (1, 0),
         max_version: Version | None = None,
         capabilities: Iterable[str] | None = None,
         extensions: Iterable[str] | None = None,
@@ -69,6 +70,7 @@ class Builder(Emitter):
         self._entry_points: dict[tuple[str, str], _EntryPoint] = {}
         self._modes: set[tuple[int, ...]] = set()
         self._built_ins: dict[tuple[str, str], Value] = {}
+        self._needs.at_least(min_version, "the module")
         self._models()
 
     def variable(
@@ -286,7 +288,7 @@ class Builder(Emitter):
             *(Instruction("OpExtInstImport", id, name) for name, id in self._imports.items()),
             models,
             *self._encode_entry_points(),
-            *(one for section in self._sections.values() for one in section),
+            *self._encode_sections(),
             *(one for function in sorted(self._functions, key=lambda f: bool(f._blocks)) for one in function._encode()),
         ]
         # Copies, so that editing the module leaves the builder as it is.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from spvbin import grammar
@@ -30,6 +30,7 @@ class Sections:
         self._sections: dict[str, list[Instruction]] = {name: [] for name in _SECTIONS}
         self._strings: dict[str, Value] = {}
         self._applied: dict[tuple[int, str], tuple[Any, ...]] = {}
+        self._narrow_names: dict[Instruction, frozenset[str]] = {}
         self._no_type = Type(None, 0, "no value", {})
 
     def require(self, *names: str) -> None:
@@ -56,7 +57,9 @@ class Sections:
         """Give a value, type, function or label a name for debuggers. None gives it none."""
         self._check_owned(target)
         if name is not None:
-            self._sections["names"].append(Instruction("OpName", target, name))
+            self._sections["names"].append(instruction := Instruction("OpName", target, name))
+            if isinstance(target, Value) and target.type._narrow:
+                self._narrow_names[instruction] = target.type._narrow
 
     def decorate(self, target: Entity, **decorations: Any) -> None:
         """Decorate a value or function: `decorate(buffer, Binding=2, NonWritable=True)`."""
@@ -71,6 +74,11 @@ class Sections:
                 raise SpvbinError(f"{target!r} already has {name} {', '.join(map(str, before))}")
             self._sections["annotations"] += self._annotations(target.id, ((name, parameters),))
             self._applied[target.id, name] = parameters
+
+    def _encode_sections(self) -> Iterator[Instruction]:
+        # To spirv-val a name is a use, for which a storage capability alone is not enough.
+        unnamed = {name for name, needed in self._narrow_names.items() if not needed <= self._needs.enabled}
+        return (one for section in self._sections.values() for one in section if one not in unnamed)
 
     def _new_id(self) -> int:
         self._bound += 1

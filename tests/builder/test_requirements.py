@@ -76,6 +76,7 @@ def test_a_bound_admits_exactly_what_it_lists(use, needed):
         ({"target_env": "vulkan1.0"}, (1, 0), {"SPV_KHR_storage_buffer_storage_class", "SPV_KHR_16bit_storage"}),
         ({"target_env": "vulkan1.3"}, (1, 0), {"SPV_KHR_storage_buffer_storage_class", "SPV_KHR_16bit_storage"}),
         ({"extensions": []}, (1, 3), set()),
+        ({"target_env": "vulkan1.2", "min_version": (1, 5)}, (1, 5), set()),
         ({"extensions": ["SPV_KHR_storage_buffer_storage_class"]}, (1, 3), set()),
     ],
 )
@@ -107,6 +108,15 @@ def test_the_version_is_the_lowest_that_serves(options, version, needed):
 def test_exceeding_the_target_raises(options, use, message):
     with refused(message):
         compute(use, **options)
+
+
+@pytest.mark.parametrize("computes", [False, True])
+def test_a_narrow_value_keeps_its_name_only_where_that_is_valid(computes):
+    def body(b):
+        b.name(half := b.load(buffer(b, b.float_type(16))), "half")
+        b.op.FConvert(-half if computes else half, result_type=b.f32)
+
+    assert bool(compute(body).find("OpName", name="half")) == computes
 
 
 def test_allows_counts_implied_capabilities_and_their_extensions():
