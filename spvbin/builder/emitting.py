@@ -70,8 +70,10 @@ class Namespace:
         self._instructions = instructions
         self._prefix = prefix
 
-    def __getitem__(self, name: str) -> Callable[..., Value]:
-        return partial(self._emit, self._instructions.instruction(self._prefix + name).opname)
+    def __getitem__(self, key: str | int) -> Callable[..., Value]:
+        """The instruction of this name or number."""
+        info = self._instructions.instruction(self._prefix + key if isinstance(key, str) else key)
+        return partial(self._emit, info.opname)
 
     def __getattr__(self, name: str) -> Callable[..., Value]:
         if name.startswith("_"):

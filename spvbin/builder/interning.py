@@ -218,6 +218,11 @@ class Types(Sections):
         self.decorate(value, **decorations)
         return value
 
+    def _spec_constant_from_bits(self, type: Type, bits: int) -> Value:
+        if type.kind == "bool":
+            return self.spec_constant(type, bits)
+        return self._new_constant(type, "OpSpecConstant", _stored_bits(type, bits))
+
     def _type(
         self,
         opname: str,

@@ -1,0 +1,318 @@
+"""The dialect's operation for each instruction of a function, by the table of signatures."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+from typing import Any
+
+from spvbin import grammar
+from spvbin.abi.types import I32, IntegerType, Type, VectorType
+from spvbin.compiler.dialect.decorations import to_attributes
+from spvbin.compiler.dialect.type_deserializer import TypeDeserializer, blaming, enumerant, zero
+from spvbin.compiler.ir import spirv_types as spirv
+from spvbin.compiler.ir.attributes import Constant
+from spvbin.compiler.ir.core import Block, Operation, Value
+from spvbin.compiler.mlir.constraints import holds
+from spvbin.compiler.mlir.signatures import Array, Attribute, Enum, Field, Parts, Signature, dialect, find
+from spvbin.errors import Location, Source, SpvbinError
+from spvbin.module import Instruction, Module
+
+_BINARY = Source("binary", "")
+
+# The dialect lacks these, but has an operation that promises less and computes the same.
+_STAND_INS = {"OpInBoundsAccessChain": "OpAccessChain"}
+
+
+@cache
+def _operation_names() -> dict[str | tuple[str, int], str]:
+    """By an instruction's name, or by an extended set and a number in it."""
+    names: dict[str | tuple[str, int], str] = {}
+    for name, row in dialect("spirv").rows.items():
+        if "extended" in row:
+            names[row["extended"][0], row["extended"][1]] = name
+        elif "instruction" in row and not name.startswith("spirv.ARM."):
+            names[grammar.instruction(row["instruction"]).opname] = name
+    return names
+
+
+def _signature(key: str | tuple[str, int], shown: str) -> Signature:
+    if not (signature := find(_operation_names().get(key, ""))):
+        raise SpvbinError(f"the dialect has no operation for {shown}")
+    return signature
+
+
+class Context:
+    """What all functions of a module share. A location's offset is the position of an instruction."""
+
+    def __init__(self, module: Module) -> None:
+        self.module = module
+        self.type = TypeDeserializer(module)
+        self.symbols: dict[int, str] = {}
+        self._positions = {one: position for position, one in enumerate(module)}
+
+    def location(self, source: Instruction) -> Location:
+        return Location(_BINARY, self._positions[source])
+
+    def symbol(self, id: int) -> str:
+        if id not in self.symbols:
+            raise SpvbinError(f"%{id} is not a function or a global variable")
+        return self.symbols[id]
+
+    def named(self, value: Value, id: int) -> Value:
+        value.name = self.module.name(id) or ""
+        return value
+
+    def decorate(self, op: Operation, id: int) -> None:
+        if annotations := self.module.decorations(id):
+            signature = find(op.name)
+            op.attributes |= to_attributes(annotations, ["spec_id", *(signature.attributes if signature else ())])
+
+    def import_name(self, instruction: Instruction) -> str:
+        return str(self.module.definition(instruction.set).fields.get("name"))
+
+    def is_debug_information(self, instruction: Instruction) -> bool:
+        return (
+            instruction.opname.startswith("OpExtInst")
+            and "set" in instruction.fields
+            and "DebugInfo" in self.import_name(instruction)
+        )
+
+
+class Translator:
+    """Makes the operations of one function. Its constants and addresses are gathered in `prelude`, each once."""
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.prelude: list[Operation] = []
+        self._imported: dict[int, Value] = {}
+        self._literals: dict[tuple[Type, Any], Value] = {}
+
+    def translate(self, one: Instruction, value_of: Callable[[int], Value], block: Block) -> Value | None:
+        """Add to `block` what stands for an instruction that is no branch, and return its result."""
+        context, out = self.context, block.operations
+        if context.is_debug_information(one):
+            return None
+        location = context.location(one)
+        types = (
+            [context.type(one.result_type)] if one.result_type and context.type(one.result_type) != spirv.VOID else []
+        )
+        match one.opname:
+            case "OpUndef":
+                return self.literal(types[0], None, location) if types else None
+            case "OpCopyObject" | "OpAccessChain" | "OpInBoundsAccessChain" if len(
+                one.words
+            ) == 4 and not context.module.decorations(one["result"]):
+                return value_of(one.words[3])
+            case "OpVariable":
+                op = self._variable(one, types, value_of, out)
+            case "OpFunctionCall":
+                op = Operation(
+                    "spirv.FunctionCall",
+                    location,
+                    map(value_of, one.arguments),
+                    types,
+                    {"callee": context.symbol(one.function)},
+                )
+                out.append(op)
+            case _:
+                op = self._by_signature(one, types, value_of)
+                context.decorate(op, one.result or 0)
+                result = _add_with_casts(op, out)
+                return result and context.named(result, one["result"])
+        context.decorate(op, one["result"])
+        return context.named(op.result, one["result"]) if types else None
+
+    def imported(self, id: int) -> Value:
+        """The value for an id that is defined outside functions."""
+        if id not in self._imported:
+            definition = self.context.module.definition(id)
+            with blaming(definition):
+                self._imported[id] = self._import(id, definition)
+        return self._imported[id]
+
+    def literal(self, type: Type, attribute: Any, location: Location) -> Value:
+        """A spirv.Constant, or without an attribute a spirv.Undef."""
+        if (type, attribute) not in self._literals:
+            name, attributes = ("spirv.Undef", {}) if attribute is None else ("spirv.Constant", {"value": attribute})
+            self._literals[type, attribute] = self._hoist(Operation(name, location, (), [type], attributes))
+        return self._literals[type, attribute]
+
+    def initialize(self, variable: Instruction) -> None:
+        operands = self.imported(variable["result"]), self.imported(variable.initializer)
+        self.prelude.append(Operation("spirv.Store", self.context.location(variable), operands))
+
+    def new_variable(self, type: Type, location: Location) -> Value:
+        pointer = spirv.PointerType(type, "Function")
+        return self._hoist(Operation("spirv.Variable", location, (), [pointer], {"storage_class": "Function"}))
+
+    def _hoist(self, op: Operation) -> Value:
+        self.prelude.append(op)
+        return op.result
+
+    def _import(self, id: int, definition: Instruction) -> Value:
+        context, location = self.context, self.context.location(definition)
+        if definition.result_type is None or definition.opname == "OpFunction":
+            raise SpvbinError("the dialect cannot use it as a value")
+        type = context.type(definition.result_type)
+        if (attribute := context.type.attribute(id)) is not None or definition.opname == "OpUndef":
+            return self.literal(type, attribute, location)
+        if id in context.symbols:
+            name, key = (
+                ("addressof", "variable") if definition.opname == "OpVariable" else ("referenceof", "spec_const")
+            )
+            return context.named(
+                self._hoist(Operation(f"spirv.mlir.{name}", location, (), [type], {key: context.symbols[id]})), id
+            )
+        match definition.opname:
+            case "OpConstantComposite":
+                return self._construct(type, [self.imported(part) for part in definition.constituents], location)
+            case "OpConstantNull":
+                return self._null(type, location)
+            case "OpConstantCompositeReplicateEXT" if (
+                attribute := context.type.attribute(definition.value)
+            ) is not None:
+                return self._hoist(
+                    Operation("spirv.EXT.ConstantCompositeReplicate", location, (), [type], {"value": attribute})
+                )
+            case "OpSpecConstantOp":
+                return self._spec_constant_operation(definition, type)
+        raise SpvbinError("the dialect has no such constant, or it is used where its definition does not reach")
+
+    def _construct(self, type: Type, parts: Iterable[Value], location: Location) -> Value:
+        return self._hoist(Operation("spirv.CompositeConstruct", location, parts, [type]))
+
+    def _null(self, type: Type, location: Location) -> Value:
+        if (attribute := zero(type)) is not None:
+            return self.literal(type, attribute, location)
+        if isinstance(type, spirv.StructType):
+            return self._construct(type, [self._null(member.type, location) for member in type.members], location)
+        if isinstance(type, spirv.ArrayType | spirv.MatrixType):
+            return self._construct(type, [self._null(spirv.member_type(type, 0), location)] * type.count, location)
+        raise SpvbinError(f"the dialect has no null {type}")
+
+    def _spec_constant_operation(self, definition: Instruction, type: Type) -> Value:
+        location, opname = self.context.location(definition), f"Op{definition.operation.name}"
+        wrapped = self._from_operands(
+            _signature(opname, opname), _flat(definition.parameters), [type], self.imported, location
+        )
+        # It can hold no cast, so one that mixes signed and unsigned operands is computed when the function runs.
+        operations: list[Operation] = []
+        result = _add_with_casts(wrapped, operations)
+        is_constant = all(operand.definition and operand.definition.name in _CONSTANTS for operand in wrapped.operands)
+        if result and not (len(operations) == 1 and is_constant):
+            self.prelude += operations
+            return result
+        body = Block((), [wrapped, Operation("spirv.mlir.yield", location, wrapped.results)])
+        return self._hoist(Operation("spirv.SpecConstantOperation", location, (), [type], regions=[[body]]))
+
+    def _variable(
+        self, one: Instruction, types: list[Type], value_of: Callable[[int], Value], out: list[Operation]
+    ) -> Operation:
+        location = self.context.location(one)
+        op = Operation(
+            "spirv.Variable", location, (), types, {"storage_class": enumerant("storage_class", one.storage_class)}
+        )
+        out.append(op)
+        if one.initializer:
+            initializer = value_of(one.initializer)
+            if initializer.definition and initializer.definition.name in _INITIALIZERS:
+                op.operands.append(initializer)
+            else:
+                out.append(Operation("spirv.Store", location, [*op.results, initializer]))
+        return op
+
+    def _by_signature(self, one: Instruction, types: list[Type], value_of: Callable[[int], Value]) -> Operation:
+        if one.opname == "OpExtInst":
+            import_name = self.context.import_name(one)
+            shown = f"{import_name} {one.extended.opname if one.extended else one.instruction}"
+            signature, operands = _signature((import_name, one.instruction), shown), list(one.operands)
+        else:
+            signature = _signature(_STAND_INS.get(one.opname, one.opname), "it")
+            # The storage class of an explicit cast is that of its result.
+            operands = _flat(
+                value for name, value in one.fields.items() if name not in ("result_type", "result", "storage")
+            )
+        return self._from_operands(signature, [*operands, *one.extra], types, value_of, self.context.location(one))
+
+    def _from_operands(
+        self,
+        signature: Signature,
+        operands: list[Any],
+        types: Sequence[Type],
+        value_of: Callable[[int], Value],
+        location: Location,
+    ) -> Operation:
+        """Deal an instruction's operands to the operands and attributes that the signature lists in their order."""
+        op, flags = Operation(signature.name, location, (), types), frozenset[str]()
+        for argument in signature.arguments:
+            if isinstance(argument, Field):
+                count = len(operands) if argument.quantifier == "*" else 1
+                op.operands += map(value_of, operands[:count])
+            elif isinstance(argument.kind, Array):
+                count = len(operands)
+                op.attributes[argument.name] = tuple(Constant.of(number, I32).value for number in operands)
+            else:
+                count = int(bool(operands) and (argument.kind != "i32" or "Aligned" in flags))
+                if count and (value := self._attribute(argument, operands[0])) != frozenset():
+                    op.attributes[argument.name] = value
+                flags = op.get(argument.name) if isinstance(op.get(argument.name), frozenset) else frozenset()
+            del operands[:count]
+        if operands:
+            raise SpvbinError(f"{signature.name} has no place for its last operand")
+        return op
+
+    def _attribute(self, attribute: Attribute, operand: Any) -> Any:
+        if isinstance(attribute.kind, Enum):
+            number = operand if isinstance(operand, enum.Enum) else self.context.type.integer(operand)
+            return enumerant(attribute.kind.name.removeprefix("spirv."), number)
+        if attribute.kind not in ("type", "i32"):
+            raise SpvbinError("it cannot stand in a function")
+        return self.context.type(operand) if attribute.kind == "type" else Constant.of(operand, I32).value
+
+
+_CONSTANTS = ("spirv.Constant", "spirv.mlir.referenceof", "spirv.SpecConstantOperation")
+_INITIALIZERS = ("spirv.Constant", "spirv.mlir.referenceof", "spirv.mlir.addressof")
+
+
+def _flat(fields: Iterable[Any]) -> list[Any]:
+    return [one for field in fields if field is not None for one in (field if isinstance(field, tuple) else [field])]
+
+
+def _add_with_casts(op: Operation, out: list[Operation]) -> Value | None:
+    """Add `op` and return its result. SPIR-V mixes signed and unsigned integers more freely than the dialect does."""
+    signature = find(op.name)
+    assert signature
+    parts = Parts(op, signature)
+    wanted: dict[str, Type] = {}
+    for field in [*signature.operands, *signature.results]:
+        for value in parts[field.name]:
+            if not holds(field.constraint, value.type) and holds(field.constraint, _signless(value.type)):
+                wanted[field.name] = _signless(value.type)
+    for group in signature.same:
+        present = [name for name in group if len(parts.values.get(name, ())) == 1]
+        # The last of a group is the result, if that is in it.
+        wanted |= {name: wanted.get(present[-1], parts.type(present[-1])) for name in present}
+
+    def cast(value: Value, type: Type) -> Value:
+        if value.type == type or _signless(value.type) != _signless(type):
+            return value
+        out.append(Operation("spirv.Bitcast", op.location, [value], [type]))
+        return out[-1].result
+
+    op.operands = [
+        cast(value, wanted.get(field.name, value.type)) for field in signature.operands for value in parts[field.name]
+    ]
+    out.append(op)
+    if not op.results:
+        return None
+    declared, made = op.result.type, wanted.get(signature.results[0].name, op.result.type)
+    op.result.type = made if _signless(made) == _signless(declared) else declared
+    return cast(op.result, declared)
+
+
+def _signless(type: Type) -> Type:
+    if isinstance(type, VectorType):
+        return VectorType(type.shape, _signless(type.element))
+    return IntegerType(type.width) if isinstance(type, IntegerType) else type

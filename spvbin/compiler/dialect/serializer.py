@@ -1,0 +1,330 @@
+"""From a `spirv.module` operation to a Module."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from spvbin import builder
+from spvbin.builder.requirements import TARGET_VERSIONS
+from spvbin.compiler.dialect import decorations
+from spvbin.compiler.dialect.decorations import WORD_MASK
+from spvbin.compiler.dialect.type_serializer import TypeSerializer, number
+from spvbin.compiler.ir.attributes import Constant
+from spvbin.compiler.ir.core import Block, Operation, Region, Value
+from spvbin.compiler.ir.spirv_types import PointerType
+from spvbin.compiler.mlir.signatures import Attribute, Enum, Parts, Signature, find
+from spvbin.compiler.mlir.syntax.common import successor_operands
+from spvbin.errors import SpvbinError, located, warn
+from spvbin.module import Instruction, Module, NumberType
+
+DESCRIPTION = "spvbin.description"
+"""The attribute of a module that holds the OpString which describes its kernels."""
+
+_UNIVERSAL = "spv1.6"
+_CONSTRUCTS = ("spirv.mlir.selection", "spirv.mlir.loop")
+
+
+def from_mlir(op: Operation, *, target_env: str | None = None) -> Module:
+    """The binary for a `spirv.module`. Its `requires` clause is kept as written, and derived if there is none."""
+    with located(op.location):
+        module = _Serializer(op, _builder_for(op, target_env)).run()
+        if triple := op.get("vce_triple"):
+            module.version = triple.fields["version"]
+            module.instructions = [
+                *(Instruction("OpCapability", number("capability", name)) for name in triple.fields["capabilities"]),
+                *(Instruction("OpExtension", name) for name in triple.fields["extensions"]),
+                *(one for one in module if one.opname not in ("OpCapability", "OpExtension")),
+            ]
+        return module
+
+
+def _builder_for(op: Operation, target_env: str | None) -> builder.Builder:
+    options: dict[str, Any] = {
+        "target_env": target_env or _UNIVERSAL,
+        "addressing_model": number("addressing_model", op["addressing_model"]),
+        "memory_model": number("memory_model", op["memory_model"]),
+    }
+    if triple := op.get("vce_triple"):
+        version = triple.fields["version"]
+        if version > TARGET_VERSIONS.get(options["target_env"], version):
+            raise SpvbinError(f"the module requires SPIR-V {version[0]}.{version[1]}, which {target_env} does not have")
+        options |= {"target_env": _UNIVERSAL, "min_version": version}
+    elif bound := getattr(op.get("spirv.target_env"), "fields", None):
+        options |= {
+            "max_version": bound["version"],
+            "capabilities": bound["capabilities"],
+            "extensions": bound["extensions"],
+        }
+    return builder.Builder(**options)
+
+
+def _signature(op: Operation) -> Signature:
+    signature = find(op.name) if op.name.startswith("spirv.") else None
+    if not signature:
+        raise SpvbinError(f"{op.name} is not an operation of the spirv dialect")
+    if op.name.startswith("spirv.ARM."):
+        raise SpvbinError(f"{op.name} is not supported, nor are other ARM graph operations")
+    return signature
+
+
+class _Serializer:
+    def __init__(self, module: Operation, target: builder.Builder) -> None:
+        self._module = module
+        self._builder = target
+        self._type = TypeSerializer(target, module)
+        self._definitions = {op["sym_name"]: op for op in module.body.operations if "sym_name" in op.attributes}
+        self._symbols: dict[str, Any] = {}
+        self._values: dict[Value, builder.Value] = {}
+        self._labels: dict[Block, builder.Label] = {}
+        self._merge: Callable[[], object] | None = None  # Emits the merge instruction that the next branch needs.
+
+    def run(self) -> Module:
+        operations = self._module.body.operations
+        if isinstance(description := self._module.get(DESCRIPTION), str):
+            self._builder.string(description)
+        for name in self._definitions:
+            self._symbol(name)
+        exposed = {op["fn"] for op in operations if op.name == "spirv.EntryPoint"}
+        for op in operations:
+            if op.name == "spirv.func" and op.blocks:
+                self._function_body(op)
+                if "spirv.entry_point_abi" in op.attributes and op["sym_name"] not in exposed:
+                    warn(
+                        "no spirv.EntryPoint names this function; mlir-opt --spirv-lower-abi-attrs adds one",
+                        op.location,
+                    )
+            elif "sym_name" not in op.attributes:
+                self._operation(op)
+        return self._builder.build()
+
+    def _symbol(self, name: str) -> Any:
+        if name not in self._symbols:
+            if name not in self._definitions:
+                raise SpvbinError(f"the module defines no @{name}")
+            op, self._symbols[name] = self._definitions[name], None
+            with located(op.location):
+                made = self._define(op, _signature(op))
+                self._decorate(made, op)
+            self._symbols[name] = made
+        if self._symbols[name] is None:
+            raise SpvbinError(f"@{name} is defined in terms of itself")
+        return self._symbols[name]
+
+    def _define(self, op: Operation, signature: Signature) -> builder.Value | builder.Function:
+        b, name = self._builder, op["sym_name"]
+        match op.name:
+            case "spirv.func":
+                return self._function(op)
+            case "spirv.GlobalVariable":
+                initializer = self._symbol(op["initializer"]) if "initializer" in op.attributes else None
+                value = self._variable(op["type"], initializer)
+            case "spirv.SpecConstant":
+                default: Constant = op["default_value"]
+                value = b._spec_constant_from_bits(self._type(default.type), default.bits[0])
+            case "spirv.SpecConstantComposite":
+                constituents = [self._symbol(symbol.path[0]) for symbol in op["constituents"]]
+                value = b.op.SpecConstantComposite(*constituents, result_type=self._type(op["type"]))
+            case "spirv.EXT.SpecConstantCompositeReplicate":
+                constituent = self._symbol(op["constituent"].path[0])
+                value = b.op.SpecConstantCompositeReplicateEXT(constituent, result_type=self._type(op["type"]))
+            case _:
+                raise SpvbinError(f"{op.name} cannot stand in a spirv.module")
+        b.name(value, name)
+        return value
+
+    def _variable(self, pointer: Any, initializer: builder.Value | None) -> builder.Value:
+        if not isinstance(pointer, PointerType):
+            raise SpvbinError(f"a variable's type is a pointer, not {pointer}")
+        storage_class = number("storage_class", pointer.storage_class)
+        return self._builder.variable(self._type(pointer.pointee), storage_class, initializer=initializer)
+
+    def _function(self, op: Operation) -> builder.Function:
+        type = op["function_type"]
+        if len(type.results) > 1:
+            raise SpvbinError("a function has at most one result")
+        function = self._builder.function(
+            op["sym_name"],
+            map(self._type, type.inputs),
+            returns=self._type(type.results[0]) if type.results else None,
+            control=number("function_control", op.get("function_control", ())),
+        )
+        for parameter, attributes in zip(function.parameters, op.get("arg_attrs", ()), strict=False):
+            if decoration := attributes.get("spirv.decoration"):
+                self._builder.decorate(parameter, **{decoration.body: True})
+        return function
+
+    def _decorate(self, target: builder.Value | builder.Function, op: Operation) -> None:
+        own = _signature(op).attributes
+        attributes = {key: value for key, value in op.attributes.items() if key != "alignment" or key not in own}
+        for name, parameters in decorations.from_attributes(attributes, own):
+            self._builder.decorate(target, **{name: parameters})
+
+    def _function_body(self, op: Operation) -> None:
+        with located(op.location), self._symbol(op["sym_name"]) as function:
+            self._values.update(zip(op.body.arguments, function.parameters, strict=True))
+            self._make_labels(op.regions[0])
+            self._blocks(op.body, ())
+
+    def _make_labels(self, region: Region) -> None:
+        for block in region[1:]:
+            label = self._labels[block] = self._builder.label(*(self._type(value.type) for value in block.arguments))
+            self._values.update(zip(block.arguments, label.arguments, strict=True))
+
+    def _blocks(self, first: Block, held_back: tuple[Block, ...]) -> None:
+        """Emit the blocks that `first` leads to, depth first, which puts each after those that dominate it."""
+        seen, pending = set(held_back), [first]
+        while pending:
+            if (block := pending.pop()) not in seen:
+                seen.add(block)
+                self._block(block)
+                pending += reversed(block.terminator.successors)
+
+    def _block(self, block: Block) -> None:
+        if block in self._labels:
+            self._builder.place(self._labels[block])
+        for op in block.operations:
+            self._operation(op)
+
+    def _new_block(self) -> None:
+        self._builder.op.Branch(label := self._builder.label())
+        self._builder.place(label)
+
+    def _construct(self, op: Operation) -> None:
+        region = op.regions[0]
+        if not region:
+            return
+        if self._merge:  # A loop's header holds this construct, and must branch before it.
+            self._emit_merge()
+            self._new_block()
+        self._make_labels(region)
+        b, labels, merge = self._builder, self._labels, region[-1]
+        if op.name == "spirv.mlir.selection":
+            self._selection(region, number("selection_control", op.get("selection_control", ())))
+        else:
+            control, header, latch = number("loop_control", op.get("loop_control", ())), region[1], region[-2]
+            self._block(region[0])
+            self._merge = lambda: b.op.LoopMerge(labels[merge], labels[latch], control)
+            self._blocks(header, (latch, merge))
+            self._block(latch)
+        b.place(labels[merge])
+        self._values.update(zip(op.results, map(self._value, merge.terminator.operands), strict=True))
+
+    def _selection(self, region: Region, control: int) -> None:
+        header, merge = region[0], region[-1]
+        for op in header.operations[:-1]:
+            self._operation(op)
+        if len(header.terminator.successors) > 1 or header.terminator.name == "spirv.Switch":
+            self._builder.op.SelectionMerge(self._labels[merge], control)
+        self._blocks(Block(operations=[header.terminator]), (merge,))
+
+    def _emit_merge(self) -> None:
+        merge, self._merge = self._merge, None
+        if merge:
+            merge()
+
+    def _value(self, value: Value) -> builder.Value:
+        if value not in self._values:
+            raise SpvbinError(f"{value} is defined in a block that nothing branches to")
+        return self._values[value]
+
+    def _operation(self, op: Operation) -> None:
+        with located(op.location):
+            signature = _signature(op)
+            if op.name in _CONSTRUCTS:
+                return self._construct(op)
+            if op.successors:
+                return self._branch(op, signature)
+            if self._merge and "Terminator" in signature.traits:
+                self._emit_merge()
+                self._new_block()
+            if (result := self._emit(op, signature)) is not None and op.results:
+                self._values[op.result] = result
+                self._decorate(result, op)
+            elif result is not None:
+                self._decorate_pointer(op)
+
+    def _decorate_pointer(self, op: Operation) -> None:
+        """An instruction without a result has only its pointer to decorate, as cache controls on a store do."""
+        if op.operands:
+            self._decorate(self._value(op.operands[0]), op)
+
+    def _branch(self, op: Operation, signature: Signature) -> None:
+        handed = successor_operands(Parts(op, signature))
+        jumps = [
+            self._labels[block](*map(self._value, values)) for block, values in zip(op.successors, handed, strict=True)
+        ]
+        self._emit_merge()
+        match op.name:
+            case "spirv.Branch":
+                self._builder.op.Branch(*jumps)
+            case "spirv.BranchConditional":
+                weights = [weight & WORD_MASK for weight in op.get("branch_weights", ())]
+                self._builder.op.BranchConditional(self._value(op.operands[0]), *jumps, *weights)
+            case _:
+                selector = self._value(op.operands[0])
+                reading = NumberType("int" if selector.type.signed else "uint", selector.type.width)
+                cases = zip(map(reading.decode, op.get("literals", ())), jumps[1:], strict=True)
+                self._builder.op.Switch(selector, jumps[0], *cases)
+
+    def _emit(self, op: Operation, signature: Signature) -> builder.Value | None:
+        b, type = self._builder, self._type(op.result.type) if op.results else None
+        match op.name.removeprefix("spirv."):
+            case "Constant" if type:
+                return self._type.constant(type, op["value"])
+            case "EXT.ConstantCompositeReplicate" if type:
+                return self._replicate(type, op["value"])
+            case "Undef" if type:
+                return b.undef(type)
+            case "Variable":
+                return self._variable(op.result.type, self._value(op.operands[0]) if op.operands else None)
+            case "mlir.addressof" | "mlir.referenceof":
+                symbol: builder.Value = self._symbol(op.get("variable") or op["spec_const"])
+                return symbol
+            case "SpecConstantOperation":
+                wrapped = op.body.operations[0]
+                opname = (_signature(wrapped).instruction or wrapped.name).removeprefix("Op")
+                return b.op.SpecConstantOp(opname, *self._operands(wrapped, _signature(wrapped)), result_type=type)
+            case "FunctionCall":
+                return b.op.FunctionCall(self._symbol(op["callee"]), *map(self._value, op.operands), result_type=type)
+            case "GenericCastToPtrExplicit" if type:
+                return b.op.GenericCastToPtrExplicit(self._value(op.operands[0]), type.storage_class, result_type=type)
+            case "EntryPoint":
+                interface = [self._symbol(symbol.path[0]) for symbol in op.get("interface", ())]
+                b.entry_point(
+                    number("execution_model", op["execution_model"]), self._symbol(op["fn"]), interface=interface
+                )
+                return None
+        operands = list(self._operands(op, signature))
+        if signature.extended:
+            import_name, opcode = signature.extended
+            return b.extended(import_name)[opcode](*operands, result_type=type)
+        if not signature.instruction:
+            raise SpvbinError(f"{op.name} cannot stand here")
+        return b.emit(signature.instruction, *operands, result_type=type)
+
+    def _replicate(self, type: builder.Type, value: Any) -> builder.Value:
+        """The value may be one element of the result, or lie deeper in it."""
+        inner = type.members[0].type if type.members else type.element
+        return self._builder.op.ConstantCompositeReplicateEXT(self._type.constant(inner, value), result_type=type)
+
+    def _operands(self, op: Operation, signature: Signature) -> Iterator[Any]:
+        """The instruction's operands: the signature lists operands and attributes in their order."""
+        parts = Parts(op, signature)
+        for argument in signature.arguments:
+            if isinstance(argument, Attribute):
+                yield from self._literals(op, argument)
+            else:
+                yield from map(self._value, parts[argument.name])
+
+    def _literals(self, op: Operation, attribute: Attribute) -> list[Any]:
+        value = op.get(attribute.name)
+        if isinstance(attribute.kind, Enum):
+            stands_before_another = attribute.name == "memory_access" and op.get("source_memory_access")
+            is_absent = value is None and attribute.optional and not stands_before_another
+            return [] if is_absent else [attribute.kind.number(value or ())]
+        if attribute.kind == "type":
+            return [self._type(value)]
+        if attribute.kind == "symbol":
+            return [self._symbol(value)]
+        return [] if value is None else [one & WORD_MASK for one in (value if isinstance(value, tuple) else [value])]

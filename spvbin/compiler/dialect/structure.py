@@ -1,0 +1,370 @@
+"""Turns a function's blocks and phis into the dialect's nested regions and block arguments.
+
+A region is sealed in two ways that a SPIR-V construct is not:
+
+- A value is visible only in its own region. One that is used beyond becomes a result of the selection or loop.
+- A branch stays in its own region. A `break` or `continue` inside a selection therefore goes to that selection's
+  merge block with a number, and a branch on the number follows the selection.
+"""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from spvbin.abi.scanner import MAX_NESTING
+from spvbin.abi.types import I1, I32, IntegerType
+from spvbin.compiler.dialect.operations import Translator
+from spvbin.compiler.dialect.type_deserializer import blame, blaming, enumerant
+from spvbin.compiler.ir.attributes import Constant
+from spvbin.compiler.ir.core import Block, Operation, Region, Value
+from spvbin.compiler.ir.spirv_types import PointerType
+from spvbin.errors import Location, SpvbinError
+from spvbin.module import Instruction
+
+_MERGES = ("OpSelectionMerge", "OpLoopMerge")
+_MAX_DEPTH = MAX_NESTING - 16  # The parser counts the module, the function and types too.
+
+
+class _Source(NamedTuple):
+    """A block of the binary."""
+
+    label: int
+    position: int
+    phis: list[Instruction]
+    body: list[Instruction]
+    merge: Instruction | None
+    terminator: Instruction
+
+
+class _Edge(NamedTuple):
+    source: int
+    target: int
+
+
+class _Jump(NamedTuple):
+    block: Block
+    values: list[Value]
+
+
+class _Scope:
+    """A region in the making: the function's, a selection's or a loop's."""
+
+    def __init__(self, parent: _Scope | None, op: Operation | None = None, merge: int = 0, latch: int = 0) -> None:
+        self.parent = parent
+        self.depth: int = parent.depth + 1 if parent else 0
+        self.op = op
+        self.merge = merge
+        self.latch = latch
+        self.header = 0
+        self.blocks: dict[int, Block] = {}
+        self.region: Region = []
+        self.pending: list[tuple[int, int]] = []  # The position and label of each block that is yet to be filled.
+        self.exits: list[_Edge] = []  # Edges to targets outside it, which pass through its merge block.
+        self.arrivals: list[tuple[Operation, int, int]] = []  # Each branch to the merge block: its place, and its exit.
+        self.holder = Block()  # The block that holds `op`.
+        self.is_open = True
+
+    def is_left_by(self, target: int) -> bool:
+        outer = self.parent
+        while outer and target not in (outer.merge, outer.latch):
+            outer = outer.parent
+        return outer is not None and target not in (self.merge, self.latch, self.header)
+
+
+class _Definition(NamedTuple):
+    value: Value
+    scope: _Scope
+    block: Block
+
+
+class Structurizer:
+    def __init__(self, translator: Translator, body: Sequence[Instruction], arguments: Mapping[int, Value]) -> None:
+        self._translator = translator
+        self._context = translator.context
+        self._sources = _blocks_of([one for one in body if not self._context.is_debug_information(one)])
+        self._root = _Scope(None)
+        self._entry = Block(arguments.values())
+        self._definitions = {id: _Definition(value, self._root, self._entry) for id, value in arguments.items()}
+        self._filled: set[int] = set()
+
+    def run(self) -> Region:
+        self._root.region.append(self._entry)
+        self._fill(self._root, self._entry, next(iter(self._sources.values())))
+        self._drain(self._root)
+        self._entry.operations[:0] = self._translator.prelude
+        return self._root.region
+
+    def _source(self, label: int) -> _Source:
+        if label not in self._sources:
+            raise SpvbinError(f"%{label} is not a block of this function")
+        return self._sources[label]
+
+    def _new_block(self, label: int) -> Block:
+        phis = self._source(label).phis
+        return Block(self._context.named(Value(self._context.type(phi["result_type"])), phi["result"]) for phi in phis)
+
+    def _bind(self, source: _Source, values: Sequence[Value], scope: _Scope, block: Block) -> None:
+        for phi, value in zip(source.phis, values, strict=False):
+            self._definitions[phi["result"]] = _Definition(value, scope, block)
+
+    def _drain(self, scope: _Scope) -> None:
+        """Fill the blocks that branches have asked for, in the binary's order, which has dominators first."""
+        while scope.pending:
+            source = self._source(heapq.heappop(scope.pending)[1])
+            scope.region.append(block := scope.blocks[source.label])
+            self._bind(source, block.arguments, scope, block)
+            self._fill(scope, block, source)
+
+    def _fill(self, scope: _Scope, block: Block, source: _Source) -> None:
+        """Translate `source` into `block`. If it heads a construct, go on there with the construct's merge block."""
+        while True:
+            if source.label in self._filled:
+                raise blame(
+                    source.terminator, "its block is reached from two constructs, so the control flow is not structured"
+                )
+            self._filled.add(source.label)
+            if source.merge and source.merge.opname == "OpLoopMerge":
+                inner = self._loop(scope, block, source, source.merge)
+            else:
+                self._body(scope, block, source)
+                if not source.merge:
+                    return self._terminator(scope, block, source)
+                inner = self._selection(scope, block, source, source.merge)
+            block, source = self._close(inner), self._source(inner.merge)
+
+    def _body(self, scope: _Scope, block: Block, source: _Source) -> None:
+        for one in source.body:
+            with blaming(one):
+                if value := self._translator.translate(one, self._value, block):
+                    self._definitions[one["result"]] = _Definition(value, scope, block)
+
+    def _open(self, outer: _Scope, holder: Block, merge: Instruction, kind: str) -> _Scope:
+        with blaming(merge):
+            if outer.depth >= _MAX_DEPTH:
+                raise SpvbinError(f"it is nested deeper than the limit of {_MAX_DEPTH}")
+            if merge.parameters:
+                raise SpvbinError("the dialect has no operands for loop controls")
+            control = enumerant(f"{kind}_control", merge[f"{kind}_control"])
+            op = Operation(
+                f"spirv.mlir.{kind}",
+                self._context.location(merge),
+                attributes={f"{kind}_control": control} if control else {},
+            )
+            scope = _Scope(outer, op, merge.merge_block, merge.fields.get("continue_target", 0))
+            scope.blocks[scope.merge] = self._new_block(scope.merge)
+        scope.holder = holder
+        scope.region.append(Block())
+        holder.operations.append(op)
+        op.regions = [scope.region]
+        return scope
+
+    def _selection(self, outer: _Scope, holder: Block, source: _Source, merge: Instruction) -> _Scope:
+        scope = self._open(outer, holder, merge, "selection")
+        self._terminator(scope, scope.region[0], source)
+        self._drain(scope)
+        return scope
+
+    def _loop(self, outer: _Scope, holder: Block, source: _Source, merge: Instruction) -> _Scope:
+        scope, location = self._open(outer, holder, merge, "loop"), self._context.location(merge)
+        scope.header = source.label
+        header = scope.blocks[source.label] = self._new_block(source.label)
+        initial = [self._value(phi["result"]) for phi in source.phis]
+        scope.region[0].operations.append(_branch(_Jump(header, initial), location))
+        scope.region.append(header)
+        self._bind(source, header.arguments, scope, header)
+        with blaming(merge):
+            latch = (
+                Block(Value(value.type) for value in header.arguments)
+                if scope.latch == source.label
+                else self._new_block(scope.latch)
+            )
+        scope.blocks[scope.latch] = latch
+        self._body(scope, header, source)
+        self._terminator(scope, header, source)
+        self._drain(scope)
+        if scope.latch == source.label:  # The dialect needs a continue block of its own.
+            latch.operations.append(_branch(_Jump(header, latch.arguments), location))
+        else:
+            self._continue_construct(scope, latch)
+        scope.region.append(latch)
+        return scope
+
+    def _continue_construct(self, scope: _Scope, latch: Block) -> None:
+        """The dialect has one block for it, so a chain of blocks is joined."""
+        source = self._source(scope.latch)
+        self._bind(source, latch.arguments, scope, latch)
+        self._fill(scope, latch, source)
+        while scope.pending:
+            source = self._source(scope.pending.pop()[1])
+            if scope.pending or (branch := latch.operations.pop()).name != "spirv.Branch":
+                raise blame(source.terminator, "the dialect has no room for this block in a continue construct")
+            self._bind(source, branch.operands, scope, latch)
+            self._fill(scope, latch, source)
+
+    def _close(self, scope: _Scope) -> Block:
+        """Finish a construct, take each exit that it recorded, and return the block for what follows it."""
+        op, outer, block, merge = scope.op, scope.parent, scope.holder, scope.blocks[scope.merge]
+        assert op and outer
+        location = op.location
+        if scope.exits:
+            merge.arguments.append(Value(I32, "exit"))
+            for branch, place, number in scope.arrivals:
+                _hand_over(branch, place, self._number(number, location))
+        merge.operations.append(Operation("spirv.mlir.merge", location, merge.arguments))
+        op.results = [Value(value.type, value.name, op) for value in merge.arguments]
+        scope.region.append(merge)
+        scope.is_open = False
+        self._bind(self._source(scope.merge), op.results, outer, block)
+        taken = op.results[-1:]
+        for number, edge in enumerate(scope.exits, 1):
+            test = Operation("spirv.IEqual", location, [*taken, self._number(number, location)], [I1])
+            block.operations.append(test)
+            following = Block()
+            self._branch_to(
+                outer, block, "spirv.BranchConditional", [test.result], [edge, _Jump(following, [])], location
+            )
+            outer.region.append(block := following)
+        return block
+
+    def _terminator(self, scope: _Scope, block: Block, source: _Source) -> None:
+        one, attributes = source.terminator, dict[str, Any]()
+        with blaming(one):
+            if one.opname == "OpBranch":
+                operands, targets = [], [one.target_label]
+            elif one.opname == "OpBranchConditional":
+                operands, targets = [self._value(one.condition)], [one.true_label, one.false_label]
+                if one.branch_weights:
+                    attributes["branch_weights"] = tuple(
+                        Constant.of(weight, I32).value for weight in one.branch_weights
+                    )
+            elif one.opname == "OpSwitch":
+                operands, targets = [self._value(one.selector)], [one.default, *(label for _, label in one.target)]
+                if one.target:
+                    attributes["literals"] = tuple(
+                        Constant.of(bits, operands[0].typed(IntegerType)).value for bits, _ in one.target
+                    )
+            else:
+                self._translator.translate(one, self._value, block)
+                return
+            edges = [_Edge(source.label, target) for target in targets]
+            self._branch_to(scope, block, f"spirv.{one.opname[2:]}", operands, edges, self._context.location(one))
+            block.terminator.attributes |= attributes
+
+    def _branch_to(
+        self,
+        scope: _Scope,
+        block: Block,
+        name: str,
+        operands: list[Value],
+        ways: Sequence[_Edge | _Jump],
+        location: Location,
+    ) -> None:
+        """End `block` with a branch along edges of the binary, or to blocks of our own."""
+        edges = list(dict.fromkeys(way for way in ways if isinstance(way, _Edge)))
+        jumps = {edge: self._jump(scope, edge, location) for edge in edges}
+        numbers = {edge: scope.exits.index(edge) + 1 if scope.is_left_by(edge.target) else 0 for edge in edges}
+        merge = scope.blocks.get(scope.merge)
+        # One block cannot hand different values to one phi, so all but one way to the merge block make a detour.
+        for edge in sorted((edge for edge in edges if jumps[edge].block is merge), key=numbers.__getitem__)[1:]:
+            scope.region.append(detour := Block(operations=[_branch(jumps[edge], location)]))
+            scope.arrivals.append((detour.terminator, 0, numbers[edge]))
+            jumps[edge] = _Jump(detour, [])
+        chosen = [jumps[way] if isinstance(way, _Edge) else way for way in ways]
+        block.operations.append(op := _branch_operation(name, operands, chosen, location))
+        for place, way in enumerate(ways):
+            if isinstance(way, _Edge) and jumps[way].block is merge:
+                scope.arrivals.append((op, place, numbers[way]))
+
+    def _jump(self, scope: _Scope, edge: _Edge, location: Location) -> _Jump:
+        if scope.is_left_by(edge.target):
+            if scope.header:
+                raise SpvbinError("it leaves a loop other than by its merge block")
+            scope.exits.append(edge)
+            merge = scope.blocks[scope.merge]
+            return _Jump(merge, [self._translator.literal(value.type, None, location) for value in merge.arguments])
+        target = self._source(edge.target)
+        if edge.target not in scope.blocks:
+            scope.blocks[edge.target] = self._new_block(edge.target)
+            heapq.heappush(scope.pending, (target.position, edge.target))
+        return _Jump(scope.blocks[edge.target], [self._value(_incoming(phi, edge.source)) for phi in target.phis])
+
+    def _number(self, number: int, location: Location) -> Value:
+        return self._translator.literal(I32, Constant.of(number, I32), location)
+
+    def _value(self, id: int) -> Value:
+        """The value for an id, brought out of any constructs that have closed since it was defined."""
+        if id not in self._definitions:
+            return self._translator.imported(id)
+        while not self._definitions[id].scope.is_open:
+            self._definitions[id] = self._export(self._definitions[id])
+        return self._definitions[id].value
+
+    def _export(self, definition: _Definition) -> _Definition:
+        value, scope, block = definition
+        op, outer = scope.op, scope.parent
+        assert op and outer
+        if not scope.exits:
+            scope.region[-1].terminator.operands.append(value)
+            op.results.append(Value(value.type, value.name, op))
+            return _Definition(op.results[-1], outer, scope.holder)
+        # The exits reach the merge block too, so the value need not dominate that. A variable carries it instead.
+        if isinstance(value.type, PointerType) and value.type.storage_class != "PhysicalStorageBuffer":
+            raise SpvbinError("the dialect cannot carry a pointer out of a selection that holds a break or a continue")
+        variable = self._translator.new_variable(value.type, op.location)
+        block.operations.insert(-1, Operation("spirv.Store", op.location, [variable, value]))
+        load = Operation("spirv.Load", op.location, [variable], [value.type])
+        scope.holder.operations.insert(scope.holder.operations.index(op) + 1, load)
+        return _Definition(load.result, outer, scope.holder)
+
+
+def _incoming(phi: Instruction, predecessor: int) -> int:
+    found = next((value for value, parent in phi.incoming if parent == predecessor), None)
+    if found is None:
+        raise blame(phi, f"it has no value for the branch from %{predecessor}")
+    return int(found)
+
+
+def _branch(jump: _Jump, location: Location) -> Operation:
+    return _branch_operation("spirv.Branch", [], [jump], location)
+
+
+def _branch_operation(name: str, operands: list[Value], jumps: Sequence[_Jump], location: Location) -> Operation:
+    values, sizes = [value for jump in jumps for value in jump.values], [len(jump.values) for jump in jumps]
+    op = Operation(name, location, [*operands, *values], successors=[jump.block for jump in jumps])
+    _set_sizes(op, sizes)
+    return op
+
+
+def _set_sizes(branch: Operation, sizes: Sequence[int]) -> None:
+    """Say how many values go to each successor."""
+    if branch.name != "spirv.Branch":
+        branch.segments = [1, sizes[0], sum(sizes[1:])]
+    if branch.name == "spirv.Switch":
+        branch.attributes["case_operand_segments"] = tuple(sizes[1:])
+
+
+def _hand_over(branch: Operation, place: int, value: Value) -> None:
+    """Add a value to those that a branch hands to its successor at `place`."""
+    sizes = [len(branch.operands)]
+    if branch.segments:
+        sizes = [branch.segments[1], *branch.get("case_operand_segments", branch.segments[2:])]
+    branch.operands.insert(bool(branch.segments) + sum(sizes[: place + 1]), value)
+    sizes[place] += 1
+    _set_sizes(branch, sizes)
+
+
+def _blocks_of(body: Sequence[Instruction]) -> dict[int, _Source]:
+    starts = [position for position, one in enumerate(body) if one.opname == "OpLabel"]
+    if starts[:1] != [0]:
+        raise SpvbinError("its body does not begin with OpLabel")
+    sources = {}
+    for start, end in zip(starts, [*starts[1:], len(body)], strict=True):
+        if end == start + 1:
+            raise blame(body[start], "the block is empty")
+        *inside, terminator = body[start + 1 : end]
+        merge = inside.pop() if inside and inside[-1].opname in _MERGES else None
+        phis, rest = ([one for one in inside if (one.opname == "OpPhi") == wanted] for wanted in (True, False))
+        sources[body[start]["result"]] = _Source(body[start]["result"], start, phis, rest, merge, terminator)
+    return sources
