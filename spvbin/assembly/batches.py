@@ -66,6 +66,10 @@ class Batch:
     def understood(self) -> bool:
         return not self.fault or self.fault.severity is Severity.ODD
 
+    @property
+    def damaged(self) -> bool:
+        return self.fault is not None and self.fault.severity is Severity.DAMAGED
+
     def column(self, at: int) -> list[int]:
         words = self.words
         return [words[start + at] for start in self.starts]
@@ -170,14 +174,16 @@ class Decoded:
         self.batches.append(batch)
 
     def _enumerant(self, batch: Batch, step: Step, at: int, rest: Plan) -> None:
-        kind = step.schema.kind
+        if step.quantifier == "*":  # No kind that repeats has parameters.
+            for values, part in batch.split([tuple(batch.words[s + at : s + batch.size]) for s in batch.starts]):
+                for word, value in enumerate(values, at):
+                    _add_enumerant(part, step, word, value)
+                self.batches.append(part)
+            return
         for value, part in batch.split(batch.column(at)):
-            text = _enumerant_text(kind, value)
-            part.fields.append(Field(step, at, at + 1, text))
-            if text is None:
-                part.blame(Severity.UNKNOWN, f"{kind.name} {value:{'#x' if kind.is_mask else 'd'}} is unknown", at)
-            opaque = text is None and kind.has_parameters
-            self._lay_out(part, plans.parameter_plan(step.schema, value) + (() if opaque else rest), at + 1)
+            # Nothing can be located past an unknown enumerant that may have parameters.
+            is_clear = _add_enumerant(part, step, at, value) or not step.schema.kind.has_parameters
+            self._lay_out(part, plans.parameter_plan(step.schema, value) + (rest if is_clear else ()), at + 1)
 
     def _string(self, batch: Batch, step: Step, at: int, rest: Plan) -> None:
         strings = self.strings(batch, at)
@@ -276,6 +282,16 @@ def _leading_fields(opcode: int, size: int) -> tuple[list[Field], Plan]:
     single = takewhile(lambda step: step.shape in ("id", "integer") and step.quantifier != "*", plan[: size - 1])
     fields = [Field(step, at, at + 1) for at, step in enumerate(single, 1)]
     return fields, plan[len(fields) :]
+
+
+def _add_enumerant(batch: Batch, step: Step, at: int, value: int) -> bool:
+    """Tells whether the grammar knows it."""
+    kind = step.schema.kind
+    text = _enumerant_text(kind, value)
+    batch.fields.append(Field(step, at, at + 1, text))
+    if text is None:
+        batch.blame(Severity.UNKNOWN, f"{kind.name} {value:{'#x' if kind.is_mask else 'd'}} is unknown", at)
+    return text is not None
 
 
 @lru_cache(maxsize=4096)

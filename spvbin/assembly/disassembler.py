@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Literal
 
 from spvbin.assembly import remarks
-from spvbin.assembly.batches import Decoded, Severity
+from spvbin.assembly.batches import Decoded
 from spvbin.assembly.names import friendly_names
 from spvbin.assembly.options import Options
 from spvbin.assembly.printer import Printer
@@ -15,7 +15,6 @@ from spvbin.errors import DecodeError, SpvbinError, warn
 from spvbin.grammar.environments import LATEST_VERSION
 from spvbin.module import Module
 from spvbin.module.binary import Binary
-from spvbin.schema.layout import HEADER_WORDS
 
 _MAX_WARNINGS = 20
 
@@ -85,28 +84,29 @@ def listing(binary: Binary, options: Options, format: str) -> tuple[str, DecodeE
     if format == "words":
         from spvbin.assembly.word_listing import word_lines
 
-        lines = list(word_lines(decoded, Printer(decoded, names, Options()), end))
-    elif options.lossless:
-        lines = _lossless_lines(decoded, names, options)
-    else:
-        lines = [] if options.no_header else remarks.header_lines(decoded.header)
-        lines += _instruction_lines(decoded, names, options, {}, end)
-    lines.append("")
-    return "\n".join(lines), damage
+        return _text(word_lines(decoded, Printer(decoded, names, Options()), end)), damage
+    if options.lossless:
+        return _lossless_text(decoded, names, options), None
+    header = [] if options.no_header else remarks.header_lines(decoded.header)
+    return _assembly_text(decoded, header, names, options, {}, end), damage
 
 
-def _instruction_lines(
-    decoded: Decoded, names: dict[int, str], options: Options, notes: dict[int, str], end: int
-) -> Iterable[str]:
+def _text(lines: Iterable[str]) -> str:
+    return "\n".join([*lines, ""])
+
+
+def _assembly_text(
+    decoded: Decoded, header: list[str], names: dict[int, str], options: Options, notes: dict[int, str], end: int
+) -> str:
     printer = Printer(decoded, names, options)
     if not (notes or options.offsets or options.comment or options.nested_indent or options.reorder_blocks):
-        return [printer.text(HEADER_WORDS, end)] if end > HEADER_WORDS else []
+        return printer.whole_text(_text(header), end)
     from spvbin.assembly.page import Page
 
-    return Page(decoded, printer, options, notes).lay_out(decoded.starts_before(end))
+    return _text(header + Page(decoded, printer, options, notes).lay_out(decoded.starts_before(end)))
 
 
-def _lossless_lines(decoded: Decoded, names: dict[int, str], options: Options) -> list[str]:
+def _lossless_text(decoded: Decoded, names: dict[int, str], options: Options) -> str:
     """A name is used only where a comment on the id's definition can give its number."""
     uncommented = {
         start for batch in decoded.batches if batch.fault and not batch.fault.raw_from for start in batch.starts
@@ -123,19 +123,16 @@ def _lossless_lines(decoded: Decoded, names: dict[int, str], options: Options) -
         for field in batch.fields
         if field.step.shape == "id"
     )
-    (words, starts, byte_order), header = decoded.binary, decoded.header
-    return [
-        *remarks.lossless_header_lines(header, byte_order, bound_is_fixed=header.bound <= max(ids, default=0)),
-        *_instruction_lines(decoded, names, options, notes, starts[-1]),
-        *remarks.padding_lines(len(words) - starts[-1]),
-    ]
+    words, starts, byte_order = decoded.binary
+    fixed = decoded.header.bound <= max(ids, default=0)
+    header = remarks.lossless_header_lines(decoded.header, byte_order, bound_is_fixed=fixed)
+    padding = remarks.padding_lines(len(words) - starts[-1])
+    return _assembly_text(decoded, header, names, options, notes, starts[-1]) + _text(padding)
 
 
 def _first_damage(decoded: Decoded) -> DecodeError | None:
     damaged = [
-        (batch.starts[0], batch.fault.problem, batch.size)
-        for batch in decoded.batches
-        if batch.fault and batch.fault.severity is Severity.DAMAGED
+        (batch.starts[0], batch.fault.problem, batch.size) for batch in decoded.batches if batch.fault and batch.damaged
     ]
     if not damaged:
         return None

@@ -22,7 +22,7 @@ _SINGLE = FloatFormat(8, 23)
 
 _INTEGER = re.compile(r"([-+]?)(?:0[xX]([0-9a-fA-F]+)|(0[0-7]*)|([1-9][0-9]*))")
 _DECIMAL_FLOAT = re.compile(r"[-+]?(?:[0-9]++\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
-_HEX_FLOAT = re.compile(r"[-+]?0[xX]([0-9a-fA-F]*)(?:\.([0-9a-fA-F]*))?[pP]([-+]?[0-9]+)")
+_HEX_FLOAT = re.compile(r"[-+]?0[xX]([0-9a-fA-F]*)(?:\.([0-9a-fA-F]*))?p([-+]?[0-9]+)")
 
 
 def format_string(text: str) -> str:

@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import repeat
 from string import ascii_letters, digits
 
-from spvbin.assembly.batches import Batch, Decoded
+from spvbin.assembly.batches import Batch, Decoded, Field
 from spvbin.assembly.literals import format_numbers
 from spvbin.errors import warn
 from spvbin.module.scope import declared_number
@@ -69,7 +69,7 @@ def friendly_names(decoded: Decoded) -> dict[int, str]:
     """Names are given in module order, and an id keeps its first. Ids that are left out go by their numbers."""
     proposals: list[_Proposal] = []
     for batch in decoded.batches:
-        if batch.opname in _NAMING and batch.understood:
+        if batch.opname in _NAMING and not batch.damaged:
             proposals += _proposals(decoded, batch)
     # Any other definition proposes the id's number, which matters only if the id or that number is asked for.
     contested = {id for _, id, _, _ in proposals}
@@ -129,19 +129,23 @@ def _proposals(decoded: Decoded, batch: Batch) -> Iterable[_Proposal]:
             patterns = map("_struct_{}".format, batch.column(1))
         case "OpTypeOpaque":
             patterns = ["Opaque_" + _sanitize(name) for name in decoded.strings(batch, 2)]
-        case "OpConstant":
+        case "OpConstant" if batch.understood:
             parts = [batch.column(1)]
             values = format_numbers(fields[2].meaning, batch.bits(3, batch.size))
             patterns = ["{}_" + value.replace("-", "n").replace("+", "_").replace(".", "_") for value in values]
         case str(opname) if opname in _PATTERNS:
             parts = [batch.column(field.start) for field in fields[id_at:] if field.step.shape == "id"]
-            enumerant = next((field.meaning for field in fields if field.meaning), "")
+            enumerant = "".join(_enumerant_name(batch, field) for field in fields if field.step.shape == "enumerant")
             patterns = [_PATTERNS[opname].format("{}", "{}", n=n, e=enumerant) for n in batch.column(batch.size - 1)]
         case _:
             return ()
     return zip(
         batch.starts, batch.column(id_at), patterns, zip(*parts, strict=True) if parts else repeat(()), strict=False
     )
+
+
+def _enumerant_name(batch: Batch, field: Field) -> str:
+    return str(field.meaning or f"StorageClass{batch.column(field.start)[0]}")
 
 
 def _sanitize(name: bytes) -> str:

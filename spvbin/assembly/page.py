@@ -67,7 +67,7 @@ class Page:
 
     def _opname(self, start: int) -> str | None:
         batch = self._batch_at[start]
-        return batch.opname if batch.understood else None
+        return None if batch.damaged else batch.opname
 
     def _open_section(self, start: int, opname: str) -> None:
         indent = self._printer.indent
@@ -89,6 +89,7 @@ class Page:
         line = self._printer.text(start, start + batch.size)
         if self._printer.is_opaque(batch):
             self._output.append(line)
+            self._comment_column = 0
             return
         if self._options.nested_indent:
             if batch.opname == "OpLabel":

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from itertools import repeat
 
 from spvbin.assembly.batches import Batch, Decoded, Field
 from spvbin.assembly.literals import format_numbers, format_string
 from spvbin.assembly.options import Options
+from spvbin.schema.layout import HEADER_WORDS
 
 INDENT_COLUMNS = 15
 
@@ -34,6 +36,11 @@ class _IdCells(dict[int, str]):
         return cell
 
 
+@lru_cache(maxsize=1024)
+def _integer_cell(value: int) -> str:
+    return f" {value}"
+
+
 class Printer:
     """Keeps a cell of text for each word; joined, they are the listing.
 
@@ -51,10 +58,20 @@ class Printer:
         self._ids.update({id: f" %{name}" for id, name in names.items()})
         self._cells = list(map(self._ids.__getitem__, words))
         for batch in decoded.batches:
-            if batch.fault and self.is_opaque(batch):
-                self._print_opaque(batch)
-            else:
-                self._print(batch)
+            self._print_operands(batch)
+        self._print_heads()
+        for batch in filter(self.is_opaque, [batch for batch in decoded.batches if batch.fault]):
+            self._print_opaque(batch)
+
+    def whole_text(self, before: str, end: int) -> str:
+        """`before`, then a line for each instruction up to the word offset `end`. This uses the printer up."""
+        cells = self._cells
+        del cells[end:]
+        cells[:HEADER_WORDS] = [before] + [""] * (HEADER_WORDS - 1)
+        if end > HEADER_WORDS:
+            cells[HEADER_WORDS] = cells[HEADER_WORDS].removeprefix("\n")
+            cells.append("\n")
+        return "".join(cells)
 
     def text(self, start: int, stop: int) -> str:
         """Of the words between two offsets, less the space or line break before them."""
@@ -69,7 +86,7 @@ class Printer:
             return False
         return not batch.fault.raw_from or (self._options.handle_unknown_opcodes and not self._options.lossless)
 
-    def _print(self, batch: Batch) -> None:
+    def _print_operands(self, batch: Batch) -> None:
         for field in batch.fields:
             if field.step.shape != "id":
                 self._put(batch, field.start, field.stop, self._operands(batch, field))
@@ -77,23 +94,32 @@ class Printer:
             self._paint(batch)
         if batch.fault:
             self._print_raw_words(batch, batch.fault.raw_from)
-        cells, result_at = self._cells, batch.result_at
-        if not result_at:
-            return self._put(batch, 0, 1, repeat(f"\n{self.indent}{batch.opname}"))
-        before, after = (
-            (f"\n{BLUE}", f"{RESET} = {batch.opname}") if self._options.color else ("\n", f" = {batch.opname}")
-        )
-        width = len(self.indent) - len(" = ")
-        for start in batch.starts:
-            cells[start] = f"{before}{cells[start + result_at][1:].rjust(width)}{after}"
-            cells[start + result_at] = ""
+
+    def _print_heads(self) -> None:
+        """Put each result before its opcode. Going in module order spares the processor's cache."""
+        words, starts, _ = self._decoded.binary
+        before, after = (f"\n{BLUE}", RESET) if self._options.color else ("\n", "")
+        heads = {
+            words[batch.starts[0]]: (batch.result_at, f"{after} = {batch.opname}")
+            if 0 < batch.result_at < batch.size
+            else (0, f"\n{self.indent}{batch.opname}")
+            for batch in self._decoded.batches
+        }
+        cells, width = self._cells, len(self.indent) - len(" = ")
+        for start in starts[:-1]:
+            result_at, opcode = heads[words[start]]
+            if result_at:
+                cells[start] = f"{before}{cells[start + result_at][1:].rjust(width)}{opcode}"
+                cells[start + result_at] = ""
+            else:
+                cells[start] = opcode
 
     def _operands(self, batch: Batch, field: Field) -> Iterable[str]:
         match field.step.shape:
             case "enumerant" | "callee":
                 return repeat(f" {field.meaning}")
             case "integer":
-                return [f" {value}" for value in batch.column(field.start)]
+                return map(_integer_cell, batch.column(field.start))
             case "string":
                 return map(self._quoted, self._decoded.strings(batch, field.start))
         return [f" {text}" for text in format_numbers(field.meaning, batch.bits(field.start, field.stop))]

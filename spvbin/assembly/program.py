@@ -66,7 +66,7 @@ class Program:
 
         parsed, extents = array("q"), [0]
         for place in first_place.values():
-            parsed.fromlist(self._parse(place))
+            parsed.fromlist(self._parse(place, self._context))
             extents.append(len(parsed))
         order = np.zeros(len(models), np.intp)
         order[list(first_place.values())] = range(len(first_place))
@@ -95,9 +95,9 @@ class Program:
 
     def _is_assignment(self, at: _Integers) -> NDArray[np.bool]:
         equals = self._tokens.code_of.get("=", -1)
-        return np.logical_and(
-            at >= 0, self._is_id.take(at, mode="clip") & (self._codes.take(at + 1, mode="clip") == equals)
-        )
+        assigned: NDArray[np.bool] = (at >= 0) & self._is_id.take(at, mode="clip")
+        assigned &= self._codes.take(at + 1, mode="clip") == equals
+        return assigned
 
     def _in_word_order(self, results_at: _Integers, opnames: list[str]) -> _Integers:
         """The codes of all id tokens. Text puts a result before its type, and the binary after."""
@@ -143,11 +143,12 @@ class Program:
     def _id_of(self, token: str) -> int:
         return self._numbers.item(self._tokens.code_of[token])
 
-    def _parse(self, place: int) -> list[int]:
-        return Statement(self._context, place, self._bounds.item(place), self._bounds.item(place + 1)).words
+    def _parse(self, place: int, context: Context) -> list[int]:
+        return Statement(context, place, self._bounds.item(place), self._bounds.item(place + 1)).words
 
     def _words(self, place: int) -> list[int]:
-        return [~word if word < 0 else word for word in self._parse(place)]
+        """Of an earlier statement, which has had its checks and warnings."""
+        return [~word if word < 0 else word for word in self._parse(place, self._context._replace(version=None))]
 
 
 def _ranges(starts: _Integers, sizes: _Integers) -> _Integers:

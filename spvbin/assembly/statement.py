@@ -13,7 +13,7 @@ from spvbin.errors import SourceError, SpvbinError, warn
 from spvbin.grammar import InstructionInfo
 from spvbin.grammar.tables import suggestion
 from spvbin.module.numbers import NumberType
-from spvbin.module.scope import Scope
+from spvbin.module.scope import Scope, declared_number
 from spvbin.schema import plans
 from spvbin.schema.instructions import MAX_WORD_COUNT, OPCODE_BITS, UNKNOWN_OPNAME
 from spvbin.schema.operands import Number, String
@@ -109,15 +109,15 @@ class Statement:
             problem = f"this takes {len(self.words)} words, and an instruction holds at most {MAX_WORD_COUNT}"
             raise self._context.tokens.error(problem, self._begin + opname_at)
         self.words[0] = len(self.words) << OPCODE_BITS | info.opcode
-        if version and info.opname == "OpExtInstImport" and not self._is_raw:
-            self._check_import(parse_string(self._texts[self._at - 1]))
+        if version and not self._is_raw:
+            self._check_declaration(info.opname)
 
-    def _check_import(self, name: str) -> None:
-        if not is_readable(name):
-            warn(
-                f"the instruction set {name!r:.80} is unknown",
-                self._context.tokens.location(self._begin + self._at - 1),
-            )
+    def _check_declaration(self, opname: str) -> None:
+        if opname == "OpExtInstImport" and not is_readable(name := parse_string(self._texts[self._at - 1])):
+            warn(f"the instruction set {name!r:.80} is unknown")
+        number = declared_number(self.words) if opname == "OpTypeFloat" else None
+        if number and number.encoding and not number.is_supported:
+            raise ValueError(f"{number.encoding} is not {number.width} bits wide")
 
     def _unknown_instruction(self) -> None:
         """`OpUnknown(opcode, word count)`, then operands of as many words."""

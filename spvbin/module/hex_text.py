@@ -4,22 +4,31 @@ from __future__ import annotations
 
 import re
 
-from spvbin.errors import DecodeError, SpvbinError
+from spvbin.errors import DecodeError, SpvbinError, warn
 from spvbin.files import decode_text
 from spvbin.schema.layout import MAGIC
 
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
-_PREFIX = r"(?:0x|\\?x)?"
-_GAP = r"u?(?:8|32)?[\s,]*"
-_START = re.compile(
-    rf"(?<!\w){_PREFIX}(?:(?P<words>0?7230203|0?3022307)(?![0-9a-f])"
-    rf"|0?3{_GAP}{_PREFIX}0?2{_GAP}{_PREFIX}23{_GAP}{_PREFIX}0?7|0?7{_GAP}{_PREFIX}23{_GAP}{_PREFIX}0?2{_GAP}{_PREFIX}0?3)",
-    re.IGNORECASE,
-)
 _END = re.compile(r"[\]};]|\Z")
-_SUFFIX = r"(?:_?u(?:8|32|l)?)?"
-_WORD = re.compile(rf"{_PREFIX}([0-9a-f]{{1,8}}){_SUFFIX}[\s,]*", re.IGNORECASE)
-_BYTE = re.compile(rf"{_PREFIX}([0-9a-f]{{1,2}}){_SUFFIX}[\s,]*", re.IGNORECASE)
+
+_HEX = r"(?:0x|\\?x)"
+_GAP = r"(?:_?u(?:8|32|l)?)?[\s,]*+"  # A suffix of C or Rust, and separators.
+
+
+def _spaced(*numbers: str) -> str:
+    return _GAP.join(numbers)
+
+
+# How the magic number may be spelt: the bytes in a number, the base of one without a prefix, and the pattern.
+_SPELLINGS = [
+    (4, 10, rf"{_HEX}0?(?:7230203|3022307)(?![0-9a-f])|119734787(?![0-9])"),
+    (4, 16, r"07230203\b"),
+    (1, 10, _spaced(*(f"{_HEX}{byte}" for byte in ("0?3", "0?2", "23", "0?7")))),
+    (1, 10, _spaced(*(f"{_HEX}{byte}" for byte in ("0?7", "23", "0?2", "0?3")))),
+    (1, 10, _spaced("3", "2", "35", "7")),
+    (1, 16, _spaced("03", "02", "23", "07") + "|" + _spaced("07", "23", "02", "03")),
+]
+_START = re.compile(r"(?<!\w)(?:" + "|".join(f"({pattern})" for _, _, pattern in _SPELLINGS) + ")", re.IGNORECASE)
 
 
 def read_hex_text(data: bytes) -> bytes:
@@ -29,15 +38,22 @@ def read_hex_text(data: bytes) -> bytes:
     except SpvbinError:
         text = ""
     start = None if "\0" in text else _START.search(text)
-    if not start:
+    if not start or not start.lastindex:
         raise DecodeError(_what_it_is(data, text), 0)
-    number, size = (_WORD, 4) if start["words"] else (_BYTE, 1)
+    size, base, _ = _SPELLINGS[start.lastindex - 1]
+    digits = f"[0-9a-f]{{1,{2 * size}}}"
+    plain = digits if base == 16 else "[0-9]{1,10}"
+    number = re.compile(rf"(?:{_HEX}({digits})(?![0-9a-f])|(?!0x)({plain})){_GAP}", re.IGNORECASE)
     binary, at = bytearray(), start.start()
-    while found := number.match(text, at):
-        binary += int(found[1], 16).to_bytes(size, "little")
+    while (found := number.match(text, at)) and not (
+        value := int(found[1] or found[2], 16 if found[1] else base)
+    ) >> 8 * size:
+        binary += value.to_bytes(size, "little")
         at = found.end()
-    if not _END.match(text, at):
-        raise DecodeError(f"{text[at : at + 20].split()[0]!r} is not a hex number", len(binary) // 4)
+    if not _END.match(text, at) or binary[:4] not in (MAGIC.to_bytes(4, "little"), MAGIC.to_bytes(4, "big")):
+        raise DecodeError(f"expected a number of {8 * size} bits, found {text[at : at + 20]!r}", len(binary) // 4)
+    if _START.search(text, at):
+        warn("the text holds several modules, and only the first is read")
     return bytes(binary)
 
 

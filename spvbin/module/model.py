@@ -201,6 +201,13 @@ class Module:
             raise SpvbinError(f"%{id} is an {constant.opname}, not a scalar constant")
         return self.number_type(constant["result_type"]).decode(constant.fields.get("value", 0))
 
+    def set_constant_value(self, id: int, value: int | float) -> None:
+        """Change the number in an OpConstant or OpSpecConstant."""
+        constant = self.definition(id)
+        if constant.opname not in ("OpConstant", "OpSpecConstant"):
+            raise SpvbinError(f"%{id} is an {constant.opname}, which holds no number")
+        constant.value = self.number_type(constant["result_type"]).encode(value)
+
     def _instructions(self) -> _Instructions:
         if isinstance(self._content, Binary):
             self._content = _Instructions(_split(self._content))
