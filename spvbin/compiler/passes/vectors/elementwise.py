@@ -34,19 +34,16 @@ def unroll_fma(u: Unroller, op: Operation) -> Lanes:
 def unroll_elementwise(u: Unroller, op: Operation) -> list[Lanes]:
     """Scalar operands go to every piece, and a scalar result (`gpu.shuffle` has one) comes from the first."""
     vectors = [operand for operand in op.operands if isinstance(operand.type, VectorType)]
-    scalars: dict[Value, Lanes] = {}
+    wide = [isinstance(result.type, VectorType) for result in op.results]
 
     def compute(*pieces: Value) -> list[Value]:
-        rest = iter(pieces)
-        operands = [next(rest) if operand in vectors else u[operand] for operand in op.operands]
-        types = [shaped_like(pieces[0].type, scalar_of(r.type)) if r in wide else r.type for r in op.results]
-        results = dict(zip(op.results, u.op(op.name, operands, types, **op.attributes).results, strict=True))
-        for old in results.keys() - wide:
-            scalars.setdefault(old, Lanes.scalar(results[old]))
-        return [results[old] for old in wide]
+        piece_of = dict(zip(vectors, pieces, strict=True))
+        operands = [piece_of.get(operand) or u[operand] for operand in op.operands]
+        types = [
+            shaped_like(pieces[0].type, scalar_of(result.type)) if is_wide else result.type
+            for result, is_wide in zip(op.results, wide, strict=True)
+        ]
+        return u.op(op.name, operands, types, **op.attributes).results
 
-    wide = [result for result in op.results if isinstance(result.type, VectorType)]
-    if not vectors or len({shape_of(value.type) for value in (*vectors, *wide)}) > 1:
-        raise op.error(f"{op.name} needs vectors of one shape")
-    results = dict(zip(wide, u.piecewise([u.lanes(vector) for vector in vectors], compute), strict=True)) | scalars
-    return [results[old] for old in op.results]
+    results = u.piecewise([u.lanes(vector) for vector in vectors], compute)
+    return [lanes if is_wide else Lanes((), lanes.flat[:1]) for lanes, is_wide in zip(results, wide, strict=True)]

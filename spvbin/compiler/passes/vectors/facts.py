@@ -35,6 +35,7 @@ class Facts:
         self._floors: ChainMap[AffineExpr, int] = ChainMap()
         """The least value of expressions that have no constant term."""
         self._holders: dict[Block, Operation] = {}
+        """The `scf.if` or `scf.for` of which a block is the first."""
         for op in function.walk():
             self._learn(op)
 
@@ -64,7 +65,7 @@ class Facts:
         match self._holders.get(block):
             case Operation(name="scf.if", operands=[condition]):
                 self._assume(condition)
-            case Operation(name="scf.for", operands=[lower, upper, step, *_]):
+            case Operation(name="scf.for", operands=[lower, upper, step, *_]) as loop if not loop.get("unsignedCmp"):
                 self._assume_counter(block.arguments[0], self.exprs[lower], self.exprs[upper], self.exprs[step])
         yield
         self._floors = outer
@@ -83,9 +84,7 @@ class Facts:
             if isinstance(memref.type, MemRefType) and axis in range(memref.type.rank):
                 self.exprs[op.result] = self.size(memref, axis)
                 self._not_negative(self.exprs[op.result])
-        elif op.name == "scf.if" or (
-            op.name == "scf.for" and op.operands[0].type == INDEX and not op.get("unsignedCmp")
-        ):
+        elif op.name in ("scf.if", "scf.for"):
             self._holders[op.body] = op
 
     def _assume_counter(self, counter: Value, lower: AffineExpr, upper: AffineExpr, step: AffineExpr) -> None:

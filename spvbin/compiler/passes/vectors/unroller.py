@@ -102,9 +102,7 @@ class Unroller(Rewriter):
         type = native_type(len(piece), scalar_of(first.type))
         if all(constant_of(source) is not None for source in sources):
             bits = tuple(value.definition["value"].bits[0] for value, _ in piece if value.definition)
-            return self.value(
-                "arith.constant", [], type, value=Constant(type, bits if len(set(bits)) > 1 else bits[:1])
-            )
+            return self._constant(type, bits if len(set(bits)) > 1 else bits[:1])
         if len(piece) == 1:
             return self.value("vector.extract", [first], type, static_position=(piece[0].number,))
         if len(sources) <= 2 and all(isinstance(source.type, VectorType) for source in sources):
@@ -114,15 +112,15 @@ class Unroller(Rewriter):
             return self.value("vector.broadcast", [first], type)
         return self.value("vector.from_elements", [self.pack((lane,)) for lane in piece], type)
 
+    def _constant(self, type: Type, bits: tuple[int, ...]) -> Value:
+        return self.value("arith.constant", [], type, value=Constant(type, bits))
+
     def constants(self, shape: Shape, numbers: Iterable[float], element: Type = INDEX) -> Lanes:
         return self.literal(Constant.of(numbers, VectorType(shape, element)))
 
     def literal(self, constant: Constant) -> Lanes:
         element, shape = scalar_of(constant.type), shape_of(constant.type)
-        scalars = {
-            bits: Lane(self.value("arith.constant", [], element, value=Constant(element, (bits,))))
-            for bits in dict.fromkeys(constant.bits)
-        }
+        scalars = {bits: Lane(self._constant(element, (bits,))) for bits in dict.fromkeys(constant.bits)}
         lanes = [scalars[bits] for bits in constant.bits]
         return Lanes(shape, lanes) if len(lanes) > 1 else Lanes((), lanes).broadcast(shape)
 
@@ -156,9 +154,7 @@ class Unroller(Rewriter):
         if condition.shape:
             return self.map("arith.select", condition, if_true, if_false)
         scalar = self.pack(condition.flat)
-        return self.piecewise(
-            [if_true, if_false], lambda yes, no: [yes if yes is no else self.select(scalar, yes, no)]
-        )[0]
+        return self.piecewise([if_true, if_false], lambda yes, no: [self.select(scalar, yes, no)])[0]
 
 
 def _check(type: VectorType) -> None:
