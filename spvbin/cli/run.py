@@ -25,6 +25,7 @@ from spvbin.host.device.pipeline import choose_entry
 from spvbin.host.device.placement import Array
 from spvbin.host.interface import Interface, Slot, spell_slot
 from spvbin.module import Module, load
+from spvbin.schema.layout import MAGIC
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -72,7 +73,8 @@ def _groups(text: str) -> list[int]:
 
 def _module(job: Job) -> Module:
     data = job.read()
-    if job.source.lower().endswith(".mlir") or (job.source == STREAM and b"\x02\x23" not in data[:4] + data[3::-1]):
+    is_binary = MAGIC in (int.from_bytes(data[:4], "little"), int.from_bytes(data[:4], "big"))
+    if job.source.lower().endswith(".mlir") or (job.source == STREAM and not is_binary):
         return spvbin.compile(decode_text(data), filename=job.name)
     return load(data)
 

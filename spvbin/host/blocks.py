@@ -6,8 +6,12 @@ from collections.abc import Iterator
 from operator import mul
 from typing import NamedTuple
 
+from spvbin.errors import SpvbinError
 from spvbin.host.declarations import array_length, decorated, without_arrays
 from spvbin.module import Instruction, Module
+
+_MAX_MEMBERS = 100_000
+"""Structures that hold each other twice over would take exponential time."""
 
 
 class Field(NamedTuple):
@@ -60,6 +64,7 @@ class Layouts:
     def __init__(self, module: Module) -> None:
         self._module = module
         self._structs: dict[int, Field] = {}
+        self._member_counts: dict[int, int] = {}
 
     def of(self, type_id: int, matrix_stride: int | None = None, row_major: bool = False) -> Field:
         element, arrays = without_arrays(self._module, type_id)
@@ -101,6 +106,10 @@ class Layouts:
                 member = self.of(member_type, stride, bool(row_major))
                 members.append(member._replace(name=name, offset_bytes=end if offset is None else offset))
                 end = max(end, members[-1].end_bytes)
+            inner = (without_arrays(module, member)[0]["result"] for member in type["member_types"])
+            self._member_counts[id] = sum(1 + self._member_counts.get(member, 0) for member in inner)
+            if self._member_counts[id] > _MAX_MEMBERS:
+                raise SpvbinError(f"the structure %{id} holds more than the limit of {_MAX_MEMBERS:,} nested members")
             self._structs[id] = Field("", 0, end, None, tuple(members))
         return self._structs[id]
 

@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 
 from spvbin import grammar
 from spvbin.files import read_table
+from spvbin.grammar.environments import version_of
 from spvbin.host.blocks import is_aligned
 from spvbin.host.declarations import default_value
 from spvbin.host.interface import Interface
 from spvbin.module import Instruction, Module
 
-_VULKAN_OF_SPIRV = {(1, 0): "1.0", (1, 1): "1.1", (1, 2): "1.1", (1, 3): "1.1", (1, 4): "1.2", (1, 5): "1.2"}
+_VERSIONS = ("1.0", "1.1", "1.2", "1.3", "1.4")
 _SUBGROUP_SCOPE = 3
 _SUBGROUP_TYPES = ("int32", "uint32", "float32", "float64")
 
@@ -47,7 +48,7 @@ def vulkan_table() -> dict[str, Any]:
 
 def vulkan_version(module: Module) -> str:
     """The first version of Vulkan that takes the module's version of SPIR-V."""
-    return _VULKAN_OF_SPIRV.get(module.version, "1.3")
+    return next((one for one in _VERSIONS if version_of(f"vulkan{one}") >= module.version), _VERSIONS[-1])
 
 
 def needs(interface: Interface) -> list[Need]:

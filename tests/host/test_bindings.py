@@ -8,6 +8,7 @@ import pytest
 import spvbin
 from spvbin import SpvbinError
 from tests.host.shaders import AXPY, axpy, glsl
+from tests.support import missing
 
 FLOATS = np.ones(4, np.float32)
 
@@ -29,7 +30,9 @@ def test_a_binding_goes_by_slot_or_name_and_works_for_our_kernels_too(device, ke
 def test_blocks_are_packed_from_their_members(device):
     source = """
     struct Light { vec3 colour; float power; };
-    layout(set = 2, binding = 3) uniform Scene { float steps[2]; layout(row_major) mat2x3 skew; Light lights[2]; } scene;
+    layout(set = 2, binding = 3) uniform Scene {
+        float steps[2]; layout(row_major) mat2x3 skew; Light lights[2];
+    } scene;
     layout(push_constant) uniform P { layout(offset = 16) ivec2 at; bool on; Light key; };
     layout(binding = 0) buffer Out { float results[]; };
     void main() {
@@ -62,6 +65,8 @@ def test_records_are_passed_as_their_bytes(device):
 
 @pytest.mark.parametrize("length", ["3", ""])
 def test_an_array_of_descriptors_takes_a_list(device, length):
+    if not length and "runtimeDescriptorArray" not in device._context.hardware.features:
+        missing("the device has no arrays of descriptors of open length")
     source = f"""
     #extension GL_EXT_nonuniform_qualifier : require
     layout(binding = 0) buffer B {{ uint value; }} parts[{length}];
@@ -83,6 +88,26 @@ def test_images_samplers_and_layers(device):
     layers, target = np.arange(48, dtype=np.uint8).reshape(2, 2, 3, 4), np.zeros((2, 3, 4), np.uint8)
     device.run(glsl(source), bindings={0: layers, 2: target}, groups=(3, 2))
     np.testing.assert_array_equal(target, layers[1, ..., ::-1])
+
+
+def test_texel_buffers(device):
+    source = """
+    layout(binding = 0) uniform isamplerBuffer source;
+    layout(binding = 1, rg32f) uniform imageBuffer target;
+    void main() { imageStore(target, 1, vec4(texelFetch(source, 2).x, textureSize(source), 0, 0)); }"""
+    target = np.zeros((2, 2), np.float32)
+    device.run(glsl(source), bindings={0: np.int8([4, 5, -6]), 1: target}, groups=1)
+    assert target.tolist() == [[0, 0], [-6, 3]]
+
+
+def test_buffer_references_are_refused(device):
+    source = """
+    #extension GL_EXT_buffer_reference : require
+    layout(buffer_reference) buffer Cell { int value; };
+    layout(push_constant) uniform P { Cell cell; };
+    void main() { cell.value = 1; }"""
+    with pytest.raises(SpvbinError, match="buffer device addresses"):
+        device.run(glsl(source), push={"cell": 0}, groups=1)
 
 
 def test_features_and_extensions_are_enabled(device):
@@ -137,7 +162,6 @@ def test_a_bad_call_is_explained(device, changes, message):
     ("declaration", "use", "value", "message"),
     [
         ("uniform U { vec4 a[2]; }", "a[1]", FLOATS, "has 16 bytes, but its block takes 32"),
-        ("uniform samplerBuffer a", "texelFetch(a, 0)", FLOATS, "UNIFORM_TEXEL_BUFFER, which spvbin cannot supply"),
         ("uniform samplerCube a", "textureLod(a, vec3(1), 0)", FLOATS, "is a Cube image"),
         ("uniform sampler2D a", "textureLod(a, vec2(1), 0)", FLOATS, "takes 2 axes"),
         ("uniform sampler1D a", "textureLod(a, 1, 0)", np.ones(4), "has dtype float64"),

@@ -288,6 +288,7 @@ def test_the_validation_layer_has_nothing_to_say():
     if "Validation" not in python("-c", fault, **settings).stdout:
         missing("the Khronos validation layer is not installed")
     files = [f"tests/host/test_{name}.py" for name in ("layouts", "bindings", "device")]
+    files.append("tests/compiler/test_fixtures.py::test_gives_numpys_result")
     chosen = "not (validation_layer or ten_thousand or what_to_install)"
     done = python("-m", "pytest", "-qs", "-pno:cacheprovider", "-k", chosen, *files, **settings)
     assert done.returncode == 0, done.stdout

@@ -7,7 +7,7 @@ import pytest
 import spvbin
 from tests.host.samples import SAMPLES, TWO_STAGES, sample
 from tests.host.shaders import axpy, described, glsl
-from tests.support import tool
+from tests.support import FIXTURES, tool
 
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Wshadow", "-Werror"]
 DIALECTS = [("gcc", "-std=c11"), ("gcc", "-std=gnu11"), ("g++", "-std=c++11"), ("g++", "-std=gnu++20")]
@@ -86,7 +86,8 @@ def test_the_push_struct_has_the_bytes_that_the_shader_reads(tmp_path):
     source = """
     struct Light { vec3 colour; };
     layout(push_constant, std140) uniform P {
-        layout(offset = 8) double far; float steps[2]; layout(row_major) mat2x3 skew; Light lights[2]; Light key; int last;
+        layout(offset = 8) double far; float steps[2]; layout(row_major) mat2x3 skew;
+        Light lights[2]; Light key; int last;
     };
     void main() { float a = steps[0]; }"""
     body = """static k_push p; p.far_ = 1; p.steps[1][0] = 2; p.skew[2][1] = 3; p.lights[1].colour[2] = 4;
@@ -119,3 +120,13 @@ def test_the_grid_rounds_and_clamps_as_the_description_does(tmp_path):
 def test_an_unknown_language_is_an_error():
     with pytest.raises(spvbin.SpvbinError, match="c or rust, not 'go'"):
         spvbin.embed(axpy(), language="go")
+
+
+def test_each_of_several_kernels_has_its_own_names(tmp_path):
+    text = "".join((FIXTURES / "kernels" / f"loops_{name}.mlir").read_text() for name in ("scale_tail", "fill_matmul"))
+    module = spvbin.compile(text)
+    (kernel,) = (one for one in spvbin.reflect(module).as_dict()["kernels"] if one["name"] == "loops_scale_tail")
+    groups = spvbin.AffineMap.parse(kernel["grid"]["map"]).evaluate((), (0, 99999, 99999))[0]
+    body = """k_loops_scale_tail_push p = {1, 99999, 99999}; uint32_t g[3]; k_loops_scale_tail_groups(&p, g);
+    printf("%u %s", g[0], K_LOOPS_FILL_MATMUL_ENTRY_POINT);"""
+    assert run_c(tmp_path, {"k": module}, body).decode() == f"{groups} loops_fill_matmul"

@@ -111,7 +111,7 @@ ATOMIC = "#extension GL_EXT_shader_atomic_float : require\n"
         ("void main() {}", "1.0", []),
         (BYTES, "1.1", ["shaderInt8", "storageBuffer8BitAccess", "VK_KHR_8bit_storage", "VK_KHR_shader_float16_int8"]),
         (BYTES, "1.2", ["shaderInt8", "storageBuffer8BitAccess"]),
-        ("layout(local_size_x = 2) in; void main() {}", "1.3", ["maintenance4"]),
+        ("layout(local_size_x_id = 2) in; void main() {}", "1.3", ["maintenance4"]),
         (
             ATOMIC + "shared float s; void main() { atomicAdd(s, 1); }",
             "1.1",
@@ -186,6 +186,13 @@ def test_json_has_no_infinity():
 def test_declarations_that_lead_nowhere_are_an_error(element):
     text = f"%array = OpTypeRuntimeArray {element}\n%p = OpTypePointer Uniform %array\n%v = OpVariable %p Uniform"
     with pytest.raises(SpvbinError):
+        spvbin.reflect(spvbin.assemble(text))
+
+
+def test_structures_that_double_at_each_level_are_refused_quickly():
+    levels = "".join(f"%s{level + 1} = OpTypeStruct %s{level} %s{level}\n" for level in range(60))
+    text = f"%s0 = OpTypeFloat 32\n{levels}%p = OpTypePointer Uniform %s60\n%v = OpVariable %p Uniform"
+    with pytest.raises(SpvbinError, match="100,000 nested members"):
         spvbin.reflect(spvbin.assemble(text))
 
 

@@ -54,16 +54,6 @@ class DeviceArray:
         return len(self.shape)
 
     @property
-    def strides(self) -> Shape:
-        """In bytes."""
-        return self._strided().strides
-
-    @property
-    def offset(self) -> int:
-        """Where the first element lies in its buffer, in scalars."""
-        return self._placement.offset_bytes // self.dtype.itemsize
-
-    @property
     def c_contiguous(self) -> bool:
         return not self._placement.tiling and self._strided().flags.c_contiguous
 
@@ -129,7 +119,7 @@ class DeviceArray:
     def _copy(self, source: Buffer, target: Buffer) -> None:
         size_bytes = self._placement.size_bytes
         with source.context.recording() as commands:
-            Span(source, 0, size_bytes).copy_to(commands, Span(target, 0, size_bytes))
+            Span(source, 0, size_bytes).download(commands, Span(target, 0, size_bytes))
 
     def _extent(self) -> Array:
         """An array that overlaps another's exactly where the device arrays overlap."""

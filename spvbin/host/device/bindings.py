@@ -23,7 +23,7 @@ Bindings: TypeAlias = Mapping[Any, object]
 """Keys are `(set, binding)`, a binding of set 0, or a resource's name."""
 Push: TypeAlias = Mapping[str, object] | bytes
 
-_RANKS = {"1D": 1, "2D": 2, "3D": 3}
+_RANKS = {"1D": 1, "2D": 2, "3D": 3, "Buffer": 1}
 
 
 def call_module(
@@ -116,7 +116,7 @@ def _texels(interface: Interface, image: Instruction, array: Array | DeviceArray
     """An array is shaped ([layers,] [depth,] [height,] width[, channels])."""
     if image["dim"].name not in _RANKS or image["ms"]:
         kind = "multisampled" if image["ms"] else image["dim"].name
-        raise SpvbinError(f"{name} is a {kind} image; spvbin can supply only 1D, 2D and 3D images and arrays of them")
+        raise SpvbinError(f"{name} is a {kind} image, which spvbin cannot supply")
     rank = _RANKS[image["dim"].name] + image["arrayed"]
     channels = array.shape[-1] if array.ndim == rank + 1 else 1
     if array.ndim not in (rank, rank + 1) or channels not in (1, 2, 4):

@@ -14,7 +14,7 @@ from spvbin.host.device.api import Handle, vulkan
 from spvbin.host.device.arrays import DeviceArray
 from spvbin.host.device.call import Call, Operand
 from spvbin.host.device.context import Context, Owner
-from spvbin.host.device.memory import Buffer, Image, Span, Staging, whole_words
+from spvbin.host.device.memory import Buffer, Image, Span, Staging, TexelBuffer, whole_words
 from spvbin.host.device.pipeline import Pipeline
 
 _KEPT_BYTES = 64 << 20
@@ -23,6 +23,7 @@ _KEPT_BYTES = 64 << 20
 # One submission stays well under the time after which a driver resets the GPU.
 _BATCH_SECONDS, _BATCH_DISPATCHES = 0.25, 4096
 
+_Bound = Span | Image | TexelBuffer
 _Buffer = TypeVar("_Buffer", bound=Buffer)
 
 
@@ -31,19 +32,7 @@ class _Route(NamedTuple):
 
     operand: Operand
     home: Span
-    bound: Span | Image
-
-    def upload(self, commands: Handle) -> None:
-        if isinstance(self.bound, Image):
-            self.bound.upload(commands, self.home)
-        elif self.bound is not self.home:
-            self.home.copy_to(commands, self.bound)
-
-    def download(self, commands: Handle) -> None:
-        if isinstance(self.bound, Image):
-            self.bound.download(commands, self.home)
-        elif self.bound is not self.home:
-            self.bound.copy_to(commands, self.home)
+    bound: _Bound
 
 
 class Launcher(Owner):
@@ -58,14 +47,14 @@ class Launcher(Owner):
         with self._routes(pipeline, call) as routes:
             written = [route for route in routes if route.operand.written]
             with self.context.recording() as commands:
-                for route in routes:
-                    route.upload(commands)
+                _upload(commands, routes)
                 self.context.barrier()
                 pipeline.bind(commands, call.push)
                 vulkan().lib.vkCmdDispatch(commands, *call.groups)
                 self.context.barrier()
-                for route in written:
-                    route.download(commands)
+                for _, home, bound in written:
+                    if bound is not home:
+                        bound.download(commands, home)
             for operand, home, _ in written:
                 if isinstance(home.buffer, Staging):
                     operand.array[...] = operand.placement.load(home.buffer.data)
@@ -75,8 +64,7 @@ class Launcher(Owner):
             raise SpvbinError(f"{self.context.hardware.name} has no timer for compute work")
         with self._routes(pipeline, call) as routes:
             with self.context.recording() as commands:
-                for route in routes:
-                    route.upload(commands)
+                _upload(commands, routes)
             # The first dispatch warms the driver and the caches, and only tells how many more there is time for.
             estimate, times = self._timed_batch(pipeline, call, 1)[0], list[float]()
             while not times or (sum(times) < seconds and len(times) < 64 * _BATCH_DISPATCHES):
@@ -123,22 +111,25 @@ class Launcher(Owner):
                 for at in [at for at, buffer in buffers.items() if buffer.size_bytes > _KEPT_BYTES]:
                     del buffers[at]
 
-    def _descriptor(self, bound: Span | Image) -> tuple[object, ...]:
-        if isinstance(bound, Image):
-            return self._sampler, bound.view, vulkan().VK_IMAGE_LAYOUT_GENERAL
-        return bound.buffer.handle, 0, whole_words(bound.size_bytes)
+    def _descriptor(self, bound: _Bound) -> object:
+        if isinstance(bound, Span):
+            return bound.buffer.handle, 0, whole_words(bound.size_bytes)
+        return (self._sampler, bound.view, vulkan().VK_IMAGE_LAYOUT_GENERAL) if isinstance(bound, Image) else bound.view
 
     def _route(self, at: int, operand: Operand, descriptor_type: str) -> _Route:
-        size_bytes, image = operand.placement.size_bytes, None
-        if operand.texels:
-            image = Image(self.context, operand.texels, storage=descriptor_type == "STORAGE_IMAGE", name=operand.name)
-        else:
+        size_bytes = operand.placement.size_bytes
+        bound: _Bound | None = None
+        if not operand.texels:
             limit = "maxStorageBufferRange" if descriptor_type == "STORAGE_BUFFER" else "maxUniformBufferRange"
             self.context.hardware.within(limit, whole_words(size_bytes), f"{operand.name}, in bytes,")
+        elif descriptor_type.endswith("BUFFER"):
+            bound = TexelBuffer(self.context, operand.texels, size_bytes, descriptor_type, operand.name)
+        else:
+            bound = Image(self.context, operand.texels, descriptor_type, operand.name)
         home = self._resident(operand) or self._staged(at, operand)
-        if not (image or home.offset_bytes or isinstance(home.buffer, Staging)):
+        if not (bound or home.offset_bytes or isinstance(home.buffer, Staging)):
             return _Route(operand, home, home)
-        return _Route(operand, home, image or Span(self._scratch(self._local, Buffer, at, size_bytes), 0, size_bytes))
+        return _Route(operand, home, bound or Span(self._scratch(self._local, Buffer, at, size_bytes), 0, size_bytes))
 
     def _resident(self, operand: Operand) -> Span | None:
         if not isinstance(operand.array, DeviceArray):
@@ -162,3 +153,9 @@ class Launcher(Owner):
             buffers.pop(at, None)
             buffers[at] = kind(self.context, size_bytes)
         return buffers[at]
+
+
+def _upload(commands: Handle, routes: list[_Route]) -> None:
+    for _, home, bound in routes:
+        if bound is not home:
+            bound.upload(commands, home)

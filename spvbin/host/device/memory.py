@@ -53,7 +53,10 @@ class Span(NamedTuple):
     offset_bytes: int
     size_bytes: int
 
-    def copy_to(self, commands: Handle, target: Span) -> None:
+    def upload(self, commands: Handle, source: Span) -> None:
+        source.download(commands, self)
+
+    def download(self, commands: Handle, target: Span) -> None:
         if self.size_bytes:
             region = [(self.offset_bytes, target.offset_bytes, self.size_bytes)]
             vulkan().lib.vkCmdCopyBuffer(commands, self.buffer.handle, target.buffer.handle, 1, region)
@@ -70,16 +73,37 @@ class Texels(NamedTuple):
     """How many an array image has."""
 
 
+class TexelBuffer(Buffer):
+    _uses = ("TRANSFER_SRC", "TRANSFER_DST", "STORAGE_TEXEL_BUFFER", "UNIFORM_TEXEL_BUFFER")
+
+    def __init__(self, context: Context, texels: Texels, size_bytes: int, descriptor_type: str, name: str) -> None:
+        _check_format(context, texels, descriptor_type, name)
+        context.hardware.within("maxTexelBufferElements", texels.extent[0], f"the length of {name}")
+        super().__init__(context, size_bytes)
+        self.view = self.create(
+            "BufferView", buffer=self.handle, format=getattr(vulkan(), texels.format), range=size_bytes
+        )
+
+    def upload(self, commands: Handle, source: Span) -> None:
+        Span(self, 0, source.size_bytes).upload(commands, source)
+
+    def download(self, commands: Handle, target: Span) -> None:
+        Span(self, 0, target.size_bytes).download(commands, target)
+
+
 class Image(Owner):
-    def __init__(self, context: Context, texels: Texels, *, storage: bool, name: str) -> None:
+    def __init__(self, context: Context, texels: Texels, descriptor_type: str, name: str) -> None:
         super().__init__(context)
         vk = vulkan()
         self._texels = texels
-        _check_image(context, texels, storage, name)
+        _check_format(context, texels, descriptor_type, name)
+        within = context.hardware.within
+        within(f"maxImageDimension{len(texels.extent)}D", max(texels.extent), f"the longest side of {name}")
+        within("maxImageArrayLayers", texels.layers or 1, f"the number of layers of {name}")
         type, format = len(texels.extent) - 1, getattr(vk, texels.format)  # 1D, 2D and 3D are 0, 1 and 2.
         self._extent = vk.VkExtent3D(*(*texels.extent, 1, 1)[:3])
         self._whole = vk.VkImageSubresourceRange(vk.VK_IMAGE_ASPECT_COLOR_BIT, 0, 1, 0, texels.layers or 1)
-        usage = vk.VK_IMAGE_USAGE_STORAGE_BIT if storage else vk.VK_IMAGE_USAGE_SAMPLED_BIT
+        usage = vk.VK_IMAGE_USAGE_STORAGE_BIT if descriptor_type == "STORAGE_IMAGE" else vk.VK_IMAGE_USAGE_SAMPLED_BIT
         self._handle = self.create(
             "Image",
             imageType=type,
@@ -119,16 +143,16 @@ class Image(Owner):
         return vk.VkBufferImageCopy(bufferOffset=span.offset_bytes, imageSubresource=layers, imageExtent=self._extent)
 
 
-def _check_image(context: Context, texels: Texels, storage: bool, name: str) -> None:
+def _check_format(context: Context, texels: Texels, descriptor_type: str, name: str) -> None:
     vk, hardware = vulkan(), context.hardware
     if 0 in (*texels.extent, texels.layers):
         raise SpvbinError(f"{name} is empty, and an image cannot be")
-    hardware.within(f"maxImageDimension{len(texels.extent)}D", max(texels.extent), f"the longest side of {name}")
-    hardware.within("maxImageArrayLayers", texels.layers or 1, f"the number of layers of {name}")
-    offered = vk.vkGetPhysicalDeviceFormatProperties(hardware.handle, getattr(vk, texels.format)).optimalTilingFeatures
-    use = "storage" if storage else "sampled"
-    if not offered & getattr(vk, f"VK_FORMAT_FEATURE_{use.upper()}_IMAGE_BIT"):
-        raise SpvbinError(f"{name} is a {use} image of {texels.format}, which {hardware.name} does not offer")
+    properties = vk.vkGetPhysicalDeviceFormatProperties(hardware.handle, getattr(vk, texels.format))
+    use = descriptor_type.replace("COMBINED_IMAGE_SAMPLER", "SAMPLED_IMAGE")
+    offered = properties.bufferFeatures if use.endswith("BUFFER") else properties.optimalTilingFeatures
+    if not offered & getattr(vk, f"VK_FORMAT_FEATURE_{use}_BIT"):
+        kind = use.lower().replace("_", " ")
+        raise SpvbinError(f"{name} is a {kind} of {texels.format}, which {hardware.name} does not offer")
 
 
 def _back(owner: Owner, kind: str, handle: Handle, placements: tuple[int, ...]) -> Handle:

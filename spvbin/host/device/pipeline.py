@@ -22,6 +22,8 @@ _COUNTED_AS = {
     "UNIFORM_BUFFER": ["UniformBuffers"],
     "STORAGE_IMAGE": ["StorageImages"],
     "SAMPLED_IMAGE": ["SampledImages"],
+    "STORAGE_TEXEL_BUFFER": ["StorageImages"],
+    "UNIFORM_TEXEL_BUFFER": ["SampledImages"],
     "SAMPLER": ["Samplers"],
     "COMBINED_IMAGE_SAMPLER": ["SampledImages", "Samplers"],
 }
@@ -59,6 +61,8 @@ class Program:
         return self._pipelines[counts]
 
     def _check_descriptors(self) -> None:
+        if self.interface.module.find("OpTypePointer", storage_class="PhysicalStorageBuffer"):
+            raise SpvbinError("the module follows buffer device addresses, which spvbin cannot supply")
         for variable in self.entry.variables:
             if variable.descriptor_type and not variable.slot:
                 raise SpvbinError(f"`{variable.name}` has no binding, so Vulkan cannot run this module")
@@ -121,15 +125,18 @@ class Pipeline(Owner):
         self._sets = self._allocate_sets(layouts) if layouts else []
         self._writes = {slot: self._write(slot) for slot in descriptors}
 
-    def point(self, slot: Slot, resources: Sequence[tuple[object, ...]]) -> None:
-        """Fill in a binding. Each element has the fields of a VkDescriptorBufferInfo or a VkDescriptorImageInfo."""
-        vk, write = vulkan(), self._writes[slot]
-        if self.descriptors[slot][0].endswith("BUFFER"):
-            write.pBufferInfo = kept = vk.ffi.new("VkDescriptorBufferInfo[]", resources)
+    def point(self, slot: Slot, resources: Sequence[object]) -> None:
+        """Fill in a binding. Each element is a buffer view, or the fields of a buffer's or an image's info."""
+        vk, write, type = vulkan(), self._writes[slot], self.descriptors[slot][0]
+        if type.endswith("TEXEL_BUFFER"):
+            field, element = "pTexelBufferView", "VkBufferView"
+        elif type.endswith("BUFFER"):
+            field, element = "pBufferInfo", "VkDescriptorBufferInfo"
         else:
-            write.pImageInfo = kept = vk.ffi.new("VkDescriptorImageInfo[]", resources)
+            field, element = "pImageInfo", "VkDescriptorImageInfo"
+        elements = vk.ffi.new(f"{element}[]", resources)
+        setattr(write, field, elements)
         vk.lib.vkUpdateDescriptorSets(self.context.handle, 1, vk.ffi.addressof(write), 0, vk.ffi.NULL)
-        del kept
 
     def bind(self, commands: Handle, push: bytes) -> None:
         vk = vulkan()
