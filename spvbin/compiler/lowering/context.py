@@ -35,7 +35,6 @@ RULE_FILES = {
 """Where each dialect's rules are. A file is imported when a kernel first needs it."""
 
 _REMEDIES = {
-    "gpu.launch": "; `mlir-opt --gpu-kernel-outlining` turns it into a kernel",
     "cf.assert": "; Vulkan has no way to stop a kernel",
     "vector.print": "; use gpu.printf",
 }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from spvbin.abi.expr import AffineExpr
+from spvbin.abi.expr import AffineExpr, total
 from spvbin.abi.memref import MemRefType
 from spvbin.abi.types import Type, VectorType, scalar_slots, size_bytes
 from spvbin.compiler.ir.core import Operation, Value
@@ -58,7 +58,9 @@ def _places(rw: Flattener, op: Operation, memref: Value, operands: Sequence[Valu
         (first,) = view.at(indices)
         if accessed == element:
             return [[first]]
-        places: list[Place] = [[first * scalar_slots(element) + op.get("first_lane", 0) + lane] for lane in lanes]
+        # `passes.vectors` names a piece of an element by an attribute, and by an index beyond the rank.
+        first = total([first * scalar_slots(element), op.get("first_lane", 0), *indices[len(view.sizes) :]])
+        places: list[Place] = [[first + lane] for lane in lanes]
     elif accessed == element:
         return [view.at(indices)]
     else:
