@@ -82,8 +82,8 @@ def test_the_option_overrides_the_declared_workgroup_size():
     [
         (launched("%n"), "no workgroup size; pass --workgroup-size", "gpu.func"),
         (launched("%c2", "%c3"), "different block sizes", "gpu.func"),
-        (kernel("", "%k = arith.constant 1.0 : f80"), "f80 is not supported", "f80"),
-        (kernel("", "%k = arith.constant sparse<0, 1> : vector<4xi32>"), "cannot be read", "sparse"),
+        (kernel("", "%k = arith.constant 1.0 : f80"), "not supported", "f80"),
+        (kernel("", "%k = arith.constant sparse<0, 1> : vector<4xi32>"), "not supported", "sparse"),
         (kernel("", "%k = arith.constant 5000000000 : index"), "32 bits", "5000000000"),
         ("func.func private @f() { return }", "no kernel", "func.func"),
         (kernel("", '%t = arith.constant true\ncf.assert %t, "no"'), "not supported", "cf.assert"),

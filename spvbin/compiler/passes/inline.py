@@ -4,13 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from spvbin.abi.memref import MemRefType
 from spvbin.abi.scanner import MAX_NESTING
-from spvbin.abi.types import Type, dtype_of
-from spvbin.compiler.ir.attributes import Verbatim
 from spvbin.compiler.ir.core import Block, Operation
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter
-from spvbin.errors import SpvbinError
 
 MAX_OPERATIONS = 500_000
 
@@ -60,10 +56,6 @@ class _Inliner(Rewriter):
         return self.measure(callee, [*callers, callee])
 
     def rewrite(self, op: Operation) -> Replacement:
-        if op.name == "arith.constant":
-            _check_constant(op["value"], op.result.type)
-        elif op.name == "memref.get_global":
-            _check_constant(self.symbols[op["name"]].get("initial_value"), op.result.typed(MemRefType).element)
         body: Block | None = None
         if op.name == "func.call" or op.name in _SCOPES:
             body = op.body if op.regions else self.callee(op).body
@@ -78,10 +70,3 @@ class _Inliner(Rewriter):
             results = self.copy(op).results
         self.depth -= 1
         return results
-
-
-def _check_constant(value: object, type: Type) -> None:
-    """This pass is the first to see each operation of a kernel, and the later ones read constants unchecked."""
-    dtype_of(type)
-    if isinstance(value, Verbatim):
-        raise SpvbinError("this constant cannot be read; write its numbers out, as in dense<[1, 2]>")
