@@ -133,4 +133,4 @@ def test_other_widths_are_an_error(type, resize, name):
         %k = arith.constant 0 : {type}
         %y = {name} %x, %k : {type}
         %r = arith.uitofp %y : {type} to f32"""
-    assert_refused(source([Case(text, "f32")], ["i32"]), f"{type} is not supported", at=type)
+    assert_refused(source([Case(text, "f32")], ["i32"]), f"{type} .*not supported", at=type)
