@@ -48,6 +48,9 @@ class Memories:
         self.written = frozenset([_OUTPUT, *map(_name, written)])
         self.private = frozenset(map(_name, filter(is_private, written)))
 
+    def note_written(self, origins: Iterable[Value]) -> None:
+        self.written |= set(map(_name, origins))
+
     def of(self, memref: Value) -> frozenset[Memory]:
         found: set[Memory] = set()
         sources = [_behind_views(memref)]

@@ -8,6 +8,7 @@ neighbouring nests, shifts them against each other, and moves an inner loop outs
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -59,15 +60,16 @@ def find_band(operations: Sequence[Operation], memories: Memories, emit: Emitter
 
 def is_heavy(op: Operation) -> bool:
     """Whether it holds more iterations than are worth repeating at every point."""
-    return _iterations(op) > _CHEAP_ITERATIONS
+    return iterations(op) > _CHEAP_ITERATIONS
 
 
-def _iterations(op: Operation) -> int:
-    inside = sum(_iterations(inner) for block in op.blocks for inner in block.operations if inner.regions)
+def iterations(op: Operation) -> float:
+    """At most how many iterations the innermost loops in it make together."""
+    inside = sum(iterations(inner) for block in op.blocks for inner in block.operations if inner.regions)
     if op.name not in LOOPS:
         return inside
     count = trip_count(op) if op.name == "scf.for" else None
-    return _CHEAP_ITERATIONS + 1 if count is None else count * max(inside, 1)
+    return math.inf if count is None else count * max(inside, 1) if count else 0
 
 
 class _Piece(NamedTuple):

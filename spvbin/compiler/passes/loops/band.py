@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from spvbin.abi.expr import AffineExpr
-from spvbin.compiler.ir.core import Block, Operation
+from spvbin.compiler.ir.core import Block, Operation, Value
+from spvbin.compiler.ir.emitter import Emitter
 from spvbin.compiler.ir.indexing import as_expr
+from spvbin.compiler.ir.rewriter import Rewriter
 from spvbin.compiler.passes.loops.integers import Integers
 from spvbin.compiler.passes.simplify import simplify
 
@@ -30,7 +33,7 @@ class Band(NamedTuple):
 
     def with_body(self, body: Block, integers: Integers) -> Band:
         """The band around another body, which is simplified and made known to `integers`."""
-        body = simplify(holder_of(body)).body
+        body = tidy(body)
         for (lower, upper), index in zip(self.axes, body.arguments, strict=True):
             integers.assume(index, as_expr(index) - lower, upper - 1 - as_expr(index))
         integers.read(body.operations)
@@ -40,3 +43,28 @@ class Band(NamedTuple):
 def holder_of(block: Block) -> Operation:
     """Wrap a block, for the passes that take an operation."""
     return Operation("scf.execute_region", block.terminator.location, regions=[[block]])
+
+
+def tidy(block: Block) -> Block:
+    return simplify(holder_of(block)).body
+
+
+def give(op: Operation, results: list[Value]) -> None:
+    """Make `op` the definition of these values, whose uses then need no rewriting."""
+    op.results = results
+    for result in results:
+        result.definition = op
+
+
+def paste(emit: Emitter, body: Block, point: Sequence[Value], restated: Mapping[Value, Value] | None = None) -> None:
+    """Emit a copy of `body` at `point`, which uses `restated[value]` wherever there is one."""
+    _Paster(emit, body, restated or {}).inline(body, point)
+
+
+class _Paster(Rewriter):
+    def __init__(self, emit: Emitter, body: Block, restated: Mapping[Value, Value]) -> None:
+        super().__init__(holder_of(body))
+        self.block, self.restated = emit.block, restated
+
+    def __getitem__(self, old: Value) -> Value:
+        return self.restated.get(old) or super().__getitem__(old)

@@ -19,7 +19,10 @@ from spvbin.compiler.passes.loops.accesses import Access, Memory
 from spvbin.compiler.passes.loops.inequalities import contradictory
 from spvbin.compiler.passes.loops.integers import Integers, replaced, slope, values_in
 
-_COMMUTING = ("addi", "muli", "andi", "ori", "xori", "maxs", "maxu", "mins", "minu")
+UNORDERED = "spvbin.unordered"
+"""Marks an atomic update whose place among the others of its kind does not matter."""
+
+COMMUTING = ("addi", "muli", "andi", "ori", "xori", "maxs", "maxu", "mins", "minu")
 """Atomic updates that leave the same bits in any order."""
 
 _MAX_PROOFS = 1500
@@ -160,7 +163,8 @@ class _Placed:
         within, op, frame = self.within, self.access.op, self.access.frame
         if self.placement.promise is not None:
             yield self.placement.promise
-        if op.name == "memref.atomic_rmw" and op["kind"] in _COMMUTING and op.result not in within.used:
+        commutes = op.name == "memref.atomic_rmw" and (op["kind"] in COMMUTING or UNORDERED in op.attributes)
+        if commutes and op.result not in within.used:
             yield op["kind"]
         if frame and (frame[0] not in within.inner or frame[0] is self.access.origin):
             for axis, expr in enumerate(self.coordinates):

@@ -40,6 +40,16 @@ def grid_workers(emit: Emitter, size: Sequence[int], rank: int) -> tuple[list[Wo
     return workers, all_of(emit, tests)
 
 
+def in_one_line(emit: Emitter, workers: Sequence[Workers]) -> tuple[Workers, Value]:
+    """As many of the workers as can be numbered along one dimension, and whether this one is among them."""
+    (number, total), tests = workers[0], []
+    for row, rows in workers[1:]:
+        rows = emit.arith("minui", rows, emit.arith("divui", emit.constant(2**30), total))
+        tests.append(emit.cmpi("ult", row, rows))
+        number, total = emit.arith("addi", number, emit.arith("muli", row, total)), emit.arith("muli", total, rows)
+    return Workers(number, total), all_of(emit, tests)
+
+
 def is_first_group(emit: Emitter, axes: Sequence[int] = range(3)) -> Value:
     return all_of(emit, [emit.cmpi("eq", _id(emit, "block_id", axis), 0) for axis in axes])
 

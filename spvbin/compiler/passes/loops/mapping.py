@@ -6,20 +6,22 @@ from collections.abc import Sequence
 from math import prod
 
 from spvbin.abi.expr import AffineExpr
-from spvbin.compiler.ir.core import Block, Operation, Value
-from spvbin.compiler.ir.effects import ALLOCATIONS, READS, is_pure
+from spvbin.compiler.ir.core import Block, Operation
 from spvbin.compiler.ir.emitter import Emitter
-from spvbin.compiler.passes.loops.accesses import Memories, defined_in, used_in
-from spvbin.compiler.passes.loops.axes import BRANCHES_AND_LOOPS, find_band, is_heavy
-from spvbin.compiler.passes.loops.band import Band
+from spvbin.compiler.passes.loops.accesses import Memories
+from spvbin.compiler.passes.loops.axes import Obstacle, find_band
+from spvbin.compiler.passes.loops.band import Band, tidy
 from spvbin.compiler.passes.loops.grid import Estimates
 from spvbin.compiler.passes.loops.integers import Integers
 from spvbin.compiler.passes.loops.launch import grid_workers, is_first_group, local_workers
+from spvbin.compiler.passes.loops.plan import plan_tiles
 from spvbin.compiler.passes.loops.prepare import prepare
-from spvbin.compiler.passes.loops.tiles import Tiles
+from spvbin.compiler.passes.loops.prologue import split_prologue
+from spvbin.compiler.passes.loops.registers import keep_in_registers
+from spvbin.compiler.passes.loops.tiles import emit_tiles
 from spvbin.compiler.passes.loops.tiling import WORKGROUP_INVOCATIONS
 from spvbin.compiler.passes.loops.warning import warn_of
-from spvbin.compiler.passes.loops.workgroup import Phases
+from spvbin.compiler.passes.loops.workgroup import Phases, Schedule
 from spvbin.compiler.passes.simplify import simplify
 
 Size = tuple[int, ...]
@@ -28,19 +30,17 @@ Size = tuple[int, ...]
 def map_to_grid(function: Operation, *, vectorize: bool, workgroup_size: Size | None) -> Operation:
     function = prepare(function)
     mapper = _Mapper(function, vectorize)
-    prologue, work = _split(function.body, mapper.memories)
-    mapper.block.operations += prologue
-
-    band, obstacle = find_band(work, mapper.memories, mapper)
+    work, band, obstacle = mapper.find_work(function.body)
     groups: list[AffineExpr] = []
+    group_size = workgroup_size or (WORKGROUP_INVOCATIONS, 1, 1)
     if band.axes:
         size, groups = mapper.on_grid(band, workgroup_size)
         outcome = "one invocation runs it"
-    elif (phases := Phases(work, mapper.memories)).worthwhile:
-        size = mapper.on_workgroup(phases, workgroup_size or (WORKGROUP_INVOCATIONS, 1, 1))
+    elif (phases := Phases(mapper.in_registers(work), mapper.memories, prod(group_size))).worthwhile:
+        size = mapper.on_workgroup(phases, group_size)
         outcome = "one workgroup runs the kernel"
     else:
-        size = mapper.on_invocation(work, workgroup_size or (1, 1, 1))
+        size = mapper.on_invocation(phases.operations, workgroup_size or (1, 1, 1))
         outcome = "one invocation runs the kernel"
     if obstacle:
         warn_of(obstacle, outcome)
@@ -61,48 +61,44 @@ class _Mapper(Emitter):
         self.estimates = Estimates(function, integers)
         self.vectorize = vectorize
 
+    def find_work(self, body: Block) -> tuple[list[Operation], Band, Obstacle | None]:
+        """Emit the prologue, and return the rest, also as a band."""
+        # Having every invocation fill the private memory is a last resort.
+        for tables in (False, True) if self.memories.private else (False,):
+            self.block.operations, work = split_prologue(body, self.memories, tables=tables)
+            band, obstacle = find_band(work, self.memories, self)
+            if band.axes:
+                break
+        return work, band, obstacle
+
+    def in_registers(self, work: list[Operation]) -> list[Operation]:
+        block = Block([], [*work, Operation("scf.yield", self.location)])
+        operations = tidy(keep_in_registers(block, self.memories)).operations[:-1]
+        self.memories.integers.read(operations)
+        return operations
+
     def on_grid(self, band: Band, size: Size | None) -> tuple[Size, list[AffineExpr]]:
         """Returns the workgroup size, and the best number of groups along each dimension that is used."""
-        tiles = Tiles(band, self.memories, self.vectorize, size)
-        size, rank, dimensions = tiles.tiling.workgroup_size, tiles.tiling.rank, tiles.tiling.dimensions
+        plan = plan_tiles(band, self.memories, self.vectorize, size)
+        size, rank, dimensions = plan.tiling.workgroup_size, plan.tiling.rank, plan.tiling.dimensions
         workers, active = grid_workers(self, size, rank)
-        self.if_(active, lambda: tiles.emit(self, dimensions, workers))
-        counts = [self.estimates.count(count) for count in tiles.counts]
+        self.if_(active, lambda: emit_tiles(self, plan, dimensions, workers))
+        counts = [self.estimates.count(count) for count in plan.tile_counts]
         lengths = [size[0] * prod(size[rank:]), *size[1:rank]]
         tasks = (prod((counts[axis] for axis in axes), start=AffineExpr.of(1)) for axes in dimensions)
         return size, list(map(AffineExpr.ceildiv, tasks, lengths))
 
     def on_workgroup(self, phases: Phases, size: Size) -> Size:
         workers = local_workers(self, size, 1)
-        leader = self.cmpi("eq", workers[0].number, 0)
 
-        def share(band: Band) -> None:
-            tiles = Tiles(band, self.memories, self.vectorize, size)
-            tiles.emit(self, [tiles.tiling.order], workers)
+        def emit_band(band: Band) -> None:
+            plan = plan_tiles(band, self.memories, self.vectorize, size)
+            emit_tiles(self, plan, [plan.tiling.order], workers)
 
-        self.if_(is_first_group(self), lambda: phases.emit(self, leader, share))
+        self.if_(is_first_group(self), lambda: Schedule(self, phases, workers[0], emit_band).run(phases.operations))
         return size
 
     def on_invocation(self, work: Sequence[Operation], size: Size) -> Size:
         first = self.arith("andi", is_first_group(self), self.cmpi("eq", local_workers(self, size, 1)[0].number, 0))
         self.if_(first, lambda: self.block.operations.extend(work))
         return size
-
-
-def _split(body: Block, memories: Memories) -> tuple[list[Operation], list[Operation]]:
-    """The prologue, which every invocation may run first as it is cheap and sees nothing change, and the rest."""
-    known: set[Value] = set(body.arguments)
-    prologue, work = [], []
-    for op in body.operations[:-1]:
-        harmless = all(map(_is_harmless, op.walk())) and not any(memories.touched(op)) and not is_heavy(op)
-        if harmless and known.issuperset(used_in([op]) - defined_in([op])):
-            prologue.append(op)
-            known.update(op.results)
-        else:
-            work.append(op)
-    return prologue, work
-
-
-def _is_harmless(op: Operation) -> bool:
-    plain = op.name in READS or op.name in ALLOCATIONS or op.name in BRANCHES_AND_LOOPS or op.name == "scf.yield"
-    return plain or is_pure(op)

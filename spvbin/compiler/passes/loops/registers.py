@@ -12,7 +12,7 @@ from spvbin.compiler.ir.core import Block, Operation, Value
 from spvbin.compiler.ir.effects import READS
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter
 from spvbin.compiler.passes.loops.accesses import Memories, accessed_memref, defined_in
-from spvbin.compiler.passes.loops.band import holder_of
+from spvbin.compiler.passes.loops.band import give, holder_of
 from spvbin.compiler.passes.loops.integers import trip_count
 
 Element = tuple[Value, ...]
@@ -100,9 +100,7 @@ def _promote(loop: Operation, elements: dict[Element, list[Operation]], earlier:
     else:  # A loop that never runs says nothing about whether its elements exist.
         promoter.if_(promoter.cmpi("slt", lower, upper), promoter.emit_loop, (lambda: initial) if initial else None)
         giver = promoter.block.operations[-1]
-    giver.results[: len(loop.results)] = loop.results
-    for result in loop.results:
-        result.definition = giver
+    give(giver, [*loop.results, *giver.results[len(loop.results) :]])
     return promoter.block.operations
 
 
@@ -125,6 +123,7 @@ class _Promoter(Rewriter):
 
         lower, upper, step, *initial = loop.operands
         results = self.for_(lower, upper, step, initial + [self.contents[element] for element in updated], body)
+        self.block.operations[-1].attributes = loop.attributes
         for element, result in zip(updated, results[count:], strict=True):
             self.op("memref.store", [result, *element])
         return results[:count]

@@ -7,6 +7,7 @@ from itertools import permutations
 from math import prod
 from typing import NamedTuple
 
+from spvbin.abi.types import ScalarType, size_bytes
 from spvbin.compiler.ir.core import Value
 from spvbin.compiler.passes.loops.band import Band
 from spvbin.compiler.passes.loops.elements import LANES
@@ -19,23 +20,28 @@ WORKGROUP_INVOCATIONS = 128
 _MAX_LANE_OPERATIONS = 4096
 """Bounds the code of a tile: the operations of one point, times the points."""
 
+_MANY_POINTS = 2**22
+"""From here on, even tiles of 64 points leave enough invocations to fill a GPU."""
+
+_ENOUGH_GROUPS = 1024
+
 
 class Pattern(NamedTuple):
-    """The choices that suit one way of using memory. `scripts/bench_kernels.py` measures each."""
+    """The choices that suit one way of using memory. `scripts/bench_kernels.py` measures them."""
 
     tile: tuple[int, int]
     """Along the first and second axes."""
     workgroup: tuple[int, ...]
     """With one number, all the axes share the x dimension."""
-    unroll: int = LANES
 
 
 PATTERNS = {
     "streaming": Pattern((LANES, 1), (128,)),
-    "transposing": Pattern((LANES, LANES), (8, 8)),
+    "transposing": Pattern((LANES, LANES), (4, 16)),
     "overlapping": Pattern((LANES, 2), (32, 4)),
-    "reusing": Pattern((LANES, 8), (16, 8)),
-    "walking": Pattern((1, 1), (32,), 32),
+    "reusing": Pattern((LANES, 4), (16, 4)),
+    "reusing widely": Pattern((LANES, 16), (16, 4)),
+    "walking": Pattern((1, 1), (32,)),
     "irregular": Pattern((1, 1), (128,)),
 }
 
@@ -50,7 +56,6 @@ class Tiling(NamedTuple):
     rank: int
     """How many dimensions of the grid are used."""
     workgroup_size: tuple[int, ...]
-    unroll: int
 
     @property
     def dimensions(self) -> list[Sequence[int]]:
@@ -69,12 +74,15 @@ def choose_tiling(band: Band, integers: Integers, vectorize: bool, workgroup_siz
     order = sorted(range(len(indices)), key=contiguity)[::-1]  # Among equals, the innermost comes first.
     name, second = _classify(hot, [indices[axis] for axis in order])
     order.insert(1, order.pop(second))
+    points = prod(axis.extent or 0 for axis in band.axes)
+    if name == "reusing" and points >= _MANY_POINTS and _carried_bytes(band) <= 4:
+        name = "reusing widely"
     pattern = PATTERNS[name]
     sizes = _fit_tile(band, order, pattern.tile if vectorize else (1, 1))
     aligned = {a for a in order if sizes[a] % LANES == 0 and any(r.runs_along(indices[a]) for r in everything)}
-    shape = workgroup_size or _fit_workgroup(pattern.workgroup, band.axes[order[0]].extent, sizes[order[0]])
+    shape = workgroup_size or _fit_workgroup(name, band.axes[order[0]].extent, sizes[order[0]], points)
     rank = min(len(order), 3) if len(pattern.workgroup) > 1 or prod(shape[1:]) > 1 else 1
-    return Tiling(tuple(order), sizes, frozenset(aligned), rank, (*shape, 1, 1)[:3], pattern.unroll if vectorize else 1)
+    return Tiling(tuple(order), sizes, frozenset(aligned), rank, (*shape, 1, 1)[:3])
 
 
 def _classify(hot: Sequence[Reference], indices: Sequence[Value]) -> tuple[str, int]:
@@ -104,8 +112,18 @@ def _fit_tile(band: Band, order: Sequence[int], wanted: tuple[int, int]) -> tupl
     return tuple(sizes)
 
 
-def _fit_workgroup(shape: tuple[int, ...], extent: int | None, tile_size: int) -> tuple[int, ...]:
-    """Trade width for height where the first axis is too short to fill it."""
+def _carried_bytes(band: Band) -> int:
+    """The most that a sequential loop keeps in registers for one point."""
+    loops = ([r.type for r in op.results] for op in band.body.walk() if op.name == "scf.for")
+    return max((sum(size_bytes(t) for t in types if isinstance(t, ScalarType)) for types in loops), default=0)
+
+
+def _fit_workgroup(name: str, extent: int | None, tile_size: int, points: int) -> tuple[int, ...]:
+    shape = PATTERNS[name].workgroup
+    # Trade width for height where the first axis is too short to fill it.
     while len(shape) == 2 and extent is not None and shape[0] > 1 and shape[0] // 2 * tile_size >= extent:
         shape = shape[0] // 2, shape[1] * 2
+    # Few long walks go faster in small groups, which reach more of the device.
+    while name == "walking" and shape[0] > 8 and 0 < points < shape[0] * _ENOUGH_GROUPS:
+        shape = (shape[0] // 2,)
     return shape

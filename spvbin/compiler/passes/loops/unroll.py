@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from spvbin.abi.types import scalar_slots
 from spvbin.compiler.ir.core import Block, Operation, Value
-from spvbin.compiler.ir.effects import LOOPS
+from spvbin.compiler.ir.effects import LOOPS, READS, is_pure
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter
 from spvbin.compiler.passes.loops.band import holder_of
 from spvbin.compiler.passes.loops.integers import trip_count
@@ -26,10 +27,32 @@ def unroll_inner_loops(body: Block, factor: int, wanted: Callable[[Operation], b
         inside = list(loop.body.walk())
         if any(op.name in LOOPS for op in inside) or not wanted(loop):
             return 1
-        fitting = min(_MAX_COPIED_OPERATIONS // len(inside), trip_count(loop) or factor)
-        return factor if fitting >= factor else 4 if fitting >= 4 else 1
+        return factor if min(_MAX_COPIED_OPERATIONS // len(inside), trip_count(loop) or factor) >= factor else 1
 
     return _Unroller(body, choose).done()
+
+
+def start_reads_early(body: Block) -> None:
+    """In each loop that only reads, move the reads to the top, so that they wait for memory together."""
+    for loop in body.walk():
+        if loop.name == "scf.for" and all(is_pure(op) or op.name in READS for op in loop.body.operations[:-1]):
+            loop.body.operations[:-1] = _reads_first(loop.body.operations[:-1])
+
+
+def _reads_first(operations: list[Operation]) -> list[Operation]:
+    early, reads, late = [], [], []
+    loaded: set[Value] = set()
+    for op in operations:
+        if not loaded.isdisjoint(op.operands):
+            late.append(op)
+        elif op.name in READS:
+            reads.append(op)
+        else:
+            early.append(op)
+            continue
+        loaded.update(op.results)
+    # What is broadcast over a whole tile is needed by the first operation, so it goes first.
+    return [*early, *sorted(reads, key=lambda read: -scalar_slots(read.result.type)), *late]
 
 
 def _unrolled_size(op: Operation) -> float:

@@ -1,0 +1,83 @@
+"""Takes a band through the transformations that give the code of one tile."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from spvbin.abi.expr import AffineExpr
+from spvbin.compiler.ir.core import Block, Operation, Value
+from spvbin.compiler.ir.emitter import Emitter
+from spvbin.compiler.passes.loops.accesses import Memories
+from spvbin.compiler.passes.loops.band import Axis, Band, paste
+from spvbin.compiler.passes.loops.elements import LANES
+from spvbin.compiler.passes.loops.integers import Integers, slope
+from spvbin.compiler.passes.loops.interior import Assumption, interior
+from spvbin.compiler.passes.loops.references import references
+from spvbin.compiler.passes.loops.registers import keep_in_registers
+from spvbin.compiler.passes.loops.tiling import Tiling, choose_tiling
+from spvbin.compiler.passes.loops.unroll import start_reads_early, unroll_inner_loops, unroll_short_loops
+from spvbin.compiler.passes.loops.vectorize import Tile, can_vectorize, vectorize
+
+
+class Plan(NamedTuple):
+    band: Band
+    tiling: Tiling
+    tile_body: Block
+    """Given a tile's first point, it does the work of all, provided that the assumptions hold for them."""
+    assumptions: Sequence[Assumption] = ()
+
+    @property
+    def tile_counts(self) -> list[AffineExpr]:
+        sizes = self.tiling.sizes
+        return [(upper - lower).ceildiv(size) for (lower, upper), size in zip(self.band.axes, sizes, strict=True)]
+
+
+def plan_tiles(band: Band, memories: Memories, vectorize: bool, workgroup_size: tuple[int, ...] | None) -> Plan:
+    band = _in_registers(band, memories)
+    plan = _vector_plan(band, memories, workgroup_size) if vectorize else None
+    return plan or Plan(band, choose_tiling(band, memories.integers, False, workgroup_size), band.body)
+
+
+def _vector_plan(band: Band, memories: Memories, workgroup_size: tuple[int, ...] | None) -> Plan | None:
+    integers = memories.integers
+
+    def walks_a_row(loop: Operation) -> bool:
+        reads = (r for r in references(loop.body, integers) if r.is_buffer and not r.writes)
+        return any(reference.runs_along(loop.body.arguments[0]) for reference in reads)
+
+    band = _in_registers(band.with_body(unroll_short_loops(band.body), integers), memories)
+    tiling = choose_tiling(band, integers, True, workgroup_size)
+    band = _align_stores(band, tiling, integers)
+    body, assumptions = interior(band, set(_tile(band, tiling)), integers)
+    inside = _in_registers(band.with_body(body, integers), memories)
+    if not can_vectorize(inside.body, _tile(inside, tiling)):
+        return None
+    inside = inside.with_body(unroll_inner_loops(inside.body, LANES, walks_a_row), integers)
+    inside = inside.with_body(vectorize(inside.body, _tile(inside, tiling), memories), integers)
+    start_reads_early(inside.body)
+    return Plan(band, tiling, inside.body, assumptions)
+
+
+def _in_registers(band: Band, memories: Memories) -> Band:
+    return band.with_body(keep_in_registers(band.body, memories), memories.integers)
+
+
+def _tile(band: Band, tiling: Tiling) -> Tile:
+    return {band.body.arguments[axis]: size for axis in reversed(tiling.order) if (size := tiling.sizes[axis]) > 1}
+
+
+def _align_stores(band: Band, tiling: Tiling, integers: Integers) -> Band:
+    """Renumber the points, so that a tile that starts at a multiple of four also stores there."""
+    stores = [r.coordinates[-1] for r in references(band.body, integers) if r.writes and r.coordinates]
+    shifts = [0] * len(band.axes)
+    for axis in tiling.aligned:
+        offsets = (last.terms.get((), 0) for last in stores if slope(last, band.body.arguments[axis]) == 1)
+        shifts[axis] = next(offsets, 0) % LANES
+    if not any(shifts):
+        return band
+    emit = Emitter(band.body.terminator.location, Block(Value(index.type) for index in band.body.arguments))
+    paste(emit, band.body, [emit.arith("subi", *pair) for pair in zip(emit.block.arguments, shifts, strict=True)])
+    emit.op("scf.yield")
+    axes = tuple(Axis(lower + by, upper + by) for (lower, upper), by in zip(band.axes, shifts, strict=True))
+    return Band(axes, emit.block).with_body(emit.block, integers)
