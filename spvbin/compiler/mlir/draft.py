@@ -55,9 +55,12 @@ class Draft:
             if name not in types and not quantifier:
                 raise SpvbinError(f"the type of this {signature.name} is not known")
 
+    def _type_of(self, name: str) -> Type | None:
+        types = self.types.get(name)
+        return types[0] if types else getattr(self.attributes.get(name), "type", None)
+
     def _spread_same_types(self) -> None:
         for group in self.signature.same:
-            known = (self.types.get(name) or [getattr(self.attributes.get(name), "type", None)] for name in group)
-            if type := next((types[0] for types in known if types[0]), None):
+            if type := next(filter(None, map(self._type_of, group)), None):
                 for name in group:
                     self.types.setdefault(name, [type] * (len(self.uses[name]) if name in self.uses else 1))

@@ -18,12 +18,13 @@ _REFERENCES = {"func.call": "callee", "memref.get_global": "name"}
 
 
 def is_unread(op: Operation) -> bool:
-    return unknown.TEXT in op.attributes
+    """Whether it is of an unknown dialect, or one of the few whose custom form is passed over."""
+    return unknown.TEXT in op.attributes or "resultSegmentSizes" in op.attributes or not find(op.name)
 
 
 def problem(op: Operation) -> str | None:
     """Why a kernel cannot hold `op`, if it cannot. The hint for an unknown one is slow to find, so it is left out."""
-    if not find(op.name) or is_unread(op):
+    if is_unread(op):
         return "unknown"
     for values in (op.operands, op.results, *(block.arguments for block in (op.blocks if op.regions else ()))):
         for value in values:

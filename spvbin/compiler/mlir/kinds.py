@@ -76,7 +76,7 @@ def _enumerant(enum: Enum, value: Any) -> Any:
             return enum.parse(body)
         case DialectAttribute(name, body) if name == dialect and body.split()[:1] == [mnemonic]:
             return enum.parse(body.removeprefix(mnemonic))
-        case Constant(IntegerType(), (number,)) if not mnemonic:
+        case Constant(type, (number,)) if str(type) == enum.storage:
             return enum.of_number(number)
     raise _mismatch(f"a value of {enum.name}", value)
 

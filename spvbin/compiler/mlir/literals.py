@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 
-from spvbin.abi.types import FloatType, IndexType, ScalarType, Type
+from spvbin.abi.types import FloatType, IndexType, IntegerType, ScalarType, Type
 from spvbin.errors import SpvbinError
 from spvbin.module.numbers import FloatFormat
 
@@ -83,7 +83,7 @@ def index_bits(number: int) -> int:
     return number % (1 << 32) if -(1 << 31) <= number < 1 << 31 else number % (1 << 64)
 
 
-def to_integer(bits: int, scalar: ScalarType) -> int:
+def to_integer(bits: int, scalar: IntegerType | IndexType) -> int:
     width = 64 if isinstance(scalar, IndexType) and bits >> 32 else scalar.width
     return bits - (1 << width) if scalar.sign != "u" and width > 1 and bits >> width - 1 else bits
 

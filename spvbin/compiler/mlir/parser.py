@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from spvbin.abi.types import Type
+from spvbin.compiler.ir.attributes import DialectAttribute
 from spvbin.compiler.ir.core import Block, Operation, Region, Value
 from spvbin.compiler.mlir import kinds, unknown
 from spvbin.compiler.mlir.draft import Argument, Draft, Use
@@ -22,6 +23,7 @@ _VALUE = re.compile(r"%([0-9]+|[A-Za-z$._-][\w$.-]*)(?:#([0-9]{1,9}))?", re.ASCI
 _LABEL = re.compile(r"\^([\w$.-]+)", re.ASCII)
 _SPLIT_MARKER = "// -----"
 _SEGMENTS = "operandSegmentSizes"
+_UNSAID = (frozenset[str](), DialectAttribute("ub.poison", ""))
 
 
 class Parser(Reader):
@@ -69,6 +71,7 @@ class Parser(Reader):
         if not (found := self.match(_VALUE)) or found[2]:
             self.move_to(start.offset)
             raise self.expected("a new name such as %name")
+        self.skip_location()
         return Argument(found[1], start.offset, type)
 
     def argument(self) -> Argument:
@@ -93,8 +96,9 @@ class Parser(Reader):
         def convert(name: str, value: Any) -> Any:
             if name in into:
                 raise SpvbinError(f"the attribute {name!r} is given twice")
-            kind = declared[name].kind if name in declared else Array("dense", "i32") if name == _SEGMENTS else "any"
-            return kinds.convert(kind, value)
+            if name == _SEGMENTS and signature:
+                return kinds.convert(Array("dense", "i32"), value)
+            return kinds.convert(declared[name].kind, value) if name in declared else value
 
         into.update(self.dictionary(convert))
 
@@ -196,8 +200,7 @@ class Parser(Reader):
         operands = self._resolve(uses, type.inputs)
         op = Operation(name, start, operands, type.results, attributes, regions, None, successors)
         if signature and signature.has_segments:
-            op.segments = [size or 0 for size in op[_SEGMENTS]]
-            del op.attributes[_SEGMENTS]
+            op.segments = list(op.attributes.pop(_SEGMENTS, [0] * len(signature.operands)))
         return _with_defaults(op, signature) if signature else op
 
     def _custom(self, result_count: int) -> Operation:
@@ -262,7 +265,7 @@ def _with_defaults(op: Operation, signature: Signature) -> Operation:
         value = op.attributes.get(name)
         if value is None and default is not None:
             op.attributes[name] = default
-        elif (isinstance(value, frozenset) and not value) or (optional and value is False):
+        elif value in _UNSAID or (optional and value is False):
             del op.attributes[name]
     return op
 

@@ -15,7 +15,7 @@ Any other has none. An enumerant, such as `#spirv.storage_class<Image>`, has its
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from spvbin.abi.types import IntegerType
@@ -65,7 +65,7 @@ def enumerant(reader: Reader, mnemonic: str) -> Any:
         return spirv_enum(mnemonic).parse(reader.name())
 
 
-def _struct(reader: Reader, rules: dict[str, Callable[[Reader], Any]]) -> Fields:
+def _struct(reader: Reader, rules: Mapping[str, Callable[[Reader], Any]]) -> Fields:
     """`key = value, ...` in any order."""
     fields: Fields = {}
 

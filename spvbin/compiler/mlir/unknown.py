@@ -31,14 +31,18 @@ _RENAMED = {
 }
 
 # No format tells where such an operation ends, so it ends where a line outside any bracket begins another.
-_TOKEN = r"""(?x) "(?:[^"\\\n]++|\\.)*+" | //[^\n]* | [][(){}] | %(?P<value>[\w$.-]+)(?:\#(?P<number>[0-9]{1,9}))?
-    | (?P<line>\n)[ \t]*+(?= %[^=\n]*+= | "[\w.]+"\( | \^ | \w++\.\w | (?:return|call|module)\b | [#!][\w$]++\s*= | \{-\# )"""
+_TOKEN = r"""
+    "(?:[^"\\\n]++|\\.)*+"? | //[^\n]* | [][(){}]
+    | %(?P<value>[\w$.-]+) (?:\#(?P<number>[0-9]{1,9}))?
+    | (?P<line>\n) [ \t]*+
+      (?= %[^=\n]*+= | "[\w.]++"\( | \^ | \w++\.\w | (?:return|call|module)\b | [\#!][\w$]++\s*+= | \{-\# )
+"""
 
 
 def extent(text: str, start: int) -> tuple[int, list[re.Match[str]]]:
     """Where the custom form that begins at `start` ends, and its mentions of values."""
-    depth, mentions = 0, []
-    for found in re.compile(_TOKEN, re.ASCII).finditer(text, start):
+    depth, mentions = 0, list[re.Match[str]]()
+    for found in re.compile(_TOKEN, re.ASCII | re.VERBOSE).finditer(text, start):
         depth += (found[0] in "([{") - (found[0] in ")]}")
         if depth < 0 or (found["line"] and not depth):
             return found.start(), mentions

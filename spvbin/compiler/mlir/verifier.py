@@ -198,7 +198,7 @@ def _check_traits(check: Check) -> None:
         raise SpvbinError("it must be inside a function")
     if "InModuleScope" in traits and check.parent and not _is_module(check.parent):
         raise SpvbinError("it must be directly inside a module")
-    if op.name.startswith(("memref.", "vector.")) and "alignment" in check.signature.attributes:
+    if "alignment" in check.signature.attributes:
         alignment = op.get("alignment", 1)
         if alignment < 0 or (alignment.bit_count() != 1 and not op.name.endswith(("alloc", "alloca"))):
             raise SpvbinError(f"alignment must be a power of two, not {alignment}")

@@ -30,10 +30,10 @@ def _scalars(check: Check) -> tuple[ScalarType, ScalarType]:
     return scalar_of(element_of(source)), scalar_of(element_of(target))
 
 
-@rules("extf", "extsi", "extui", "truncf", "trunci")
+@rules("extf", "extsi", "extui", "truncf", "trunci", "scaling_extf", "scaling_truncf")
 def _resize(check: Check) -> None:
     source, target = _scalars(check)
-    widens = check.op.name.startswith("arith.ext")
+    widens = "ext" in check.op.name
     if target.width <= source.width if widens else target.width >= source.width:
         raise SpvbinError(f"the result must be {'wider' if widens else 'narrower'} than {source}, but is {target}")
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from spvbin.abi.memref import MemRefType
+from spvbin.abi.types import INDEX
 from spvbin.compiler.ir.attributes import Constant, Verbatim
 from spvbin.compiler.ir.types import TensorType
 from spvbin.compiler.mlir.constraints import compatible
@@ -71,6 +72,21 @@ def _copy(check: Check) -> None:
     source, target = check.type("source"), check.type("target")
     if source.element != target.element or not compatible(source.shape, target.shape):
         raise SpvbinError(f"{source} and {target} differ in shape or element type")
+
+
+@rules("dma_start")
+def _dma_start(check: Check) -> None:
+    types = check.types("operands")
+    memrefs = [type for type in types if isinstance(type, MemRefType)]
+    check.count("memref", memrefs, 3)
+    source, target, tag = ([memref, *[INDEX] * memref.rank] for memref in memrefs)
+    wanted = [*source, *target, INDEX, *tag]
+    check.match("its operands", types, wanted + [INDEX, INDEX] * (len(types) > len(wanted)))
+
+
+@rules("dma_wait")
+def _dma_wait(check: Check) -> None:
+    check.indices("tagMemRef", "tagIndices")
 
 
 @rules("distinct_objects")

@@ -174,7 +174,10 @@ def _check_constant(value: Any, type: Type) -> None:
             count, element = count * element.count, member_type(element, 0)
         if isinstance(element, VectorType):
             count, element = count * element.count, element.element
-        if not isinstance(value.type, TensorType) or (prod(value.type.shape), value.type.element) != (count, element):
+        if not isinstance(value.type, TensorType) or (
+            prod(size or 0 for size in value.type.shape),
+            value.type.element,
+        ) != (count, element):
             raise SpvbinError(f"a constant of {value.type} is no value of {type}")
 
 

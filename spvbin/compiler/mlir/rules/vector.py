@@ -272,6 +272,14 @@ def _then_masked(rule: Callable[[Check], None]) -> Callable[[Check], None]:
 rules |= {name: _then_masked(rules[name]) for name in _MASK_SHAPES}
 
 
+@rules("print")
+def _print(check: Check) -> None:
+    if "stringLiteral" in check.op.attributes and (
+        check["source"] or check.op.get("punctuation", "newline") != "newline"
+    ):
+        raise SpvbinError("a string is printed alone, without a value or punctuation")
+
+
 @rules("yield")
 def _yield(check: Check) -> None:
     if check.parent and check.parent.name != "vector.mask":

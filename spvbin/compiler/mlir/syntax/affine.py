@@ -26,7 +26,8 @@ FORMATS = {
     "affine.for": """custom<InductionVariable>() `=` custom<Bound>($lowerBoundMap, $lowerBoundOperands, "max")
         `to` custom<Bound>($upperBoundMap, $upperBoundOperands, "min") custom<Step>($step)
         custom<CarriedValues>($inits, "iter_args") $region attr-dict""",
-    "affine.if": "custom<Applied>($condition, $operands) custom<Results>() $thenRegion (`else` $elseRegion^)? attr-dict",
+    "affine.if": """custom<Applied>($condition, $operands) custom<Results>()
+        $thenRegion (`else` $elseRegion^)? attr-dict""",
     "affine.load": f"{_ACCESS} attr-dict `:` type($memref) custom<ElementType>($result, $memref)",
     "affine.max": "custom<Applied>($map, $operands) attr-dict",
     "affine.min": "custom<Applied>($map, $operands) attr-dict",

@@ -6,16 +6,17 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import islice, zip_longest
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from spvbin.abi.types import INDEX, Type
+from spvbin.abi.types import INDEX, IntegerType, Type
 from spvbin.compiler.ir.core import Block, Value
 from spvbin.compiler.ir.types import FunctionType
 from spvbin.compiler.mlir.constraints import element_of
 from spvbin.compiler.mlir.draft import Argument, Draft, Use
 from spvbin.compiler.mlir.elements import Directive, Inference, Line, types_of
 from spvbin.compiler.mlir.kinds import read_custom
+from spvbin.compiler.mlir.literals import has_numbers, to_bits, to_integer
 from spvbin.compiler.mlir.signatures import Parts, counted
 from spvbin.compiler.mlir.spelling import commas, spell
-from spvbin.errors import SpvbinError
+from spvbin.errors import SpvbinError, located
 
 if TYPE_CHECKING:
     from spvbin.compiler.mlir.parser import Parser
@@ -202,13 +203,13 @@ class SwitchOpCases(Directive):
     spelled = ("case_operand_segments",)
 
     def read(self, parser: Parser, draft: Draft) -> None:
-        _, default, default_operands, numbers, targets, operands = self.names
+        selector, default, default_operands, numbers, targets, operands = self.names
         parser.expect("default", ":")
         block, draft.uses[default_operands], draft.types[default_operands] = self._read_target(parser)
         draft.successors = {default: [block], targets: []}
         draft.types[operands], values, sizes = [], [], []
         while parser.accept(","):
-            values.append(parser.integer())
+            values.append(self._read_number(parser, draft.types[selector][0]))
             parser.expect(":")
             block, uses, types = self._read_target(parser)
             draft.successors[targets].append(block)
@@ -218,6 +219,13 @@ class SwitchOpCases(Directive):
         draft.attributes["case_operand_segments"] = tuple(sizes)
         if values:
             draft.attributes[numbers] = tuple(values)
+
+    @staticmethod
+    def _read_number(parser: Parser, type: Type) -> int:
+        if not isinstance(type, IntegerType) or not has_numbers(type):
+            raise SpvbinError(f"a switch is on an integer, not on {type}")
+        with located(parser.location):
+            return to_integer(to_bits(str(parser.integer()), IntegerType(type.width)), type)
 
     @staticmethod
     def _read_target(parser: Parser) -> tuple[Block, list[Use], list[Type]]:

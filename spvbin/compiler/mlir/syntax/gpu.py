@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from spvbin.abi.types import INDEX, Type
 from spvbin.compiler.mlir.constraints import ASYNC_TOKEN
-from spvbin.compiler.mlir.draft import Draft, Use
+from spvbin.compiler.mlir.draft import Argument, Draft, Use
 from spvbin.compiler.mlir.elements import Directive, Line
 from spvbin.compiler.mlir.kinds import read_custom
 from spvbin.compiler.mlir.signatures import Parts
@@ -82,7 +82,7 @@ class LaunchGrid(Directive):
     levels = (("clusters", "clusterSize", 12, 15), ("blocks", "gridSize", 0, 6), ("threads", "blockSize", 3, 9))
 
     def read(self, parser: Parser, draft: Draft) -> None:
-        entry = {}
+        entry: dict[int, Argument] = {}
         for keyword, operand, ids_at, sizes_at in self.levels[0 if parser.peek("clusters") else 1 :]:
             start = parser.location
             parser.expect(keyword)

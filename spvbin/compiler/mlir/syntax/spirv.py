@@ -47,14 +47,16 @@ FORMATS = {
     "spirv.EXT.SpecConstantCompositeReplicate": "custom<Name>($sym_name) ` ` `(` $constituent `)` `:` $type",
     "spirv.EntryPoint": "custom<Quoted>($execution_model) $fn custom<Interface>($interface)",
     "spirv.ExecutionMode": "$fn custom<Quoted>($execution_mode) custom<ModeValues>($values)",
-    "spirv.GlobalVariable": "custom<Name>($sym_name) (`initializer` `(` $initializer^ `)`)? custom<Slot>() attr-dict `:` $type",
-    "spirv.INTEL.SubgroupBlockWrite": "custom<Pointer>($ptr) `,` $value `:` custom<BlockType>()",
+    "spirv.GlobalVariable": """custom<Name>($sym_name) (`initializer` `(` $initializer^ `)`)?
+        custom<Slot>() attr-dict `:` $type""",
+    "spirv.INTEL.SubgroupBlockWrite": "custom<BlockPointer>($ptr) `,` $value `:` custom<BlockType>()",
     "spirv.Load": f"custom<Pointer>($ptr) {_ACCESS} attr-dict `:` custom<Pointee>($value)",
     "spirv.SpecConstant": "custom<Name>($sym_name) (`spec_id` `(` $spec_id^ `)`)? `=` $default_value",
     "spirv.SpecConstantComposite": "custom<Name>($sym_name) custom<Constituents>($constituents) `:` $type",
     "spirv.SpecConstantOperation": "`wraps` custom<Wrapped>()",
     "spirv.Store": f"custom<Pointer>($ptr) `,` $value {_ACCESS} `:` custom<Pointee>($value) attr-dict",
-    "spirv.Variable": "(`init` `(` $initializer^ `)`)? custom<Slot>() attr-dict `:` type($pointer) custom<Storage>($storage_class)",
+    "spirv.Variable": """(`init` `(` $initializer^ `)`)? custom<Slot>() attr-dict
+        `:` type($pointer) custom<Storage>($storage_class)""",
     "spirv.func": """custom<Name>($sym_name) custom<FunctionSignature>() custom<Quoted>($function_control)
         attr-dict-with-keyword ($body^)?""",
     "spirv.module": """custom<Name>($sym_name) custom<Bare>($addressing_model) custom<Bare>($memory_model)
@@ -165,6 +167,16 @@ class Pointee(Directive):
 
     def write(self, line: Line) -> None:
         line.add(str(line.op.operands[0].typed(PointerType).pointee))
+
+
+class BlockPointer(Pointer):
+    """MLIR's parser demands the storage class here, but its printer leaves it out."""
+
+    def read(self, parser: Parser, draft: Draft) -> None:
+        if parser.peek("%"):
+            draft.uses["ptr"] = [parser.use()]
+        else:
+            super().read(parser, draft)
 
 
 class BlockType(Directive):

@@ -30,6 +30,8 @@ module attributes {gpu.container_module, dlti.dl_spec = #dlti.dl_spec<index = 64
     %n = llvm.call @puts(%p) : (!llvm.ptr) -> i32
     %twice = arith.addi %n, %n : i32
     %sum = arith.addf %s, %s : vector<[4]xf32>
+    %part = vector.scalable.extract %s[0] : vector<4xf32> from vector<[4]xf32>
+    %whole = vector.scalable.insert %part, %s[0] : vector<4xf32> into vector<[4]xf32>
     %e = "tensor.extract"(%r, %one) : (tensor<4xf32>, index) -> f32
     gpu.launch_func @kernels::@main blocks in (%one, %one, %one) threads in (%one, %one, %one) args(%m : memref<4xf32>)
     %any = memref.cast %m : memref<4xf32> to memref<*xf32>

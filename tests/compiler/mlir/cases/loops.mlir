@@ -67,6 +67,7 @@ func.func @affine(%m: memref<?x8xf32>, %n: index, %x: f32) {
     }
     %2 = affine.apply affine_map<(d0)[s0] -> (d0 ceildiv 3 - s0)>(%i)[%n]
     %3 = affine.min #bounds(%2)[%n]
+    %most = affine.max #bounds(%3)[%n]
     affine.yield %1 : f32
   }
   %4:2 = affine.parallel (%i, %j) = (0, max(%n, 1)) to (min(symbol(%n), 4), %n + 1) step (1, 2) reduce ("addf", "maximumf") -> (f32, f32) {

@@ -21,6 +21,8 @@ func.func @constants() {
   %17 = index.sizeof
   %18 = ub.poison : vector<2xf32>
   %19 = func.constant @declared : (i32, f32) -> i32
+  %one = arith.constant 1 : i32
+  %20 = func.call_indirect %19(%one, %5) : (i32, f32) -> i32
   return
 }
 func.func @arithmetic(%n: i32, %x: f32, %v: vector<4xf32>, %i: index, %c: i1) -> (i32, f32) {

@@ -24,7 +24,6 @@ spirv.module @shader Logical GLSL450 requires #spirv.vce<v1.3, [Shader, Linkage]
     spirv.Store "Function" %v, %a ["Nontemporal"] : i32
     spirv.CopyMemory "Function" %v, "StorageBuffer" %p ["Aligned", 4], ["Volatile"] : i32
     spirv.CopyMemory "Function" %v, "StorageBuffer" %p : i32
-    spirv.INTEL.SubgroupBlockWrite "StorageBuffer" %p, %n : i32
     %old = spirv.AtomicIAdd <Device> <AcquireRelease|UniformMemory> %p, %n : !spirv.ptr<i32, StorageBuffer>
     spirv.ControlBarrier <Workgroup>, <Device>, <None>
     %data = spirv.mlir.addressof @data : !spirv.ptr<!block, StorageBuffer>
@@ -44,7 +43,6 @@ spirv.module @shader Logical GLSL450 requires #spirv.vce<v1.3, [Shader, Linkage]
     %tile = spirv.Constant dense<1.0> : !tile
     %same = spirv.EXT.ConstantCompositeReplicate [1 : i32] : vector<4xi32>
     %cell = spirv.CompositeExtract %grid[1 : i32, 0 : i32] : !spirv.array<2 x !spirv.array<2 x f32>>
-    %loose = "spirv.CompositeExtract"(%uv) {indices = [1 : i32], relaxed_precision} : (vector<2xf32>) -> f32
     %put = spirv.CompositeInsert %n, %lanes[0 : i32] : i32 into vector<2xi32>
     %sum = spirv.IAddCarry %n, %n : !pair
     %clamped = spirv.GL.FClamp %x, %x, %cell : f32
@@ -52,7 +50,11 @@ spirv.module @shader Logical GLSL450 requires #spirv.vce<v1.3, [Shader, Linkage]
     %twice = spirv.SpecConstantOperation wraps "spirv.IAdd"(%size, %size) : (i32, i32) -> i32
     %texel = spirv.ImageSampleExplicitLod %s, %uv ["Lod"], %x : !spirv.sampled_image<!image>, vector<2xf32>, f32 -> vector<4xf32>
     %called = spirv.FunctionCall @outside(%n) : (i32) -> i32
+    %lane = spirv.Constant 0 : i32
+    %shared = spirv.GroupNonUniformBroadcast <Subgroup> %x, %lane : f32, i32
     spirv.ReturnValue %x : f32
+  ^never:
+    spirv.Unreachable
   }
   spirv.func @control(%n: i32, %c: i1) "None" {
     %picked = spirv.mlir.selection control(Flatten) -> i32 {

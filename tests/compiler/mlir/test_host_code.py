@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+
+import spvbin
+from tests.compiler.mlir.reference import CASES, generic, refusal
+
+FILL = "linalg.fill ins(%x : f32) outs(%m : memref<4xf32>)"
+
+
+def gpu_kernel(body):
+    return f"gpu.module @m {{ gpu.func @k(%m: memref<4xf32>, %x: f32) kernel {{\n{body}\ngpu.return }} }}"
+
+
+def loop_kernel(body):
+    return f"func.func @k(%m: memref<4xf32>, %x: f32) {{\n{body}\nreturn }}"
+
+
+def helper_of_a_kernel(body):
+    call = "call @helper(%m, %x) : (memref<4xf32>, f32) -> ()"
+    return loop_kernel(body).replace("@k", "private @helper") + loop_kernel(call)
+
+
+@pytest.mark.parametrize("form", [str, generic])
+def test_host_code_of_any_dialect_does_not_stop_a_build(device, form):
+    data = np.zeros(4, np.float32)
+    device.run(spvbin.compile(form(CASES["host"])), data)
+    assert data.tolist() == [2] * 4
+
+
+@pytest.mark.parametrize("kernel", [gpu_kernel, loop_kernel, helper_of_a_kernel])
+@pytest.mark.parametrize(
+    ("line", "problem"),
+    [
+        (FILL, "run `mlir-opt --convert-linalg-to-affine-loops` first"),
+        ('"linalg.fill"(%x, %m) : (f32, memref<4xf32>) -> ()', "--convert-linalg-to-affine-loops"),
+        ("%y = arth.addf %x, %x : f32", "did you mean arith.addf?"),
+        ("%y = arith.constant dense<1.0> : tensor<4xf32>", "--one-shot-bufferize"),
+        ("%y = vector.broadcast %x : f32 to vector<[4]xf32>", "fixed length"),
+        ("%y = memref.cast %m : memref<4xf32> to memref<*xf32>", "memref<*xf32> is not supported"),
+        ("%y = arith.constant 4294967296 : index", "32 bits"),
+        ("%y = arith.constant dense<[0, -2147483649]> : vector<2xindex>", "32 bits"),
+        ("%y = index.constant 4294967296", "32 bits"),
+        ("%y = arith.constant 1.0 : f8E5M2", "f8E5M2"),
+    ],
+)
+def test_a_kernel_cannot_hold_what_host_code_can(kernel, line, problem):
+    error = refusal(kernel(line))
+    assert problem in error.problem
+    assert error.location.line == 2
+
+
+def test_a_function_that_no_kernel_calls_is_host_code():
+    spvbin.compile(loop_kernel(FILL).replace("@k", "private @unused") + loop_kernel(""))
+
+
+def test_a_table_whose_data_was_elided_is_refused_where_a_kernel_reads_it():
+    table = 'memref.global "private" constant @t : memref<4xf32> = dense_resource<__elided__>\n'
+    assert "is not in this file" in refusal(table + loop_kernel("%t = memref.get_global @t : memref<4xf32>")).problem
