@@ -5,7 +5,6 @@ from __future__ import annotations
 from spvbin.abi.types import Type
 from spvbin.compiler.ir.core import Operation
 from spvbin.compiler.mlir.parser import Parser
-from spvbin.compiler.mlir.printer import Printer
 from spvbin.compiler.mlir.reader import Reader
 from spvbin.compiler.mlir.verifier import verify
 from spvbin.errors import Source
@@ -26,4 +25,6 @@ def parse_type(text: str) -> Type:
 
 def to_text(op: Operation) -> str:
     """`op` in MLIR's custom form."""
+    from spvbin.compiler.mlir.printer import Printer
+
     return Printer().operation(op) + "\n"

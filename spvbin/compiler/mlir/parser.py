@@ -21,7 +21,6 @@ MAX_UNKNOWN_RESULTS = 256
 
 _VALUE = re.compile(r"%([0-9]+|[A-Za-z$._-][\w$.-]*)(?:#([0-9]{1,9}))?", re.ASCII)
 _LABEL = re.compile(r"\^([\w$.-]+)", re.ASCII)
-_SPLIT_MARKER = "// -----"
 _SEGMENTS = "operandSegmentSizes"
 _UNSAID = (frozenset[str](), DialectAttribute("ub.poison", ""))
 
@@ -40,11 +39,8 @@ class Parser(Reader):
                 else "a SPIR-V binary; `spvbin dis` prints it"
             )
             raise self.error(f"expected text, but this is {found}")
-        body, previous = Block(), 0
+        body = Block()
         while not self.at_end:
-            if self.text.find(_SPLIT_MARKER, previous, self.offset) >= 0:  # Each part of a test file has its own.
-                self.forget_aliases()
-            previous = self.offset
             if self.peek("{-#"):
                 self.balanced("{")
             elif self.peek("#") or self.peek("!"):

@@ -29,6 +29,7 @@ _STRING = re.compile(r'"((?:[^"\\\n]++|\\.)*+)"')
 _SIGIL_NAME = re.compile(r"[#!]([\w$.-]+)(?=(<)?)", re.ASCII)
 _BRACKET = re.compile(r'"(?:[^"\\\n]++|\\.)*+"|->|[][(){}<>"]')
 _PLAIN_TYPE = re.compile(r"(?:memref|vector)<[\w?]+>|[if][0-9]+(?![\w$.])", re.ASCII)
+_SPLIT_MARKER = "// -----"  # Each part of a test file may define an alias anew.
 _CLOSERS = {"(": ")", "[": "]", "{": "}", "<": ">"}
 
 
@@ -36,6 +37,7 @@ class _Alias(NamedTuple):
     value: Any
     characters: int
     depth: int
+    offset: int
 
 
 class Reader(TypeReader):
@@ -97,7 +99,8 @@ class Reader(TypeReader):
         start = self.location
         if not (found := self.match(_SIGIL_NAME)) or "." in found[1]:
             raise self.error("expected the name of an alias, which has no dot", start)
-        if found[0] in self._aliases:
+        earlier = self._aliases.get(found[0])
+        if earlier and self.text.find(_SPLIT_MARKER, earlier.offset, start.offset) < 0:
             raise self.error(f"{found[0]} is already defined", start)
         self.expect("=")
         self._aliased_characters = self._deepest = 0
@@ -105,10 +108,7 @@ class Reader(TypeReader):
         if self._aliased_characters > MAX_ALIAS_CHARACTERS:
             raise self.error(f"this alias expands past the limit of {MAX_ALIAS_CHARACTERS} characters", start)
         characters = self.offset - start.offset + self._aliased_characters
-        self._aliases[found[0]] = _Alias(value, characters, self._deepest)
-
-    def forget_aliases(self) -> None:
-        self._aliases.clear()
+        self._aliases[found[0]] = _Alias(value, characters, self._deepest, start.offset)
 
     def nested(self) -> Any:
         self._deepest = max(self._deepest, self._depth + 1)

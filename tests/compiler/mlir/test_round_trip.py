@@ -21,7 +21,7 @@ FORMS = {
 @pytest.mark.parametrize("case", CASES)
 def test_printed_text_means_what_was_read(case, form):
     text = FORMS[form](CASES[case])
-    if (case, form) == ("host", "custom"):  # Unknown operations keep their text, and so would name lost locations.
+    if case in ("host", "other_operations") and form == "custom":  # Unread text would name aliases that are gone.
         text = mlir_opt(CASES[case], "--mlir-print-local-scope")
     expected = generic(CASES[case])
     if (case, form) == ("spirv_misprinted", "custom"):
@@ -103,6 +103,10 @@ def test_a_test_file_with_several_parts_is_one_module():
     root = read("// RUN: mlir-opt %s\n" + "\n// -----\n".join(part.format(offset) for offset in (1, 2)))
     types = [op["function_type"].inputs[0] for op in root.walk() if op.name == "func.func"]
     assert [type.strides_and_offset() for type in types] == [((1,), 1), ((1,), 2)]
+
+
+def test_a_ruled_comment_does_not_end_an_alias():
+    assert "@f(i8)" in mlir.to_text(read("!byte = i8\n// ----------\nfunc.func private @f(!byte)"))
 
 
 @pytest.mark.parametrize("case", CASES)

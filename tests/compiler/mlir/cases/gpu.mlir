@@ -25,6 +25,7 @@ module @outer attributes {gpu.container_module, spirv.target_env = #target} {
       gpu.return
     }
   }
+  gpu.binary @compiled <#gpu.select_object<0>> [#gpu.object<#nvvm.target, "\03\02">]
   func.func @host(%x: f32, %n: index, %k: i32) {
     %0 = gpu.wait async
     %m, %1 = gpu.alloc async [%0] () : memref<4xf32>
