@@ -61,6 +61,8 @@ def test_subgroup_operations_take_long_vectors(device):
     shuffled, valid = k.let(f"gpu.shuffle idx {value}, {zero}, {one} : vector<6xf32>", 2)
     k.expect(shuffled, a)
     k.expect(valid, np.array(True), scalar=True)
+    k.expect(k.let(f"gpu.subgroup_broadcast {value}, specific_lane {zero} : vector<6xf32>"), a)
+    k.expect(k.let(f"gpu.rotate {value}, 0, 1 : vector<6xf32>", 2)[0], a)
     k.check(device)
 
 

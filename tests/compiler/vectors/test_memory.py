@@ -326,3 +326,27 @@ def test_a_tile_is_right_wherever_it_crosses_an_edge(device, type, factor):
         covered[window][:2, :6] = 1
         np.testing.assert_array_equal(tile, padded[window][:2, :6])
         np.testing.assert_array_equal(b, a * covered[20:-20, 20:-20])
+
+
+@pytest.mark.parametrize("length", [1, 3, 4, 6])
+def test_type_cast_views_a_vector_as_rows(device, length):
+    k, memory = Kernel(), np.arange(6 * length, dtype=np.float32).reshape(2, 3, length)
+    whole, rows = f"memref<{vector(memory)}>", f"memref<2x3xvector<{length}xf32>>"
+    cast = k.let(f"vector.type_cast {k.argument(memory, whole)} : {whole} to {rows}")
+    row = k.let(f"memref.load {cast}[{k.dynamic(1)}, {k.index(2)}] : {rows}")
+    k.do(f"memref.store {row}, {cast}[{k.zero}, {k.dynamic(1)}] : {rows}")
+    expected = memory.copy()
+    expected[0, 1] = memory[1, 2]
+    k.expect_memory(memory, expected)
+    k.check(device)
+
+
+def test_a_lane_of_a_mask_covers_a_whole_vector_element(device):
+    k, memory, mask = Kernel(), np.arange(18, dtype=np.float32).reshape(3, 6), np.array([True, False, True])
+    type, others = "memref<3xvector<6xf32>>", -memory
+    read = (
+        f"vector.transfer_read {k.argument(memory, type)}[{k.zero}], {k.vector(memory[0])} : {type}, {vector(memory)}"
+    )
+    value = k.let(f"vector.mask {k.vector(mask)}, {k.vector(others)} {{ {read} }} : vector<3xi1> -> {vector(memory)}")
+    k.expect(value, np.where(mask[:, None], memory, others))
+    k.check(device)

@@ -54,8 +54,8 @@ def test_reduction_has_every_kind(device, element, shape):
     rng = np.random.default_rng(3)
     a, start, mask = numbers(rng, shape, element), numbers(rng, (), element), numbers(rng, shape, "i1")
     mask.flat[0] = True
+    k = Kernel()
     for kind, combine in kinds(element).items():
-        k = Kernel()
         value, first, types = k.vector(a, element), k.scalar(start, element), f"{vector(a, element)} into {element}"
         bare, started = (
             f"vector.reduction <{kind}>, {value} : {types}",
@@ -66,7 +66,7 @@ def test_reduction_has_every_kind(device, element, shape):
         if shape:
             k.expect(masked(k, mask, bare, element), reduce(combine, a[mask]), element, scalar=True)
             k.expect(masked(k, mask & False, started, element), start, element, scalar=True)
-        k.check(device)
+    k.check(device)
 
 
 def test_a_nan_is_dropped_or_kept_as_the_kind_says(device):

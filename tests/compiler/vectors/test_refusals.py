@@ -26,7 +26,12 @@ affine_map<(m, n, k) -> (m, n)>], iterator_types = ["parallel", "parallel", "red
             f"%w = vector.contract {MATMUL} %v, %v, %h : vector<2x2xf32>, vector<2x2xf32> into vector<2x2xf16>",
             "cannot be promoted",
         ),
-        ("", "%v = vector.transfer_read %a[%i], %x : memref<8xf32>, vector<4xi32>", "does not hold i32"),
+        (
+            "%m = memref.alloca() : memref<2xvector<4xf32>>  %p = ub.poison : vector<4xf32>",
+            "%v = vector.transfer_read %m[%i], %p : memref<2xvector<4xf32>>, vector<2x8xf32>",
+            "elements of memref",
+        ),
+        ("", "%v = vector.transfer_read %a[%i], %x : memref<8xf32>, vector<4xi32>", "use vector.bitcast"),
         (
             "%t = vector.type_cast %a : memref<8xf32> to memref<vector<8xf32>>  %v = vector.step : vector<2xindex>",
             "%u = memref.assume_alignment %t, 4 : memref<vector<8xf32>>",

@@ -6,7 +6,8 @@ computes with it, and is the very value that was taken apart if its lanes are st
 
 What remains are elementwise operations, carried values, `vector.broadcast` of a scalar, `from_elements`, `extract`,
 `insert`, `shuffle`, `bitcast`, `load` and `store`, and accesses to memrefs of vectors. Where such a memref's element
-is not native, the attribute `first_lane` gives the row-major offset of the piece in it.
+is not native, the attribute `first_lane` gives the row-major offset of the piece in it, and an index beyond the
+memref's rank adds to that.
 """
 
 from spvbin.compiler.ir.core import Operation

@@ -14,11 +14,6 @@ from spvbin.compiler.passes.vectors.guards import Guard, all_of, exceeding
 from spvbin.compiler.passes.vectors.lanes import Lanes, positions, shape_of
 from spvbin.compiler.passes.vectors.unroller import RULES, Unroller
 
-_MASKABLE = {
-    *("vector.transfer_read", "vector.transfer_write", "vector.gather"),
-    *("vector.reduction", "vector.multi_reduction", "vector.outerproduct", "vector.contract"),
-}
-
 
 @RULES("vector.constant_mask")
 def unroll_constant_mask(u: Unroller, op: Operation) -> Lanes:
@@ -41,9 +36,6 @@ def unroll_mask(u: Unroller, op: Operation) -> list[Lanes]:
     """The rule of the masked operation heeds `u.mask`."""
     mask, *passthru = op.operands
     masked = op.body.operations[:-1]
-    for inner in masked:
-        if inner.name not in _MASKABLE:
-            raise inner.error(f"{inner.name} cannot be masked; use arith.select on its operands or its result")
     u.mask = mask
     u.visit(masked)
     u.mask = None

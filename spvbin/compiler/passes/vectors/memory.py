@@ -3,24 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from math import prod
 
 from spvbin.abi.memref import MemRefType
 from spvbin.abi.shapes import shape_ratio
-from spvbin.abi.types import INDEX, VectorType, scalar_of
+from spvbin.abi.types import INDEX, VectorType
 from spvbin.compiler.ir.core import Operation, Value
 from spvbin.compiler.passes.vectors.guards import Guard, all_of, given
 from spvbin.compiler.passes.vectors.lanes import Lane, Lanes, shape_of
 from spvbin.compiler.passes.vectors.masks import box_guards, mask_guards, memory_order
 from spvbin.compiler.passes.vectors.unroller import RULES, Unroller
 from spvbin.compiler.passes.vectors.window import Window
-from spvbin.errors import SpvbinError
-
-_LOADS = ("memref.load", "vector.load")
-_STORES = ("memref.store", "vector.store")
 
 
-@RULES(*_LOADS)
+@RULES("memref.load", "vector.load")
 def unroll_load(u: Unroller, op: Operation) -> Lanes:
     memref, *indices = op.operands
     type = op.result.typed(VectorType)
@@ -28,7 +23,7 @@ def unroll_load(u: Unroller, op: Operation) -> Lanes:
     return window.load(_overrun_guards(window), u.constants(type.shape, [0], type.element))
 
 
-@RULES(*_STORES)
+@RULES("memref.store", "vector.store")
 def unroll_store(u: Unroller, op: Operation) -> None:
     vector, memref, *indices = op.operands
     window = Window(u, memref, indices, shape_of(vector.type), alignment=op.get("alignment", 0))
@@ -46,8 +41,6 @@ def unroll_transfer_read(u: Unroller, op: Operation) -> Lanes:
     (memref,), indices, (padding,), masks = op.groups
     shape = shape_of(op.result.type)
     window, guards, order = _transfer(u, op, memref, indices, op.result, masks)
-    if (element := scalar_of(op.result.type)) != scalar_of(padding.type):
-        raise op.error(f"{memref.type} does not hold {element}; use vector.bitcast")
     return window.load(guards, u.lanes(padding).broadcast(window.shape)).spread(shape, order)
 
 
@@ -55,8 +48,6 @@ def unroll_transfer_read(u: Unroller, op: Operation) -> Lanes:
 def unroll_transfer_write(u: Unroller, op: Operation) -> None:
     (vector,), (memref,), indices, masks = op.groups
     window, guards, order = _transfer(u, op, memref, indices, vector, masks)
-    if len(order) != len(shape_of(vector.type)):
-        raise op.error("vector.transfer_write cannot broadcast; each result of its permutation_map is a dimension")
     window.store(guards, u.lanes(vector).transpose(order))
 
 
@@ -81,9 +72,9 @@ def _transfer(
 def _under_masks(u: Unroller, guards: list[Guard | None], masks: Sequence[Value]) -> list[Guard | None]:
     """`guards` joined with an operation's own masks and that of a `vector.mask` around it."""
     for mask in (*masks, *([u.mask] if u.mask else [])):
-        if prod(shape_of(mask.type)) != len(guards):
-            raise SpvbinError(f"this access has {len(guards)} lanes to mask, so {mask.type} does not fit it")
-        guards = list(map(all_of, zip(guards, mask_guards(u, mask), strict=True)))
+        masked = mask_guards(u, mask)
+        covered = len(guards) // len(masked)  # In a memref of vectors, one lane of the mask covers an element.
+        guards = [all_of([guard, masked[number // covered]]) for number, guard in enumerate(guards)]
     return guards
 
 
@@ -135,5 +126,3 @@ def _masked_access(u: Unroller, op: Operation, window: Window) -> Lanes | None:
 @RULES("vector.type_cast")
 def unroll_type_cast(u: Unroller, op: Operation) -> None:
     """A `Window` on the result looks through to the source."""
-    if op.result.typed(MemRefType).rank > op.operands[0].typed(MemRefType).rank:
-        raise op.error("vector.type_cast can make dimensions of a memref into a vector's, but not the reverse")

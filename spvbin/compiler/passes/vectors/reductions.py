@@ -47,9 +47,7 @@ class Combiner:
     def __init__(self, u: Unroller, op: Operation, element: ScalarType) -> None:
         self.u, self.element = u, element
         kinds = _FLOAT_KINDS if isinstance(element, FloatType) else _integer_kinds(element.width)
-        if (kind := op.get("kind", "add")) not in kinds:
-            raise op.error(f"<{kind}> does not combine {element}; use one of {', '.join(kinds)}")
-        self.name, self.neutral = kinds[kind]
+        self.name, self.neutral = kinds[op.get("kind", "add")]
         flags = op.get("fastmath", frozenset())
         if u.mask:
             flags -= {"nnan", "ninf"}  # The neutral number may be either.

@@ -6,9 +6,12 @@ from collections.abc import Sequence
 from math import gcd
 from typing import Any
 
+from spvbin.abi.expr import total
 from spvbin.abi.memref import MemRefType
-from spvbin.abi.types import INDEX, VectorType, scalar_of, size_bytes
+from spvbin.abi.shapes import slice_strides
+from spvbin.abi.types import INDEX, VectorType, size_bytes
 from spvbin.compiler.ir.core import Value
+from spvbin.compiler.ir.indexing import as_expr, materialize
 from spvbin.compiler.passes.vectors.guards import Guard, GuardedAccess, Run, all_of, exceeding
 from spvbin.compiler.passes.vectors.lanes import (
     Lanes,
@@ -16,7 +19,6 @@ from spvbin.compiler.passes.vectors.lanes import (
     linearize,
     native_type,
     piece_spans,
-    piece_types,
     positions,
     shape_of,
 )
@@ -43,10 +45,11 @@ class Window:
         alignment: int = 0,
     ) -> None:
         while memref.definition and memref.definition.name == "vector.type_cast":
-            memref = memref.definition.operands[0]  # It has more dimensions than there are indices; those start at 0.
+            memref = memref.definition.operands[0]  # The indices now end before or after its rank; the rest are 0.
         self.u, self.memref, self.indices, self.shape, self.steps = u, memref, indices, shape, steps
         self.type, self.alignment = memref.typed(MemRefType), alignment
-        self.rank = self.type.rank + len(shape_of(self.type.element))
+        self.sizes = self.type.shape + shape_of(self.type.element)
+        self.rank = len(self.sizes)
         if dims is None and len(shape) > self.rank:
             raise SpvbinError(f"a vector of rank {len(shape)} does not fit in {memref.type}")
         self.dims = range(self.rank - len(self.shape), self.rank) if dims is None else dims
@@ -58,10 +61,12 @@ class Window:
         if dim is None or dim >= len(self.indices):
             return [{} for _ in offsets]
         start, start_expr = u[self.indices[dim]], u.facts.exprs[self.indices[dim]]
-        static = self.type.shape[dim]
-        size = u.value("memref.dim", [u[self.memref], u.constant(dim)], INDEX) if static is None else u.constant(static)
-        room = u.arith("subi", size, start)
-        before_end = exceeding(u, room, u.facts.size(self.memref, dim) - start_expr, offsets)
+        if (static := self.sizes[dim]) is None:
+            size = u.value("memref.dim", [u[self.memref], u.constant(dim)], INDEX)
+            room_expr = u.facts.size(self.memref, dim) - start_expr
+        else:
+            size, room_expr = u.constant(static), static - start_expr
+        before_end = exceeding(u, u.arith("subi", size, start), room_expr, offsets)
         after_start = exceeding(u, start, start_expr, (-1 - offset for offset in offsets))
         return list(map(all_of, zip(before_end, after_start, strict=True)))
 
@@ -70,7 +75,6 @@ class Window:
             name, operands, attributes = self._address(run, "load")
             return self.u.value(name, operands, native_type(len(run), fallback.element), **attributes)
 
-        self._check(fallback)
         return Lanes(fallback.shape, GuardedAccess(self.u, guards, access, fallback).emit(self._runs()))
 
     def store(self, guards: Sequence[Guard | None], lanes: Lanes) -> None:
@@ -78,12 +82,7 @@ class Window:
             name, operands, attributes = self._address(run, "store")
             self.u.op(name, [self.u.pack(lanes.flat[run.start : run.stop]), *operands], **attributes)
 
-        self._check(lanes)
         GuardedAccess(self.u, guards, access, None).emit(self._runs())
-
-    def _check(self, lanes: Lanes) -> None:
-        if lanes.element != scalar_of(self.type.element):
-            raise SpvbinError(f"{self.memref.type} does not hold {lanes.element}; use vector.bitcast")
 
     def _runs(self) -> Sequence[Run]:
         has_rows = not isinstance(self.type.element, VectorType) or self.type.element.shape
@@ -93,19 +92,26 @@ class Window:
 
     def _address(self, run: Run, verb: str) -> tuple[str, list[Value], dict[str, Any]]:
         """The name, address operands and attributes of the operation that accesses `run`."""
-        u, memref, type = self.u, self.u[self.memref], self.type
+        u, rank, element = self.u, self.type.rank, self.type.element
         along = dict(zip(self.dims, self._positions[run.start], strict=True))
         offsets = [along.get(dim, 0) for dim in range(self.rank)]
-        indices = [u.arith("addi", u[i], at) if at else u[i] for i, at in zip(self.indices, offsets, strict=False)]
-        indices += [u.constant(at) for at in offsets[len(indices) : type.rank]]
+        starts = [u[self.indices[dim]] if dim < len(self.indices) else u.constant(0) for dim in range(rank)]
+        operands = [u[self.memref]]
+        operands += [u.arith("addi", start, at) if at else start for start, at in zip(starts, offsets, strict=False)]
         if self.steps:
-            indices[-1] = u.arith("addi", indices[-1], u.pack(self.steps.flat[run.start : run.stop]))
-        if not isinstance(type.element, VectorType):
-            if len(run) == 1:
-                return f"memref.{verb}", [memref, *indices], {}
-            promised = self.alignment and not any(offsets[:-1])
-            alignment = gcd(self.alignment, offsets[-1] * size_bytes(type.element))
-            return f"vector.{verb}", [memref, *indices], {"alignment": alignment} if promised else {}
-        native = piece_types(type.element) == [type.element]
-        attributes = {} if native else {"first_lane": linearize(offsets[type.rank :], type.element.shape)}
-        return f"memref.{verb}", [memref, *indices], attributes
+            operands[-1] = u.arith("addi", operands[-1], u.pack(self.steps.flat[run.start : run.stop]))
+        if isinstance(element, VectorType):
+            whole = native_type(len(run), element.element) == element
+            attributes = {} if whole else {"first_lane": linearize(offsets[rank:], element.shape)}
+            return f"memref.{verb}", operands + self._offset_in_element(element.shape), attributes
+        if len(run) == 1:
+            return f"memref.{verb}", operands, {}
+        promised = self.alignment and not any(offsets[:-1])
+        alignment = gcd(self.alignment, offsets[-1] * size_bytes(element))
+        return f"vector.{verb}", operands, {"alignment": alignment} if promised else {}
+
+    def _offset_in_element(self, shape: Shape) -> list[Value]:
+        """One more index, if a `vector.type_cast` has let the program index an element's own dimensions."""
+        inner = zip(self.indices[self.type.rank :], slice_strides(shape, ()), strict=False)
+        terms = [as_expr(self.u[index]) * stride for index, stride in inner]
+        return [materialize(self.u, total(terms))] if terms else []
