@@ -64,8 +64,8 @@ def _parameters(decoration: str, value: Any) -> Any:
             return enum.number(enum.parse(body))
         case DialectAttribute("spirv.linkage_attributes", _, fields) if decoration == "LinkageAttributes":
             return fields["linkage_name"], fields["linkage_type"]
-        case DialectAttribute(name, _, fields) if name == f"spirv.{attribute_name(decoration)}":
-            return fields["cache_level"], fields[_ENUMS[decoration]]
+        case DialectAttribute(name, _, fields) if enum and name == f"spirv.{attribute_name(decoration)}":
+            return fields["cache_level"], enum.number(fields[_ENUMS[decoration]])
     raise SpvbinError(f"the decoration {decoration} cannot take {spell(value):.80}")
 
 

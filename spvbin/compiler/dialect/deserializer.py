@@ -106,10 +106,7 @@ class _Deserializer:
             if entry.entry_point not in symbols:
                 symbols[entry.entry_point] = self._names.take(entry.name)
             if symbols[entry.entry_point] != entry.name:
-                raise blame(
-                    entry,
-                    f"the dialect needs one function for each name, and one name for each function, which {entry.name!r} breaks",
-                )
+                raise blame(entry, "the dialect needs each entry point to have a function and a name of its own")
         for one in [*self._globals, *(instructions[0] for instructions in self._functions)]:
             if one.opname in _SYMBOL_STEMS and (id := one["result"]) not in symbols:
                 symbols[id] = self._names.take(self._module.name(id) or f"{_SYMBOL_STEMS[one.opname]}_{id}")

@@ -19,10 +19,16 @@ from spvbin.compiler.mlir.signatures import Array, Attribute, Enum, Field, Parts
 from spvbin.errors import Location, Source, SpvbinError
 from spvbin.module import Instruction, Module
 
+_Lookup = Callable[[int], Value]
+
 _BINARY = Source("binary", "")
 
 # The dialect lacks these, but has an operation that promises less and computes the same.
 _STAND_INS = {"OpInBoundsAccessChain": "OpAccessChain"}
+# With one operand, whose type is the result's, these do nothing. The dialect has no such forms.
+_COPIES = ("OpCopyObject", "OpBitcast", "OpAccessChain", "OpInBoundsAccessChain")
+_CONSTANTS = ("spirv.Constant", "spirv.mlir.referenceof", "spirv.SpecConstantOperation")
+_INITIALIZERS = ("spirv.Constant", "spirv.mlir.referenceof", "spirv.mlir.addressof")
 
 
 @cache
@@ -89,40 +95,30 @@ class Translator:
         self._imported: dict[int, Value] = {}
         self._literals: dict[tuple[Type, Any], Value] = {}
 
-    def translate(self, one: Instruction, value_of: Callable[[int], Value], block: Block) -> Value | None:
+    def translate(self, one: Instruction, value_of: _Lookup, block: Block) -> Value | None:
         """Add to `block` what stands for an instruction that is no branch, and return its result."""
         context, out = self.context, block.operations
         if context.is_debug_information(one):
             return None
-        location = context.location(one)
-        types = (
-            [context.type(one.result_type)] if one.result_type and context.type(one.result_type) != spirv.VOID else []
-        )
-        match one.opname:
-            case "OpUndef":
-                return self.literal(types[0], None, location) if types else None
-            case "OpCopyObject" | "OpAccessChain" | "OpInBoundsAccessChain" if len(
-                one.words
-            ) == 4 and not context.module.decorations(one["result"]):
-                return value_of(one.words[3])
-            case "OpVariable":
-                op = self._variable(one, types, value_of, out)
-            case "OpFunctionCall":
-                op = Operation(
-                    "spirv.FunctionCall",
-                    location,
-                    map(value_of, one.arguments),
-                    types,
-                    {"callee": context.symbol(one.function)},
-                )
-                out.append(op)
-            case _:
-                op = self._by_signature(one, types, value_of)
-                context.decorate(op, one.result or 0)
-                result = _add_with_casts(op, out)
-                return result and context.named(result, one["result"])
-        context.decorate(op, one["result"])
-        return context.named(op.result, one["result"]) if types else None
+        type = context.type(one.result_type) if one.result_type else spirv.VOID
+        location, types = context.location(one), [] if type == spirv.VOID else [type]
+        if one.opname == "OpUndef":
+            return self.literal(type, None, location) if types else None
+        if one.opname in _COPIES and len(one.words) == 4 and not context.module.decorations(one["result"]):
+            if (operand := value_of(one.words[3])).type == type:
+                return operand
+        if one.opname == "OpVariable":
+            op = self._variable(one, type, value_of, out)
+            result: Value | None = op.result
+        elif one.opname == "OpFunctionCall":
+            callee = {"callee": context.symbol(one.function)}
+            result = _add(
+                op := Operation("spirv.FunctionCall", location, map(value_of, one.arguments), types, callee), out
+            )
+        else:
+            result = _add(op := self._by_signature(one, types, value_of), out)
+        context.decorate(op, one.result or 0)
+        return result and context.named(result, one["result"])
 
     def imported(self, id: int) -> Value:
         """The value for an id that is defined outside functions."""
@@ -199,7 +195,7 @@ class Translator:
         )
         # It can hold no cast, so one that mixes signed and unsigned operands is computed when the function runs.
         operations: list[Operation] = []
-        result = _add_with_casts(wrapped, operations)
+        result = _add(wrapped, operations)
         is_constant = all(operand.definition and operand.definition.name in _CONSTANTS for operand in wrapped.operands)
         if result and not (len(operations) == 1 and is_constant):
             self.prelude += operations
@@ -207,13 +203,9 @@ class Translator:
         body = Block((), [wrapped, Operation("spirv.mlir.yield", location, wrapped.results)])
         return self._hoist(Operation("spirv.SpecConstantOperation", location, (), [type], regions=[[body]]))
 
-    def _variable(
-        self, one: Instruction, types: list[Type], value_of: Callable[[int], Value], out: list[Operation]
-    ) -> Operation:
-        location = self.context.location(one)
-        op = Operation(
-            "spirv.Variable", location, (), types, {"storage_class": enumerant("storage_class", one.storage_class)}
-        )
+    def _variable(self, one: Instruction, type: Type, value_of: _Lookup, out: list[Operation]) -> Operation:
+        location, storage_class = self.context.location(one), enumerant("storage_class", one.storage_class)
+        op = Operation("spirv.Variable", location, (), [type], {"storage_class": storage_class})
         out.append(op)
         if one.initializer:
             initializer = value_of(one.initializer)
@@ -223,7 +215,7 @@ class Translator:
                 out.append(Operation("spirv.Store", location, [*op.results, initializer]))
         return op
 
-    def _by_signature(self, one: Instruction, types: list[Type], value_of: Callable[[int], Value]) -> Operation:
+    def _by_signature(self, one: Instruction, types: list[Type], value_of: _Lookup) -> Operation:
         if one.opname == "OpExtInst":
             import_name = self.context.import_name(one)
             shown = f"{import_name} {one.extended.opname if one.extended else one.instruction}"
@@ -241,7 +233,7 @@ class Translator:
         signature: Signature,
         operands: list[Any],
         types: Sequence[Type],
-        value_of: Callable[[int], Value],
+        value_of: _Lookup,
         location: Location,
     ) -> Operation:
         """Deal an instruction's operands to the operands and attributes that the signature lists in their order."""
@@ -261,26 +253,39 @@ class Translator:
             del operands[:count]
         if operands:
             raise SpvbinError(f"{signature.name} has no place for its last operand")
+        if "image_operands" in op.attributes:
+            _limit_image_operands(op)
         return op
 
     def _attribute(self, attribute: Attribute, operand: Any) -> Any:
         if isinstance(attribute.kind, Enum):
-            number = operand if isinstance(operand, enum.Enum) else self.context.type.integer(operand)
+            number = (
+                int(operand) if isinstance(operand, enum.IntEnum | enum.IntFlag) else self.context.type.integer(operand)
+            )
             return enumerant(attribute.kind.name.removeprefix("spirv."), number)
         if attribute.kind not in ("type", "i32"):
             raise SpvbinError("it cannot stand in a function")
         return self.context.type(operand) if attribute.kind == "type" else Constant.of(operand, I32).value
 
 
-_CONSTANTS = ("spirv.Constant", "spirv.mlir.referenceof", "spirv.SpecConstantOperation")
-_INITIALIZERS = ("spirv.Constant", "spirv.mlir.referenceof", "spirv.mlir.addressof")
+def _limit_image_operands(op: Operation) -> None:
+    """MLIR 22 takes values only for Bias, Grad and Lod, and no Lod in a fetch, where 0 is the same as none."""
+    flags = op["image_operands"]
+    if op.name == "spirv.ImageFetch" and flags == {"Lod"} and (level := op.operands[-1].definition):
+        if level.name == "spirv.Constant" and level["value"].value == 0:
+            del op.attributes["image_operands"], op.operands[-1]
+            return
+    allowed = ("Bias", "Grad", "Lod") if "Sample" in op.name else ()
+    for name in sorted(flags):
+        if name not in allowed and grammar.kind("ImageOperands").enumerant(name).parameters:
+            raise SpvbinError(f"the dialect cannot give it the image operand {name}")
 
 
 def _flat(fields: Iterable[Any]) -> list[Any]:
     return [one for field in fields if field is not None for one in (field if isinstance(field, tuple) else [field])]
 
 
-def _add_with_casts(op: Operation, out: list[Operation]) -> Value | None:
+def _add(op: Operation, out: list[Operation]) -> Value | None:
     """Add `op` and return its result. SPIR-V mixes signed and unsigned integers more freely than the dialect does."""
     signature = find(op.name)
     assert signature

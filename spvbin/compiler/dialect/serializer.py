@@ -212,6 +212,7 @@ class _Serializer:
 
     def _selection(self, region: Region, control: int) -> None:
         header, merge = region[0], region[-1]
+        self._new_block()  # MLIR's deserializer can crash on a header that holds anything else.
         for op in header.operations[:-1]:
             self._operation(op)
         if len(header.terminator.successors) > 1 or header.terminator.name == "spirv.Switch":

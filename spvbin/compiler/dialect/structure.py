@@ -93,6 +93,9 @@ class Structurizer:
         self._root.region.append(self._entry)
         self._fill(self._root, self._entry, next(iter(self._sources.values())))
         self._drain(self._root)
+        if self._entry.terminator.name == "spirv.Unreachable":  # MLIR forbids it in an entry block.
+            self._root.region.append(end := Block(operations=[self._entry.operations.pop()]))
+            self._entry.operations.append(_branch(_Jump(end, []), end.terminator.location))
         self._entry.operations[:0] = self._translator.prelude
         return self._root.region
 

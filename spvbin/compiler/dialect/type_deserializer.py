@@ -180,7 +180,8 @@ class TypeDeserializer:
             decorations = dict(self._decorations(id, position))
             offset = decorations.pop("Offset", None)
             members.append(spirv.Member(self(member), offset, tuple(decorations.items())))
-        struct.define(tuple(members), tuple(self._decorations(id)))
+        # MLIR cannot parse an empty struct with decorations. Block, the one that matters, is implied.
+        struct.define(tuple(members), tuple(self._decorations(id)) if members else ())
         return struct
 
     def _decorations(self, id: int, member: int | None = None) -> Iterator[tuple[str, int | None]]:

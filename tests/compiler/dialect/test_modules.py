@@ -1,0 +1,138 @@
+import re
+
+import pytest
+
+import spvbin
+from spvbin.compiler.dialect import to_mlir
+from tests.compiler.dialect.reference import module_text, three_meanings
+from tests.support import FIXTURES, tool
+
+TEXTS = sorted((FIXTURES / "dialect").glob("*.mlir"))
+
+
+@pytest.mark.parametrize("path", TEXTS, ids=lambda path: path.stem)
+def test_a_module_means_what_it_does_to_mlir_translate(path):
+    theirs, built, printed = three_meanings(path.read_text())
+    assert built == theirs
+    assert printed == theirs
+
+
+@pytest.mark.parametrize("path", TEXTS, ids=lambda path: path.stem)
+def test_a_module_is_valid_with_its_requirements_written_or_derived(path):
+    for text in (path.read_text(), re.sub(r"requires #spirv.vce<.*>", "", path.read_text())):
+        tool("spirv-val", "-", stdin=bytes(spvbin.compile(text)))
+
+
+def compile_body(body, header="Logical GLSL450", **options):
+    return spvbin.compile(module_text(body, header), **options)
+
+
+def requirements(module):
+    capabilities = [one.capability.name for one in module.find("OpCapability")]
+    return module.version, capabilities, [one.name for one in module.find("OpExtension")]
+
+
+BUFFER = "spirv.GlobalVariable @buffer bind(0, 0) : !spirv.ptr<!spirv.struct<(f64 [0])>, StorageBuffer>"
+
+
+def test_a_requires_clause_is_kept_as_written():
+    header = "Logical GLSL450 requires #spirv.vce<v1.4, [Matrix, Int8, Shader], [SPV_KHR_8bit_storage]>"
+    assert requirements(compile_body(BUFFER, header)) == (
+        (1, 4),
+        ["Matrix", "Int8", "Shader"],
+        ["SPV_KHR_8bit_storage"],
+    )
+    with pytest.raises(spvbin.SourceError, match=r"requires SPIR-V 1\.4, which vulkan1\.1 does not have"):
+        compile_body(BUFFER, header, target_env="vulkan1.1")
+
+
+def test_requirements_are_derived_without_one_and_a_target_env_bounds_them():
+    derived = (1, 0), ["Shader", "Float64", "Linkage"], ["SPV_KHR_storage_buffer_storage_class"]
+    assert requirements(compile_body(BUFFER)) == derived
+    bound = "#spirv.target_env<#spirv.vce<v1.3, [Shader, Linkage], []>, #spirv.resource_limits<>>"
+    with pytest.raises(spvbin.SourceError, match=":2:1: error: .* Float64"):
+        compile_body(BUFFER, f"Logical GLSL450 attributes {{spirv.target_env = {bound}}}")
+
+
+def test_a_nested_module_builds_as_a_bare_one_does():
+    text = TEXTS[0].read_text()
+    assert bytes(spvbin.compile(tool("mlir-opt", stdin=text).stdout.decode())) == bytes(spvbin.compile(text))
+
+
+def test_array_strides_survive_both_ways():
+    type = "!spirv.array<4 x !spirv.array<4 x f32, stride=4>, stride=128>"
+    module = compile_body(f"spirv.GlobalVariable @grid : !spirv.ptr<{type}, Private>")
+    assert [module.decoration(one.result, "ArrayStride").array_stride for one in module.find("OpTypeArray")] == [4, 128]
+    assert type in to_mlir(module)
+
+
+def test_older_type_spellings_build_and_print_as_todays():
+    module = compile_body("spirv.GlobalVariable @v : !spv.ptr<!spv.struct<!spv.array<4xf32 [4]> [0]>, Private>")
+    assert "!spirv.ptr<!spirv.struct<(!spirv.array<4 x f32, stride=4> [0])>, Private>" in to_mlir(module)
+
+
+def test_structs_that_point_to_each_other_survive_both_ways():
+    link = "!spirv.ptr<!spirv.struct<{}>, PhysicalStorageBuffer>"
+    second = link.format(f"B, ({link.format('A')} [0], {link.format('B')} [8]), Block")
+    first = f"!spirv.struct<A, ({second} [0]), Block>"
+    module = compile_body(
+        f"spirv.GlobalVariable @v : !spirv.ptr<{first}, PushConstant>", "PhysicalStorageBuffer64 GLSL450"
+    )
+    tool("spirv-val", "-", stdin=bytes(module))
+    assert first in to_mlir(module)
+
+
+def test_cache_controls_mean_what_they_do_to_mlir_translate():
+    def controls(access, name):
+        attributes = (
+            f"#spirv.cache_control_{access}_intel<cache_level = {n}, {access}_cache_control = {name}>" for n in (0, 1)
+        )
+        return f"{{cache_control_{access}_intel = [{', '.join(attributes)}]}}"
+
+    body = f"""spirv.func @f() "None" {{
+        %0 = spirv.Variable {controls("load", "Uncached")} : !spirv.ptr<f32, Function>
+        %1 = spirv.Variable {controls("store", "WriteBack")} : !spirv.ptr<f32, Function>
+        spirv.Return
+    }}"""
+    theirs, built, printed = three_meanings(module_text(body))
+    assert theirs == built == printed
+
+
+def in_function(parameters, line):
+    return f'spirv.func @f({parameters}) "None" {{\n{line}\nspirv.Return\n}}'
+
+
+def size_query(traits, result):
+    image = f"!spirv.image<f32, {traits}, Unknown>"
+    return in_function(f"%i: {image}", f"%0 = spirv.ImageQuerySize %i : {image} -> {result}")
+
+
+@pytest.mark.parametrize(
+    ("body", "line", "message"),
+    [
+        (
+            size_query("Dim2D, NoDepth, Arrayed, SingleSampled, NoSampler", "vector<2xi32>"),
+            3,
+            "3 components, but has 2",
+        ),
+        (size_query("Dim2D, NoDepth, NonArrayed, SingleSampled, NeedSampler", "vector<2xi32>"), 3, "Sampled 0 or 2"),
+        (size_query("SubpassData, NoDepth, NonArrayed, SingleSampled, NoSampler", "i32"), 3, "Dim must be"),
+        ("spirv.GlobalVariable @v : !spirv.ptr<!spirv.array<4 x f32, stride=0>, Private>", 2, "greater than zero"),
+        ("spirv.GlobalVariable @v : !spirv.ptr<!spirv.struct<(f32 [-4])>, Private>", 2, "negative"),
+        ("spirv.GlobalVariable @v {flatt} : !spirv.ptr<f32, Input>", 2, "did you mean flat"),
+        ("spirv.GlobalVariable @v {index} : !spirv.ptr<f32, Input>", 2, "needs its operand"),
+        ("spirv.GlobalVariable @v initializer(@v) : !spirv.ptr<f32, Private>", 2, "in terms of itself"),
+        ("spirv.GlobalVariable @v : !spirv.ptr<!spirv.struct<S, (!spirv.struct<S>)>, Private>", 2, "itself"),
+        (in_function("%t: !spirv.arm.tensor<4xi32>", ""), 2, "arm.tensor"),
+    ],
+)
+def test_what_cannot_be_built_is_an_error_at_its_line(body, line, message):
+    with pytest.raises(spvbin.SourceError, match=message) as raised:
+        compile_body(body)
+    assert raised.value.location.line == line
+
+
+def test_a_kernel_whose_abi_was_not_lowered_gets_a_warning():
+    abi = "attributes {spirv.entry_point_abi = #spirv.entry_point_abi<workgroup_size = [1, 1, 1]>}"
+    with pytest.warns(spvbin.SpvbinWarning, match="spirv-lower-abi-attrs"):
+        compile_body(f'spirv.func @f() "None" {abi} {{ spirv.Return }}')
