@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from spvbin.abi.types import FloatType, Type, VectorType
 from spvbin.compiler.ir.types import OpaqueType
 from spvbin.errors import SpvbinError
+from spvbin.grammar.tables import core
 
 VOID = OpaqueType("none")
 
@@ -170,8 +171,13 @@ class StructType(SpirvType):
         for offset in offsets:
             if not 0 <= offset < 1 << 32:
                 raise SpvbinError(f"a member's offset cannot be negative, and must fit in 32 bits, but is {offset}")
-        self.members = tuple(member._replace(decorations=_in_order(member.decorations)) for member in members)
-        self.decorations = _in_order(decorations)
+        self.members = tuple(member._replace(decorations=self._in_order(member.decorations)) for member in members)
+        self.decorations = self._in_order(decorations)
+
+    def _in_order(self, decorations: Decorations) -> Decorations:
+        """As in MLIR, the order is no part of a literal struct's identity."""
+        numbers = core().kind("Decoration").numbers
+        return tuple(decorations if self.name else sorted(decorations, key=lambda pair: numbers.get(pair[0], 0)))
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, StructType) or self.name != other.name:
@@ -189,10 +195,6 @@ class StructType(SpirvType):
         names = (self.name,) if self.name else ()
         members = ", ".join(_spell_member(member, enclosing + names) for member in self.members)
         return ", ".join([*names, f"({members})", *_spell_decorations(self.decorations)])
-
-
-def _in_order(decorations: Decorations) -> Decorations:
-    return tuple(sorted(decorations, key=lambda decoration: decoration[0]))
 
 
 def _spell_member(member: Member, enclosing: tuple[str, ...]) -> str:

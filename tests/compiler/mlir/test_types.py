@@ -37,6 +37,8 @@ TYPES = [
     "!spirv.coopmatrix<8x16xi8, Subgroup, MatrixAcc>",
     "!spirv.arm.tensor<2x3xf32>",
     f"!spirv.sampled_image<{IMAGE}>",
+    "!spirv.struct<(!spirv.matrix<2 x vector<2xf32>> [0, MatrixStride=16, Coherent, RowMajor])>",
+    "!spirv.struct<c, (!spirv.matrix<2 x vector<2xf32>> [0, MatrixStride=16, RowMajor])>",
 ]
 
 
