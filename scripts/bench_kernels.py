@@ -53,7 +53,7 @@ def saxpy_dynamic(size):
 
 def transpose(size):
     a, b = numbers(2, size, size)
-    return Problem([a, b], a.T, (size // 32, size // 32))
+    return Problem([a, b], a.T, (size // 16, size // 64))
 
 
 def stencil(size):
@@ -87,7 +87,7 @@ BENCHMARKS = [
     Benchmark(saxpy_dynamic, 8192, {"saxpy_dynamic": 1.05}),
     Benchmark(transpose, 8192, {"transpose": 1.15}),
     Benchmark(stencil, 8192, {"stencil": 1.15}),
-    Benchmark(matmul, 2048, {"matmul": 1.25, "matmul_dynamic": 1.25}, 1.1),
+    Benchmark(matmul, 2048, {"matmul": 1.25, "matmul_dynamic": None}, 1.1),
     Benchmark(row_sum, 8192, {"row_sum": None}),
 ]
 

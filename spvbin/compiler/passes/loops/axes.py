@@ -230,6 +230,8 @@ class _Search:
         involved = {cause.first.op, cause.second.op} if isinstance(cause, Conflict) else set()
         loops = [loop for loop in self.loops if not involved.isdisjoint(loop.walk())] or list(self.loops)
         self.obstacle = next(refused, None) or Obstacle(loops[0], cause)
+        if not is_heavy(self.obstacle.loop):  # The user cares more for the loop around it.
+            self.obstacle = next(iter(self._refused.values()), self.obstacle)
         return False
 
     def _shared_accesses(self, operations: Sequence[Operation], conditions: Conditions) -> list[Access]:

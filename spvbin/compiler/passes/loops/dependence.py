@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from functools import cached_property
+from itertools import chain, product
 from typing import NamedTuple
 
 from spvbin.abi.expr import AffineExpr
@@ -52,7 +53,9 @@ class Dependences:
         """The values that the loops of the block define, which may differ between two accesses."""
         self.used = used
         self.point = Value(INDEX)
-        self.twins = _Twins()
+        self.unknowns = {self.point}
+        """Those that vary too: the point, vectors' lanes, and twins."""
+        self._twins: dict[Value, Value] = {}
         self._groups: defaultdict[Memory, dict[frozenset[Hashable], dict[Hashable, _Placed]]] = defaultdict(dict)
         self._proofs = 0
 
@@ -92,7 +95,14 @@ class Dependences:
         return list(points)[:3]
 
     def varies(self, value: Value) -> bool:
-        return value in self.inner or value is self.point or value in self.twins.lanes
+        return value in self.inner or value in self.unknowns
+
+    def twin(self, value: Value) -> AffineExpr:
+        """An unknown that stands for `value` at the other access of a pair."""
+        if value not in self._twins:
+            self._twins[value] = Value(value.type)
+            self.unknowns.add(self._twins[value])
+        return as_expr(self._twins[value])
 
     def _at_odds(self, placed: _Placed, memory: Memory) -> _Placed | None:
         for owners, group in self._groups[memory].items():
@@ -106,53 +116,42 @@ class Dependences:
         frame = one.access.frame
         if frame is None or frame != other.access.frame or (frame[0] in self.inner and frame[0] != one.access.origin):
             return False
-        coordinates, facts = other.renamed
+        coordinates, cases = other.renamed
         equalities = [ours - theirs for ours, theirs in zip(one.coordinates, coordinates, strict=True)]
         if any(equality.constant for equality in equalities):
             return True
         self._proofs += 1
         if self._proofs > _MAX_PROOFS:
             return False
-        distance = as_expr(self.point) - self.twins[self.point]
+        distance = as_expr(self.point) - self.twin(self.point)
         orders = [distance - 1] if one is other else [distance - 1, -distance - 1]
-        return all(self._impossible([*one.facts, *facts, order], equalities) for order in orders)
+        pairs = product(one.cases, cases, orders)
+        return all(self._impossible([*ours, *theirs, order], equalities) for ours, theirs, order in pairs)
 
     def _impossible(self, facts: list[AffineExpr], equalities: list[AffineExpr]) -> bool:
         if contradictory(facts, equalities):
             return True
-        # For `i * n + j`, what is known of `i` has to be known of `i * n`: multiply the facts by `n`.
-        scaled = []
-        for scale in self._scales([*equalities, *facts]):
-            if all(self.integers.proves(as_expr(value), facts) for value in values_in(scale)):
-                scaled += [fact * scale for fact in facts if all(len(product) <= 1 for product in fact.terms)]
-        return bool(scaled) and contradictory([*facts, *scaled], equalities)
+        # For `i * n + j`, what is known of `i` has to be known of `i * n`: multiply it by `n`.
+        scales = self._scales([*equalities, *facts])
+        positive = [s for s in scales if all(self.integers.proves(as_expr(v), facts) for v in values_in(s))]
+        return bool(scales) and contradictory(_scaled(facts, positive), _scaled(equalities, scales))
 
     def _scales(self, exprs: list[AffineExpr]) -> list[AffineExpr]:
         scales: dict[AffineExpr, None] = {}
-        for product in (product for expr in exprs for product in expr.terms if len(product) > 1):
-            fixed = tuple(
-                a for a in product if isinstance(a, Value) and not self.varies(a) and a not in self.twins.made
-            )
-            if len(fixed) == len(product) - 1:
+        for factors in (factors for expr in exprs for factors in expr.terms if len(factors) > 1):
+            fixed = tuple(a for a in factors if isinstance(a, Value) and not self.varies(a))
+            if len(fixed) == len(factors) - 1:
                 scales[AffineExpr([(fixed, 1)])] = None
         return list(scales)[:4]
 
 
-class _Twins(dict[Value, AffineExpr]):
-    """For each value that varies, an unknown that stands for it at the other access of a pair."""
-
-    def __init__(self) -> None:
-        self.made: set[Value] = set()
-        self.lanes: set[Value] = set()
-
-    def __missing__(self, value: Value) -> AffineExpr:
-        self.made.add(twin := Value(value.type))
-        return self.setdefault(value, as_expr(twin))
+def _scaled(exprs: list[AffineExpr], scales: list[AffineExpr]) -> list[AffineExpr]:
+    return [*exprs, *(expr * scale for expr in exprs if all(len(p) <= 1 for p in expr.terms) for scale in scales)]
 
 
 class _Placed:
     def __init__(self, within: Dependences, access: Access, placement: Placement) -> None:
-        within.twins.lanes.update(access.lanes)
+        within.unknowns.update(access.lanes)
         self.within, self.access, self.placement = within, access, placement
         self.coordinates = tuple(replaced(expr, placement.indices) for expr in access.coordinates)
         self.owners = frozenset(self._owners())
@@ -172,14 +171,21 @@ class _Placed:
                     yield frame, axis, expr
 
     @cached_property
-    def facts(self) -> list[AffineExpr]:
-        known = [*self.access.conditions, *self.placement.facts]
-        known += self.within.integers.about([*self.access.coordinates, *map(as_expr, self.placement.indices), *known])
-        return [replaced(fact, self.placement.indices) for fact in known]
+    def cases(self) -> list[list[AffineExpr]]:
+        """What is known where it runs: lists of facts, of which one holds."""
+        integers, indices = self.within.integers, self.placement.indices
+        choices = [cases for value in values_in(*self.access.coordinates) if (cases := integers.cases(value))]
+        found = []
+        for case in product(*choices[:2]):
+            known = [*self.access.conditions, *self.placement.facts, *chain(*case)]
+            known += integers.about([*self.access.coordinates, *map(as_expr, indices), *known])
+            found.append([replaced(fact, indices) for fact in known])
+        return found
 
     @cached_property
-    def renamed(self) -> tuple[list[AffineExpr], list[AffineExpr]]:
-        """The coordinates and the facts, in terms of the twins."""
-        within = self.within
-        twins = {v: within.twins[v] for v in values_in(*self.coordinates, *self.facts) if within.varies(v)}
-        return [replaced(expr, twins) for expr in self.coordinates], [replaced(fact, twins) for fact in self.facts]
+    def renamed(self) -> tuple[list[AffineExpr], list[list[AffineExpr]]]:
+        """The coordinates and the cases, for the other access of a pair."""
+        values = values_in(*self.coordinates, *chain(*self.cases))
+        twins = {value: self.within.twin(value) for value in values if self.within.varies(value)}
+        coordinates, *cases = ([replaced(expr, twins) for expr in exprs] for exprs in (self.coordinates, *self.cases))
+        return coordinates, cases

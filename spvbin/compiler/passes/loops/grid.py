@@ -17,6 +17,7 @@ from spvbin.compiler.signature import arguments_of
 _GUESS = 16384
 """The number of tiles along an axis whose length only the kernel can find out."""
 
+_SMALL = 4096
 _MAX_FACTORS = 40
 _MAX_DEPTH = 8
 
@@ -64,13 +65,15 @@ class Estimates:
             # The host must not divide by a symbol, which may be zero. Too many groups cost little.
             divisor = max((last and last.constant) or 1, 1)
             return first and first.ceildiv(1 << min(divisor, 31) if name.startswith("shr") else divisor)
-        if first is None or last is None or first.size + last.size > 4:
+        if first is None or last is None:
             return last or first
-        if name.startswith("max") and last.constant is not None and last.constant <= 4:
-            return first
-        # An affine map has no maximum, but this quotient is -1 for a negative difference and otherwise 0.
-        excess = (first - last) * ((first - last) // 2**30)
-        return last - excess if name.startswith("min") else first + excess
+        if name == "select":  # The usual case comes second, as in `i < 0 ? i + n : i`.
+            return last
+        gap, small = first - last, any(abs(part.constant or 0) < _SMALL and not part.size for part in (first, last))
+        if name.startswith("max") and not small and gap.size <= 4:
+            # An affine map has no maximum, but this quotient is -1 for a negative gap and otherwise 0.
+            return first + gap * (gap // 2**30)
+        return first if (gap.evaluate(lambda _: _SMALL) > 0) == name.startswith("max") else last
 
 
 _SAME = ("index_cast", "index_castui", "extsi", "extui", "trunci")

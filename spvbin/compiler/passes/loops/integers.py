@@ -41,7 +41,7 @@ class Integers:
             elif op.name == "memref.dim":
                 self.assume(op.result, as_expr(op.result))
             elif op.name.startswith("arith.") and len(op.results) == 1 and op.result.type in TYPES:
-                expr = self._polynomial(op) if op.operands and op.operands[0].type in TYPES else None
+                expr = self._polynomial(op) if op.operands and op.operands[-1].type in TYPES else None
                 if expr is not None and expr.size <= _MAX_FACTORS and _largest_factor(expr) < 2**31:
                     self._exprs[op.result] = expr
 
@@ -110,6 +110,16 @@ class Integers:
             return [left - right, right - left]
         return []
 
+    def cases(self, value: Value) -> list[list[AffineExpr]]:
+        """Lists of facts, of which one holds: which side a selection took."""
+        if not (op := made_by(value, "arith.select")):
+            return []
+        sides = (
+            (as_expr(value) - self.exact(side), truth)
+            for side, truth in zip(op.operands[1:], (True, False), strict=True)
+        )
+        return [[zero, -zero, *self.implied(op.operands[0], truth)] for zero, truth in sides]
+
     def _facts_of(self, atom: Atom) -> list[AffineExpr]:
         if isinstance(atom, Value):
             return self._facts.get(atom, [])
@@ -121,7 +131,7 @@ class Integers:
         index, lower, upper = as_expr(loop.body.arguments[0]), self[loop.operands[0]], self[loop.operands[1]]
         facts = [index - lower, upper - 1 - index]
         # A strided loop has been made to count its iterations, up to `ceildivui(span, step)`.
-        if isinstance(count := upper.atom, Value) and (op := _made_by(count, "arith.ceildivui")):
+        if isinstance(count := upper.atom, Value) and (op := made_by(count, "arith.ceildivui")):
             span, step = map(self.__getitem__, op.operands)
             if lower.constant == 0:
                 facts += [self._unclamped(span, lower) - 1 - index * step, step - 1]
@@ -132,7 +142,7 @@ class Integers:
     def _unclamped(self, upper: AffineExpr, lower: AffineExpr) -> AffineExpr:
         """Inside a loop from `b` to `max(a, b)`, the maximum is `a`."""
         for value in values_in(upper):
-            if (op := _made_by(value, "arith.maxsi")) and upper.terms.get((value,)) == 1:
+            if (op := made_by(value, "arith.maxsi")) and upper.terms.get((value,)) == 1:
                 ends = [upper - as_expr(value) + self.exact(operand) for operand in op.operands]
                 if lower in ends:
                     return ends[1 - ends.index(lower)]
@@ -156,6 +166,10 @@ class Integers:
                 return first * (1 << shift)
             case "andi", int(mask) if mask >= 0 and (mask + 1).bit_count() == 1:
                 return first - first // (mask + 1) * (mask + 1)
+            case "select", _:
+                test = op.operands[0].definition
+                if test and (fact := self.comparison(test)) is not None:
+                    return self[op.operands[1]] if self.proves(fact) else last if self.proves(-fact - 1) else None
             case "minsi" | "maxsi", _:
                 return self._extreme(op, 1 if name == "maxsi" else -1)
             case "shrsi" | "shrui", int(shift) if 0 <= shift < 31:
@@ -216,7 +230,7 @@ def trip_count(loop: Operation) -> int | None:
     return None if lower is None or upper is None else max(upper - lower, 0)
 
 
-def _made_by(value: Value, name: str) -> Operation | None:
+def made_by(value: Value, name: str) -> Operation | None:
     return value.definition if value.definition and value.definition.name == name else None
 
 

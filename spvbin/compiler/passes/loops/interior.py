@@ -6,6 +6,7 @@ That removes boundary tests, clamps and the guards of fused nests, which would o
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 from typing import NamedTuple
 
 from spvbin.abi.expr import AffineExpr
@@ -16,7 +17,7 @@ from spvbin.compiler.ir.indexing import as_expr
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter
 from spvbin.compiler.passes.loops.accesses import defined_in
 from spvbin.compiler.passes.loops.band import Band, holder_of
-from spvbin.compiler.passes.loops.integers import TYPES, Integers, compute, replaced, slope, values_in
+from spvbin.compiler.passes.loops.integers import TYPES, Integers, compute, made_by, replaced, slope, values_in
 
 _TYPICAL_SIZE = 1024
 
@@ -51,36 +52,41 @@ class _Specializer(Rewriter):
         self.tiled, self.integers = tiled, integers
         self.inner = defined_in(band.body.operations)
         self.assumptions: dict[Assumption, None] = {}
-        ends = values_in(*(end for axis in band.axes for end in axis))
-        self.typical = dict.fromkeys(ends, _TYPICAL_SIZE) | dict.fromkeys(values_in(*(a.lower for a in band.axes)), 0)
+        self.chosen: dict[Value, AffineExpr] = {}
+        lowers, uppers = values_in(*(a.lower for a in band.axes)), values_in(*(a.upper for a in band.axes))
+        self.typical = dict.fromkeys(lowers, 0) | dict.fromkeys(uppers, _TYPICAL_SIZE)
         for index, (lower, upper) in zip(band.body.arguments, band.axes, strict=True):
             self.typical[index] = (lower + upper).evaluate(self.typical.__getitem__) // 2
 
     def rewrite(self, op: Operation) -> Replacement:
         if op.name in ("arith.cmpi", "arith.minsi", "arith.maxsi") and op.operands[0].type in TYPES:
-            left, right = map(self.integers.exact, op.operands)
-            if self._is_predictable(left, right) and (found := self._predict(op, left, right)):
-                return found
+            left, right = (replaced(self.integers.exact(operand), self.chosen) for operand in op.operands)
+            if self._is_predictable(op, left, right):
+                return self._compare(op, left, right) if op.name == "arith.cmpi" else self._choose(op, left, right)
         return self.copy(op).results
 
-    def _predict(self, op: Operation, left: AffineExpr, right: AffineExpr) -> Value | None:
-        if op.name != "arith.cmpi":
-            sides = (left, right) if op.name == "arith.maxsi" else (right, left)
-            return self[op.operands[0 if self._settle(Assumption(*sides, False)) else 1]]
+    def _is_predictable(self, op: Operation, left: AffineExpr, right: AffineExpr) -> bool:
+        values = values_in(left, right)
+        linear = all(slope(side, index) is not None for side in (left, right) for index in self.tiled)
+        # A test that is the same throughout a tile costs little, but a clamp hides which element is meant.
+        wanted = self.tiled if op.name == "arith.cmpi" else set(self.function.body.arguments)
+        signed = not op.get("predicate", "").startswith("u")
+        return signed and linear and self.inner.isdisjoint(values) and not wanted.isdisjoint(values)
+
+    def _choose(self, op: Operation, left: AffineExpr, right: AffineExpr) -> Value:
+        sides = (left, right) if op.name == "arith.maxsi" else (right, left)
+        winner = 0 if self._settle(Assumption(*sides, False)) else 1
+        self.chosen[op.result] = (left, right)[winner]
+        return self[op.operands[winner]]
+
+    def _compare(self, op: Operation, left: AffineExpr, right: AffineExpr) -> Value:
         predicate = op["predicate"]
         if predicate in ("eq", "ne"):
             above, below = Assumption(left, right, True), Assumption(right, left, True)
             self.assumptions[above if self._is_likely(above) else below] = None
             return self.constant(predicate == "ne", I1)
-        if predicate.startswith("u"):
-            return None
         sides = (left, right) if predicate[1] == "g" else (right, left)
         return self.constant(self._settle(Assumption(*sides, predicate.endswith("t"))), I1)
-
-    def _is_predictable(self, left: AffineExpr, right: AffineExpr) -> bool:
-        values = values_in(left, right)
-        linear = all(slope(side, index) is not None for side in (left, right) for index in self.tiled)
-        return linear and self.inner.isdisjoint(values) and not self.tiled.isdisjoint(values)
 
     def _settle(self, assumption: Assumption) -> bool:
         likely = self._is_likely(assumption)
@@ -90,6 +96,8 @@ class _Specializer(Rewriter):
     def _is_likely(self, assumption: Assumption) -> bool:
         """Whether it holds in the middle of the band. In doubt it does, as that side of a guard has the work."""
         margin = assumption.greater - assumption.lesser
-        sizes = {v: _TYPICAL_SIZE for v in values_in(margin) if v.definition and v.definition.name == "memref.dim"}
-        typical = sizes | self.typical
-        return not typical.keys() >= set(values_in(margin)) or bool(margin.evaluate(typical.__getitem__) >= -1)
+
+        def typical(value: Value, otherwise: int) -> int:
+            return self.typical.get(value, _TYPICAL_SIZE if made_by(value, "memref.dim") else otherwise)
+
+        return any(margin.evaluate(partial(typical, otherwise=guess)) >= -1 for guess in (0, _TYPICAL_SIZE))

@@ -23,6 +23,7 @@ from spvbin.compiler.passes.loops.vectorize import Tile, can_vectorize, vectoriz
 class Plan(NamedTuple):
     band: Band
     tiling: Tiling
+    point_body: Block
     tile_body: Block
     """Given a tile's first point, it does the work of all, provided that the assumptions hold for them."""
     assumptions: Sequence[Assumption] = ()
@@ -34,9 +35,10 @@ class Plan(NamedTuple):
 
 
 def plan_tiles(band: Band, memories: Memories, vectorize: bool, workgroup_size: tuple[int, ...] | None) -> Plan:
-    band = _in_registers(band, memories)
-    plan = _vector_plan(band, memories, workgroup_size) if vectorize else None
-    return plan or Plan(band, choose_tiling(band, memories.integers, False, workgroup_size), band.body)
+    if vectorize and (plan := _vector_plan(band, memories, workgroup_size)):
+        return plan
+    band = _in_registers(band, band.body, memories)
+    return Plan(band, choose_tiling(band, memories.integers, False, workgroup_size), band.body, band.body)
 
 
 def _vector_plan(band: Band, memories: Memories, workgroup_size: tuple[int, ...] | None) -> Plan | None:
@@ -46,21 +48,23 @@ def _vector_plan(band: Band, memories: Memories, workgroup_size: tuple[int, ...]
         reads = (r for r in references(loop.body, integers) if r.is_buffer and not r.writes)
         return any(reference.runs_along(loop.body.arguments[0]) for reference in reads)
 
-    band = _in_registers(band.with_body(unroll_short_loops(band.body), integers), memories)
-    tiling = choose_tiling(band, integers, True, workgroup_size)
+    band = band.with_body(unroll_short_loops(band.body), integers)
+    typical, _ = interior(band, set(band.body.arguments), integers)
+    tiling = choose_tiling(_in_registers(band, typical, memories), integers, True, workgroup_size)
     band = _align_stores(band, tiling, integers)
     body, assumptions = interior(band, set(_tile(band, tiling)), integers)
-    inside = _in_registers(band.with_body(body, integers), memories)
+    inside = _in_registers(band, body, memories)
     if not can_vectorize(inside.body, _tile(inside, tiling)):
         return None
     inside = inside.with_body(unroll_inner_loops(inside.body, LANES, walks_a_row), integers)
     inside = inside.with_body(vectorize(inside.body, _tile(inside, tiling), memories), integers)
     start_reads_early(inside.body)
-    return Plan(band, tiling, inside.body, assumptions)
+    return Plan(band, tiling, _in_registers(band, band.body, memories).body, inside.body, assumptions)
 
 
-def _in_registers(band: Band, memories: Memories) -> Band:
-    return band.with_body(keep_in_registers(band.body, memories), memories.integers)
+def _in_registers(band: Band, body: Block, memories: Memories) -> Band:
+    copy = band.with_body(body, memories.integers).body
+    return band.with_body(keep_in_registers(copy, memories), memories.integers)
 
 
 def _tile(band: Band, tiling: Tiling) -> Tile:

@@ -15,7 +15,7 @@ from spvbin.compiler.ir.emitter import constant_of
 from spvbin.compiler.ir.indexing import as_expr, materialize
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter, Rules
 from spvbin.compiler.passes.expand_affine import expand_affine
-from spvbin.compiler.passes.loops.integers import TYPES, to_index
+from spvbin.compiler.passes.loops.integers import TYPES, made_by, to_index
 from spvbin.compiler.passes.loops.views import look_through, size_of
 from spvbin.compiler.passes.simplify import simplify
 
@@ -58,6 +58,29 @@ def _dim(rw: _Normalizer, op: Operation) -> Replacement:
     if isinstance(size, AffineExpr):
         return materialize(rw, size)
     return rw.value("memref.dim", [size[0], rw.constant(size[1])], INDEX)
+
+
+@RULES("arith.remui")
+def _remainder(rw: _Normalizer, op: Operation) -> Replacement:
+    """In terms of the quotient, which shows that the two together tell the dividend."""
+    dividend, divisor = rw.operands(op)
+    if dividend.type != INDEX or constant_of(divisor) is not None:
+        return rw.copy(op).results
+    return rw.arith("subi", dividend, rw.arith("muli", rw.arith("divui", dividend, divisor), divisor))
+
+
+@RULES("arith.select")
+def _select(rw: _Normalizer, op: Operation) -> Replacement:
+    """Minima, maxima and conditional sums are written as such."""
+    condition, chosen, other = rw.operands(op)
+    if chosen.type in TYPES:
+        test, addition = made_by(condition, "arith.cmpi"), made_by(chosen, "arith.addi")
+        if test and test["predicate"][0] == "s" and test.operands in ([chosen, other], [other, chosen]):
+            less = (test["predicate"][1] == "l") == (test.operands[0] is chosen)
+            return rw.arith("minsi" if less else "maxsi", chosen, other)
+        if addition and other in addition.operands:
+            return rw.arith("addi", other, rw.select(condition, addition.operands[addition.operands[0] is other], 0))
+    return rw.copy(op).results
 
 
 @RULES("scf.for")

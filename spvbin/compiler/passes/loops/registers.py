@@ -22,7 +22,10 @@ _MAX_REMEMBERED = 64
 
 
 def keep_in_registers(body: Block, memories: Memories) -> Block:
-    """Loops carry the elements that they update, loads reuse what is at hand, and overwritten stores go."""
+    """Loops carry the elements that they update, loads reuse what is at hand, and overwritten stores go.
+
+    `body` is used up.
+    """
     aliasing = _Aliasing(memories)
     _promote_in(body, aliasing)
     return _Forwarder(holder_of(body), aliasing).run().body
@@ -65,7 +68,24 @@ def _promote_in(block: Block, aliasing: _Aliasing) -> None:
             _promote_in(inner, aliasing)
         elements = _promotable(op, aliasing) if op.name == "scf.for" else {}
         operations += _promote(op, elements, operations) if elements else [op]
+        if op.name == "scf.if":
+            operations += _sink_stores(op)
     block.operations = operations
+
+
+def _sink_stores(branch: Operation) -> list[Operation]:
+    """Take out the stores that end both sides, which leaves a choice between values."""
+    stores: list[Operation] = []
+    while len(branch.blocks) == 2 and all(len(block.operations) > 1 for block in branch.blocks):
+        first, second = (block.operations[-2] for block in branch.blocks)
+        if not (first.name == second.name == "memref.store" and _element(first) == _element(second)):
+            break
+        for block in branch.blocks:
+            block.terminator.operands.append(block.operations.pop(-2).operands[0])
+        give(branch, [*branch.results, Value(first.operands[0].type)])
+        first.operands[0] = branch.results[-1]
+        stores.insert(0, first)
+    return stores
 
 
 def _promotable(loop: Operation, aliasing: _Aliasing) -> dict[Element, list[Operation]]:

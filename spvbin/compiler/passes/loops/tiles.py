@@ -31,7 +31,7 @@ def emit_tiles(emit: Emitter, plan: Plan, dimensions: Sequence[Sequence[int]], w
             *(s.points for s in spans[axis + 1 :]),
         ]
         line, active = in_one_line(emit, workers)
-        emit.if_(active, lambda: _cover(emit, sides, [tiling.order], [line], partial(paste, emit, plan.band.body)))
+        emit.if_(active, lambda: _cover(emit, sides, [tiling.order], [line], partial(paste, emit, plan.point_body)))
 
     for axis, span in enumerate(spans):
         if tiling.sizes[axis] > 1:
@@ -61,7 +61,7 @@ def _tile(emit: Emitter, plan: Plan, first: Sequence[Value]) -> None:
 
     def one_by_one(*lanes: Value) -> None:
         if len(lanes) == len(sizes):
-            paste(emit, plan.band.body, [emit.arith("addi", *pair) for pair in zip(first, lanes, strict=True)])
+            paste(emit, plan.point_body, [emit.arith("addi", *pair) for pair in zip(first, lanes, strict=True)])
         else:
             zero, size, one = map(emit.constant, (0, sizes[len(lanes)], 1))
             emit.for_(zero, size, one, [], partial(one_by_one, *lanes))

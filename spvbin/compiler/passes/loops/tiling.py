@@ -11,8 +11,9 @@ from spvbin.abi.types import ScalarType, size_bytes
 from spvbin.compiler.ir.core import Value
 from spvbin.compiler.passes.loops.band import Band
 from spvbin.compiler.passes.loops.elements import LANES
-from spvbin.compiler.passes.loops.integers import Integers
+from spvbin.compiler.passes.loops.integers import Integers, values_in
 from spvbin.compiler.passes.loops.references import Reference, references
+from spvbin.compiler.passes.loops.variation import varying
 
 WORKGROUP_INVOCATIONS = 128
 """The most that every Vulkan device allows."""
@@ -74,6 +75,10 @@ def choose_tiling(band: Band, integers: Integers, vectorize: bool, workgroup_siz
     order = sorted(range(len(indices)), key=contiguity)[::-1]  # Among equals, the innermost comes first.
     name, second = _classify(hot, [indices[axis] for axis in order])
     order.insert(1, order.pop(second))
+    # A tile would only spread out the stores of neighbouring invocations, whose places it cannot tell.
+    computed = varying(band.body, indices[order[0] : order[0] + 1]).difference(indices)
+    if any(r.writes and not computed.isdisjoint(values_in(*r.coordinates)) for r in hot):
+        name = "irregular"
     points = prod(axis.extent or 0 for axis in band.axes)
     if name == "reusing" and points >= _MANY_POINTS and _carried_bytes(band) <= 4:
         name = "reusing widely"

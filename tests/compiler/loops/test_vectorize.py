@@ -1,0 +1,147 @@
+"""The code of a tile: real vector accesses, reuse, and the order of floating-point operations."""
+
+import re
+
+import numpy as np
+import pytest
+
+from tests.compiler.loops.harness import assert_runs_like, build, function, numbers, outcome, transformed
+from tests.support import FIXTURES, tool
+
+
+def speed(name, size=8192):
+    return re.sub("8192|2048", str(size), (FIXTURES / "speed" / f"{name}.mlir").read_text())
+
+
+def buffer_loads(text):
+    """How many loads of a vec4 and of a float from a buffer the binary has."""
+    listing = tool("spirv-dis", "-", stdin=bytes(build(text))).stdout.decode()
+    pointers = re.findall(r"(%\w+) = OpAccessChain %_ptr_StorageBuffer", listing)
+    loaded = [type for type, pointer in re.findall(r"OpLoad %(\w+) (%\w+)", listing) if pointer in pointers]
+    return loaded.count("v4float"), loaded.count("float")
+
+
+@pytest.mark.parametrize(("name", "vectors"), [("saxpy", 2), ("transpose", 4), ("row_sum", 1), ("matmul", 16 + 16 + 4)])
+def test_whole_aligned_tiles_load_only_vectors_and_each_once(name, vectors):
+    assert buffer_loads(speed(name)) == (vectors, 0)
+
+
+def test_a_stencil_loads_the_rows_that_it_shares_once():
+    vectors, scalars = buffer_loads(speed("stencil"))
+    assert (vectors, scalars - 5) == (4, 4)  # Five are for the points at the edge.
+
+
+@pytest.mark.parametrize(("name", "at_least"), [("saxpy_dynamic", 2), ("matmul_dynamic", 12)])
+def test_dynamic_sizes_get_vector_loads_too(name, at_least):
+    assert buffer_loads(speed(name))[0] >= at_least
+
+
+@pytest.mark.parametrize("window", [np.s_[:8, :16], np.s_[:8, 4:20], np.s_[:8, 1:17], np.s_[::2, ::2], np.s_[:7, :14]])
+@pytest.mark.parametrize("width", [32, 33])
+def test_dynamic_layouts_are_right_whether_aligned_or_not(device, window, width):
+    type = "memref<?x?xf32, strided<[?, ?], offset: ?>>"
+    text = function(
+        f"%a: {type}",
+        f"""%n = memref.dim %a, %c0 : {type} %m = memref.dim %a, %c1 : {type}
+        affine.for %i = 0 to %n {{ affine.for %j = 0 to %m {{
+            %v = affine.load %a[%i, %j] : {type}
+            %w = arith.mulf %v, %v : f32
+            affine.store %w, %a[%i, %j] : {type} }} }}""",
+    )
+    expected = numbers(16, width, dtype=np.float32)
+    actual = device.array(expected)
+    expected[window] **= 2
+    device.run(build(text), actual[window])
+    np.testing.assert_array_equal(actual.numpy(), expected)
+    assert buffer_loads(text)[0] == 1
+
+
+@pytest.mark.parametrize("shift", [0, 3, 8])
+@pytest.mark.parametrize("type", ["index", "i32"])
+def test_an_offset_in_an_argument_is_tested_for_alignment(device, type, shift):
+    cast = "arith.addi %shift, %c0 : index" if type == "index" else "arith.index_cast %shift : i32 to index"
+    text = function(
+        f"%shift: {type}, %a: memref<80xf32>, %b: memref<64xf32>",
+        f"""%k = {cast}
+        affine.for %i = 0 to 64 {{
+            %v = affine.load %a[%i + symbol(%k)] : memref<80xf32>
+            affine.store %v, %b[%i] : memref<64xf32> }}""",
+    )
+    arguments = [shift, numbers(80, dtype=np.float32), numbers(64, dtype=np.float32)]
+    assert_runs_like(device, text, lambda k, a, b: np.copyto(b, a[k : k + 64]), arguments, [None])
+    assert buffer_loads(text)[0] == 1
+
+
+def test_each_access_gets_a_permutation_map():
+    def maps(name):
+        return set(
+            re.findall(r"permutation_map = affine_map<\(d0, d1\) -> (\(.*?\))>", transformed(speed(name, 66))[0])
+        )
+
+    assert {"(d1, d0)", "(d0, d1)"} <= maps("transpose")
+    assert {"(d0, 0)", "(0, d1)", "(d0, d1)"} <= maps("matmul")
+
+
+def test_no_vectorize_leaves_scalars_but_still_spreads():
+    text, _, warned = transformed(speed("matmul"), vectorize=False)
+    assert "vector" not in text
+    assert not warned
+
+
+@pytest.mark.parametrize("vectorize", [True, False])
+def test_an_accumulator_in_memory_leaves_the_loop(vectorize):
+    _, kernel, _ = transformed((FIXTURES / "kernels" / "loops_matmul_bias.mlir").read_text(), vectorize=vectorize)
+    result = kernel.body.arguments[3]
+    accumulating = [op for op in kernel.walk() if op.name == "scf.for" and op.results]
+    assert accumulating
+    assert not any(result in op.operands for loop in accumulating for op in loop.walk())
+
+
+@pytest.mark.parametrize("size", [36, 37])
+def test_floating_point_operations_keep_their_order(device, size):
+    def sum_rows(a, sums):
+        sums[:] = a.cumsum(axis=1, dtype=np.float32)[:, -1]
+
+    def multiply(a, b, c):
+        for k in range(size):
+            c += a[:, k, None] * b[k]
+
+    rng = np.random.default_rng(3)
+    a, b, c = (rng.standard_normal((size, size)) * 10.0 ** rng.integers(-4, 4, (3, size, size))).astype(np.float32)
+    assert_runs_like(device, speed("row_sum", size), sum_rows, [a.copy(), b[0].copy()], strict_float=True)
+    unfused = speed("matmul", size).replace(
+        "%2 = math.fma %0, %1, %acc : f32", "%p = arith.mulf %0, %1 : f32 %2 = arith.addf %acc, %p : f32"
+    )
+    assert_runs_like(device, unfused, multiply, [a, b, c], strict_float=True)
+
+
+def test_a_float_sum_without_fastmath_is_not_shared():
+    assert outcome(speed("row_sum").replace("%i = 0 to 8192", "%i = 0 to 1")) == "one invocation"
+
+
+@pytest.mark.parametrize(
+    ("type", "dtype"), [("i1", bool), ("i8", np.int8), ("i16", np.int16), ("f16", np.float16), ("f64", np.float64)]
+)
+def test_every_element_type_is_tiled(device, type, dtype):
+    text = speed("transpose", 22).replace("f32", type)
+    arguments = [numbers(22, 22, dtype=dtype), np.zeros((22, 22), dtype)]
+    assert "vector.transfer_write" in transformed(text)[0]
+    assert_runs_like(device, text, lambda a, b: np.copyto(b, a.T), arguments)
+
+
+@pytest.mark.parametrize("layout", ["affine_map<(i, j) -> (j, i)>", "affine_map<(i, j) -> (j floordiv 8, i, j mod 8)>"])
+def test_any_layout_is_tiled(device, layout):
+    text = speed("saxpy", 24).replace("xf32>", f"xf32, {layout}>")
+    arguments = [2.0, numbers(24, 24, dtype=np.float32), np.ones((24, 24), np.float32)]
+    assert_runs_like(device, text, lambda a, x, y: y.__iadd__(a * x), arguments)
+
+
+def test_code_grows_in_step_with_a_long_function():
+    def lines(nests):
+        nest = """affine.for %i = 0 to 99 {{ %v = affine.load %a[%i] : memref<99xf32>
+            %k = arith.constant {}.5 : f32 %w = arith.mulf %v, %k : f32 affine.store %w, %a[%i] : memref<99xf32> }}"""
+        text, _, warned = transformed(function("%a: memref<99xf32>", "\n".join(map(nest.format, range(nests)))))
+        assert not warned
+        return text.count("\n")
+
+    assert lines(200) < 5 * lines(50)
