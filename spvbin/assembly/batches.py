@@ -136,9 +136,7 @@ class Decoded:
         return bytes(self.binary._replace(byte_order="little"))
 
     def _find_definitions(self, groups: list[Batch]) -> None:
-        defining = [
-            (batch.column(batch.result_at), batch.starts) for batch in groups if 0 < batch.result_at < batch.size
-        ]
+        defining = [(one.column(one.result_at), one.starts) for one in groups if 0 < one.result_at < one.size]
         for results, starts in defining:
             self.defined_at.update(zip(results, starts, strict=True))
         if len(self.defined_at) < sum(len(starts) for _, starts in defining):
@@ -152,7 +150,9 @@ class Decoded:
             if at == batch.size:
                 if step.quantifier:
                     continue
-                return self._give_up(batch, Severity.DAMAGED, f"{batch.opname} ends before its operand {step.name}", at)
+                return self._give_up(
+                    batch, Severity.DAMAGED, f"{batch.opname} ends before its operand {step.name}", None
+                )
             if step.shape == "id" or step.shape == "integer":
                 stop = batch.size if step.quantifier == "*" else at + 1
                 for word in range(at, stop):
@@ -161,14 +161,15 @@ class Decoded:
             else:
                 return _DECIDERS[step.shape](self, batch, step, at, plan[taken:])
         if at < batch.size and batch.understood:
-            return self._give_up(
-                batch, Severity.UNKNOWN, f"{batch.opname} has more words than operands", at, surplus=True
-            )
+            return self._give_up(batch, Severity.UNKNOWN, f"{batch.opname} has more words than operands", None)
         self.batches.append(batch)
 
-    def _give_up(self, batch: Batch, severity: Severity, problem: str, at: int, *, surplus: bool = False) -> None:
-        """Leave the words from `at` raw. Only in place of an expected operand does a raw word join its instruction."""
-        if surplus or at == batch.size:
+    def _give_up(self, batch: Batch, severity: Severity, problem: str, at: int | None) -> None:
+        """Leave the words raw from the operand at `at`, or else from the last operand found.
+
+        The assembler takes a raw word into an instruction only in place of an operand that it expects.
+        """
+        if at is None:
             at = max((field.start for field in batch.fields if field.step.name != "result"), default=0)
         batch.blame(severity, problem, at if batch.result_at < batch.size else 0)
         self.batches.append(batch)
@@ -238,9 +239,8 @@ class Decoded:
         if not self._exact:
             return self.batches.append(batch)
         columns = [batch.bits(field.start, field.stop) for field in batch.fields[first_field :: len(steps)]]
-        for plain, part in batch.split(
-            [all(survives_as_text(number, b) for b in row) for row in zip(*columns, strict=True)]
-        ):
+        survive = [all(survives_as_text(number, bits) for bits in row) for row in zip(*columns, strict=True)]
+        for plain, part in batch.split(survive):
             if not plain:
                 part.blame(Severity.ODD, f"bits are set beyond those of {number}", at)
             self.batches.append(part)

@@ -36,6 +36,16 @@ class _IdCells(dict[int, str]):
         return cell
 
 
+def _cells_as_ids(decoded: Decoded, names: Mapping[int, str]) -> list[str]:
+    """A list serves the ids below the bound, as far as the size of the file bears that claim out."""
+    words = decoded.binary.words
+    limit = min(decoded.header.bound, len(words))
+    near, far = [f" %{id}" for id in range(limit)], _IdCells()
+    for id, name in names.items():
+        (near if id < limit else far)[id] = f" %{name}"
+    return [near[word] if word < limit else far[word] for word in words]
+
+
 @lru_cache(maxsize=1024)
 def _integer_cell(value: int) -> str:
     return f" {value}"
@@ -52,11 +62,8 @@ class Printer:
         self.indent = "" if options.no_indent else " " * INDENT_COLUMNS
         self._decoded = decoded
         self._options = options
-        words = decoded.binary.words
-        likely = range(min(decoded.header.bound, len(words)))  # The bound is only a claim.
-        self._ids = _IdCells(zip(likely, [f" %{id}" for id in likely], strict=True))
-        self._ids.update({id: f" %{name}" for id, name in names.items()})
-        self._cells = list(map(self._ids.__getitem__, words))
+        self._names = names
+        self._cells = _cells_as_ids(decoded, names)
         for batch in decoded.batches:
             self._print_operands(batch)
         self._print_heads()
@@ -78,7 +85,7 @@ class Printer:
         return "".join(self._cells[start:stop])[1:]
 
     def id_text(self, id: int) -> str:
-        return self._ids[id][1:]
+        return f"%{self._names.get(id, id)}"
 
     def is_opaque(self, batch: Batch) -> bool:
         """Whether it prints as OpUnknown."""

@@ -77,11 +77,12 @@ class Statement:
 
     def _refuse_rest(self) -> NoReturn:
         token = self._take()
-        if token[0] == "%" and self._at < self._end and self._texts[self._at] != "=" == self._texts[self._at][0]:
-            raise ValueError(NO_SPACES)
-        if token[0] == "%" and self._texts[self._at : self._at + 1] == ["="]:
+        following = self._texts[self._at] if token[0] == "%" and self._at < self._end else ""
+        if following == "=":  # A new instruction begins, and its opcode is what is wrong.
             self._at += 1
             token, self._opname = self._take("an opcode"), ""
+        elif following.startswith("="):
+            raise ValueError(NO_SPACES)
         if self._opname:
             raise ValueError(f"expected the next instruction, found {token:.40}; {self._opname} has all its operands")
         raise ValueError(f"expected an opcode, found {token:.40}{suggestion(token, grammar.core().numbers)}")
@@ -94,10 +95,10 @@ class Statement:
 
     def _instruction(self, info: InstructionInfo) -> None:
         self._opname, opname_at = info.opname, self._at - 1
-        if bool(self._result) != bool(plans.result_position(info.opcode)):
-            raise ValueError(
-                f"{info.opname} has no result" if self._result else f"expected `%id =` before {info.opname}"
-            )
+        if self._result and not plans.result_position(info.opcode):
+            raise ValueError(f"{info.opname} has no result")
+        if not self._result and plans.result_position(info.opcode):
+            raise ValueError(f"expected `%id =` before {info.opname}")
         needs, version = info.requirements, self._context.version
         if version and needs.version and needs.version > version and not (needs.capabilities or needs.extensions):
             raise ValueError(f"{info.opname} needs SPIR-V 1.{needs.version[1]}, and the target is 1.{version[1]}")
@@ -204,9 +205,8 @@ class Statement:
         if set_name is None:
             raise ValueError("expected the result of an earlier OpExtInstImport")
         instruction_set, token = named_set(set_name), self._texts[self._at]
-        if instruction_set and (
-            token in instruction_set.numbers or not (is_nonsemantic(set_name) and token[0].isdigit())
-        ):
+        by_number = is_nonsemantic(set_name) and token[0].isdigit()
+        if instruction_set and not by_number:
             info = instruction_set.instruction(self._take())
             self.words.append(info.opcode)
             self._operands(callee_plan(set_name, info, any_ids))

@@ -210,3 +210,10 @@ OPS = st.sampled_from(CONTEXTUAL) | st.sampled_from(list(grammar.core().names))
 @given(st.lists(st.tuples(OPS, st.lists(WORDS, max_size=6)), max_size=12))
 def test_binary_text_binary_is_the_identity(instructions):
     check_any_binary(binary(UINT, GLSL, *((op, *words) for op, words in instructions)))
+
+
+def test_the_indent_stops_growing_past_the_nesting_limit():
+    levels = [(("OpLabel", id), ("OpBranchConditional", 1, id + 1, id + 1)) for id in range(1, 1100)]
+    module = spvbin.load(binary(*(one for level in levels for one in level), ("OpFunctionEnd",)))
+    lines = spvbin.disassemble(module, nested_indent=True, no_indent=True).splitlines()
+    assert max(len(line) - len(line.lstrip()) for line in lines) == 4 * 1024 + 2

@@ -210,3 +210,11 @@ def test_reading_editing_and_printing_do_without_numpy():
         f"import spvbin, sys; m = spvbin.load({CODE}); m.find('OpString'); spvbin.disassemble(m); print(*sys.modules)"
     )
     assert "numpy" not in subprocess.check_output([sys.executable, "-c", script], text=True).split()
+
+
+def test_a_file_past_the_size_limit_is_refused(tmp_path):
+    with open(tmp_path / "huge.spv", "wb") as file:
+        file.write(CODE)
+        file.truncate(8 << 30)
+    with pytest.raises(DecodeError, match="limit of 256 MiB"):
+        spvbin.load(tmp_path / "huge.spv")
