@@ -71,7 +71,7 @@ class Call:
         if (start := self._pairs_from) is not None:
             values[start:] = zip(values[start::2], values[start + 1 :: 2], strict=True)
         head = [self.result_type] * self.info.has_result_type + [result] * self.info.has_result
-        return Instruction(self.opname, *head, *values, literal_words=literal_words)
+        return encode(self.opname, *head, *values, literal_words=literal_words)
 
     def _bind(self, operands: Iterable[grammar.Operand]) -> None:
         absent = None
@@ -128,9 +128,20 @@ class Call:
         return f"; it takes {', '.join(one.name + one.quantifier for one in operands) or 'none'}"
 
 
+def encode(opname: str, *operands: Any, **options: Any) -> Instruction:
+    """An instruction whose operands may be entities, or pairs that hold them."""
+    return Instruction(opname, *map(_stored, operands), **options)
+
+
+def _stored(operand: Any) -> Any:
+    if isinstance(operand, tuple):
+        return tuple(map(_stored, operand))
+    return operand.id if isinstance(operand, Entity) else operand
+
+
 def enumerant_value(kind: OperandKind, given: Any) -> int:
     """The number of an enumerant that is given by name, by number or as a member of its enum."""
-    foreign = isinstance(given, Entity) or (isinstance(given, Enum) and type(given).__name__ != kind.name)
+    foreign = isinstance(given, Enum) and type(given).__name__ != kind.name
     if foreign or not (isinstance(given, str) or hasattr(given, "__index__")):
         raise SpvbinError(f"a {kind.name} is needed, not {given!r:.80}")
     return kind.value(given) if isinstance(given, str) else index(given)

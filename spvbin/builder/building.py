@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from spvbin import grammar
 from spvbin.builder import unstated
-from spvbin.builder.binding import Call, enumerant_name, keyword_enumerants
+from spvbin.builder.binding import Call, encode, enumerant_name, keyword_enumerants
 from spvbin.builder.control import CountedLoop, Loop, Selection, Switch
 from spvbin.builder.emitting import Emitter
 from spvbin.builder.functions import Function, Label
@@ -61,6 +61,8 @@ class Builder(Emitter):
         addressing_model: str | int | None = None,
         memory_model: str | int | None = None,
     ) -> None:
+        if memory_model is None and target_env.startswith("opencl"):
+            memory_model = "OpenCL"
         self._addressing_model = addressing_model
         self._memory_model = None if memory_model is None else enumerant_name("MemoryModel", memory_model)
         super().__init__(
@@ -283,9 +285,9 @@ class Builder(Emitter):
             self._needs.capability("Linkage", "a module without an entry point")
         models = self._models()
         instructions = [
-            *(Instruction("OpCapability", name) for name in self._needs.capabilities()),
-            *(Instruction("OpExtension", name) for name in self._needs.extensions()),
-            *(Instruction("OpExtInstImport", id, name) for name, id in self._imports.items()),
+            *(encode("OpCapability", name) for name in self._needs.capabilities()),
+            *(encode("OpExtension", name) for name in self._needs.extensions()),
+            *(encode("OpExtInstImport", id, name) for name, id in self._imports.items()),
             models,
             *self._encode_entry_points(),
             *self._encode_sections(),
@@ -327,4 +329,4 @@ class Builder(Emitter):
             used = sorted((one for one in function._reached() if isinstance(one, Value)), key=lambda one: one.id)
             variables = dict.fromkeys([*given, *used])
             interface = [one for one in variables if lists_all or one.type.storage_class in ("Input", "Output")]
-            yield Instruction("OpEntryPoint", model, function, name, *interface)
+            yield encode("OpEntryPoint", model, function, name, *interface)

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
+from spvbin.builder.binding import encode
 from spvbin.builder.functions import Function, Label
 from spvbin.builder.values import Operand, Scope, Type, Value
 from spvbin.errors import SpvbinError
-from spvbin.module import Instruction
 
 
 class _Construct:
@@ -18,6 +18,7 @@ class _Construct:
         self._function = function
         self._outer = function._scopes[-1]
         self._merge = Label(function)
+        function._targets.append(self._merge)
         self._result_types: list[Type] | None = None
         self._joined = False
 
@@ -68,7 +69,7 @@ class _Choice(_Construct):
         self._arm_scope = function._push_scope()
         yield
         if not function._block._ended_by:
-            self.yield_() if function._block._reachable else function._end(Instruction("OpUnreachable"))
+            self.yield_() if function._block._reachable else function._end(encode("OpUnreachable"))
         function._pop_scope()
 
 
@@ -82,7 +83,7 @@ class Selection(_Choice):
 
     @contextmanager
     def _run(self) -> Iterator[Selection]:
-        self._header._instructions.append(Instruction("OpBranchConditional", self._condition, self._then, self._merge))
+        self._header._instructions.append(encode("OpBranchConditional", self._condition, self._then, self._merge))
         with self._arm(self._then):
             yield self
         self._merge._incoming[self._header] = ()
@@ -97,7 +98,7 @@ class Selection(_Choice):
         function._blocks.pop()
         del merge._incoming[self._header]
         merge._placed, otherwise = False, Label(function)
-        self._header._instructions[-1] = Instruction("OpBranchConditional", self._condition, self._then, otherwise)
+        self._header._instructions[-1] = encode("OpBranchConditional", self._condition, self._then, otherwise)
         with self._arm(otherwise):
             yield
         function._place_joined(merge)
@@ -138,7 +139,7 @@ class Switch(_Choice):
     def _run(self) -> Iterator[Switch]:
         yield self
         words = -(-self._selector.type.width // 32)
-        switch = Instruction("OpSwitch", self._selector, self._default, *self._cases.items(), literal_words=words)
+        switch = encode("OpSwitch", self._selector, self._default, *self._cases.items(), literal_words=words)
         self._header._instructions.append(switch)
         if self._default is self._merge:
             self._merge._incoming[self._header] = ()
@@ -163,7 +164,7 @@ class Loop(_Construct):
         function = self._check_innermost("while_")
         condition, following = self._builder._condition(condition), Label(function)
         edges = [(following, []), (self._merge, self._handed_out(results, "while_"))]
-        function._end(Instruction("OpBranchConditional", condition, following, self._merge), edges)
+        function._end(encode("OpBranchConditional", condition, following, self._merge), edges)
         function._place_joined(following)
 
     def break_(self, *results: Operand) -> None:
@@ -197,7 +198,7 @@ class Loop(_Construct):
         if not function._block._ended_by:
             if self.carried and function._block._reachable:
                 raise SpvbinError("a loop that carries values must end with continue_ or break_")
-            self.continue_() if function._block._reachable else function._end(Instruction("OpUnreachable"))
+            self.continue_() if function._block._reachable else function._end(encode("OpUnreachable"))
         function._place_joined(self._latch)
         self._latch._join(function._scopes[-1])
         function._branch(self._header, self._advance(self._latch.arguments or self.carried))

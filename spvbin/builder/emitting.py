@@ -8,7 +8,7 @@ from typing import Any
 
 from spvbin import grammar
 from spvbin.builder import unstated
-from spvbin.builder.binding import Call
+from spvbin.builder.binding import Call, encode
 from spvbin.builder.functions import Function, Jump, Label
 from spvbin.builder.interning import Types
 from spvbin.builder.requirements import Needs
@@ -120,7 +120,7 @@ class Emitter(Types):
 
     def line(self, file: str | None, line: int = 0, column: int = 0) -> None:
         """Say where the instructions that follow come from. A `file` of None ends that."""
-        instruction = None if file is None else Instruction("OpLine", self.string(file), line, column)
+        instruction = None if file is None else encode("OpLine", self.string(file), line, column)
         if not (instruction and self._line and instruction.words == self._line.words):
             self._line = instruction
 
@@ -147,11 +147,11 @@ class Emitter(Types):
             self._imports[import_name] = self._new_id()
         head = self._imports[import_name], call.info.opcode
 
-        def encode(result: int | None) -> Instruction:
+        def encode_call(result: int | None) -> Instruction:
             values = [argument.value for argument in call.arguments]
-            return Instruction("OpExtInst", call.result_type, result, *head, *values, extended_set=import_name)
+            return encode("OpExtInst", call.result_type, result, *head, *values, extended_set=import_name)
 
-        return self._add(call, grammar.instruction("OpExtInst"), encode)
+        return self._add(call, grammar.instruction("OpExtInst"), encode_call)
 
     def _check(self, call: Call, has_result_type: bool) -> None:
         """Check the operands, settle the result type, and meet every requirement."""
@@ -228,7 +228,7 @@ class Emitter(Types):
         self,
         call: Call,
         info: InstructionInfo,
-        encode: Callable[[int | None], Instruction],
+        encode_call: Callable[[int | None], Instruction],
         edges: Sequence[tuple[Label, Sequence[Value]]] = (),
     ) -> Value:
         opname, section = info.opname, self._section(call, info)
@@ -239,7 +239,7 @@ class Emitter(Types):
         function = None if section else self._current()
         id = self._new_id() if info.has_result else 0
         value = Value(self, id, call.result_type or self._no_type, opname, function._scopes[-1] if function else None)
-        instruction = encode(id)
+        instruction = encode_call(id)
         if not function:
             self._sections[section or ""].append(instruction)
         elif opname in _TERMINATORS:

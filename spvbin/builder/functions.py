@@ -7,6 +7,7 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from spvbin.builder import unstated
+from spvbin.builder.binding import encode
 from spvbin.builder.values import Entity, Operand, Scope, Type, Value
 from spvbin.errors import SpvbinError
 from spvbin.module import Instruction
@@ -70,11 +71,11 @@ class Label(Entity):
         self.arguments = tuple(arguments)
 
     def _encode(self, variables: Iterable[Instruction]) -> Iterator[Instruction]:
-        yield Instruction("OpLabel", self)
+        yield encode("OpLabel", self)
         yield from variables
         for position, phi in self._phis:
             incoming = [(values[position], source) for source, values in self._incoming.items()]
-            yield Instruction("OpPhi", phi.type, phi, *incoming) if incoming else Instruction("OpUndef", phi.type, phi)
+            yield encode("OpPhi", phi.type, phi, *incoming) if incoming else encode("OpUndef", phi.type, phi)
         yield from self._instructions
 
 
@@ -120,9 +121,9 @@ class Function(Entity):
         if not self._block._ended_by:
             if self._block._reachable and self.return_type.kind != "void":
                 raise SpvbinError(f"{self} must end by returning a value of type {self.return_type}")
-            self._end(Instruction("OpReturn" if self._block._reachable else "OpUnreachable"))
+            self._end(encode("OpReturn" if self._block._reachable else "OpUnreachable"))
         if missing := next((label for label in self._targets if not label._placed), None):
-            raise SpvbinError(f"{self} refers to {missing!r}, which was never placed")
+            raise SpvbinError(f"{self} refers to {missing!r}, which was never placed, or its construct never ended")
         self._scopes[0].open = False
 
     @property
@@ -145,7 +146,7 @@ class Function(Entity):
     def _append(self, instruction: Instruction) -> None:
         block, line = self._open_block(), self._owner._line
         if line is not block._line:
-            block._instructions.append(line or Instruction("OpNoLine"))
+            block._instructions.append(line or encode("OpNoLine"))
             block._line = line
         block._instructions.append(instruction)
 
@@ -172,7 +173,7 @@ class Function(Entity):
         block._ended_by = terminator.opname
 
     def _branch(self, label: Label, values: Sequence[Value] = ()) -> None:
-        self._end(Instruction("OpBranch", label), [(label, values)])
+        self._end(encode("OpBranch", label), [(label, values)])
 
     def _push_scope(self) -> Scope:
         self._scopes.append(Scope(self))
@@ -193,7 +194,7 @@ class Function(Entity):
 
     def _encode(self) -> Iterator[Instruction]:
         yield self._head
-        yield from (Instruction("OpFunctionParameter", parameter.type, parameter) for parameter in self.parameters)
+        yield from (encode("OpFunctionParameter", parameter.type, parameter) for parameter in self.parameters)
         for block in self._blocks:
             yield from block._encode(self._variables if block is self._blocks[0] else ())
-        yield Instruction("OpFunctionEnd")
+        yield encode("OpFunctionEnd")

@@ -8,13 +8,13 @@ from typing import Any
 
 from spvbin import grammar
 from spvbin.builder import unstated
-from spvbin.builder.binding import Call, enumerant_name, enumerant_value
+from spvbin.builder.binding import Call, encode, enumerant_name, enumerant_value
 from spvbin.builder.layout import Layout
 from spvbin.builder.requirements import Needs
 from spvbin.builder.sections import Sections
 from spvbin.builder.values import Decorations, Entity, Member, Type, Value
 from spvbin.errors import SpvbinError
-from spvbin.module import Instruction, NumberType
+from spvbin.module import NumberType
 
 _SCALARS = ("bool", "int", "float")
 
@@ -129,7 +129,7 @@ class Types(Sections):
             raise SpvbinError(f"{pointer!r} is not a forward pointer that awaits its pointee")
         pointer.fields["type"] = pointee
         unstated.declare_type(self._needs, pointer)
-        self._sections["globals"].append(Instruction("OpTypePointer", pointer, pointer.storage_class, pointee))
+        self._sections["globals"].append(encode("OpTypePointer", pointer, pointer.storage_class, pointee))
         self._types.setdefault(("OpTypePointer", (pointer.storage_class, pointee), (), (), None), pointer)
         self._incomplete.remove(pointer)
 
@@ -243,7 +243,7 @@ class Types(Sections):
             offset = () if member.offset is None else (("Offset", (member.offset,)),)
             annotations += self._annotations(type.id, offset + member.decorations, position)
         named = [(position, member.name) for position, member in enumerate(members) if member.name is not None]
-        member_names = [Instruction("OpMemberName", type, *one) for one in named]
+        member_names = [encode("OpMemberName", type, *one) for one in named]
         unstated.declare_type(self._needs, type)
         self.name(type, name)
         self._sections["names"] += member_names

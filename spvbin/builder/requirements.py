@@ -8,18 +8,9 @@ from functools import cache
 from spvbin import grammar
 from spvbin.errors import SpvbinError
 from spvbin.grammar import Requirements
+from spvbin.grammar.environments import version_of
 
 Version = tuple[int, int]
-
-TARGET_VERSIONS: dict[str, Version] = {
-    "vulkan1.0": (1, 0),
-    "vulkan1.1": (1, 3),
-    "vulkan1.1spv1.4": (1, 4),
-    "vulkan1.2": (1, 5),
-    "vulkan1.3": (1, 6),
-    "vulkan1.4": (1, 6),
-    **{f"spv1.{minor}": (1, minor) for minor in range(7)},
-}
 
 # The least version that an extension's own specification asks for. The grammar does not record it.
 _EXTENSION_VERSIONS: dict[str, Version] = {
@@ -56,14 +47,12 @@ class Needs:
         *,
         kernel: bool,
     ) -> None:
-        if target_env not in TARGET_VERSIONS:
-            raise SpvbinError(f"unknown target environment {target_env!r}; choose from {', '.join(TARGET_VERSIONS)}")
         self.vulkan = target_env.startswith("vulkan")
         self.kernel = kernel
         self.version: Version = (1, 0)
         self.enabled: set[str] = set()
         self._target_env = target_env
-        self._ceiling, self._ceiling_cause = TARGET_VERSIONS[target_env], target_env
+        self._ceiling, self._ceiling_cause = version_of(target_env), target_env
         if max_version and max_version < self._ceiling:
             self._ceiling, self._ceiling_cause = max_version, "the target"
         self._allowed = None if capabilities is None else frozenset().union(*map(implied, capabilities))

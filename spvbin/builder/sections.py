@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from spvbin import grammar
-from spvbin.builder.binding import Call, enumerant_name, keyword_enumerants
+from spvbin.builder.binding import Call, encode, enumerant_name, keyword_enumerants
 from spvbin.builder.requirements import Needs
 from spvbin.builder.values import Decorations, Entity, Type, Value
 from spvbin.errors import SpvbinError
@@ -49,7 +49,7 @@ class Sections:
         """The OpString that holds `text`."""
         if text not in self._strings:
             string = Value(self, self._new_id(), self._no_type, "OpString")
-            self._sections["sources"].append(Instruction("OpString", string, text))
+            self._sections["sources"].append(encode("OpString", string, text))
             self._strings[text] = string
         return self._strings[text]
 
@@ -57,7 +57,7 @@ class Sections:
         """Give a value, type, function or label a name for debuggers. None gives it none."""
         self._check_owned(target)
         if name is not None:
-            self._sections["names"].append(instruction := Instruction("OpName", target, name))
+            self._sections["names"].append(instruction := encode("OpName", target, name))
             if isinstance(target, Value) and target.type._narrow:
                 self._narrow_names[instruction] = target.type._narrow
 

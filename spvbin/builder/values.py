@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from spvbin.errors import SpvbinError
@@ -39,9 +39,6 @@ class Entity:
     def __init__(self, owner: Any, id: int) -> None:
         self._owner: Builder = owner
         self.id = id
-
-    def __index__(self) -> int:
-        return self.id
 
 
 class Member(NamedTuple):
@@ -157,6 +154,11 @@ class Scope:
         self.open = True
 
 
+def _binary(symbol: str) -> tuple[Callable[[Value, Operand], Value], Callable[[Value, Operand], Value]]:
+    """An operator's method, and its reflected one."""
+    return lambda self, other: self._apply(symbol, self, other), lambda self, other: self._apply(symbol, other, self)
+
+
 class Value(Entity):
     """The result of an instruction. Arithmetic, bitwise and ordering operators emit what suits its type."""
 
@@ -176,36 +178,17 @@ class Value(Entity):
     def _is_constant(self) -> bool:
         return self._opname.startswith(("OpConstant", "OpSpecConstant"))
 
-    def _apply(self, symbol: str, *operands: Operand) -> Value:
-        scalar = self.type.scalar
-        opname = _OPERATORS[symbol].get("uint" if scalar.kind == "int" and not scalar.signed else scalar.kind)
-        if not opname:
-            raise SpvbinError(f"{symbol} is not defined on {self.type}; name the instruction with Builder.op")
-        return self._owner.emit(opname, *operands)
-
-    def __add__(self, other: Operand) -> Value:
-        return self._apply("+", self, other)
-
-    def __radd__(self, other: Operand) -> Value:
-        return self._apply("+", other, self)
-
-    def __sub__(self, other: Operand) -> Value:
-        return self._apply("-", self, other)
-
-    def __rsub__(self, other: Operand) -> Value:
-        return self._apply("-", other, self)
-
-    def __mul__(self, other: Operand) -> Value:
-        return self._apply("*", self, other)
-
-    def __rmul__(self, other: Operand) -> Value:
-        return self._apply("*", other, self)
-
-    def __truediv__(self, other: Operand) -> Value:
-        return self._apply("/", self, other)
-
-    def __rtruediv__(self, other: Operand) -> Value:
-        return self._apply("/", other, self)
+    __add__, __radd__ = _binary("+")
+    __sub__, __rsub__ = _binary("-")
+    __mul__, __rmul__ = _binary("*")
+    __truediv__, __rtruediv__ = _binary("/")
+    __and__, __rand__ = _binary("&")
+    __or__, __ror__ = _binary("|")
+    __xor__, __rxor__ = _binary("^")
+    __lshift__, __rlshift__ = _binary("<<")
+    __rshift__, __rrshift__ = _binary(">>")
+    __lt__, __gt__ = _binary("<")[0], _binary(">")[0]
+    __le__, __ge__ = _binary("<=")[0], _binary(">=")[0]
 
     def __neg__(self) -> Value:
         return self._apply("unary -", self)
@@ -213,32 +196,12 @@ class Value(Entity):
     def __invert__(self) -> Value:
         return self._apply("~", self)
 
-    def __and__(self, other: Operand) -> Value:
-        return self._apply("&", self, other)
-
-    def __or__(self, other: Operand) -> Value:
-        return self._apply("|", self, other)
-
-    def __xor__(self, other: Operand) -> Value:
-        return self._apply("^", self, other)
-
-    def __lshift__(self, other: Operand) -> Value:
-        return self._apply("<<", self, other)
-
-    def __rshift__(self, other: Operand) -> Value:
-        return self._apply(">>", self, other)
-
-    def __lt__(self, other: Operand) -> Value:
-        return self._apply("<", self, other)
-
-    def __le__(self, other: Operand) -> Value:
-        return self._apply("<=", self, other)
-
-    def __gt__(self, other: Operand) -> Value:
-        return self._apply(">", self, other)
-
-    def __ge__(self, other: Operand) -> Value:
-        return self._apply(">=", self, other)
+    def _apply(self, symbol: str, *operands: Operand) -> Value:
+        scalar = self.type.scalar
+        opname = _OPERATORS[symbol].get("uint" if scalar.kind == "int" and not scalar.signed else scalar.kind)
+        if not opname:
+            raise SpvbinError(f"{symbol} is not defined on {self.type}; name the instruction with Builder.op")
+        return self._owner.emit(opname, *operands)
 
     def __bool__(self) -> bool:
         if self.type.scalar.kind == "bool":

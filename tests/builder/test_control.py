@@ -62,6 +62,11 @@ def test_a_counted_loop_is_as_compact_as_one_written_by_hand():
     )
 
 
+def test_a_value_cannot_bound_a_python_loop(b):
+    with pytest.raises(TypeError):
+        range(b.undef(b.u32))
+
+
 def unknown(b):
     return b.undef(b.boolean)
 
@@ -143,6 +148,11 @@ def recurses(b):
             b.call(callee)
 
 
+def abandons_a_construct(b):
+    with b.function("f"), refused("must be u32"), b.if_(unknown(b)):
+        b.undef(b.u32) + b.undef(b.f32)
+
+
 def never_places_a_label(b):
     with b.function("f"):
         b.op.Branch(b.label())
@@ -164,6 +174,7 @@ def never_places_a_label(b):
         (goes_on_after_returning, "nothing can follow OpReturn"),
         (forgets_to_return, "must end by returning"),
         (recurses, "recursion"),
+        (abandons_a_construct, "never ended"),
         (never_places_a_label, "never placed"),
         (lambda b: b.if_(b.undef(b.u32) == 1), "use op.IEqual"),
         (lambda b: b.for_(0, 4, 0), "must not be 0"),

@@ -26,6 +26,7 @@ def matrix(b, rows, columns):
         (lambda b: 1 - x(b, lanes=3), "OpFSub", "vector<f32, 3>"),
         (lambda b: x(b, b.i32) >> 1, "OpShiftRightArithmetic", "i32"),
         (lambda b: x(b, b.u32) >> 1, "OpShiftRightLogical", "u32"),
+        (lambda b: 1 << x(b, b.u32), "OpShiftLeftLogical", "u32"),
         (lambda b: x(b, b.i32) < -1, "OpSLessThan", "bool"),
         (lambda b: x(b, b.u32, 2) >= 1, "OpUGreaterThanEqual", "vector<bool, 2>"),
         (lambda b: ~(x(b) < 1) & (x(b) > 0), "OpLogicalAnd", "bool"),

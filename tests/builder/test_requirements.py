@@ -102,7 +102,7 @@ def test_the_version_is_the_lowest_that_serves(options, version, needed):
             lambda b: [b.struct_type([b.f32], BufferBlock=True), b.op.CopyLogical(1, result_type=b.u32)],
             "BufferBlock, which the module uses, allows at most 1.3",
         ),
-        ({"target_env": "vulkan9"}, None, "unknown target environment"),
+        ({"target_env": "vulkan9"}, None, "no target environment 'vulkan9'"),
     ],
 )
 def test_exceeding_the_target_raises(options, use, message):
@@ -152,7 +152,7 @@ def test_an_interface_holds_what_callees_use_and_every_global_from_1_4(needs_1_4
 
 
 def test_an_opencl_kernel_gets_opencl_capabilities():
-    b = spvbin.Builder(target_env="spv1.0", memory_model="OpenCL")
+    b = spvbin.Builder(target_env="opencl1.2")
     with b.function("scale", [b.pointer_type(b.f32, "CrossWorkgroup")]) as scale:
         b.store(scale.parameters[0], b.extended("OpenCL.std").sqrt(b.load(scale.parameters[0])))
     b.entry_point("Kernel", scale)

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from spvbin import builder
-from spvbin.builder.requirements import TARGET_VERSIONS
 from spvbin.compiler.dialect import decorations
 from spvbin.compiler.dialect.decorations import WORD_MASK
 from spvbin.compiler.dialect.type_serializer import TypeSerializer, number
@@ -16,6 +15,7 @@ from spvbin.compiler.ir.spirv_types import PointerType
 from spvbin.compiler.mlir.signatures import Attribute, Enum, Parts, Signature, find
 from spvbin.compiler.mlir.syntax.common import successor_operands
 from spvbin.errors import SpvbinError, located, warn
+from spvbin.grammar.environments import version_of
 from spvbin.module import Instruction, Module, NumberType
 
 DESCRIPTION = "spvbin.description"
@@ -47,7 +47,7 @@ def _builder_for(op: Operation, target_env: str | None) -> builder.Builder:
     }
     if triple := op.get("vce_triple"):
         version = triple.fields["version"]
-        if version > TARGET_VERSIONS.get(options["target_env"], version):
+        if version > version_of(options["target_env"]):
             raise SpvbinError(f"the module requires SPIR-V {version[0]}.{version[1]}, which {target_env} does not have")
         options |= {"target_env": _UNIVERSAL, "min_version": version}
     elif bound := getattr(op.get("spirv.target_env"), "fields", None):
@@ -242,13 +242,6 @@ class _Serializer:
             if (result := self._emit(op, signature)) is not None and op.results:
                 self._values[op.result] = result
                 self._decorate(result, op)
-            elif result is not None:
-                self._decorate_pointer(op)
-
-    def _decorate_pointer(self, op: Operation) -> None:
-        """An instruction without a result has only its pointer to decorate, as cache controls on a store do."""
-        if op.operands:
-            self._decorate(self._value(op.operands[0]), op)
 
     def _branch(self, op: Operation, signature: Signature) -> None:
         handed = successor_operands(Parts(op, signature))

@@ -118,15 +118,16 @@ class TypeDeserializer:
             return zero(type)
         if constant.opname != "OpConstantComposite":
             return self.scalar(constant)
+        if not isinstance(type, VectorType | spirv.CooperativeMatrixType | spirv.ArrayType):
+            return None
+        found = [self(self._module.type_of(part)["result"]) for part in constant.constituents]
+        if found != [type.element] * getattr(type, "count", 1):
+            raise SpvbinError(f"its constituents do not make a {type}")
         parts = tuple(map(self.attribute, constant.constituents))
-        if None in parts or not isinstance(type, VectorType | spirv.CooperativeMatrixType | spirv.ArrayType):
+        if None in parts:
             return None
         if isinstance(type, spirv.ArrayType):
             return parts
-        if len(parts) != getattr(type, "count", 1) or any(
-            getattr(part, "type", None) != type.element for part in parts
-        ):
-            raise SpvbinError(f"its constituents do not make a {type}")
         bits = tuple(part.bits[0] for part in parts)
         return Constant(type, bits[:1] if len(set(bits)) == 1 else bits)
 

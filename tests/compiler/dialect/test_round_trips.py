@@ -17,6 +17,7 @@ NUMBERS = range(48)
 INEXPRESSIBLE = {"compute_arith_corners": "GLSL.std.450 NMin", "image_storage_rgba": "OpImageQuerySizeLod"}
 
 
+@pytest.mark.filterwarnings("ignore::spvbin.SpvbinWarning")
 @pytest.mark.parametrize("name", kernel_cases.CASES)
 def test_a_kernel_computes_the_same(device, name):
     module = spvbin.compile(kernel_cases.source(name))
@@ -28,16 +29,16 @@ def test_a_kernel_computes_the_same(device, name):
         kernel_cases.check(device, rebuilt, name)
 
 
-def carries_a_region_result(text):
-    """MLIR 22 accepts a loop that hands such a value back to its header, but its serializer writes the id 0 for it."""
+def trips_mlir_translate(text):
+    """MLIR 22 accepts these loops, but its serializer writes the id 0 for a value: see docs/dialect.md."""
     loops = [op for op in parse(Source("text", text)).walk() if op.name == "spirv.mlir.loop"]
     carried = [value.definition for loop in loops for value in loop.blocks[-2].terminator.operands]
-    return any(definition and definition.regions for definition in carried)
+    return any(loop.blocks[-1].arguments for loop in loops) or any(op and op.regions for op in carried)
 
 
 def assert_both_serializers_compute(device, module, expected):
     text = to_mlir(module)
-    theirs = [] if carries_a_region_result(text) else [spvbin.load(serialize(text))]
+    theirs = [] if trips_mlir_translate(text) else [spvbin.load(serialize(text))]
     for rebuilt in (round_trip(module), *theirs):
         assert_valid(rebuilt)
         assert apply(device, rebuilt, NUMBERS) == expected
