@@ -42,12 +42,13 @@ def read_hex_text(data: bytes) -> bytes:
         raise DecodeError(_what_it_is(data, text), 0)
     size, base, _ = _SPELLINGS[start.lastindex - 1]
     digits = f"[0-9a-f]{{1,{2 * size}}}"
-    plain = digits if base == 16 else "[0-9]{1,10}"
+    plain = digits if base == 16 else "(?:0|[1-9][0-9]{0,9})(?![0-9])"
     number = re.compile(rf"(?:{_HEX}({digits})(?![0-9a-f])|(?!0x)({plain})){_GAP}", re.IGNORECASE)
     binary, at = bytearray(), start.start()
-    while (found := number.match(text, at)) and not (
-        value := int(found[1] or found[2], 16 if found[1] else base)
-    ) >> 8 * size:
+    while found := number.match(text, at):
+        value = int(found[1], 16) if found[1] else int(found[2], base)
+        if value >> 8 * size:
+            break
         binary += value.to_bytes(size, "little")
         at = found.end()
     if not _END.match(text, at) or binary[:4] not in (MAGIC.to_bytes(4, "little"), MAGIC.to_bytes(4, "big")):

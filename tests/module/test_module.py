@@ -182,6 +182,7 @@ def test_hex_text_and_arrays_are_read_as_binaries(text, encoding):
         (CODE + CODE, "word 9: a second header"),
         (CODE + struct.pack("<I", 17), "word 9: OpCapability declares 0 words; .* the OpString before it"),
         (b"0x07230203, 0x10000, 0x123456789", "word 2: expected a number of 32 bits"),
+        (b"0x07230203 00010000", "word 1: expected a number of 32 bits"),
         (b"3, 2, 35, 7, 256", "word 1: expected a number of 8 bits"),
         (b"32357", "word 0"),
     ],
