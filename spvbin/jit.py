@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache, partial, update_wrapper
+from functools import cache, cached_property, partial, update_wrapper
 from math import prod
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec, overload
@@ -16,8 +16,9 @@ from spvbin.compiler.ir.core import Operation
 from spvbin.compiler.python import script, signature, source
 from spvbin.compiler.python.signature import ArrayParameter, Repeated, ScalarParameter, Signature
 from spvbin.compiler.python.translate import Request, Translation, module_of, translate
-from spvbin.compiler.python.values import INT
+from spvbin.compiler.python.values import INT, LARGEST_SIZE
 from spvbin.errors import Location, Source, SourceError, SpvbinError, warn
+from spvbin.gpu import Image
 from spvbin.module import Module
 
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 
+_SPANS = range(-LARGEST_SIZE, 0), range(LARGEST_SIZE + 1)
 _LARGE_ELEMENTS = 2**16
 _MOST_FIXED_SHAPES = 4
 """Sizes that are constants let rows be read as vectors. A kernel gets that for its first few large matrices."""
@@ -46,7 +48,6 @@ class Kernel(Generic[P]):
         source.remember_text(function)
         self._function: FunctionType = function
         self._binder = inspect.signature(function, follow_wrapped=False)
-        self._images = signature.image_marks(function)
         self._workgroup_size = workgroup_size
         self._checked = checked
         self._options = driver.Options(strict_float=strict_float)
@@ -74,6 +75,10 @@ class Kernel(Generic[P]):
 
     def __repr__(self) -> str:
         return f"<kernel {self._function.__qualname__}>"
+
+    @cached_property
+    def _images(self) -> dict[str, Image]:
+        return signature.image_marks(self._function)
 
     def _launch(self, groups: int | Sequence[int] | None, /, *arguments: object, **keywords: object) -> None:
         from spvbin.host.device import DeviceArray
@@ -151,7 +156,8 @@ def _sharpened(types: Signature, values: Sequence[Any], fixed_shapes: set[tuple[
     first_seen: dict[tuple[int, object], int] = {}
     for position, (type, value) in enumerate(zip(types, values, strict=True)):
         if isinstance(type, ScalarParameter):
-            sharp[position] = ScalarParameter(type.kind, type.kind == INT and value >= 0)
+            span = next((span for span in _SPANS if int(value) in span), None) if type.kind == INT else None
+            sharp[position] = ScalarParameter(type.kind, span)
         elif type and (first := first_seen.setdefault((id(value), type), position)) != position:
             sharp[position] = Repeated(first)
     return tuple(sharp)

@@ -7,15 +7,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from spvbin.abi.types import I1, scalar_of
+from spvbin.abi.types import I1, I32, scalar_of
 from spvbin.compiler.ir.core import Value
 from spvbin.compiler.ir.emitter import constant_of
+from spvbin.compiler.python.indices import GREATEST, LEAST
 from spvbin.compiler.python.values import BOOL, FLOAT, INT, LONG, Kind, Number, Scalar, kind_of, widest
 from spvbin.compiler.python.writer import Writer
 from spvbin.errors import SpvbinError
 
 _SMALL_FACTOR = 16
-"""An INT times a constant up to this is still an INT. Any other product is a LONG."""
+"""An INT times a constant up to this is still an INT. Any other product is a LONG, unless it is proved to fit."""
+
+_LONGEST_PRODUCT = 32
 
 _BITWISE = {np.bitwise_and: "andi", np.bitwise_or: "ori", np.bitwise_xor: "xori"}
 _MODULAR = {np.add: "addi", np.subtract: "subi", np.multiply: "muli", **_BITWISE}
@@ -62,12 +65,19 @@ def binary(w: Writer, ufunc: np.ufunc, left: Scalar, right: Scalar) -> Number:
         return apply(w, ufunc, left, right, numpy_kind(ufunc, left, right))
     if ufunc in (np.divide, np.floor_divide, np.remainder) and right == 0:
         raise SpvbinError("division by zero")
-    if FLOAT in kinds or ufunc is np.divide or (ufunc is np.power and isinstance(right, int) and right < 0):
+    if FLOAT in kinds or ufunc is np.divide or (ufunc is np.power and _is_reciprocal(w, right)):
         numpy_kind(ufunc, left, right)
         return apply(w, ufunc, left, right, FLOAT)
     if kinds == (BOOL, BOOL) and ufunc in _BITWISE:
         return apply(w, ufunc, left, right, BOOL)
     return _on_python_ints(w, ufunc, left, right)
+
+
+def _is_reciprocal(w: Writer, power: Scalar) -> bool:
+    """Whether a Python int to this power is a float, or at least may be taken for one."""
+    if not isinstance(power, Number):
+        return bool(power < 0)
+    return power.kind == INT and w.facts.ordered(power, 0) and not w.facts.ordered(0, power)
 
 
 def apply(w: Writer, ufunc: np.ufunc, left: Scalar, right: Scalar, kind: Kind) -> Number:
@@ -87,9 +97,13 @@ def _on_python_ints(w: Writer, ufunc: np.ufunc, left: Scalar, right: Scalar) -> 
     constant = next((operand for operand in (right, left) if isinstance(operand, int)), None)
     scales = ufunc is np.multiply and constant is not None and abs(constant) <= _SMALL_FACTOR
     widens = w.widens and ufunc in (np.multiply, np.power, np.left_shift) and not scales
+    widens = widens and not (ufunc is np.multiply and _product_fits(w, left, right))
     kind = widest([kind_of(left), kind_of(right), LONG if widens else INT])
     if kind == INT and ufunc in (np.floor_divide, np.remainder) and _natural(w, left) and _natural(w, right):
-        result = Number(w.arith("remui" if ufunc is np.remainder else "divui", *_ints(w, left, right)), INT)
+        a, b = _ints(w, left, right)
+        result = Number(w.arith("remui" if ufunc is np.remainder else "divui", a, b), INT)
+        if ufunc is np.floor_divide:
+            w.facts.order(Number(w.arith("muli", result.value, b), INT), Number(a, INT))
     else:
         result = apply(w, ufunc, left, right, kind)
     if kind == LONG and ufunc in _MODULAR:
@@ -104,6 +118,15 @@ def _on_python_ints(w: Writer, ufunc: np.ufunc, left: Scalar, right: Scalar) -> 
         w.facts.order(0, result)
         w.facts.order(result, bound, int(ufunc is np.remainder))
     return result
+
+
+def _product_fits(w: Writer, left: Scalar, right: Scalar) -> bool:
+    product = Number(w.arith("muli", *_ints(w, left, right)), INT)
+    return (
+        LONG not in map(kind_of, (left, right))
+        and w.facts.ordered(LEAST, product)
+        and w.facts.ordered(product, GREATEST)
+    )
 
 
 def _may_grow(number: Scalar) -> bool:
@@ -207,9 +230,12 @@ def _on_floats(w: Writer, ufunc: np.ufunc, a: Value, b: Value) -> Value:
         return w.arith(_ON_FLOATS[ufunc], a, b)
     if ufunc is not np.power:
         return _float_divmod(w, a, b)[ufunc is np.remainder]
-    if constant_of(b) == 2:
+    power = constant_of(b)
+    if power == 2:
         return w.arith("mulf", a, a)
-    return w.value("math.sqrt", [a]) if constant_of(b) == 0.5 else w.value("math.powf", [a, b])
+    if power in range(-_LONGEST_PRODUCT, _LONGEST_PRODUCT + 1):
+        return w.value("math.fpowi", [a, w.constant(power, I32)])
+    return w.math("sqrt", a) if power == 0.5 else w.math("powf", a, b)
 
 
 def _float_divmod(w: Writer, a: Value, b: Value) -> tuple[Value, Value]:

@@ -12,6 +12,7 @@ from spvbin.compiler.python import control, indices
 from spvbin.compiler.python.values import (
     BOOL,
     INT,
+    LARGEST_SIZE,
     Array,
     Index,
     Kind,
@@ -35,6 +36,7 @@ def of_memref(w: Writer, memory: Memory) -> Array:
         dim = w.value("memref.dim", [memory.memref, w.constant(axis)], INDEX)
         shape.append(Number(dim, INT) if size is None else size)
         w.facts.order(0, shape[-1])
+        w.facts.order(shape[-1], LARGEST_SIZE)
     return Array.whole(memory, shape + [memory.channels] * (memory.channels > 1))
 
 

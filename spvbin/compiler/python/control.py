@@ -29,6 +29,7 @@ from spvbin.compiler.python.values import (
     Number,
     Range,
     Scalar,
+    Series,
     Truth,
     Unusable,
     describe,
@@ -137,7 +138,7 @@ class _Merger:
             return len(first) == len(other)
         if isinstance(first, Range | str):
             return type(other) is type(first) and (isinstance(first, Range) or first == other)
-        return first is other
+        return first is other and (not isinstance(first, Series) or self._is_older(first.birth))
 
 
 def _conflict(first: object, other: object) -> Unusable:
@@ -146,6 +147,8 @@ def _conflict(first: object, other: object) -> Unusable:
             "is not the same array on every path; access each array in a branch of its own, "
             "or stack them into one and choose by index"
         )
+    if describe(first) == describe(other):
+        return Unusable("is not the same on every path; use it in the branch that sets it")
     return Unusable(f"is {describe(first)} on one path and {describe(other)} on another; give it one type")
 
 
@@ -254,14 +257,14 @@ def _select(w: Writer, condition: Value, if_true: Value, if_false: Value) -> Val
 
 def for_loop(w: Writer, bounds: Range, initial: Variables, body: Callable[[Index, Variables], Variables]) -> Variables:
     """Emit an `scf.for`, whose step must be positive. `body` takes the counter and the variables."""
-    counter = Number(Value(INDEX), INT)
 
     def counted(variables: Variables) -> Variables:
+        counter = Number(Value(INDEX), INT)
+        w.block.arguments.insert(0, counter.value)
         learn_bounds(w, counter, bounds)
         return body(counter, variables)
 
     pattern, block = _loop_body(w, _State(initial), counted)
-    block.arguments.insert(0, counter.value)
     limits = [w.convert(limit, INT) for limit in (bounds.start, bounds.stop, bounds.step)]
     values = _yielded(w, pattern, initial)
     loop = w.op("scf.for", limits + values, [value.type for value in values], [[block]])

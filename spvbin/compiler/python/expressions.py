@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from spvbin.compiler.python import arithmetic, arrays, control, indices, library, prelude, sequences
+from spvbin.compiler.python import arithmetic, arrays, control, doubles, indices, library, prelude, sequences
 from spvbin.compiler.python.constants import Constants
 from spvbin.compiler.python.source import Definition, Node
 from spvbin.compiler.python.values import Array, Number, Truth, describe, is_constant, scalar, usable
@@ -46,6 +46,9 @@ _OPERATORS: dict[type[ast.AST], tuple[Callable[..., Any], np.ufunc]] = {
     ast.GtE: (operator.ge, np.greater_equal),
 }
 
+_FROZEN = tuple, dict, np.ndarray, np.generic, np.dtype
+"""Reading one of these from outside reads all that it holds."""
+
 _REFUSALS: dict[tuple[type[ast.AST], ...], str] = {
     (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp): "comprehensions; write a `for` loop",
     (ast.Lambda, ast.FunctionDef, ast.ClassDef): "nested definitions; move this out, and pass it what it needs",
@@ -54,6 +57,7 @@ _REFUSALS: dict[tuple[type[ast.AST], ...], str] = {
     (ast.Raise, ast.Try, ast.TryStar): "exceptions; use `assert` with checked=True, or write a flag into an array",
     (ast.Dict, ast.Set): "dicts or sets of its own; use a tuple, or a global constant",
     (ast.NamedExpr,): "`:=`; assign in a statement of its own",
+    (ast.Delete,): "`del`; leave it out",
     (ast.Match,): "`match`; write `if` and `elif`",
     (ast.JoinedStr,): "text; write numbers into an array, and format them afterwards",
     (ast.Yield, ast.YieldFrom): "generators; write results into an array argument",
@@ -73,14 +77,16 @@ class Expressions(ABC):
         self.variables: control.Variables = {}
 
     @abstractmethod
-    def inline(self, function: FunctionType, arguments: Sequence[object], keywords: dict[str, object]) -> object:
+    def inline(
+        self, function: FunctionType, name: str, arguments: Sequence[object], keywords: dict[str, object]
+    ) -> object:
         """Translate a call of a plain function."""
 
     @contextmanager
     def at(self, node: Node) -> Iterator[None]:
-        """Give this place to operations and errors. The prelude's belong to the line that called it."""
+        """Give this place to operations and errors. Those of our own functions belong to the line that called it."""
         outer = self.w.location
-        if self.definition.function.__module__ != prelude.__name__:
+        if self.definition.function.__module__ not in (prelude.__name__, doubles.__name__):
             self.w.location = self.definition.location(node)
         with located(self.w.location):
             yield
@@ -102,7 +108,7 @@ class Expressions(ABC):
             case ast.Slice(lower, upper, step):
                 return slice(*(part and self.evaluate(part) for part in (lower, upper, step)))
             case ast.Subscript(container, key):
-                return sequences.subscript(w, self.evaluate(container), self.evaluate(key))
+                return self._subscript(self.evaluate(container), self.evaluate(key))
             case ast.Attribute(owner, name):
                 return self._attribute(self.evaluate(owner), name)
             case ast.UnaryOp(ast.Not(), operand):
@@ -166,6 +172,11 @@ class Expressions(ABC):
         except (KeyError, ValueError):
             raise SpvbinError(f"name `{name}` is not defined") from None
 
+    def _subscript(self, container: object, key: object) -> object:
+        if is_constant((container, key)) and not isinstance(container, _FROZEN):
+            return self.constants.read(container, f"[{key!r}]", partial(_computed, operator.getitem, container, key))
+        return sequences.subscript(self.w, container, key)
+
     def _attribute(self, owner: object, name: str) -> object:
         match owner, name:
             case Array(), "shape":
@@ -186,7 +197,8 @@ class Expressions(ABC):
                 return getattr(owner, name)
         if not is_constant(owner):
             raise SpvbinError(f"{describe(owner)} has no .{name} in a kernel; to convert it, write np.float32(x) or so")
-        return self.constants.read(owner, name, partial(_computed, getattr, owner, name))
+        fetch = partial(_computed, getattr, owner, name)
+        return fetch() if isinstance(owner, _FROZEN) else self.constants.read(owner, name, fetch)
 
     def operate(self, op: ast.AST, *operands: object) -> object:
         if type(op) not in _OPERATORS:
@@ -232,37 +244,53 @@ class Expressions(ABC):
         return self.w.truth(self._compare(op, left, right))
 
     def call(self, node: ast.Call) -> object:
-        function: Any = self.evaluate(node.func)
+        function: Any = self._callee(node.func)
         arguments = self._items(node.args)
         if any(keyword.arg is None for keyword in node.keywords):
             raise SpvbinError("a kernel has no `**`; write the keywords out")
         keywords = {str(keyword.arg): self.evaluate(keyword.value) for keyword in node.keywords}
         if library.is_pure(function) and is_constant((*arguments, *keywords.values())):
             return _computed(function, *arguments, **keywords)
+        return self._call(function, ast.unparse(node.func), arguments, keywords)
+
+    def _callee(self, node: ast.expr) -> object:
+        if not (isinstance(node, ast.Attribute) and node.attr in library.METHODS):
+            return self.evaluate(node)
+        owner = self.evaluate(node.value)
+        if isinstance(owner, Number) and not owner.kind.weak:
+            return MethodType(library.METHODS[node.attr], owner)
+        return self._attribute(owner, node.attr)
+
+    def _call(self, function: Any, name: str, arguments: Sequence[object], keywords: dict[str, object]) -> object:
         if isinstance(function, MethodType):
-            function, arguments = function.__func__, (function.__self__, *arguments)
-        function = getattr(function, "py_func", function)
+            return self._call(function.__func__, name, (function.__self__, *arguments), keywords)
         if isinstance(function, Hashable):
             if function in prelude.REDUCTIONS and len(arguments) == 1:
-                return self.inline(prelude.REDUCTIONS[function], arguments, keywords)
+                return self.inline(prelude.REDUCTIONS[function], name, arguments, keywords)
             if function in prelude.DEFINITIONS:
-                return self.inline(prelude.DEFINITIONS[function], arguments, keywords)
-            if handler := library.HANDLERS.get(function):
-                bind(handler, ast.unparse(node.func), (self.w, *arguments), keywords)
-                return handler(self.w, *arguments, **keywords)
-        package = str(getattr(function, "__module__", "")).partition(".")[0]
-        if isinstance(function, FunctionType) and package != "numpy" and not _is_standard(function, package):
-            return self.inline(function, arguments, keywords)
-        advice = "write numbers into an array, and print that afterwards" if function is print else _CALLABLE
-        raise SpvbinError(f"a kernel cannot call {ast.unparse(node.func)}(); {advice}")
+                return self.inline(prelude.DEFINITIONS[function], name, arguments, keywords)
+            if function in library.HANDLERS:
+                return self._handle(library.HANDLERS[function], name, arguments, keywords)
+        function = getattr(function, "py_func", function)
+        if isinstance(function, FunctionType) and not _is_library(function):
+            return self.inline(function, name, arguments, keywords)
+        if function is print:
+            raise SpvbinError("a kernel cannot print; write numbers into an array, and print that afterwards")
+        raise SpvbinError(
+            f"a kernel cannot call {name}(); call it outside and pass the result in, "
+            "or write it as a plain Python function of numbers and arrays"
+        )
+
+    def _handle(self, handler: Any, name: str, arguments: Sequence[object], keywords: dict[str, object]) -> object:
+        bind(handler, name, (self.w, *arguments), keywords)
+        return handler(self.w, *arguments, **keywords)
 
 
-_CALLABLE = "call it outside and pass the result in, or write it as a plain Python function of numbers and arrays"
-
-
-def _is_standard(function: FunctionType, package: str) -> bool:
-    """A user's file may share its name with a module of the standard library."""
-    return package in sys.stdlib_module_names and function.__code__.co_filename.startswith((sys.base_prefix, "<frozen"))
+def _is_library(function: FunctionType) -> bool:
+    """Whether it is NumPy's or Python's own, where an error would mean nothing to the kernel's author."""
+    package = str(function.__module__).partition(".")[0]
+    standard = function.__code__.co_filename.startswith((sys.base_prefix, "<frozen"))
+    return package == "numpy" or (standard and package in sys.stdlib_module_names)
 
 
 def bind(function: Any, name: str, arguments: Sequence[object], keywords: dict[str, object]) -> dict[str, object]:

@@ -23,7 +23,7 @@ _OPPOSITES = {"slt": "sge", "sge": "slt", "sle": "sgt", "sgt": "sle", "eq": "ne"
 
 
 class _Fact(NamedTuple):
-    factor: int
+    factor: AffineExpr
     """The coefficient of the newest value in `expr`."""
     expr: AffineExpr
 
@@ -78,8 +78,9 @@ class Facts:
         return self.exprs[index.value] if isinstance(index, Number) else AffineExpr.of(index)
 
     def _learn(self, expr: AffineExpr) -> None:
-        if expr.constant is None and (factor := expr.coefficient(atom := _newest(expr)).constant):
-            self._about.setdefault(atom, []).append(_Fact(factor, expr))
+        if expr.constant is None:
+            atom = _newest(expr)
+            self._about.setdefault(atom, []).append(_Fact(expr.coefficient(atom), expr))
             self._learned.append(atom)
 
     def _proves(self, goal: AffineExpr) -> bool:
@@ -95,8 +96,13 @@ class Facts:
             self._steps_left -= 1
             if self._steps_left < 0 or goal.size > _LARGEST_GOAL:
                 break
-            multiple = coefficient if factor > 0 else -coefficient
-            if self._search(multiple) and self._search(goal * abs(factor) - multiple * fact):
+            if factor == coefficient:
+                proved = self._search(goal - fact)
+            else:
+                scale = factor.constant or 0
+                multiple = coefficient if scale > 0 else -coefficient
+                proved = scale != 0 and self._search(multiple) and self._search(goal * abs(scale) - multiple * fact)
+            if proved:
                 return True
         return False
 

@@ -45,8 +45,9 @@ _PURE = (abs, all, any, bool, divmod, float, int, max, min, pow, round, sum, np.
 def is_pure(function: object) -> bool:
     """Whether a call with constant arguments is a constant, which Python itself can compute."""
     is_type = isinstance(function, type) and issubclass(function, np.generic)
-    in_math = getattr(function, "__self__", None) is math
-    return is_type or in_math or isinstance(function, np.ufunc) or any(function is pure for pure in _PURE)
+    owner = getattr(function, "__self__", None)
+    is_listed = any(function is pure for pure in _PURE)
+    return is_type or is_listed or owner is math or isinstance(owner, np.generic) or isinstance(function, np.ufunc)
 
 
 def _implements(function: object) -> Callable[[Handler], Handler]:
@@ -141,7 +142,7 @@ def _math(name: str, w: Writer, kind: Kind, *operands: Scalar) -> Number:
     values = [w.convert(operand, kind) for operand in operands]
     if name in ("isnan", "isinf", "isfinite"):
         return Number(w.value(f"math.{name}", values, I1), Kind(BOOL.dtype, kind.weak))
-    return Number(w.value("arith.remf" if name == "fmod" else f"math.{name}", values), kind)
+    return Number(w.arith("remf", *values) if name == "fmod" else w.math(name, *values), kind)
 
 
 def _math_function(name: str, w: Writer, x: object, /) -> Number:
@@ -176,6 +177,22 @@ def _ufunc(ufunc: np.ufunc, w: Writer, /, *arguments: object) -> Number:
 
 def _cast(dtype: type, w: Writer, number: object, /) -> Number:
     return w.cast(scalar(number), Kind.of(dtype))
+
+
+def _view(w: Writer, number: Number, dtype: object) -> Number:
+    kind = Kind.of(dtype)
+    if kind.dtype.itemsize != number.kind.dtype.itemsize or kind.is_bool or number.kind.is_bool:
+        raise SpvbinError(f"view() needs two numeric types of one size, not {number.kind} and {kind}")
+    type = w.type_of(kind)
+    return Number(number.value if number.value.type == type else w.value("arith.bitcast", [number.value], type), kind)
+
+
+METHODS: dict[str, Callable[..., object]] = {
+    "astype": lambda w, number, dtype: w.cast(number, Kind.of(dtype)),
+    "item": lambda w, number: HANDLERS[{"b": bool, "f": float}.get(number.kind.dtype.kind, int)](w, number),
+    "view": _view,
+}
+"""Those of a NumPy scalar. Each takes the writer, the scalar, and the arguments of the call."""
 
 
 @_implements(np.empty)
@@ -280,6 +297,7 @@ _ATOMICS: dict[object, dict[str, str]] = {
 """MLIR's name for each, by the kind of dtype."""
 
 HANDLERS |= {
+    **{method: method for method in METHODS.values()},  # A call reaches these as bound methods.
     **{getattr(math, name): partial(_math_function, name) for name in f"{_SAME_NAME} {_INVERSES} erf erfc".split()},
     **{getattr(math, name): partial(_math_function_of_two, name) for name in ("atan2", "copysign", "fmod")},
     **{ufunc: partial(_ufunc, ufunc) for ufunc in _UFUNCS},
@@ -292,7 +310,7 @@ HANDLERS |= {
     math.floor: partial(_rounded, "floor"),
     math.ceil: partial(_rounded, "ceil"),
     math.fabs: partial(_math_function, "absf"),
-    math.pow: partial(_math_function_of_two, "powf"),
+    math.pow: lambda w, x, y, /: arithmetic.apply(w, np.power, scalar(x), scalar(y), FLOAT),
     np.zeros: partial(_filled, 0),
     np.ones: partial(_filled, 1),
     gpu.global_id: partial(_grid_number, "gpu.global_id", 0),

@@ -107,6 +107,56 @@ def _hypot(*coordinates: Any) -> float:
     return scale * math.sqrt(total)
 
 
+def _dist(p: Any, q: Any, /) -> float:
+    distance = 0.0
+    for a, b in zip(p, q, strict=True):
+        distance = math.hypot(distance, float(a) - float(b))
+    return distance
+
+
+def _remainder(x: Any, y: Any, /) -> float:
+    size = math.fabs(y)
+    rest = math.fmod(math.fabs(x), 2 * size)
+    nearest = 0 if rest <= size / 2 else size if rest - size < size / 2 else 2 * size
+    return (rest - nearest) * math.copysign(1, x)
+
+
+def _frexp(x: Any, /) -> tuple[float, int]:
+    if not (x and math.isfinite(x)):
+        return float(x), 0
+    exponent = math.floor(math.log2(math.fabs(x)))
+    fraction = math.ldexp(x, -exponent)
+    return (fraction / 2, exponent + 1) if abs(fraction) >= 1 else (fraction, exponent)
+
+
+def _stirling(x: float) -> tuple[float, float]:
+    """For a positive x, the logarithm of gamma at some x + n that is large, and what that gamma is times x's own."""
+    factor = 1.0
+    while x < 12:
+        factor, x = factor * x, x + 1
+    series = 0.0
+    for coefficient in -691 / 360360, 1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12:
+        series = series / (x * x) + coefficient
+    return (x - 0.5) * math.log(x) - x + math.log(math.tau) / 2 + series / x, factor
+
+
+def _reflection(x: float) -> float:
+    """gamma(x) * gamma(1 - x)."""
+    return math.pi / math.sin(math.pi * math.remainder(x, 2))
+
+
+def _lgamma(x: Any, /) -> float:
+    logarithm, factor = _stirling(float(x) if x > 0 else 1 - float(x))
+    logarithm -= math.log(factor)
+    return logarithm if x > 0 else math.log(abs(_reflection(x))) - logarithm
+
+
+def _gamma(x: Any, /) -> float:
+    logarithm, factor = _stirling(float(x) if x > 0 else 1 - float(x))
+    value = math.exp(logarithm) / factor
+    return value if x > 0 else _reflection(x) / value
+
+
 def _degrees(x: Any, /) -> float:
     return float(x) * (180 / math.pi)
 
@@ -159,6 +209,11 @@ DEFINITIONS: dict[object, Any] = {
     math.perm: _perm,
     math.comb: _comb,
     math.hypot: _hypot,
+    math.dist: _dist,
+    math.remainder: _remainder,
+    math.frexp: _frexp,
+    math.lgamma: _lgamma,
+    math.gamma: _gamma,
     math.degrees: _degrees,
     math.radians: _radians,
     math.ldexp: _ldexp,

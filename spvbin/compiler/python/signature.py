@@ -17,8 +17,8 @@ _PYTHON_TYPES = {bool: BOOL, int: INT, float: FLOAT}
 
 class ScalarParameter(NamedTuple):
     kind: Kind
-    natural: bool = False
-    """Whether it is an INT that is known not to be negative."""
+    span: range | None = None
+    """What an INT is known to lie in."""
 
 
 class ArrayParameter(NamedTuple):
@@ -58,7 +58,7 @@ def of_argument(argument: Any, image: Image | None) -> Parameter:
 def image_marks(function: FunctionType) -> dict[str, Image]:
     """All that a call takes from annotations. Like CPython, it does not mind those that name nothing."""
     marks = {}
-    for name in function.__annotations__:
+    for name in function.__code__.co_varnames:
         try:
             mark = _split(_annotation(function, name))[1]
         except SpvbinError:
@@ -77,15 +77,15 @@ def of_annotations(definition: Definition) -> Signature:
 
 
 def _annotation(function: FunctionType, name: str) -> object:
-    if name not in function.__annotations__:
-        raise SpvbinError(f"`{name}` needs an annotation, such as `{name}: gpu.Array1D[np.float32]` or `{name}: float`")
-    annotation = function.__annotations__[name]
     try:
+        annotation = function.__annotations__.get(name)
         # Quotes make a string of an annotation, and `from __future__ import annotations` does so once more.
         for _ in range(2):
             annotation = eval(annotation, dict(function.__globals__)) if isinstance(annotation, str) else annotation
     except Exception as error:
         raise SpvbinError(f"{error}; what a kernel's annotations name must be there at run time") from None
+    if annotation is None:
+        raise SpvbinError(f"`{name}` needs an annotation, such as `{name}: gpu.Array1D[np.float32]` or `{name}: float`")
     return annotation
 
 

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Sequence
-from functools import partial
+from dataclasses import replace
+from functools import partial, reduce
 from types import FunctionType
 
 from spvbin.compiler.python import arrays, control, indices, sequences
@@ -30,14 +31,26 @@ _UNFINISHED = "<unfinished>"
 _RESULT = "<result>"
 _COUNTER = "<counter>"
 
+_MOST_UNROLLED = 16
+"""A loop over a tuple this short is written out, so its items stay constants and may differ in type."""
+
 _CLEAR = dict.fromkeys([_RUNNING, _LOOPING, _UNFINISHED], True)
 _HIDDEN = frozenset([*_CLEAR, _RESULT])
 
 
 class Call(Expressions):
-    def __init__(self, w: Writer, constants: Constants, definition: Definition, callers: Sequence[Call] = ()) -> None:
+    def __init__(
+        self,
+        w: Writer,
+        constants: Constants,
+        definition: Definition,
+        callers: Sequence[Call] = (),
+        *,
+        is_kernel: bool = False,
+    ) -> None:
         super().__init__(w, constants, definition)
         self.callers = callers
+        self.is_kernel = is_kernel
         self.body = definition.body
         self.live = Liveness(self.body)
         self.awaited: Names = frozenset()
@@ -51,11 +64,13 @@ class Call(Expressions):
         self._branch(self._flag(_RUNNING), partial(self._leave, _CLEAR, {_RESULT: None}), None, frozenset())
         return self.variables.get(_RESULT)
 
-    def inline(self, function: FunctionType, arguments: Sequence[object], keywords: dict[str, object]) -> object:
+    def inline(
+        self, function: FunctionType, name: str, arguments: Sequence[object], keywords: dict[str, object]
+    ) -> object:
         callers = [*self.callers, self]
         if any(caller.definition.function is function for caller in callers):
-            raise SpvbinError(f"{function.__name__}() calls itself, and a GPU has no stack; write a loop")
-        bound = bind(function, function.__name__.lstrip("_"), arguments, keywords)
+            raise SpvbinError(f"{name}() calls itself, and a GPU has no stack; write a loop")
+        bound = bind(function, name, arguments, keywords)
         return Call(self.w, self.constants, definition_of(function), callers).run(bound)
 
     def block(self, statements: Sequence[ast.stmt]) -> None:
@@ -93,7 +108,7 @@ class Call(Expressions):
                 self._leave([_RUNNING, _LOOPING])
             case ast.Return(value):
                 result = value and self.evaluate(value)
-                if result is not None and not self.callers:
+                if result is not None and self.is_kernel:
                     raise SpvbinError("a kernel returns nothing; write the result into an array argument")
                 self._leave(_CLEAR, {_RESULT: result})
             case ast.Assert():
@@ -207,7 +222,8 @@ class Call(Expressions):
         unfinished = final.get(_UNFINISHED, True) if breaks(loop.body) or not is_endless(loop) else False
         self.variables = kept | unbound | final | dict.fromkeys(_CLEAR, unfinished)
         if loop.orelse and not is_endless(loop):
-            self._branch(self.w.truth(final.get(_LOOPING, True)), partial(self._resume, loop.orelse), None, after)
+            cut_short = None if breaks(loop.body) else partial(self._leave, _CLEAR)
+            self._branch(self.w.truth(final.get(_LOOPING, True)), partial(self._resume, loop.orelse), cut_short, after)
 
     def _while(
         self,
@@ -225,9 +241,12 @@ class Call(Expressions):
 
     def _for(self, iterable: object, iterate: Callable[..., Variables], leaves: bool, initial: Variables) -> Variables:
         w = self.w
+        if isinstance(iterable, tuple) and len(iterable) <= _MOST_UNROLLED and not leaves:
+            return reduce(lambda state, each: iterate(state, lambda: each), iterable, initial)
         item: Callable[[Index], object]
-        if isinstance(iterable, Range) and w.facts.ordered(1, iterable.step):
-            bounds, item = iterable, lambda counter: counter
+        if isinstance(iterable, Range) and iterable.step != 0 and w.facts.ordered(0, iterable.step):
+            # A step of zero is an error in Python. Here it must at least come to an end.
+            bounds, item = replace(iterable, step=indices.maximum(w, iterable.step, 1)), lambda counter: counter
         else:
             items = sequences.series(w, iterable)
             bounds, item = Range(0, items.length, 1), items.item

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import types
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -15,11 +16,11 @@ from spvbin.compiler.python import arrays
 from spvbin.compiler.python.checks import Checks
 from spvbin.compiler.python.constants import Constants
 from spvbin.compiler.python.signature import ArrayParameter, Parameter, Repeated, ScalarParameter, Signature
-from spvbin.compiler.python.source import Definition
+from spvbin.compiler.python.source import Definition, definition_of
 from spvbin.compiler.python.statements import Call
 from spvbin.compiler.python.values import Memory, Number
 from spvbin.compiler.python.writer import Writer
-from spvbin.errors import SourceError, SpvbinError, located
+from spvbin.errors import SpvbinError, located
 
 
 class Request(NamedTuple):
@@ -40,21 +41,19 @@ def translate(request: Request) -> Translation:
     """Python's floats are doubles, except in a kernel that takes narrower floats and has no other use for doubles."""
     kinds = [p.kind for p in request.signature if isinstance(p, ScalarParameter | ArrayParameter)]
     widths = {kind.dtype.itemsize for kind in kinds if kind.is_float and not kind.weak}
-    try:
-        if widths and 8 not in widths:
-            single = _translate(request, F32)
-            if not any(result.type == F64 for op in single.function.walk() for result in op.results):
-                return single
-        return _translate(request, F64)
-    except RecursionError:
-        problem = "this kernel nests too deeply; split its longest expression or chain of conditions"
-        raise SourceError(problem, request.definition.location()) from None
+    if widths and 8 not in widths:
+        single = _translate(request, F32)
+        if not any(result.type == F64 for op in single.function.walk() for result in op.results):
+            return single
+    return _translate(request, F64)
 
 
 def _translate(request: Request, python_float: FloatType) -> Translation:
     definition, size = request.definition, request.workgroup_size
     checks = Checks() if request.checked else None
-    w = Writer(definition.location(), python_float=python_float, workgroup_size=size, checks=checks)
+    w = Writer(
+        definition.location(), python_float=python_float, workgroup_size=size, checks=checks, inline=_inline_formula
+    )
     variables: dict[str, object] = {}
     for node, parameter in zip(definition.parameters, request.signature, strict=True):
         with located(definition.location(node)):
@@ -63,13 +62,20 @@ def _translate(request: Request, python_float: FloatType) -> Translation:
         w.block.arguments.append(checks.record)
     constants = Constants()
     constants.read(definition.function, "<code>", lambda: definition.function)
-    Call(w, constants, definition).run(variables)
+    Call(w, constants, definition, is_kernel=True).run(variables)
     w.op("gpu.return" if size else "func.return")
     type = FunctionType(tuple(argument.type for argument in w.block.arguments))
-    style = {"gpu.kernel": True, "known_block_size": size} if size else {"spvbin.kernel": True}
+    explicit = {"gpu.kernel": True, "known_block_size": size, "spvbin.fixed_block_size": True}
+    style = explicit if size else {"spvbin.kernel": True}
     attributes = {"sym_name": request.name, "function_type": type, **style}
     function = Operation("gpu.func" if size else "func.func", w.location, attributes=attributes, regions=[[w.block]])
     return Translation(simplify(function), constants, checks)
+
+
+def _inline_formula(w: Writer, formula: types.FunctionType, operands: Sequence[object]) -> object:
+    definition = definition_of(formula)
+    names = (parameter.arg for parameter in definition.parameters)
+    return Call(w, Constants(), definition).run(dict(zip(names, operands, strict=True)))
 
 
 def _receive(w: Writer, name: str, parameter: Parameter, earlier: Sequence[object]) -> object:
@@ -80,8 +86,9 @@ def _receive(w: Writer, name: str, parameter: Parameter, earlier: Sequence[objec
     if isinstance(parameter, ArrayParameter):
         return arrays.of_memref(w, Memory(value, parameter.kind, parameter.image.channels if parameter.image else 1))
     number = Number(value, parameter.kind)
-    if parameter.natural:
-        w.facts.order(0, number)
+    if parameter.span:
+        w.facts.order(parameter.span[0], number)
+        w.facts.order(number, parameter.span[-1])
     return number
 
 

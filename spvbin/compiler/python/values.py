@@ -6,11 +6,12 @@ A constant is the Python object itself, and a tuple is a tuple of such things. T
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias, TypeGuard
 
 import numpy as np
 
+from spvbin.abi.types import INDEX
 from spvbin.compiler.ir.core import Value
 from spvbin.errors import SpvbinError
 
@@ -57,6 +58,9 @@ class Kind(NamedTuple):
 
 BOOL, INT, LONG, FLOAT = _WEAK_KINDS = [Kind(np.dtype(name), True) for name in ("bool", "int32", "int64", "float64")]
 """A Python int is an `index` (INT), or an `i64` (LONG) where 32 bits are likely too few."""
+
+LARGEST_SIZE = 2**30
+"""Proofs that a product fits in an INT take no axis to be longer than this."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,6 +116,8 @@ class Series:
 
     length: Index
     item: Callable[[Index], object]
+    birth: Value = field(default_factory=lambda: Value(INDEX))
+    """Newer than every value that `item` holds on to."""
 
 
 @dataclass(frozen=True, eq=False)

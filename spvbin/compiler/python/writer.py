@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 from spvbin.abi.types import F16, F32, F64, I1, I32, I64, INDEX, FloatType, IntegerType, ScalarType, scalar_of
 from spvbin.compiler.ir.core import Block, Operation, Value
 from spvbin.compiler.ir.emitter import Emitter
+from spvbin.compiler.python.doubles import FORMULAS
 from spvbin.compiler.python.facts import Facts
 from spvbin.compiler.python.values import (
     BOOL,
@@ -24,6 +26,7 @@ from spvbin.compiler.python.values import (
     describe,
     is_scalar,
     kind_of,
+    scalar,
 )
 from spvbin.errors import Location, SpvbinError
 
@@ -39,6 +42,7 @@ class Writer(Emitter):
         python_float: FloatType,
         workgroup_size: tuple[int, int, int] | None,
         checks: Checks | None,
+        inline: Callable[[Writer, FunctionType, Sequence[object]], object],
     ) -> None:
         super().__init__(location)
         self.python_float = python_float
@@ -46,6 +50,7 @@ class Writer(Emitter):
         """Only a kernel in the explicit style has one."""
         self.checks = checks
         self.facts = Facts()
+        self._inline = inline
 
     @property
     def widens(self) -> bool:
@@ -103,6 +108,17 @@ class Writer(Emitter):
         if isinstance(number, Number) and number.kind == kind:
             return number
         return Number(self.convert(number, kind), kind)
+
+    def math(self, name: str, *operands: Value) -> Value:
+        """`math.NAME`, or its formula where Vulkan has none for doubles."""
+        if operands[0].type != F64 or self.python_float != F64 or name not in FORMULAS:
+            return self.value(f"math.{name}", operands)
+        first = len(self.block.operations)
+        result = self._inline(self, FORMULAS[name], [Number(operand, FLOAT) for operand in operands])
+        for op in Block(operations=self.block.operations[first:]).walk():
+            if op.name in ("arith.addf", "arith.subf", "arith.mulf", "arith.divf"):
+                op.attributes["precise"] = True
+        return self.convert(scalar(result), FLOAT)
 
     def truth(self, thing: object) -> Truth:
         if isinstance(thing, Number):
