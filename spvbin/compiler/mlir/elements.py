@@ -201,7 +201,8 @@ class FunctionalType(Element):
 
 class NamedAttribute(Element):
     def __init__(self, attribute: Attribute) -> None:
-        self.name, self.optional, self.kind, self.default = attribute
+        self.name, _, self.kind, default = attribute
+        self.default = frozenset[str]() if attribute.is_mask else default
         self.spelled = [self.name]
 
     def read(self, parser: Parser, draft: Draft) -> None:
@@ -209,8 +210,7 @@ class NamedAttribute(Element):
 
     def write(self, line: Line) -> None:
         if self.kind != "unit":
-            absent = frozenset[str]() if line.parts.signature.is_mask(self.name) else self.default
-            value = line.op[self.name] if absent is None else line.op.get(self.name, absent)
+            value = line.op[self.name] if self.default is None else line.op.get(self.name, self.default)
             line.add(kinds.spell_custom(self.kind, value))
 
     def starts(self, parser: Parser) -> bool:
@@ -218,7 +218,7 @@ class NamedAttribute(Element):
 
     def is_present(self, parts: Parts) -> bool:
         value = parts.op.get(self.name, self.default)
-        return value != self.default and value is not False and value != frozenset()
+        return value != self.default and value is not False
 
 
 class Dictionary(Element):

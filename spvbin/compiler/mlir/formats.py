@@ -30,7 +30,7 @@ def format_of(signature: Signature) -> Series | None:
     text = signature.format
     if dialect in _WITH_SYNTAX:
         text = _syntax(dialect).FORMATS.get(signature.name, text)
-    if not text or "AttrSizedResultSegments" in signature.traits:
+    if not text or signature.has_result_segments:
         return None
     return _Compiler(signature, text).series()
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 from spvbin.abi.types import INDEX, Type
 from spvbin.compiler.discovery import find_entries
@@ -11,40 +11,24 @@ from spvbin.compiler.ir.core import Operation
 from spvbin.compiler.ir.types import OpaqueType, TensorType
 from spvbin.compiler.mlir import unknown
 from spvbin.compiler.mlir.constraints import element_of
-from spvbin.compiler.mlir.signatures import find
 from spvbin.errors import SourceError
 
+HostType = TensorType | OpaqueType
+
+_CONSTANTS = {"arith.constant": "value", "index.constant": "value", "memref.global": "initial_value"}
 _REFERENCES = {"func.call": "callee", "memref.get_global": "name"}
 
 
-def is_unread(op: Operation) -> bool:
-    """Whether it is of an unknown dialect, or one of the few whose custom form is passed over."""
-    return unknown.TEXT in op.attributes or "resultSegmentSizes" in op.attributes or not find(op.name)
-
-
-def problem(op: Operation) -> str | None:
-    """Why a kernel cannot hold `op`, if it cannot. The hint for an unknown one is slow to find, so it is left out."""
-    if is_unread(op):
-        return "unknown"
+def type_problem(op: Operation) -> str | None:
+    """Why a kernel cannot have the values of `op`, if it cannot."""
     for values in (op.operands, op.results, *(block.arguments for block in (op.blocks if op.regions else ()))):
         for value in values:
-            if isinstance(value.type, TensorType | OpaqueType):
-                return _type_problem(value.type)
-    constant = op.get("value", op.get("initial_value")) if op.attributes else None
-    if isinstance(constant, Verbatim):
-        if constant.text.startswith("dense_resource"):
-            return f"the data of {constant.text[:80]} is not in this file"
-        return f"a constant of {constant.type} in this form is not supported in a kernel"
-    if isinstance(constant, Constant) and element_of(constant.type) == INDEX:
-        constant = max(constant.bits, default=0)
-    elif op.name != "index.constant":
-        return None
-    if isinstance(constant, int) and not -(1 << 31) <= constant < 1 << 32:
-        return "this constant does not fit in an index, which has 32 bits in a kernel"
+            if isinstance(value.type, HostType):
+                return _explain(value.type)
     return None
 
 
-def _type_problem(type: Type) -> str:
+def _explain(type: Type) -> str:
     if str(type).startswith("tensor"):
         return f"a kernel works on memrefs, not on {type}; run `mlir-opt {unknown.BUFFERIZE}` first"
     if str(type).startswith("vector"):
@@ -52,15 +36,22 @@ def _type_problem(type: Type) -> str:
     return f"{type} is not supported in a kernel"
 
 
-def refuse_in_kernels(root: Operation, problems: Mapping[Operation, str]) -> None:
-    """Raise the first of the problems that lies in a kernel. Unknown operations go first, as they explain the rest."""
-    inside = {op for unit in _kernel_code(root) for op in unit.walk()}
-    faulty = [op for op in problems if op in inside]
-    for op in faulty:
-        if problems[op] == "unknown":
-            raise op.error(unknown.problem(op.name))
-    for op in faulty:
-        raise op.error(problems[op])
+def constant_problem(op: Operation) -> str | None:
+    """Why a kernel cannot have the constant that `op` gives, if it cannot."""
+    constant = op.get(_CONSTANTS[op.name]) if op.name in _CONSTANTS else None
+    if isinstance(constant, Verbatim):
+        if constant.text.startswith("dense_resource"):
+            return f"the data of {constant.text[:80]} is not in this file"
+        return f"a constant of {constant.type} in this form is not supported in a kernel"
+    if isinstance(constant, Constant) and element_of(constant.type) == INDEX:
+        constant = max(constant.bits, default=0)
+    if isinstance(constant, int) and not -(1 << 31) <= constant < 1 << 32:
+        return "this constant does not fit in an index, which has 32 bits in a kernel"
+    return None
+
+
+def kernel_operations(root: Operation) -> set[Operation]:
+    return {op for unit in _kernel_code(root) for op in unit.walk()}
 
 
 def _kernel_code(root: Operation) -> Iterable[Operation]:

@@ -83,10 +83,9 @@ def _enumerant(enum: Enum, value: Any) -> Any:
 
 def _array(kind: Array, value: Any) -> tuple[Any, ...]:
     match kind.storage, value:
-        case "elements", Constant(
-            VectorType((int(size),), IntegerType() as type) | TensorType((int(size),), IntegerType() as type), bits
-        ) if size <= max(len(bits), _MAX_SPLAT):
-            return tuple(to_integer(number, type) for number in (bits * size if len(bits) == 1 else bits))
+        case "elements", Constant(VectorType((size,), IntegerType()) | TensorType((size,), IntegerType()), bits):
+            if size is not None and size <= max(len(bits), _MAX_SPLAT):
+                return tuple(value.values * (size if len(bits) == 1 else 1))
         case "dense", DenseArray() if value.element == kind.element:
             return tuple(None if item == DYNAMIC else item for item in value)
         case "array", tuple() if value.__class__ is tuple:

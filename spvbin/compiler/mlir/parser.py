@@ -197,7 +197,7 @@ class Parser(Reader):
         op = Operation(name, start, operands, type.results, attributes, regions, None, successors)
         if signature and signature.has_segments:
             op.segments = list(op.attributes.pop(_SEGMENTS, [0] * len(signature.operands)))
-        return _with_defaults(op, signature) if signature else op
+        return _normalized(op, signature) if signature else op
 
     def _custom(self, result_count: int) -> Operation:
         start, name = self.location, _renamed(self.word("an operation"))
@@ -226,7 +226,7 @@ class Parser(Reader):
             [block for field in signature.successors for block in draft.successors.get(field.name, ())],
         )
         op.attributes.pop(_SEGMENTS, None)
-        return _with_defaults(_with_terminators(op, signature), signature)
+        return _normalized(_with_terminators(op, signature), signature)
 
     def _resolve(self, uses: Sequence[Use], types: Sequence[Type] | None) -> list[Value]:
         if types is not None:
@@ -255,13 +255,17 @@ def _renamed(name: str) -> str:
     return f"spirv.{name[4:]}" if name.startswith("spv.") else name
 
 
-def _with_defaults(op: Operation, signature: Signature) -> Operation:
+def _normalized(op: Operation, signature: Signature) -> Operation:
     """Give each attribute one spelling: defaults are filled in, while empty flags and false options have no key."""
     for name, optional, _, default in signature.attributes.values():
         value = op.attributes.get(name)
         if value is None and default is not None:
             op.attributes[name] = default
         elif value in _UNSAID or (optional and value is False):
+            del op.attributes[name]
+    if not (op.name.startswith("spirv.") or "sym_name" in signature.attributes or signature.has_result_segments):
+        # Passes keep their own notes under plain names, and must not take a user's for those.
+        for name in [name for name in op.attributes if name not in signature.attributes and "." not in name]:
             del op.attributes[name]
     return op
 

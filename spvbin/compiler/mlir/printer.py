@@ -91,10 +91,8 @@ class Printer:
         return line.text()
 
     def generic(self, op: Operation) -> str:
-        signature, implied = find(op.name), {}
-        for name, optional, kind, _ in signature.attributes.values() if signature else ():
-            if signature and signature.is_mask(name) and not optional:
-                implied[name] = spell_generic(kind, ())
+        declared = signature.attributes.values() if (signature := find(op.name)) else ()
+        implied = {each.name: spell_generic(each.kind, ()) for each in declared if each.is_mask and not each.optional}
         if op.segments:
             implied["operandSegmentSizes"] = spell(DenseArray(op.segments))
         successors = f"[{commas(map(self.label, op.successors))}]" if op.successors else ""

@@ -109,6 +109,11 @@ class Attribute(NamedTuple):
     kind: Kind
     default: Any = None
 
+    @property
+    def is_mask(self) -> bool:
+        """Whether it is a set of flags, which has no key when it is empty."""
+        return isinstance(self.kind, Enum) and bool(self.kind.separator)
+
 
 class Signature:
     def __init__(self, name: str, row: dict[str, Any], dialect: Dialect) -> None:
@@ -129,6 +134,8 @@ class Signature:
         self.format: str = row.get("format", "")
         self.traits = frozenset[str](row.get("traits", ()))
         self.has_segments = "AttrSizedOperandSegments" in self.traits
+        self.has_result_segments = "AttrSizedResultSegments" in self.traits
+        """The IR has no place for these, so such an operation, which only host code has, is passed over."""
         self.same: list[list[str]] = row.get("same", [])
         """Groups of operands, results and constants that have one type."""
         self.derived: list[list[str]] = row.get("derived", [])
@@ -140,11 +147,6 @@ class Signature:
         """For spirv: the name of the core instruction."""
         self.extended: tuple[str, int] | None = tuple(row["extended"]) if "extended" in row else None
         """For spirv: the extended instruction set, and the number in it."""
-
-    def is_mask(self, attribute: str) -> bool:
-        """Whether the attribute is a set of flags, which has no key when it is empty."""
-        kind = self.attributes[attribute].kind
-        return isinstance(kind, Enum) and bool(kind.separator)
 
 
 class Dialect:

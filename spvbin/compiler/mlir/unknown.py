@@ -7,8 +7,8 @@ import re
 from spvbin.compiler.mlir.signatures import DIALECTS, dialect, find
 from spvbin.grammar.tables import suggestion
 
-TEXT = "spvbin.text"
-"""The attribute that keeps an unknown custom form: the pieces of its text, between which stand its operands."""
+TEXT = ""
+"""The attribute, which no text can name, that keeps an unknown custom form: the pieces between its operands."""
 
 BUFFERIZE = "--one-shot-bufferize=bufferize-function-boundaries"
 

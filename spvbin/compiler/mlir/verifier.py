@@ -3,58 +3,65 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
 
 from spvbin.compiler.ir.core import Block, Operation, Region, Value
-from spvbin.compiler.mlir import host_code
+from spvbin.compiler.mlir import host_code, unknown
 from spvbin.compiler.mlir.constraints import DERIVATIONS, compatible, describe, holds, shape_of
 from spvbin.compiler.mlir.dominance import dominator_tree
-from spvbin.compiler.mlir.rules.check import Check, Surroundings
-from spvbin.compiler.mlir.signatures import Signature, counted, distribute, find
+from spvbin.compiler.mlir.rules.check import Check, Surroundings, SymbolTables
+from spvbin.compiler.mlir.signatures import Parts, Signature, counted, distribute, find
 from spvbin.compiler.mlir.spelling import commas
 from spvbin.errors import SourceError, SpvbinError
 
-_WITH_RULES = {"affine", "arith", "cf", "func", "gpu", "memref", "scf", "spirv", "vector"}
+_RULE_FILES = {name: name for name in ("affine", "arith", "cf", "func", "gpu", "memref", "scf", "spirv", "vector")}
+_RULE_FILES["index"] = "arith"
+_FOR_ANY_TYPES = {"func.call", "func.func", "func.return", "gpu.func", "gpu.launch_func", "spirv.func"}
+"""The rules that also hold where host code has types that the others do not expect."""
 
 
 def verify(op: Operation) -> None:
     """Raise a SourceError at the first fault in `op` or inside it."""
     verifier = _Verifier()
-    verifier.operation(op, Surroundings())
-    if verifier.host_only:
-        host_code.refuse_in_kernels(op, verifier.host_only)
+    verifier.operation(op, Surroundings(SymbolTables(), (), {}))
+    if verifier.unknown or verifier.host_only:
+        in_kernels = host_code.kernel_operations(op)
+        # An unknown operation goes first, as the pass that removes it may remove the other faults.
+        for inner in filter(in_kernels.__contains__, [*verifier.unknown, *verifier.host_only]):
+            raise inner.error(verifier.host_only.get(inner) or unknown.problem(inner.name))
 
 
 class _Verifier:
     def __init__(self) -> None:
         self.visible: set[Value] = set()
+        self.unknown: list[Operation] = []
         self.host_only: dict[Operation, str] = {}
-        """The operations that a kernel may not hold, and why."""
+        """The other operations that a kernel may not hold, and why."""
 
     def operation(self, op: Operation, around: Surroundings) -> None:
         for position, operand in enumerate(op.operands):
             if operand not in self.visible:
                 name = f"%{operand.name}" if operand.name else f"operand {position}"
                 raise op.error(f"{name} is used where its definition does not dominate the use")
-        if problem := host_code.problem(op):
-            self.host_only[op] = problem
-        if not (signature := find(op.name)) or host_code.is_unread(op):
+        if not (signature := _readable(op)):
+            self.unknown.append(op)
+            _check_counts(op)
             return
-        try:
+        type_problem = host_code.type_problem(op)
+        if problem := type_problem or host_code.constant_problem(op):
+            self.host_only[op] = problem
+        with _blamed(op):
             check = Check(op, signature, around)
             _check_structure(check)
-            if not problem:
-                _check_types(check)
+            _check_constraints(check)
+            if not type_problem:
+                _check_relations(check)
                 _check_traits(check)
-            if (rule := _rules(op.name.partition(".")[0]).get(op.name)) and (
-                not problem or "sym_name" in op.attributes
-            ):
+            rule = _rules(op.name.partition(".")[0]).get(op.name)
+            if rule and (not type_problem or op.name in _FOR_ANY_TYPES):
                 rule(check)
-        except SourceError:
-            raise
-        except SpvbinError as error:
-            raise op.error(f"{op.name}: {error}") from None
         if op.regions:
             self.regions(op, signature, around)
 
@@ -62,7 +69,7 @@ class _Verifier:
         outer, is_module = self.visible, "SymbolTable" in signature.traits
         if "IsolatedFromAbove" in signature.traits:
             self.visible = set()
-        inside = Surroundings((*around.parents, op), _symbol_table(op) if is_module else around.symbols)
+        inside = Surroundings(around.tables, (*around.parents, op), around.tables[op] if is_module else around.symbols)
         for region in filter(None, op.regions):
             if is_module or len(region) > 1 or (region[0].operations and region[0].terminator.successors):
                 self.graph(region, inside, ordered=not is_module)
@@ -100,6 +107,29 @@ class _Verifier:
         return list(_definitions(block))
 
 
+@contextmanager
+def _blamed(op: Operation) -> Iterator[None]:
+    try:
+        yield
+    except SourceError:
+        raise
+    except SpvbinError as error:
+        raise op.error(f"{op.name}: {error}") from None
+
+
+def _readable(op: Operation) -> Signature | None:
+    signature = find(op.name)
+    return None if not signature or signature.has_result_segments or unknown.TEXT in op.attributes else signature
+
+
+def _check_counts(outer: Operation) -> None:
+    """What an unknown operation's regions mean is unknown too, but the launches in them are still read."""
+    for op in outer.walk():
+        if signature := _readable(op):
+            with _blamed(op):
+                _check_constraints(Parts(op, signature))
+
+
 def _definitions(block: Block) -> Iterator[Value]:
     yield from block.arguments
     for op in block.operations:
@@ -111,24 +141,15 @@ def _is_terminator(op: Operation) -> bool:
     return bool(signature and "Terminator" in signature.traits)
 
 
-def _symbol_table(module: Operation) -> dict[str, Operation]:
-    symbols: dict[str, Operation] = {}
-    for op in module.body.operations:
-        if isinstance(name := op.get("sym_name"), str) and symbols.setdefault(name, op) is not op:
-            raise op.error(f"@{name} is already defined, on line {symbols[name].location.line}")
-    return symbols
-
-
 @cache
 def _rules(dialect: str) -> Mapping[str, Callable[[Check], None]]:
-    dialect = "arith" if dialect == "index" else dialect
-    return import_module(f"spvbin.compiler.mlir.rules.{dialect}").rules if dialect in _WITH_RULES else {}
+    return import_module(f"spvbin.compiler.mlir.rules.{_RULE_FILES[dialect]}").rules if dialect in _RULE_FILES else {}
 
 
 def _check_structure(check: Check) -> None:
     op, signature, parent = check.op, check.signature, check.parent
-    for name, optional, *_ in signature.attributes.values():
-        if not optional and name not in op.attributes and not signature.is_mask(name):
+    for name, attribute in signature.attributes.items():
+        if not (attribute.optional or name in op.attributes or attribute.is_mask):
             raise SpvbinError(f"the attribute '{name}' is missing")
     if op.successors or signature.successors:
         distribute(signature.successors, op.successors, "successor")
@@ -141,7 +162,7 @@ def _check_structure(check: Check) -> None:
         raise SpvbinError(f"it must be directly inside {' or '.join(signature.parents)}, not {parent.name}")
     if "sym_name" in signature.attributes and "sym_name" in op.attributes and parent and not _is_module(parent):
         raise SpvbinError(f"a symbol must be directly inside a module, not {parent.name}")
-    if op.get("sym_visibility", "public") not in ("public", "private", "nested"):
+    if check.declared("sym_visibility", "public") not in ("public", "private", "nested"):
         raise SpvbinError("visibility is public, private or nested")
 
 
@@ -166,12 +187,15 @@ def _check_region(signature: Signature, region: Region, needs_block: bool) -> No
             raise last.error(f"a block must end with a terminator, such as a return or a yield, not {last.name}")
 
 
-def _check_types(check: Check) -> None:
-    signature = check.signature
-    for name, _, constraint in signature.operands + signature.results:
-        for value in check[name]:
-            if not holds(constraint, value.type):
+def _check_constraints(parts: Parts) -> None:
+    for name, _, constraint in parts.signature.operands + parts.signature.results:
+        for value in parts[name]:
+            if not holds(constraint, value.type) and not isinstance(value.type, host_code.HostType):
                 raise SpvbinError(f"'{name}' must be {describe(constraint)}, but is {value.type}")
+
+
+def _check_relations(check: Check) -> None:
+    signature = check.signature
     for group in signature.same:
         types = [
             type for name in group for type in (check.types(name) if name in check.values else [check.op[name].type])
@@ -198,7 +222,6 @@ def _check_traits(check: Check) -> None:
         raise SpvbinError("it must be inside a function")
     if "InModuleScope" in traits and check.parent and not _is_module(check.parent):
         raise SpvbinError("it must be directly inside a module")
-    if "alignment" in check.signature.attributes:
-        alignment = op.get("alignment", 1)
-        if alignment < 0 or (alignment.bit_count() != 1 and not op.name.endswith(("alloc", "alloca"))):
-            raise SpvbinError(f"alignment must be a power of two, not {alignment}")
+    alignment = check.declared("alignment", 1)
+    if alignment < 0 or (alignment.bit_count() != 1 and not op.name.endswith(("alloc", "alloca"))):
+        raise SpvbinError(f"alignment must be a power of two, not {alignment}")

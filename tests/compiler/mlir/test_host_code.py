@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import spvbin
-from tests.compiler.mlir.reference import CASES, generic, refusal
+from spvbin.compiler import mlir
+from tests.compiler.mlir.reference import CASES, generic, read, refusal
 
 FILL = "linalg.fill ins(%x : f32) outs(%m : memref<4xf32>)"
 
@@ -47,6 +48,28 @@ def test_a_kernel_cannot_hold_what_host_code_can(kernel, line, problem):
     error = refusal(kernel(line))
     assert problem in error.problem
     assert error.location.line == 2
+
+
+@pytest.mark.parametrize(
+    "name", ["targets", "value", "alignment", "sym_visibility", "branch_weights", "localityHint", "initial_value"]
+)
+def test_an_attribute_that_only_other_operations_declare_may_hold_anything(name):
+    note = f"{{{name} = 4294967296 : index}}"
+    host = f'func.func private @h() {{ cf.br ^a {note} ^a: return }} "a.b"() {{sym_name = [{{}}]}} : () -> ()'
+    kernel = loop_kernel(f"%y = arith.addf %x, %x {note} : f32")
+    spvbin.compile(f"module attributes {note.replace('sym_', '')} {{ {kernel} {host} }}")
+
+
+@pytest.mark.parametrize("name", ["parameter", "fastmath", "invariant", "first_lane"])
+def test_a_users_note_is_not_taken_for_one_of_a_pass(name):
+    body = "%i = gpu.thread_id x\n%y = memref.load %m[%i] NOTE : memref<4xf32>"
+    noted, plain = (gpu_kernel(body.replace("NOTE", note)) for note in (f"{{{name} = {{}}}}", ""))
+    assert mlir.to_text(read(noted)) == mlir.to_text(read(plain))
+
+
+def test_a_launch_inside_an_unknown_operation_is_still_checked():
+    launch = '"gpu.launch_func"() {kernel = @m::@k, operandSegmentSizes = array<i32: 0>} : () -> ()'
+    assert "operandSegmentSizes" in refusal(gpu_kernel("") + f'"a.b"() ({{ {launch} }}) : () -> ()').problem
 
 
 def test_a_function_that_no_kernel_calls_is_host_code():

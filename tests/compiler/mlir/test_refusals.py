@@ -86,6 +86,24 @@ FILES = {
     'spirv.func @f(%n: i32) "None" { §spirv.ReturnValue %n : i32 }': "what @f returns",
     'spirv.func @f() "None" { §spirv.mlir.loop { spirv.mlir.merge } spirv.Return }': "continue block",
     'spirv.func @f(%v: vector<2xf32>) "None" { %a = §spirv.CompositeExtract %v[2 : i32] : vector<2xf32> }': "bounds",
+    **{
+        f'spirv.func @f({arguments}) "None" {{ %r = §spirv.{op} spirv.Return }}': problem
+        for arguments, op, problem in [
+            ("%n: i32", "SDot %n, %n : i32 -> i32", "packed vector format"),
+            ("%x: f32", "GL.FrexpStruct %x : f32 -> !spirv.struct<(f64, i32)>", "constituents"),
+            (
+                "%p: !spirv.ptr<f32, Input>",
+                "PtrCastToGeneric %p : !spirv.ptr<f32, Input> to !spirv.ptr<f32, Generic>",
+                "Workgroup",
+            ),
+            (
+                "%n: i32",
+                "GroupNonUniformIAdd <Subgroup> <ClusteredReduce> %n cluster_size(%n) : i32, i32 -> i32",
+                "constant power",
+            ),
+            ("", "Constant [1 : i32, 2.0 : f32] : !spirv.array<2 x i32>", "no value of i32"),
+        ]
+    },
     'spirv.module Logical GLSL450 { §spirv.EntryPoint "GLCompute" @main }': "@main is not defined",
 }
 

@@ -2,15 +2,9 @@
 
 from __future__ import annotations
 
-from spvbin.abi.types import (
-    INDEX,
-)
+from spvbin.abi.types import INDEX
 from spvbin.compiler.mlir.constraints import element_of
-from spvbin.compiler.mlir.rules.check import (
-    Check,
-    RuleBook,
-    check_combining_kind,
-)
+from spvbin.compiler.mlir.rules.check import Check, RuleBook, check_combining_kind
 from spvbin.compiler.mlir.rules.scf import check_steps
 from spvbin.errors import SpvbinError
 
@@ -31,7 +25,7 @@ def _access(check: Check) -> None:
     check.count("index", map.results, memref.rank)
     for value in check.values.get("value", check.op.results):
         check.match("the element", [element_of(value.type) if "vector" in check.op.name else value], [memref.element])
-    if not 0 <= check.op.get("localityHint", 0) <= 3:
+    if not 0 <= check.declared("localityHint", 0) <= 3:
         raise SpvbinError("locality is 0 to 3")
 
 

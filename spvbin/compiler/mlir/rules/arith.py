@@ -2,16 +2,9 @@
 
 from __future__ import annotations
 
-from spvbin.abi.types import (
-    INDEX,
-    ScalarType,
-    scalar_of,
-)
+from spvbin.abi.types import INDEX, ScalarType, scalar_of
 from spvbin.compiler.mlir.constraints import element_of, shape_of
-from spvbin.compiler.mlir.rules.check import (
-    Check,
-    RuleBook,
-)
+from spvbin.compiler.mlir.rules.check import Check, RuleBook
 from spvbin.errors import SpvbinError
 
 rules = RuleBook("arith")

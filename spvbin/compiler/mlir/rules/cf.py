@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-from spvbin.compiler.mlir.rules.check import (
-    RuleBook,
-    check_branch,
-)
+from spvbin.compiler.mlir.rules.check import RuleBook, check_branch
 
 rules = RuleBook("cf")
 

@@ -20,10 +20,22 @@ from spvbin.grammar.tables import suggestion
 _FUNCTIONS = ("func.func", "gpu.func", "spirv.func")
 
 
+class SymbolTables(dict[Operation, dict[str, Operation]]):
+    """The symbols of each module, gathered when first asked for."""
+
+    def __missing__(self, module: Operation) -> dict[str, Operation]:
+        symbols = self[module] = {}
+        for op in (op for block in module.blocks for op in block.operations):
+            if isinstance(name := op.get("sym_name"), str) and symbols.setdefault(name, op) is not op:
+                raise op.error(f"@{name} is already defined, on line {symbols[name].location.line}")
+        return symbols
+
+
 class Surroundings(NamedTuple):
-    parents: tuple[Operation, ...] = ()
+    tables: SymbolTables
+    parents: tuple[Operation, ...]
     """From the outermost in."""
-    symbols: Mapping[str, Operation] = {}
+    symbols: Mapping[str, Operation]
     """Those of the nearest module."""
 
 
@@ -41,6 +53,10 @@ class Check(Parts):
     @property
     def function(self) -> Operation | None:
         return next((op for op in reversed(self.around.parents) if op.name in _FUNCTIONS), None)
+
+    def declared(self, name: str, default: Any) -> Any:
+        """An attribute, if the signature has it. Any other of that name is the user's own, and may hold anything."""
+        return self.op.get(name, default) if name in self.signature.attributes else default
 
     def match(self, what: str, found: Iterable[Value | Type], wanted: Iterable[Value | Type]) -> None:
         if problem := _mismatch(found, wanted):
@@ -159,12 +175,12 @@ def check_branch(check: Check) -> None:
     op = check.op
     if "case_operand_segments" in check.signature.attributes:
         sizes, cases = op["case_operand_segments"], op.successors[1:]
-        check.count("case value", op.get("case_values", op.get("literals", ())), len(cases))
+        check.count("case value", check.declared("case_values", check.declared("literals", ())), len(cases))
         if len(sizes) != len(cases) or min(sizes, default=0) < 0 or sum(sizes) != len(op.groups[-1]):
             raise SpvbinError("case_operand_segments does not match the cases and their operands")
     for block, values in zip(op.successors, successor_operands(check), strict=True):
         check.match("the values passed to a block", values, block.arguments)
-    check.count("branch weight", op.get("branch_weights", op.successors), len(op.successors))
+    check.count("branch weight", check.declared("branch_weights", op.successors), len(op.successors))
 
 
 _FLOAT_KINDS = {"addf", "mulf", "maximumf", "minimumf", "maxnumf", "minnumf"}

@@ -2,14 +2,7 @@
 
 from __future__ import annotations
 
-from spvbin.compiler.mlir.rules.check import (
-    Check,
-    RuleBook,
-    check_call,
-    check_function,
-    check_return,
-    function_type,
-)
+from spvbin.compiler.mlir.rules.check import Check, RuleBook, check_call, check_function, check_return, function_type
 from spvbin.errors import SpvbinError
 
 rules = RuleBook("func")

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 from spvbin.abi.memref import MemRefType
-from spvbin.abi.types import (
-    INDEX,
-)
+from spvbin.abi.types import INDEX
 from spvbin.compiler.mlir.constraints import element_of
 from spvbin.compiler.mlir.rules.check import (
     Check,
@@ -46,7 +44,7 @@ def _attributions(check: Check) -> None:
     if not 0 <= count <= len(memory):
         raise SpvbinError(f"its body has no room for {count} workgroup attributions")
     for space, values in (("workgroup", memory[:count]), ("private", memory[count:])):
-        check.count(f"'{space}_attrib_attrs' item", check.op.get(f"{space}_attrib_attrs", values), len(values))
+        check.count(f"'{space}_attrib_attrs' item", check.declared(f"{space}_attrib_attrs", values), len(values))
         for value in values:
             found = value.typed(MemRefType).memory_space
             if found.startswith("#gpu.") and found != f"#gpu.address_space<{space}>":
@@ -60,7 +58,7 @@ def _launch_func(check: Check) -> None:
     module = check.symbol(path[0], "gpu.module", "gpu.binary")
     if module.name == "gpu.binary":
         return
-    kernel = next((op for block in module.blocks for op in block.operations if op.get("sym_name") == path[1]), None)
+    kernel = check.around.tables[module].get(path[1])
     if not kernel or not (kernel.get("gpu.kernel") or not find(kernel.name)):
         raise SpvbinError(f"@{path[0]} has no kernel @{path[1]}")
     if kernel.name == "gpu.func":

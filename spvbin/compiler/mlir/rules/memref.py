@@ -8,11 +8,7 @@ from spvbin.compiler.ir.attributes import Constant, Verbatim
 from spvbin.compiler.ir.types import TensorType
 from spvbin.compiler.mlir.constraints import compatible
 from spvbin.compiler.mlir.rules import views
-from spvbin.compiler.mlir.rules.check import (
-    Check,
-    RuleBook,
-    check_combining_kind,
-)
+from spvbin.compiler.mlir.rules.check import Check, RuleBook, check_combining_kind
 from spvbin.errors import SpvbinError
 
 rules = RuleBook("memref")
@@ -24,7 +20,7 @@ rules |= views.rules
 @rules("load", "store", "prefetch")
 def _access(check: Check) -> None:
     check.indices("memref")
-    if not 0 <= check.op.get("localityHint", 0) <= 3:
+    if not 0 <= check.declared("localityHint", 0) <= 3:
         raise SpvbinError("locality is 0 to 3")
 
 

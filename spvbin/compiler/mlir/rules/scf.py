@@ -4,14 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from spvbin.abi.types import (
-    INDEX,
-)
+from spvbin.abi.types import INDEX
 from spvbin.compiler.ir.emitter import constant_of
-from spvbin.compiler.mlir.rules.check import (
-    Check,
-    RuleBook,
-)
+from spvbin.compiler.mlir.rules.check import Check, RuleBook
 from spvbin.compiler.mlir.signatures import find
 from spvbin.errors import SpvbinError
 

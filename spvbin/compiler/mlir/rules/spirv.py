@@ -7,13 +7,8 @@ from functools import reduce
 from math import prod
 from typing import Any
 
-from spvbin.abi.types import (
-    FloatType,
-    IntegerType,
-    ScalarType,
-    Type,
-    VectorType,
-)
+from spvbin.abi.types import FloatType, IntegerType, ScalarType, Type, VectorType, shaped_like
+from spvbin.compiler.ir.attributes import Verbatim
 from spvbin.compiler.ir.core import Operation, Value
 from spvbin.compiler.ir.spirv_types import (
     ArrayType,
@@ -34,7 +29,7 @@ from spvbin.compiler.mlir.rules.check import (
     check_return,
     function_type,
 )
-from spvbin.compiler.mlir.signatures import find
+from spvbin.compiler.mlir.signatures import dialect, find
 from spvbin.errors import SpvbinError
 
 rules = RuleBook("spirv")
@@ -79,7 +74,7 @@ def _call(check: Check) -> None:
 @rules("EntryPoint", "ExecutionMode")
 def _entry_point(check: Check) -> None:
     check.symbol(check.op["fn"], "spirv.func")
-    for variable in check.op.get("interface", ()):
+    for variable in check.declared("interface", ()):
         check.symbol("::".join(variable.path), "spirv.GlobalVariable")
 
 
@@ -122,6 +117,7 @@ def _specialization_constant(check: Check) -> None:
         raise SpvbinError("spec_id cannot be negative")
     if not isinstance(type := check.op["default_value"].type, IntegerType | FloatType):
         raise SpvbinError(f"its default must be a boolean, an integer or a float, not {type}")
+    _check_constant(check.op["default_value"], type)
 
 
 def _member_count(type: Type) -> int:
@@ -163,11 +159,13 @@ def _specialization_operation(check: Check) -> None:
 
 
 def _check_constant(value: Any, type: Type) -> None:
-    if isinstance(value, tuple):
+    if value.__class__ is tuple:
         if len(value) != _member_count(type):
             raise SpvbinError(f"a list of {len(value)} is no value of {type}")
         for index, item in enumerate(value):
             _check_constant(item, member_type(type, index))
+    elif isinstance(value, Verbatim):
+        raise SpvbinError(f"a constant of {value.type} in this form is not supported")
     elif value.type != type:
         count, element = 1, type
         while isinstance(element, ArrayType | MatrixType):
@@ -215,7 +213,7 @@ def _access(check: Check) -> None:
     other = second.typed(PointerType).pointee if op.name == "spirv.CopyMemory" else second
     check.match("the value", [other], [first.typed(PointerType).pointee])
     for prefix in ("", "source_"):
-        if ("Aligned" in op.get(f"{prefix}memory_access", ())) != (f"{prefix}alignment" in op.attributes):
+        if ("Aligned" in check.declared(f"{prefix}memory_access", ())) != bool(check.declared(f"{prefix}alignment", 0)):
             raise SpvbinError("an alignment and the memory access Aligned go together")
 
 
@@ -262,6 +260,63 @@ def _vector_shuffle(check: Check) -> None:
 def _extended(check: Check) -> None:
     check.match("its second operand", check["operand2"], check["operand1"])
     _check_members(check, check.op.operands, check.op.result.type)
+
+
+@rules("GL.FrexpStruct")
+def _frexp(check: Check) -> None:
+    operand, result = check.type("operand"), check.type("result")
+    exponent = member_type(result, 1)
+    _check_members(
+        check, [operand, shaped_like(operand, IntegerType(32, getattr(element_of(exponent), "sign", "")))], result
+    )
+
+
+@rules("PtrCastToGeneric", "GenericCastToPtr", "GenericCastToPtrExplicit")
+def _generic_cast(check: Check) -> None:
+    specific, generic = check.type("pointer"), check.type("result")
+    if check.op.name != "spirv.PtrCastToGeneric":
+        specific, generic = generic, specific
+    check.match("the generic pointer", [generic], [PointerType(specific.pointee, "Generic")])
+    if specific.storage_class not in ("Workgroup", "CrossWorkgroup", "Function"):
+        raise SpvbinError(f"{specific} must be in Workgroup, CrossWorkgroup or Function storage")
+
+
+@rules("INTEL.SubgroupBlockRead", "INTEL.SubgroupBlockWrite")
+def _block_access(check: Check) -> None:
+    check.match("the value's scalars", [element_of(check.type("value"))], [check.type("ptr").pointee])
+
+
+@rules("SDot", "SUDot", "UDot", "SDotAccSat", "SUDotAccSat", "UDotAccSat")
+def _integer_dot(check: Check) -> None:
+    factor = check.type("vector1")
+    packed = not isinstance(factor, VectorType)
+    if packed != ("format" in check.op.attributes) or (packed and factor.width != 32):
+        raise SpvbinError("it takes vectors, or integers of 32 bits and a packed vector format")
+    if not packed and check.type("result").width < factor.element.width:
+        raise SpvbinError(f"its result cannot be narrower than {factor.element}")
+
+
+@rules(*(name[6:] for name, row in dialect("spirv").rows.items() if "$cluster_size" in row.get("format", "")))
+def _clustered(check: Check) -> None:
+    for size in check["cluster_size"]:
+        source = size.definition
+        if not source or source.name != "spirv.Constant" or source["value"].bits[0].bit_count() != 1:
+            raise SpvbinError("its cluster size must be a constant power of two")
+
+
+@rules("KHR.CooperativeMatrixLength")
+def _matrix_length(check: Check) -> None:
+    if not isinstance(type := check.op["cooperative_matrix_type"], CooperativeMatrixType):
+        raise SpvbinError(f"expected a cooperative matrix, found {type}")
+
+
+@rules("KHR.CooperativeMatrixMulAdd")
+def _matrix_product(check: Check) -> None:
+    a, b, c = (check.type(name) for name in "abc")
+    if (a.use, b.use, c.use) != ("MatrixA", "MatrixB", "MatrixAcc") or not a.scope == b.scope == c.scope:
+        raise SpvbinError("it takes a MatrixA, a MatrixB and a MatrixAcc of one scope")
+    if a.shape[1] != b.shape[0] or c.shape != (a.shape[0], b.shape[1]):
+        raise SpvbinError("it takes matrices of M x K, K x N and M x N")
 
 
 @rules("mlir.selection", "mlir.loop")

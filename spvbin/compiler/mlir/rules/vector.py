@@ -6,21 +6,10 @@ from collections.abc import Callable, Iterable, Sequence
 from math import prod
 
 from spvbin.abi.affine import AffineMap
-from spvbin.abi.types import (
-    I1,
-    INDEX,
-    FloatType,
-    Type,
-    VectorType,
-    scalar_of,
-)
+from spvbin.abi.types import I1, INDEX, FloatType, Type, VectorType, scalar_of
 from spvbin.compiler.ir.core import Operation
 from spvbin.compiler.mlir.rules import vector_memory
-from spvbin.compiler.mlir.rules.check import (
-    Check,
-    RuleBook,
-    check_combining_kind,
-)
+from spvbin.compiler.mlir.rules.check import Check, RuleBook, check_combining_kind
 from spvbin.compiler.mlir.spelling import commas
 from spvbin.errors import SpvbinError
 

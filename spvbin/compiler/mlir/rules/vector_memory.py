@@ -3,16 +3,9 @@
 from __future__ import annotations
 
 from spvbin.abi.memref import MemRefType
-from spvbin.abi.types import (
-    I1,
-    VectorType,
-    shaped_like,
-)
+from spvbin.abi.types import I1, VectorType, shaped_like
 from spvbin.compiler.mlir.constraints import element_of, is_strided, shape_of
-from spvbin.compiler.mlir.rules.check import (
-    Check,
-    RuleBook,
-)
+from spvbin.compiler.mlir.rules.check import Check, RuleBook
 from spvbin.errors import SpvbinError
 
 rules = RuleBook("vector")

@@ -11,12 +11,7 @@ from spvbin.compiler.mlir.elements import Directive, Line
 from spvbin.compiler.mlir.kinds import read_custom
 from spvbin.compiler.mlir.signatures import Parts
 from spvbin.compiler.mlir.spelling import commas, spell
-from spvbin.compiler.mlir.syntax.common import (
-    read_assignments,
-    read_decorated,
-    spell_assignments,
-    spell_decorated,
-)
+from spvbin.compiler.mlir.syntax.common import read_assignments, read_decorated, spell_assignments, spell_decorated
 
 if TYPE_CHECKING:
     from spvbin.compiler.mlir.parser import Parser

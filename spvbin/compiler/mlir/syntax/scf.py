@@ -9,13 +9,7 @@ from spvbin.compiler.ir.types import FunctionType
 from spvbin.compiler.mlir.draft import Draft
 from spvbin.compiler.mlir.elements import Directive, Line, read_region, types_of
 from spvbin.compiler.mlir.kinds import read_custom
-from spvbin.compiler.mlir.syntax.common import (
-    read_assignments,
-    read_mixed,
-    spell_assignments,
-    spell_mixed,
-    with_types,
-)
+from spvbin.compiler.mlir.syntax.common import read_assignments, read_mixed, spell_assignments, spell_mixed, with_types
 
 if TYPE_CHECKING:
     from spvbin.compiler.mlir.parser import Parser
