@@ -87,7 +87,7 @@ BENCHMARKS = [
     Benchmark(saxpy_dynamic, 8192, {"saxpy_dynamic": 1.05}),
     Benchmark(transpose, 8192, {"transpose": 1.15}),
     Benchmark(stencil, 8192, {"stencil": 1.15}),
-    Benchmark(matmul, 2048, {"matmul": 1.25, "matmul_dynamic": None}, 1.1),
+    Benchmark(matmul, 2048, {"matmul": 1.25, "matmul_dynamic": 1.25}, 1.1),
     Benchmark(row_sum, 8192, {"row_sum": None}),
 ]
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from spvbin.abi.types import I1, VectorType
-from spvbin.compiler.passes.expand_affine import COMBINERS
+from spvbin.compiler.ir.combining import combiner
 
 
 class Memory:
@@ -158,7 +158,7 @@ class _Invocation:
             case "memref.store", [value, view, *indices]:
                 self.store(value, view, indices)
             case "memref.atomic_rmw", [value, view, *indices]:
-                place, name = view.place(indices), COMBINERS.get(op["kind"], op["kind"])
+                place, name = view.place(indices), combiner(op["kind"])
                 old = int(view.memory.values[place])
                 view.memory.values[place] = _signed(_ARITHMETIC[name](old, value))
                 return [old]

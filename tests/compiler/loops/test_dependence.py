@@ -207,6 +207,17 @@ def nests_that_need_a_barrier(a, b):
             a[i] = b[i]
 
 
+@runs_on(WORKGROUP, (50, 3), (50, 3))
+def few_channels_inside_wide_phases(a, b):
+    for _ in range(2):
+        for i in range(1, len(a)):
+            for channel in range(3):
+                b[i, channel] = a[i - 1, channel]
+        for i in range(1, len(a)):
+            for channel in range(3):
+                a[i, channel] += b[i, channel]
+
+
 @runs_on(WORKGROUP, (50,))
 def load_before_the_loop(a):
     first = a[0]

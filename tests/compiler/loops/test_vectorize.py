@@ -73,13 +73,13 @@ def test_an_offset_in_an_argument_is_tested_for_alignment(device, type, shift):
 
 
 def test_each_access_gets_a_permutation_map():
-    def maps(name):
+    def maps(name, size):
         return set(
-            re.findall(r"permutation_map = affine_map<\(d0, d1\) -> (\(.*?\))>", transformed(speed(name, 66))[0])
+            re.findall(r"permutation_map = affine_map<\(d0, d1\) -> (\(.*?\))>", transformed(speed(name, size))[0])
         )
 
-    assert {"(d1, d0)", "(d0, d1)"} <= maps("transpose")
-    assert {"(d0, 0)", "(0, d1)", "(d0, d1)"} <= maps("matmul")
+    assert {"(d1, d0)", "(d0, d1)"} <= maps("transpose", 64)
+    assert {"(d0, 0)", "(0, d1)", "(d0, d1)"} <= maps("matmul", 66)
 
 
 def test_no_vectorize_leaves_scalars_but_still_spreads():
@@ -134,6 +134,32 @@ def test_any_layout_is_tiled(device, layout):
     text = speed("saxpy", 24).replace("xf32>", f"xf32, {layout}>")
     arguments = [2.0, numbers(24, 24, dtype=np.float32), np.ones((24, 24), np.float32)]
     assert_runs_like(device, text, lambda a, x, y: y.__iadd__(a * x), arguments)
+
+
+def test_indices_wrap_around_in_a_tile_as_they_do_in_one_point(device):
+    text = function(
+        "%a: memref<97xi32>, %b: memref<64xi32>",
+        """scf.for %i = %c0 to %c64 step %c1 {
+            %x = arith.addi %i, %c2147483600 : index
+            %at = arith.remui %x, %c97 : index
+            %v = memref.load %a[%at] : memref<97xi32>
+            memref.store %v, %b[%i] : memref<64xi32> }""",
+    )
+    places = (np.arange(64) + 2147483600) % 97
+    assert_runs_like(device, text, lambda a, b: np.copyto(b, a[places]), [numbers(97), numbers(64)], [None])
+
+
+@pytest.mark.parametrize("limit", [2**32 + 5, -(2**32) + 50, 30])
+def test_a_wide_limit_is_compared_in_full(device, limit):
+    text = function(
+        "%limit: i64, %a: memref<64xi32>",
+        """scf.for %i = %c0 to %c64 step %c1 {
+            %wide = arith.index_cast %i : index to i64
+            %below = arith.cmpi slt, %wide, %limit : i64
+            %v = arith.extui %below : i1 to i32
+            memref.store %v, %a[%i] : memref<64xi32> }""",
+    )
+    assert_runs_like(device, text, lambda n, a: np.copyto(a, np.arange(64) < n), [limit, numbers(64)], [None])
 
 
 def test_code_grows_in_step_with_a_long_function():

@@ -41,21 +41,27 @@ class Obstacle(NamedTuple):
     cause: Conflict | str
 
 
-def find_band(operations: Sequence[Operation], memories: Memories, emit: Emitter) -> tuple[Band, Obstacle | None]:
-    """The operations as a band, which may have no axes, and why some of them still run in order.
+class Found(NamedTuple):
+    band: Band
+    """It has no axes if nothing can be spread."""
+    obstacle: Obstacle | None
+    """Why a loop is left out of the first axis."""
+    inner_obstacle: Obstacle | None
+    """Why there is no further axis."""
 
-    The ends of the axes are computed into `emit`.
-    """
+
+def find_band(operations: Sequence[Operation], memories: Memories, emit: Emitter) -> Found:
+    """The operations as a band. The ends of its axes are computed into `emit`."""
     band = Band((), Block([], [*operations, Operation("scf.yield", emit.location)]))
-    obstacle = None
+    obstacles = []
     while len(band.axes) < _MAX_AXES:
         search = _Search(band, memories)
         found = search.run()
-        obstacle = obstacle if band.axes else search.obstacle
+        obstacles.append(search.obstacle)
         if not found:
             break
         band = _extract(band, search, memories.integers, emit)
-    return band, obstacle
+    return Found(band, obstacles[0], obstacles[-1])
 
 
 def is_heavy(op: Operation) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -30,6 +31,12 @@ class Band(NamedTuple):
 
     axes: tuple[Axis, ...]
     body: Block
+
+    @property
+    def points(self) -> float:
+        """How many there are. A number that is known only at run time counts as infinite."""
+        extents = [math.inf if axis.extent is None else axis.extent for axis in self.axes]
+        return math.prod(extents) if all(extent > 0 for extent in extents) else 0
 
     def with_body(self, body: Block, integers: Integers) -> Band:
         """The band around another body, which is simplified and made known to `integers`."""

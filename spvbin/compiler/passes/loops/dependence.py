@@ -167,8 +167,8 @@ class _Placed:
             yield op["kind"]
         if frame and (frame[0] not in within.inner or frame[0] is self.access.origin):
             for axis, expr in enumerate(self.coordinates):
-                if slope(expr, within.point) and sum(map(within.varies, values_in(expr))) == 1:
-                    yield frame, axis, expr
+                if (step := slope(expr, within.point)) and sum(map(within.varies, values_in(expr))) == 1:
+                    yield frame, axis, expr - expr.terms.get((), 0) % abs(step)
 
     @cached_property
     def cases(self) -> list[list[AffineExpr]]:

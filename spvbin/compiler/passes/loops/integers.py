@@ -20,6 +20,7 @@ TYPES = (INDEX, I32, I64)
 
 _MAX_FACTORS = 24
 _MAX_FACTS = 60
+_SMALL_BOUND = 1024
 
 _ORDERS = {"slt": (-1, 1), "sle": (-1, 0), "sgt": (1, 1), "sge": (1, 0)}
 """Each predicate as `sign * (left - right) >= gap`."""
@@ -52,11 +53,7 @@ class Integers:
     def exact(self, value: Value) -> AffineExpr:
         """Like `self[value]`, which is right only modulo 2**32, but opaque where it looks meant to wrap around."""
         expr = self[value]
-        if value.type == INDEX:
-            tame = _largest_factor(expr, constant=False) <= 2**16
-        else:
-            linear = all(len(product) <= 1 for product in expr.terms)
-            tame = linear and _largest_factor(expr, constant=False) <= 64
+        tame = _largest_factor(expr, constant=False) <= 2**16 if value.type == INDEX else _is_mild(expr, 64)
         return expr if tame and all(atom.type != I64 for atom in values_in(expr)) else as_expr(value)
 
     def about(self, exprs: Iterable[AffineExpr]) -> list[AffineExpr]:
@@ -75,18 +72,23 @@ class Integers:
         return contradictory([-fact - 1, *given, *self.about([fact, *given])])
 
     def upper_bound(self, expr: AffineExpr, known: Callable[[Value], bool]) -> AffineExpr | None:
-        """An expression of `known` values alone that is never less than `expr`: a constant, if there is one."""
+        """An expression of `known` values alone that is never less than `expr`: a small constant, if there is one."""
         if all(map(known, values_in(expr))):
             return expr
         target = Value(INDEX)
 
         def is_unknown(product: tuple[Atom, ...]) -> bool:
-            return product != (target,) and not all(map(known, values_in(AffineExpr([(product, 1)]))))
+            values = values_in(AffineExpr([(product, 1)]))
+            return product != (target,) and not all(known(value) and value.type != I64 for value in values)
+
+        def looseness(bound: AffineExpr) -> tuple[bool, int, int]:
+            constant = bound.terms.get((), 0)
+            return constant > _SMALL_BOUND, bound.size, constant
 
         facts = consequences([expr - as_expr(target), *self.about([expr])], is_unknown)
         scaled = [(fact, -fact.terms[target,]) for fact in facts if (target,) in fact.terms]
         bounds = [(fact + as_expr(target) * scale) // scale for fact, scale in scaled]
-        return min(bounds, key=lambda bound: (bound.size, bound.terms.get((), 0)), default=None)
+        return min((bound for bound in bounds if _largest_factor(bound) < 2**30), key=looseness, default=None)
 
     def comparison(self, op: Operation) -> AffineExpr | None:
         """The fact that holds exactly when a signed `arith.cmpi` other than an equality is true."""
@@ -188,6 +190,8 @@ class Integers:
 
     def _division(self, op: Operation, name: str, divisor: int) -> AffineExpr | None:
         dividend = self.exact(op.operands[0])
+        if not _is_mild(dividend, 1024):
+            dividend = as_expr(op.operands[0])
         if name == "ceildivsi":
             return (dividend + divisor - 1) // divisor
         if name == "floordivsi" or self.proves(dividend):
@@ -232,6 +236,10 @@ def trip_count(loop: Operation) -> int | None:
 
 def made_by(value: Value, name: str) -> Operation | None:
     return value.definition if value.definition and value.definition.name == name else None
+
+
+def _is_mild(expr: AffineExpr, largest: int) -> bool:
+    return all(len(product) <= 1 for product in expr.terms) and _largest_factor(expr, constant=False) <= largest
 
 
 def _largest_factor(expr: AffineExpr, constant: bool = True) -> int:

@@ -10,14 +10,14 @@ from functools import partial
 from typing import NamedTuple
 
 from spvbin.abi.expr import AffineExpr
-from spvbin.abi.types import I1
+from spvbin.abi.types import I1, I32, I64, INDEX
 from spvbin.compiler.ir.core import Block, Operation, Value
 from spvbin.compiler.ir.emitter import Emitter
 from spvbin.compiler.ir.indexing import as_expr
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter
 from spvbin.compiler.passes.loops.accesses import defined_in
 from spvbin.compiler.passes.loops.band import Band, holder_of
-from spvbin.compiler.passes.loops.integers import TYPES, Integers, compute, made_by, replaced, slope, values_in
+from spvbin.compiler.passes.loops.integers import Integers, compute, made_by, replaced, slope, values_in
 
 _TYPICAL_SIZE = 1024
 
@@ -59,7 +59,7 @@ class _Specializer(Rewriter):
             self.typical[index] = (lower + upper).evaluate(self.typical.__getitem__) // 2
 
     def rewrite(self, op: Operation) -> Replacement:
-        if op.name in ("arith.cmpi", "arith.minsi", "arith.maxsi") and op.operands[0].type in TYPES:
+        if op.name in ("arith.cmpi", "arith.minsi", "arith.maxsi") and op.operands[0].type in (INDEX, I32):
             left, right = (replaced(self.integers.exact(operand), self.chosen) for operand in op.operands)
             if self._is_predictable(op, left, right):
                 return self._compare(op, left, right) if op.name == "arith.cmpi" else self._choose(op, left, right)
@@ -71,7 +71,8 @@ class _Specializer(Rewriter):
         # A test that is the same throughout a tile costs little, but a clamp hides which element is meant.
         wanted = self.tiled if op.name == "arith.cmpi" else set(self.function.body.arguments)
         signed = not op.get("predicate", "").startswith("u")
-        return signed and linear and self.inner.isdisjoint(values) and not wanted.isdisjoint(values)
+        narrow = all(value.type != I64 for value in values)
+        return signed and narrow and linear and self.inner.isdisjoint(values) and not wanted.isdisjoint(values)
 
     def _choose(self, op: Operation, left: AffineExpr, right: AffineExpr) -> Value:
         sides = (left, right) if op.name == "arith.maxsi" else (right, left)

@@ -9,19 +9,19 @@ from spvbin.abi.expr import AffineExpr
 from spvbin.compiler.ir.core import Block, Operation
 from spvbin.compiler.ir.emitter import Emitter
 from spvbin.compiler.passes.loops.accesses import Memories
-from spvbin.compiler.passes.loops.axes import Obstacle, find_band
-from spvbin.compiler.passes.loops.band import Band, tidy
+from spvbin.compiler.passes.loops.axes import Found, find_band
+from spvbin.compiler.passes.loops.band import Band
 from spvbin.compiler.passes.loops.grid import Estimates
 from spvbin.compiler.passes.loops.integers import Integers
 from spvbin.compiler.passes.loops.launch import grid_workers, is_first_group, local_workers
 from spvbin.compiler.passes.loops.plan import plan_tiles
 from spvbin.compiler.passes.loops.prepare import prepare
 from spvbin.compiler.passes.loops.prologue import split_prologue
-from spvbin.compiler.passes.loops.registers import keep_in_registers
+from spvbin.compiler.passes.loops.registers import in_registers
 from spvbin.compiler.passes.loops.tiles import emit_tiles
 from spvbin.compiler.passes.loops.tiling import WORKGROUP_INVOCATIONS
 from spvbin.compiler.passes.loops.warning import warn_of
-from spvbin.compiler.passes.loops.workgroup import Phases, Schedule
+from spvbin.compiler.passes.loops.workgroup import FEW_POINTS, Phases, Schedule
 from spvbin.compiler.passes.simplify import simplify
 
 Size = tuple[int, ...]
@@ -30,17 +30,18 @@ Size = tuple[int, ...]
 def map_to_grid(function: Operation, *, vectorize: bool, workgroup_size: Size | None) -> Operation:
     function = prepare(function)
     mapper = _Mapper(function, vectorize)
-    work, band, obstacle = mapper.find_work(function.body)
-    groups: list[AffineExpr] = []
+    work, (band, obstacle, inner_obstacle) = mapper.find_work(function.body)
     group_size = workgroup_size or (WORKGROUP_INVOCATIONS, 1, 1)
-    if band.axes:
+    phases = mapper.find_phases(work, group_size) if band.points < FEW_POINTS else None
+    groups: list[AffineExpr] = []
+    if phases and (not band.axes or phases.width >= WORKGROUP_INVOCATIONS):
+        size = mapper.on_workgroup(phases, group_size)
+        obstacle, outcome = obstacle or inner_obstacle, "one workgroup runs the kernel"
+    elif band.axes:
         size, groups = mapper.on_grid(band, workgroup_size)
         outcome = "one invocation runs it"
-    elif (phases := Phases(mapper.in_registers(work), mapper.memories, prod(group_size))).worthwhile:
-        size = mapper.on_workgroup(phases, group_size)
-        outcome = "one workgroup runs the kernel"
     else:
-        size = mapper.on_invocation(phases.operations, workgroup_size or (1, 1, 1))
+        size = mapper.on_invocation(mapper.in_registers(work), workgroup_size or (1, 1, 1))
         outcome = "one invocation runs the kernel"
     if obstacle:
         warn_of(obstacle, outcome)
@@ -61,21 +62,22 @@ class _Mapper(Emitter):
         self.estimates = Estimates(function, integers)
         self.vectorize = vectorize
 
-    def find_work(self, body: Block) -> tuple[list[Operation], Band, Obstacle | None]:
+    def find_work(self, body: Block) -> tuple[list[Operation], Found]:
         """Emit the prologue, and return the rest, also as a band."""
         # Having every invocation fill the private memory is a last resort.
         for tables in (False, True) if self.memories.private else (False,):
             self.block.operations, work = split_prologue(body, self.memories, tables=tables)
-            band, obstacle = find_band(work, self.memories, self)
-            if band.axes:
+            if (found := find_band(work, self.memories, self)).band.axes:
                 break
-        return work, band, obstacle
+        return work, found
+
+    def find_phases(self, work: list[Operation], size: Size) -> Phases | None:
+        phases = Phases(self.in_registers(work), self.memories, prod(size))
+        return phases if phases.worthwhile else None
 
     def in_registers(self, work: list[Operation]) -> list[Operation]:
-        block = Block([], [*work, Operation("scf.yield", self.location)])
-        operations = tidy(keep_in_registers(block, self.memories)).operations[:-1]
-        self.memories.integers.read(operations)
-        return operations
+        band = Band((), Block([], [*work, Operation("scf.yield", self.location)]))
+        return in_registers(band, band.body, self.memories).body.operations[:-1]
 
     def on_grid(self, band: Band, size: Size | None) -> tuple[Size, list[AffineExpr]]:
         """Returns the workgroup size, and the best number of groups along each dimension that is used."""

@@ -14,7 +14,7 @@ from spvbin.compiler.passes.loops.elements import LANES
 from spvbin.compiler.passes.loops.integers import Integers, slope
 from spvbin.compiler.passes.loops.interior import Assumption, interior
 from spvbin.compiler.passes.loops.references import references
-from spvbin.compiler.passes.loops.registers import keep_in_registers
+from spvbin.compiler.passes.loops.registers import in_registers
 from spvbin.compiler.passes.loops.tiling import Tiling, choose_tiling
 from spvbin.compiler.passes.loops.unroll import start_reads_early, unroll_inner_loops, unroll_short_loops
 from spvbin.compiler.passes.loops.vectorize import Tile, can_vectorize, vectorize
@@ -37,7 +37,7 @@ class Plan(NamedTuple):
 def plan_tiles(band: Band, memories: Memories, vectorize: bool, workgroup_size: tuple[int, ...] | None) -> Plan:
     if vectorize and (plan := _vector_plan(band, memories, workgroup_size)):
         return plan
-    band = _in_registers(band, band.body, memories)
+    band = in_registers(band, band.body, memories)
     return Plan(band, choose_tiling(band, memories.integers, False, workgroup_size), band.body, band.body)
 
 
@@ -50,21 +50,16 @@ def _vector_plan(band: Band, memories: Memories, workgroup_size: tuple[int, ...]
 
     band = band.with_body(unroll_short_loops(band.body), integers)
     typical, _ = interior(band, set(band.body.arguments), integers)
-    tiling = choose_tiling(_in_registers(band, typical, memories), integers, True, workgroup_size)
+    tiling = choose_tiling(in_registers(band, typical, memories), integers, True, workgroup_size)
     band = _align_stores(band, tiling, integers)
     body, assumptions = interior(band, set(_tile(band, tiling)), integers)
-    inside = _in_registers(band, body, memories)
+    inside = in_registers(band, body, memories)
     if not can_vectorize(inside.body, _tile(inside, tiling)):
         return None
     inside = inside.with_body(unroll_inner_loops(inside.body, LANES, walks_a_row), integers)
     inside = inside.with_body(vectorize(inside.body, _tile(inside, tiling), memories), integers)
     start_reads_early(inside.body)
-    return Plan(band, tiling, _in_registers(band, band.body, memories).body, inside.body, assumptions)
-
-
-def _in_registers(band: Band, body: Block, memories: Memories) -> Band:
-    copy = band.with_body(body, memories.integers).body
-    return band.with_body(keep_in_registers(copy, memories), memories.integers)
+    return Plan(band, tiling, in_registers(band, band.body, memories).body, inside.body, assumptions)
 
 
 def _tile(band: Band, tiling: Tiling) -> Tile:

@@ -9,18 +9,17 @@ from typing import NamedTuple
 
 from spvbin.abi.memref import MemRefType, Space
 from spvbin.abi.types import ScalarType
+from spvbin.compiler.ir.combining import combiner, neutral
 from spvbin.compiler.ir.core import Block, Operation, Value
 from spvbin.compiler.ir.emitter import Emitter, constant_of
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter
-from spvbin.compiler.passes.expand_affine import COMBINERS
-from spvbin.compiler.passes.expand_affine import _identity as identity_of
 from spvbin.compiler.passes.loops.accesses import used_in
 from spvbin.compiler.passes.loops.band import give
 from spvbin.compiler.passes.loops.dependence import COMMUTING, UNORDERED
 from spvbin.compiler.passes.loops.launch import Workers
 
 _EXACT = (*COMMUTING, "maximumf", "minimumf", "maxnumf", "minnumf")
-_KINDS = {f"arith.{COMBINERS.get(kind, kind)}": kind for kind in (*_EXACT, "addf", "mulf")}
+_KINDS = {f"arith.{combiner(kind)}": kind for kind in (*_EXACT, "addf", "mulf")}
 
 _Updates = dict[Operation, Value]
 """The operations that accumulate, each with the operand that is the total so far."""
@@ -42,8 +41,7 @@ def accumulate_in_cells(loop: Operation, emit: Emitter) -> tuple[Block, list[Red
         if kind is None or not isinstance(result.type, ScalarType):
             return None
         cell = emit.grouped("memref.alloca", [[], []], [MemRefType((), result.type)]).result
-        nothing = -0.0 if kind == "addf" else identity_of(kind, result.type)
-        emit.op("memref.store", [emit.constant(nothing, result.type), cell])
+        emit.op("memref.store", [emit.constant(neutral(kind, result.type), result.type), cell])
         reductions.append(Reduction(kind, cell, initial, result))
         rewriter.updates |= {op: (total, reductions[-1]) for op, total in updates.items()}
     rewriter.run()
@@ -64,7 +62,7 @@ def combine(emit: Emitter, reduction: Reduction, parts: Value, workers: Workers)
 
     def add(index: Value, total: Value) -> list[Value]:
         part = emit.value("memref.load", [parts, index], total.type)
-        return [emit.arith(COMBINERS.get(reduction.kind, reduction.kind), total, part)]
+        return [emit.arith(combiner(reduction.kind), total, part)]
 
     emit.for_(emit.constant(0), workers.total, emit.constant(1), [reduction.initial], add)
     give(emit.block.operations[-1], [reduction.result])

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from spvbin.abi.expr import AffineExpr, Variable
+from spvbin.abi.expr import AffineExpr, Product, Variable, symbol
 from spvbin.abi.memref import MemRefType, Space
 from spvbin.compiler.ir.core import Block, Operation, Value
 from spvbin.compiler.ir.effects import LOOPS, READS
 from spvbin.compiler.passes.loops.accesses import accessed_memref, indices_of
+from spvbin.compiler.passes.loops.elements import LANES
 from spvbin.compiler.passes.loops.integers import Integers, slope, values_in
 
 
@@ -27,6 +28,14 @@ class Reference(NamedTuple):
     @property
     def is_buffer(self) -> bool:
         return self.memref.typed(MemRefType).space is Space.BUFFER
+
+    @property
+    def has_aligned_rows(self) -> bool:
+        """Whether all its rows are known, when compiling, to start at multiples of four."""
+        address = self.memref.typed(MemRefType).address
+        (place,) = address.substitute(self.coordinates, list(map(symbol, range(address.symbol_count))))
+        strides = (factor for p, factor in place.terms.items() if p and not (_is_one_value(p) and abs(factor) == 1))
+        return all(stride % LANES == 0 for stride in strides)
 
     def follows(self, index: Value) -> bool:
         return index in values_in(*self.coordinates)
@@ -54,6 +63,10 @@ def references(block: Block, integers: Integers, depth: int = 0) -> Iterator[Ref
             yield Reference(op, memref, tuple(integers[index] for index in indices_of(op)), depth)
         for inner in op.blocks:
             yield from references(inner, integers, depth + (op.name in LOOPS))
+
+
+def _is_one_value(product: Product) -> bool:
+    return len(product) == 1 and isinstance(product[0], Value)
 
 
 def _fastest_axis(type: MemRefType) -> int:

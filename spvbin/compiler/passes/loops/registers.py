@@ -12,7 +12,7 @@ from spvbin.compiler.ir.core import Block, Operation, Value
 from spvbin.compiler.ir.effects import READS
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter
 from spvbin.compiler.passes.loops.accesses import Memories, accessed_memref, defined_in
-from spvbin.compiler.passes.loops.band import give, holder_of
+from spvbin.compiler.passes.loops.band import Band, give, holder_of
 from spvbin.compiler.passes.loops.integers import trip_count
 
 Element = tuple[Value, ...]
@@ -21,14 +21,14 @@ Element = tuple[Value, ...]
 _MAX_REMEMBERED = 64
 
 
-def keep_in_registers(body: Block, memories: Memories) -> Block:
-    """Loops carry the elements that they update, loads reuse what is at hand, and overwritten stores go.
+def in_registers(band: Band, body: Block, memories: Memories) -> Band:
+    """The band around `body`, whose loops now carry the elements that they update.
 
-    `body` is used up.
+    Loads reuse what is at hand, too, and overwritten stores go.
     """
-    aliasing = _Aliasing(memories)
+    body, aliasing = band.with_body(body, memories.integers).body, _Aliasing(memories)
     _promote_in(body, aliasing)
-    return _Forwarder(holder_of(body), aliasing).run().body
+    return band.with_body(_Forwarder(holder_of(body), aliasing).run().body, memories.integers)
 
 
 def _element(op: Operation) -> Element | None:

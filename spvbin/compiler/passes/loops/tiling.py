@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import permutations
-from math import prod
+from math import inf, prod
 from typing import NamedTuple
 
 from spvbin.abi.types import ScalarType, size_bytes
@@ -39,8 +39,10 @@ class Pattern(NamedTuple):
 PATTERNS = {
     "streaming": Pattern((LANES, 1), (128,)),
     "transposing": Pattern((LANES, LANES), (4, 16)),
+    "transposing unaligned": Pattern((1, 8), (32, 4)),
     "overlapping": Pattern((LANES, 2), (32, 4)),
-    "reusing": Pattern((LANES, 4), (16, 4)),
+    "overlapping unaligned": Pattern((1, 8), (128, 1)),
+    "reusing": Pattern((LANES, 8), (16, 4)),
     "reusing widely": Pattern((LANES, 16), (16, 4)),
     "walking": Pattern((1, 1), (32,)),
     "irregular": Pattern((1, 1), (128,)),
@@ -75,17 +77,19 @@ def choose_tiling(band: Band, integers: Integers, vectorize: bool, workgroup_siz
     order = sorted(range(len(indices)), key=contiguity)[::-1]  # Among equals, the innermost comes first.
     name, second = _classify(hot, [indices[axis] for axis in order])
     order.insert(1, order.pop(second))
-    # A tile would only spread out the stores of neighbouring invocations, whose places it cannot tell.
-    computed = varying(band.body, indices[order[0] : order[0] + 1]).difference(indices)
+    computed = varying(band.body, [indices[order[0]]]).difference(indices)
     if any(r.writes and not computed.isdisjoint(values_in(*r.coordinates)) for r in hot):
+        name = "irregular"  # A tile would only pull apart the stores of neighbouring invocations.
+    elif name == "overlapping" and not vectorize:
         name = "irregular"
-    points = prod(axis.extent or 0 for axis in band.axes)
-    if name == "reusing" and points >= _MANY_POINTS and _carried_bytes(band) <= 4:
-        name = "reusing widely"
+    elif name in ("transposing", "overlapping") and not all(r.has_aligned_rows for r in hot):
+        name += " unaligned"  # Four scalar stores in place of a vector's would each fill a quarter of a cache line.
+    elif name == "reusing" and _MANY_POINTS <= band.points < inf and _carried_bytes(band) <= 4:
+        name += " widely"
     pattern = PATTERNS[name]
     sizes = _fit_tile(band, order, pattern.tile if vectorize else (1, 1))
     aligned = {a for a in order if sizes[a] % LANES == 0 and any(r.runs_along(indices[a]) for r in everything)}
-    shape = workgroup_size or _fit_workgroup(name, band.axes[order[0]].extent, sizes[order[0]], points)
+    shape = workgroup_size or _fit_workgroup(name, band.axes[order[0]].extent, sizes[order[0]], band.points)
     rank = min(len(order), 3) if len(pattern.workgroup) > 1 or prod(shape[1:]) > 1 else 1
     return Tiling(tuple(order), sizes, frozenset(aligned), rank, (*shape, 1, 1)[:3])
 
@@ -123,12 +127,12 @@ def _carried_bytes(band: Band) -> int:
     return max((sum(size_bytes(t) for t in types if isinstance(t, ScalarType)) for types in loops), default=0)
 
 
-def _fit_workgroup(name: str, extent: int | None, tile_size: int, points: int) -> tuple[int, ...]:
+def _fit_workgroup(name: str, extent: int | None, tile_size: int, points: float) -> tuple[int, ...]:
     shape = PATTERNS[name].workgroup
     # Trade width for height where the first axis is too short to fill it.
     while len(shape) == 2 and extent is not None and shape[0] > 1 and shape[0] // 2 * tile_size >= extent:
         shape = shape[0] // 2, shape[1] * 2
     # Few long walks go faster in small groups, which reach more of the device.
-    while name == "walking" and shape[0] > 8 and 0 < points < shape[0] * _ENOUGH_GROUPS:
+    while name == "walking" and shape[0] > 8 and points < shape[0] * _ENOUGH_GROUPS:
         shape = (shape[0] // 2,)
     return shape

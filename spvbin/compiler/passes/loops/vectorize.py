@@ -11,11 +11,11 @@ from collections.abc import Sequence
 from itertools import product
 
 from spvbin.abi.affine import AffineMap
-from spvbin.abi.expr import AffineExpr, dim
+from spvbin.abi.expr import AffineExpr, Division, dim
 from spvbin.abi.types import INDEX, ScalarType, Type, VectorType
 from spvbin.compiler.ir.core import Block, Operation, Value
 from spvbin.compiler.ir.effects import is_pure, is_speculatable
-from spvbin.compiler.ir.indexing import as_expr
+from spvbin.compiler.ir.indexing import IndexExprs, as_expr
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter, Rules
 from spvbin.compiler.passes.loops.accesses import Memories, indices_of
 from spvbin.compiler.passes.loops.band import holder_of
@@ -62,6 +62,7 @@ class _Vectorizer(Rewriter):
         super().__init__(holder_of(body))
         self.tile, self.memories = tile, memories
         self.varies = varying(body, tile)
+        self.polynomials = IndexExprs(body.operations)
         self.lanes = list(product(*map(range, tile.values())))
         self.shared: dict[Operation, Loads] = {}
         self.yields: dict[Operation, Sequence[Value]] = {}
@@ -109,7 +110,7 @@ class _Vectorizer(Rewriter):
 
     def coordinates(self, access: Operation) -> list[AffineExpr] | None:
         """The indices in terms of the tile's own and of what does not vary, unless they depend on data."""
-        exprs = [self.memories.integers[index] for index in indices_of(access)]
+        exprs = list(map(self._restated, indices_of(access)))
         return exprs if self.varies.intersection(values_in(*exprs)) <= self.tile.keys() else None
 
     def elements(self, access: Operation) -> list[Element]:
@@ -137,6 +138,11 @@ class _Vectorizer(Rewriter):
                 case _:
                     return None
         return AffineMap(len(exprs), 0, tuple(results))
+
+    def _restated(self, index: Value) -> AffineExpr:
+        """Only sums and products may be computed afresh, as only they wrap around as the source's do."""
+        expr = self.memories.integers[index]
+        return self.polynomials[index] if any(isinstance(atom, Division) for atom in expr.atoms()) else expr
 
     def _share_loads(self, block: Block) -> None:
         """Pool the loads that read the same rows of a memref that never changes."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from spvbin.compiler.ir.core import Operation
 from spvbin.compiler.ir.effects import ATOMICS
-from spvbin.compiler.passes.loops.accesses import Access
+from spvbin.compiler.passes.loops.accesses import Access, accessed_memref
 from spvbin.compiler.passes.loops.axes import Obstacle
 from spvbin.errors import warn
 
@@ -16,7 +16,9 @@ def warn_of(obstacle: Obstacle, outcome: str) -> None:
     if isinstance(cause, str):
         return warn(f"{subject}: {cause}; {outcome}", loop.location)
     first, second = sorted(cause, key=lambda access: access.op.location.offset)
-    if first.op is second.op:
+    if not accessed_memref(second.op):
+        reason = f"what is printed at {_place(second.op)} must come in order"
+    elif first.op is second.op:
         reason = f"{_describe(first)} may touch the same element in different iterations"
     else:
         reason = f"{_describe(first)} and {_describe(second)} may touch the same element"

@@ -15,6 +15,9 @@ from spvbin.compiler.passes.loops.band import Band, give, tidy
 from spvbin.compiler.passes.loops.launch import Workers
 from spvbin.compiler.passes.loops.reductions import Reduction, accumulate_in_cells, combine, publish
 
+FEW_POINTS = 8
+"""A loop with fewer, such as one over colour channels, gives way to wider ones inside it."""
+
 _MAX_REDUCTION_BYTES = 8192
 """Half of the workgroup memory that every Vulkan device has."""
 
@@ -41,12 +44,19 @@ class Phases:
         self._spare_bytes = _MAX_REDUCTION_BYTES // invocations
         self.worthwhile = self._find_loops(operations) and self._can_share(operations)
 
+    @property
+    def width(self) -> float:
+        """The most points that a shared loop has."""
+        return max((loop.band.points for loop in self.shared.values()), default=0)
+
     def _find_loops(self, operations: Sequence[Operation]) -> bool:
         for op in filter(is_heavy, operations):
-            if op.name == "scf.for" and (shared := self._share(op)):
-                self.shared[op] = shared
-            elif op.name in BRANCHES_AND_LOOPS and sum(self._find_loops(block.operations) for block in op.blocks):
+            shared = self._share(op) if op.name == "scf.for" else None
+            narrow = not shared or shared.band.points < FEW_POINTS
+            if narrow and op.name in BRANCHES_AND_LOOPS and sum(self._find_loops(b.operations) for b in op.blocks):
                 self.holders.add(op)
+            elif shared:
+                self.shared[op] = shared
         return any(op in self.shared or op in self.holders for op in operations)
 
     def _share(self, loop: Operation) -> _SharedLoop | None:
@@ -60,7 +70,7 @@ class Phases:
             operations, reductions = tidy(found[0]).operations[:-1], found[1]
             self.memories.integers.read(operations)
             self.memories.note_written(reduction.cell for reduction in reductions)
-        band, _ = find_band(operations, self.memories, setup)
+        band = find_band(operations, self.memories, setup).band
         return _SharedLoop(setup.block.operations, band, reductions) if band.axes else None
 
     def _can_share(self, operations: Sequence[Operation]) -> bool:
