@@ -12,7 +12,6 @@ from collections import Counter
 from pathlib import Path
 
 import spvbin
-from spvbin.compiler.dialect import to_mlir
 
 
 def complaint(*command, data):
@@ -46,7 +45,7 @@ def main():
         if not complaint("mlir-translate", "--deserialize-spirv", data=original):
             theirs.add(path)
         try:
-            text = to_mlir(spvbin.load(original))
+            text = spvbin.disassemble(spvbin.load(original), format="mlir")
         except spvbin.SpvbinError as error:
             refusals[re.sub(r"^word \d+: | %\d+", "", str(error))] += 1
             continue

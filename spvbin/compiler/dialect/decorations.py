@@ -38,15 +38,19 @@ def _decoration_names() -> dict[str, str]:
     return {attribute_name(name): name for name in spirv_enum("decoration").cases}
 
 
-def from_attributes(attributes: Mapping[str, Any], own: Collection[str]) -> Iterator[tuple[str, Any]]:
-    """Each decoration with its parameters, as the builder takes them. `own` names the operation's other attributes."""
-    names = _decoration_names()
+def check_names(keys: Iterable[str]) -> None:
+    """Refuse an attribute that is no decoration, unless it has a dialect's prefix and so is that dialect's business."""
+    for key in keys:
+        if key not in _decoration_names() and "." not in key:
+            raise SpvbinError(f"the attribute '{key}' names no decoration{suggestion(key, _decoration_names())}")
+
+
+def from_attributes(attributes: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Each decoration among some attributes, with its parameters as the builder takes them."""
     for key, value in attributes.items():
-        if key in names:
+        if name := _decoration_names().get(key):
             for one in value if isinstance(value, tuple) else [value]:
-                yield names[key], _parameters(names[key], one)
-        elif key not in own and "." not in key:  # One with a dialect's prefix is that dialect's business.
-            raise SpvbinError(f"the attribute '{key}' names no decoration{suggestion(key, names)}")
+                yield name, _parameters(name, one)
 
 
 def _parameters(decoration: str, value: Any) -> Any:

@@ -9,6 +9,7 @@ from spvbin.abi.description import is_description
 from spvbin.abi.types import I32
 from spvbin.compiler import mlir
 from spvbin.compiler.dialect.decorations import name_of
+from spvbin.compiler.dialect.limits import aliasing_default
 from spvbin.compiler.dialect.operations import Context, Translator
 from spvbin.compiler.dialect.serializer import DESCRIPTION
 from spvbin.compiler.dialect.structure import Structurizer
@@ -203,7 +204,11 @@ class _Deserializer:
                 raise SpvbinError(
                     f"the dialect gives a parameter one decoration without operands, not {', '.join(names)}"
                 )
-        return {"spirv.decoration": DialectAttribute("spirv.decoration", names[0])} if names else {}
+            default = aliasing_default(self._context.type(parameter["result_type"]))
+            if default and names and names[0] not in (default, default.replace("Aliased", "Restrict")):
+                raise SpvbinError(f"the dialect needs it to be {default}, and so has no room for {names[0]}")
+        name = names[0] if names else default
+        return {"spirv.decoration": DialectAttribute("spirv.decoration", name)} if name else {}
 
     def _mode_setting(self, one: Instruction) -> None:
         context = self._context

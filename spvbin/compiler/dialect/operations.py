@@ -8,14 +8,14 @@ from functools import cache
 from typing import Any
 
 from spvbin import grammar
-from spvbin.abi.types import I32, IntegerType, Type, VectorType
+from spvbin.abi.types import I32, Type
 from spvbin.compiler.dialect.decorations import to_attributes
+from spvbin.compiler.dialect.limits import admit, holds_address
 from spvbin.compiler.dialect.type_deserializer import TypeDeserializer, blaming, enumerant, zero
 from spvbin.compiler.ir import spirv_types as spirv
 from spvbin.compiler.ir.attributes import Constant
 from spvbin.compiler.ir.core import Block, Operation, Value
-from spvbin.compiler.mlir.constraints import holds
-from spvbin.compiler.mlir.signatures import Array, Attribute, Enum, Field, Parts, Signature, dialect, find
+from spvbin.compiler.mlir.signatures import Array, Attribute, Enum, Field, Signature, dialect, find
 from spvbin.errors import Location, Source, SpvbinError
 from spvbin.module import Instruction, Module
 
@@ -104,19 +104,20 @@ class Translator:
         location, types = context.location(one), [] if type == spirv.VOID else [type]
         if one.opname == "OpUndef":
             return self.literal(type, None, location) if types else None
-        if one.opname in _COPIES and len(one.words) == 4 and not context.module.decorations(one["result"]):
-            if (operand := value_of(one.words[3])).type == type:
-                return operand
+        is_copy = one.opname in _COPIES and len(one.words) == 4 and not context.module.decorations(one["result"])
+        if is_copy and (operand := value_of(one.words[3])).type == type:
+            return operand
         if one.opname == "OpVariable":
             op = self._variable(one, type, value_of, out)
             result: Value | None = op.result
         elif one.opname == "OpFunctionCall":
-            callee = {"callee": context.symbol(one.function)}
-            result = _add(
-                op := Operation("spirv.FunctionCall", location, map(value_of, one.arguments), types, callee), out
-            )
+            arguments, callee = map(value_of, one.arguments), context.symbol(one.function)
+            out.append(op := Operation("spirv.FunctionCall", location, arguments, types, {"callee": callee}))
+            result = op.result if types else None
         else:
-            result = _add(op := self._by_signature(one, types, value_of), out)
+            signature, operands = self._signature_and_operands(one)
+            op = self._from_operands(signature, operands, types, value_of, location)
+            result = admit(op, signature, out)
         context.decorate(op, one.result or 0)
         return result and context.named(result, one["result"])
 
@@ -140,8 +141,7 @@ class Translator:
         self.prelude.append(Operation("spirv.Store", self.context.location(variable), operands))
 
     def new_variable(self, type: Type, location: Location) -> Value:
-        pointer = spirv.PointerType(type, "Function")
-        return self._hoist(Operation("spirv.Variable", location, (), [pointer], {"storage_class": "Function"}))
+        return self._hoist(_variable(spirv.PointerType(type, "Function"), location))
 
     def _hoist(self, op: Operation) -> Value:
         self.prelude.append(op)
@@ -190,12 +190,11 @@ class Translator:
 
     def _spec_constant_operation(self, definition: Instruction, type: Type) -> Value:
         location, opname = self.context.location(definition), f"Op{definition.operation.name}"
-        wrapped = self._from_operands(
-            _signature(opname, opname), _flat(definition.parameters), [type], self.imported, location
-        )
+        signature = _signature(opname, opname)
+        wrapped = self._from_operands(signature, _flat(definition.parameters), [type], self.imported, location)
         # It can hold no cast, so one that mixes signed and unsigned operands is computed when the function runs.
         operations: list[Operation] = []
-        result = _add(wrapped, operations)
+        result = admit(wrapped, signature, operations)
         is_constant = all(operand.definition and operand.definition.name in _CONSTANTS for operand in wrapped.operands)
         if result and not (len(operations) == 1 and is_constant):
             self.prelude += operations
@@ -204,9 +203,9 @@ class Translator:
         return self._hoist(Operation("spirv.SpecConstantOperation", location, (), [type], regions=[[body]]))
 
     def _variable(self, one: Instruction, type: Type, value_of: _Lookup, out: list[Operation]) -> Operation:
-        location, storage_class = self.context.location(one), enumerant("storage_class", one.storage_class)
-        op = Operation("spirv.Variable", location, (), [type], {"storage_class": storage_class})
-        out.append(op)
+        location = self.context.location(one)
+        is_restrict = bool(self.context.module.decoration(one["result"], "RestrictPointer"))
+        out.append(op := _variable(type, location, is_restrict=is_restrict))
         if one.initializer:
             initializer = value_of(one.initializer)
             if initializer.definition and initializer.definition.name in _INITIALIZERS:
@@ -215,18 +214,14 @@ class Translator:
                 out.append(Operation("spirv.Store", location, [*op.results, initializer]))
         return op
 
-    def _by_signature(self, one: Instruction, types: list[Type], value_of: _Lookup) -> Operation:
+    def _signature_and_operands(self, one: Instruction) -> tuple[Signature, list[Any]]:
         if one.opname == "OpExtInst":
             import_name = self.context.import_name(one)
             shown = f"{import_name} {one.extended.opname if one.extended else one.instruction}"
-            signature, operands = _signature((import_name, one.instruction), shown), list(one.operands)
-        else:
-            signature = _signature(_STAND_INS.get(one.opname, one.opname), "it")
-            # The storage class of an explicit cast is that of its result.
-            operands = _flat(
-                value for name, value in one.fields.items() if name not in ("result_type", "result", "storage")
-            )
-        return self._from_operands(signature, [*operands, *one.extra], types, value_of, self.context.location(one))
+            return _signature((import_name, one.instruction), shown), list(one.operands)
+        # The storage class of an explicit cast is that of its result.
+        fields = [value for name, value in one.fields.items() if name not in ("result_type", "result", "storage")]
+        return _signature(_STAND_INS.get(one.opname, one.opname), "it"), _flat([*fields, one.extra])
 
     def _from_operands(
         self,
@@ -253,8 +248,6 @@ class Translator:
             del operands[:count]
         if operands:
             raise SpvbinError(f"{signature.name} has no place for its last operand")
-        if "image_operands" in op.attributes:
-            _limit_image_operands(op)
         return op
 
     def _attribute(self, attribute: Attribute, operand: Any) -> Any:
@@ -268,56 +261,10 @@ class Translator:
         return self.context.type(operand) if attribute.kind == "type" else Constant.of(operand, I32).value
 
 
-def _limit_image_operands(op: Operation) -> None:
-    """MLIR 22 takes values only for Bias, Grad and Lod, and no Lod in a fetch, where 0 is the same as none."""
-    flags = op["image_operands"]
-    if op.name == "spirv.ImageFetch" and flags == {"Lod"} and (level := op.operands[-1].definition):
-        if level.name == "spirv.Constant" and level["value"].value == 0:
-            del op.attributes["image_operands"], op.operands[-1]
-            return
-    allowed = ("Bias", "Grad", "Lod") if "Sample" in op.name else ()
-    for name in sorted(flags):
-        if name not in allowed and grammar.kind("ImageOperands").enumerant(name).parameters:
-            raise SpvbinError(f"the dialect cannot give it the image operand {name}")
+def _variable(pointer: Type, location: Location, *, is_restrict: bool = False) -> Operation:
+    aliasing = {"aliased_pointer": True} if holds_address(pointer) and not is_restrict else {}
+    return Operation("spirv.Variable", location, (), [pointer], {"storage_class": "Function", **aliasing})
 
 
 def _flat(fields: Iterable[Any]) -> list[Any]:
     return [one for field in fields if field is not None for one in (field if isinstance(field, tuple) else [field])]
-
-
-def _add(op: Operation, out: list[Operation]) -> Value | None:
-    """Add `op` and return its result. SPIR-V mixes signed and unsigned integers more freely than the dialect does."""
-    signature = find(op.name)
-    assert signature
-    parts = Parts(op, signature)
-    wanted: dict[str, Type] = {}
-    for field in [*signature.operands, *signature.results]:
-        for value in parts[field.name]:
-            if not holds(field.constraint, value.type) and holds(field.constraint, _signless(value.type)):
-                wanted[field.name] = _signless(value.type)
-    for group in signature.same:
-        present = [name for name in group if len(parts.values.get(name, ())) == 1]
-        # The last of a group is the result, if that is in it.
-        wanted |= {name: wanted.get(present[-1], parts.type(present[-1])) for name in present}
-
-    def cast(value: Value, type: Type) -> Value:
-        if value.type == type or _signless(value.type) != _signless(type):
-            return value
-        out.append(Operation("spirv.Bitcast", op.location, [value], [type]))
-        return out[-1].result
-
-    op.operands = [
-        cast(value, wanted.get(field.name, value.type)) for field in signature.operands for value in parts[field.name]
-    ]
-    out.append(op)
-    if not op.results:
-        return None
-    declared, made = op.result.type, wanted.get(signature.results[0].name, op.result.type)
-    op.result.type = made if _signless(made) == _signless(declared) else declared
-    return cast(op.result, declared)
-
-
-def _signless(type: Type) -> Type:
-    if isinstance(type, VectorType):
-        return VectorType(type.shape, _signless(type.element))
-    return IntegerType(type.width) if isinstance(type, IntegerType) else type

@@ -155,9 +155,13 @@ class _Serializer:
         return function
 
     def _decorate(self, target: builder.Value | builder.Function, op: Operation) -> None:
-        own = _signature(op).attributes
-        attributes = {key: value for key, value in op.attributes.items() if key != "alignment" or key not in own}
-        for name, parameters in decorations.from_attributes(attributes, own):
+        signature = _signature(op)
+        attributes = {key: value for key, value in op.attributes.items() if key not in signature.attributes}
+        if signature.instruction or signature.extended or op.name == "spirv.GlobalVariable":
+            decorations.check_names(attributes)  # MLIR's passes leave other attributes on functions.
+        if not signature.instruction:  # A symbol's signature declares some decorations, such as `binding`.
+            attributes = op.attributes
+        for name, parameters in decorations.from_attributes(attributes):
             self._builder.decorate(target, **{name: parameters})
 
     def _function_body(self, op: Operation) -> None:

@@ -59,6 +59,7 @@ def shader(**parts):
         ),
         ({"body": "%x = OpIAdd %float %half %half"}, "OpIAdd .* the dialect does not allow this"),
         ({"body": "%x = OpFNegate %float %y\n%y = OpFNegate %float %half"}, "OpFNegate .* does not reach"),
+        ({"body": "%x = OpNot %uint %two\n%y = OpGroupNonUniformBroadcast %uint %two %two %x"}, "constant as its id"),
         ({"body": "OpBranch %two\n%next = OpLabel"}, "OpBranch: .* is not a block"),
         ({"notes": 'OpExtension "SPV_NOBODY_nothing"'}, "OpExtension: .* SPV_NOBODY_nothing"),
     ],
@@ -98,33 +99,68 @@ def test_the_workgroup_size_built_in_keeps_overriding_local_size(kind):
         assert [rebuilt.constant_value(id) for id in size.constituents] == [8, 2, 2]
 
 
-@pytest.mark.parametrize(
-    "parts",
-    [
-        {"notes": 'OpName %table "main"\nOpName %main "other"'},
-        {"notes": r'OpName %table "a \"b\" \\ é"' + '\nOpName %s "1 <x>"', "globals": "%s = OpTypeStruct %uint", "body": "%x = OpUndef %s"},
-        {"notes": 'OpName %s "S"\nOpName %t "S"', "globals": "%s = OpTypeStruct %uint\n%t = OpTypeStruct %s", "body": "%x = OpUndef %t"},
-        {"globals": "%s = OpTypeStruct %uint %array\n%null = OpConstantNull %s", "body": "%x = OpCompositeExtract %uint %null 0"},
-        {"body": "OpUnreachable\n%dead = OpLabel"},
-        {"body": "%x = OpCopyObject %uint %two\n%y = OpBitcast %uint %x\n%z = OpIAdd %uint %x %y"},
-        {"body": "OpBranch %l\n%l = OpLabel\n%i = OpPhi %uint %two %entry %j %l\n%j = OpIAdd %uint %i %two\n"
-                 "OpLoopMerge %end %l None\nOpBranchConditional %true %end %l\n%end = OpLabel\n%k = OpNot %uint %j"},
-    ],
-    ids=["symbol clash", "odd names", "struct clash", "null struct", "unreachable entry", "copies", "one-block loop"],
-)  # fmt: skip
-def test_unusual_binaries_come_back_valid(parts):
-    assert_valid(module := shader(**parts))
+UNUSUAL = {
+    "symbols that clash": {"notes": 'OpName %table "main"\nOpName %main "other"'},
+    "odd names": {
+        "notes": r'OpName %table "a \"b\" \\ é"' + '\nOpName %s "1 <x>"',
+        "globals": "%s = OpTypeStruct %uint",
+        "body": "%x = OpUndef %s",
+    },
+    "structs of one name": {
+        "notes": 'OpName %s "S"\nOpName %t "S"',
+        "globals": "%s = OpTypeStruct %uint\n%t = OpTypeStruct %s",
+        "body": "%x = OpUndef %t",
+    },
+    "a null struct": {
+        "globals": "%s = OpTypeStruct %uint %array\n%null = OpConstantNull %s",
+        "body": "%x = OpCompositeExtract %uint %null 0",
+    },
+    "an unreachable entry block": {"body": "OpUnreachable\n%dead = OpLabel"},
+    "copies": {"body": "%x = OpCopyObject %uint %two\n%y = OpBitcast %uint %x\n%z = OpIAdd %uint %x %y"},
+    "mixed signs": {
+        "globals": "%int = OpTypeInt 32 1\n%one = OpConstant %int 1\n%sum = OpSpecConstantOp %int IAdd %one %two",
+        "body": "%x = OpExtInst %int %glsl SClamp %two %sum %two\n%y = OpULessThan %bool %x %two",
+    },
+    "a loop of one block": {
+        "body": """OpBranch %loop
+            %loop = OpLabel
+            %i = OpPhi %uint %two %entry %j %loop
+            %j = OpIAdd %uint %i %two
+            OpLoopMerge %end %loop None
+            OpBranchConditional %true %end %loop
+            %end = OpLabel
+            %k = OpNot %uint %j"""
+    },
+}
+
+
+@pytest.mark.parametrize("name", UNUSUAL)
+def test_unusual_binaries_come_back_valid(name):
+    assert_valid(module := shader(**UNUSUAL[name]))
     assert_valid(rebuilt := round_trip(module))
     assert rebuilt.find("OpEntryPoint")[0].name == "main"
 
 
+def test_parameters_and_variables_that_hold_buffer_addresses_come_back_valid():
+    b = spvbin.Builder(target_env="spv1.5")
+    address = b.pointer_type(b.u32, "PhysicalStorageBuffer")
+    holders = [b.pointer_type(held, "Function") for held in (address, b.array_type(address, 2))]
+    with b.function("f", [address, *holders]):
+        b.variable(address)
+    assert_valid(round_trip(b.build()), "spv1.5")
+
+
+DOUBLING = "%s0 = OpTypeStruct %uint\n" + "".join(f"%s{n + 1} = OpTypeStruct %s{n} %s{n}\n" for n in range(40))
+HUGE = "%huge = OpConstant %uint 4000000000\n%a = OpTypeArray %uint %huge\n%n = OpConstantNull %a"
+
+
 @pytest.mark.parametrize(
     "parts",
     [
-        {"globals": "%huge = OpConstant %uint 4000000000\n%a = OpTypeArray %uint %huge\n%n = OpConstantNull %a", "body": "%x = OpCompositeExtract %uint %n 0"},
-        {"globals": "%s0 = OpTypeStruct %uint\n" + "".join(f"%s{n + 1} = OpTypeStruct %s{n} %s{n}\n" for n in range(40)), "body": "%x = OpUndef %s40"},
+        {"globals": HUGE, "body": "%x = OpCompositeExtract %uint %n 0"},
+        {"globals": DOUBLING, "body": "%x = OpUndef %s40"},
     ],
-)  # fmt: skip
+)
 def test_a_small_binary_that_stands_for_endless_text_is_refused(parts):
     with pytest.raises(spvbin.SpvbinError, match="more than 65536 parts"):
         to_mlir(shader(**parts))

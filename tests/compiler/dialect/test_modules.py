@@ -1,11 +1,12 @@
 import re
 
+import numpy as np
 import pytest
 
 import spvbin
 from spvbin.compiler.dialect import to_mlir
 from tests.compiler.dialect.reference import module_text, three_meanings
-from tests.support import FIXTURES, tool
+from tests.support import FIXTURES, assert_valid, tool
 
 TEXTS = sorted((FIXTURES / "dialect").glob("*.mlir"))
 
@@ -50,13 +51,42 @@ def test_requirements_are_derived_without_one_and_a_target_env_bounds_them():
     derived = (1, 0), ["Shader", "Float64", "Linkage"], ["SPV_KHR_storage_buffer_storage_class"]
     assert requirements(compile_body(BUFFER)) == derived
     bound = "#spirv.target_env<#spirv.vce<v1.3, [Shader, Linkage], []>, #spirv.resource_limits<>>"
-    with pytest.raises(spvbin.SourceError, match=":2:1: error: .* Float64"):
+    with pytest.raises(spvbin.SourceError, match=r":2:1: error: .* Float64"):
         compile_body(BUFFER, f"Logical GLSL450 attributes {{spirv.target_env = {bound}}}")
 
 
 def test_a_nested_module_builds_as_a_bare_one_does():
     text = TEXTS[0].read_text()
     assert bytes(spvbin.compile(tool("mlir-opt", stdin=text).stdout.decode())) == bytes(spvbin.compile(text))
+
+
+GPU_KERNEL = """
+module attributes {gpu.container_module, spirv.target_env = #spirv.target_env<#spirv.vce<v1.3, [Shader], []>, #spirv.resource_limits<>>} {
+  gpu.module @kernels {
+    gpu.func @sums(%a: memref<8xf32>) kernel attributes {spirv.entry_point_abi = #spirv.entry_point_abi<workgroup_size = [1, 1, 1]>} {
+      %c1 = arith.constant 1 : index
+      %c8 = arith.constant 8 : index
+      scf.for %i = %c1 to %c8 step %c1 {
+        %before = arith.subi %i, %c1 : index
+        %x = memref.load %a[%before] : memref<8xf32>
+        %y = memref.load %a[%i] : memref<8xf32>
+        %sum = arith.addf %x, %y : f32
+        memref.store %sum, %a[%i] : memref<8xf32>
+      }
+      gpu.return
+    }
+  }
+}
+"""  # noqa: E501
+
+
+def test_what_mlir_opt_leaves_of_a_kernel_builds_and_runs(device):
+    passes = "gpu.module(map-memref-spirv-storage-class),convert-gpu-to-spirv,spirv.module(spirv-lower-abi-attrs)"
+    text = tool("mlir-opt", f"--pass-pipeline=builtin.module({passes})", stdin=GPU_KERNEL).stdout.decode()
+    assert_valid(module := spvbin.compile(text))
+    numbers = np.arange(8, dtype=np.float32)
+    device.run(module, bindings={(0, 0): numbers}, groups=1)
+    np.testing.assert_array_equal(numbers, np.cumsum(np.arange(8)))
 
 
 def test_array_strides_survive_both_ways():
