@@ -13,6 +13,7 @@ import sys
 import tempfile
 from collections.abc import Callable
 from functools import partial
+from html import escape
 from pathlib import Path
 from typing import NamedTuple
 
@@ -142,6 +143,22 @@ def rows(device, benchmark, size, seconds):
         yield f"{name} in Python", times["Python"], "MLIR", times[name], benchmark.python_limit
 
 
+def chart(device_name, ratios):
+    """An SVG with one bar for each kernel's time over its peer's."""
+    left, unit, height = 220, 190, 50 + 22 * len(ratios)
+    parts = [f'<text x="8" y="18" font-weight="bold">Time relative to the peer on {escape(device_name)}</text>']
+    for row, (name, ratio) in enumerate(ratios.items()):
+        y, end = 32 + 22 * row, left + round(unit * min(ratio, 2))
+        parts.append(f'<text x="{left - 8}" y="{y + 12}" text-anchor="end">{name}</text>')
+        parts.append(f'<rect x="{left}" y="{y}" width="{end - left}" height="16" fill="#4a7fb5"/>')
+        parts.append(f'<text x="{left + 6}" y="{y + 12}" fill="white">{ratio:.2f}</text>')
+    parts.append(f'<path d="M{left + unit} 26V{height - 18}" stroke="black" stroke-dasharray="3"/>')
+    parts.append(f'<text x="{left + unit}" y="{height - 5}" text-anchor="middle">as fast as the peer</text>')
+    style = 'font-family="sans-serif" font-size="12"'
+    head = f'<svg xmlns="http://www.w3.org/2000/svg" width="620" height="{height}" {style}>'
+    return "\n".join([head, '<rect width="100%" height="100%" fill="white"/>', *parts, "</svg>\n"])
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", help="part of a device's name")
@@ -149,8 +166,9 @@ def main():
     parser.add_argument("--size", type=int, choices=sizes, default=FULL_SIZE, help="lavapipe takes up to 4096")
     parser.add_argument("--seconds", type=float, default=1.0, help="how long each timing runs")
     parser.add_argument("--limits", action="store_true", help="fail if a ratio is past its limit")
+    parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="also draw the ratios")
     options = parser.parse_args()
-    exceeded = False
+    exceeded, ratios = False, {}
     with spvbin.Device(options.device) as device:
         print(f"{device.name}\n{'kernel':18}{'size':>6}{'µs':>11}  peer{'µs':>11}{'ratio':>7}{'limit':>7}")
         for benchmark in BENCHMARKS:
@@ -159,6 +177,9 @@ def main():
                 times = f"{ours * 1e6:11.1f}  {peer}{theirs * 1e6:11.1f}"
                 print(f"{name:18}{size:6}{times}{ours / theirs:7.2f}{limit or '':>7}", flush=True)
                 exceeded |= limit is not None and ours / theirs > limit
+                ratios[f"{name}, against {peer}"] = ours / theirs
+        if options.chart:
+            options.chart.write_text(chart(device.name, ratios))
     return int(exceeded and options.limits)
 
 

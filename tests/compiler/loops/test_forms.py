@@ -275,8 +275,9 @@ def test_a_layer_as_linalg_leaves_it_is_one_fused_nest(device, loops, shapes):
         }}
         return }}"""
     text = tool("mlir-opt", f"--convert-linalg-to-{loops}", stdin=source).stdout.decode()
-    shown, _, warned = transformed(text)
+    shown, kernel, warned = transformed(text)
     assert not warned
+    assert "+" not in str(kernel["spvbin.grid"])  # It is that of the matmul alone.
     # In a whole tile the result is written once, or once for each alignment, and never read.
     assert shown.count("vector.transfer_write") == (2 if "?" in c else 1)
     assert "vector.transfer_read %arg3" not in shown

@@ -93,7 +93,7 @@ def test_the_best_grid_gives_each_invocation_one_tile():
 def test_the_best_grid_of_fused_nests_suits_the_longer(n, m):
     body = f"%k = arith.index_cast %m : i32 to index {fill('a', '%n')} {fill('b', '%k')}"
     text = function("%x: f32, %n: index, %m: i32, %a: memref<?xf32>, %b: memref<?xf32>", body)
-    assert best_grid(text, 0, n, m, n, m) == (100, 1, 1)
+    assert best_grid(text, 0, n, m, n, m) == (101, 1, 1)
 
 
 def test_a_bound_in_memory_is_still_spread(device):

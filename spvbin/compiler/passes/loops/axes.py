@@ -12,7 +12,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from spvbin.abi.expr import AffineExpr
+from spvbin.abi.expr import AffineExpr, total
 from spvbin.abi.types import INDEX
 from spvbin.compiler.ir.core import Block, Operation, Value
 from spvbin.compiler.ir.effects import LOOPS
@@ -256,8 +256,24 @@ def _extract(band: Band, cut: _Search, integers: Integers, emit: Emitter) -> Ban
     pieces = [*cut.loops.values(), *cut.statements]
     lower = _extreme([piece.bounds.lower for piece in pieces], -1, integers, emit)
     upper = _extreme([piece.bounds.upper for piece in pieces], 1, integers, emit)
-    body = _Extractor(band, cut, Axis(lower, upper), integers).extract()
-    return Band((*band.axes, Axis(lower, upper)), body).with_body(body, integers)
+    axis = Axis(lower, upper, _busy_length(cut.loops) if (upper - lower).constant is None else None)
+    body = _Extractor(band, cut, axis, integers).extract()
+    return Band((*band.axes, axis), body).with_body(body, integers)
+
+
+def _busy_length(loops: dict[Operation, _Piece]) -> AffineExpr:
+    """The length of the deepest nests. Where theirs differ it is a sum, as a grid's map has no maximum."""
+    deepest = max(map(_depth, loops))
+    lengths: dict[AffineExpr, int] = {}
+    for length in (piece.bounds.upper - piece.bounds.lower for loop, piece in loops.items() if _depth(loop) == deepest):
+        constant = length.terms.get((), 0)
+        lengths[length - constant] = max(constant, lengths.get(length - constant, constant))
+    return total(varying + constant for varying, constant in list(lengths.items())[:3])
+
+
+def _depth(op: Operation) -> int:
+    inside = (_depth(inner) for block in op.blocks for inner in block.operations if inner.regions)
+    return (op.name in LOOPS) + max(inside, default=0)
 
 
 def _extreme(exprs: list[AffineExpr], sign: int, integers: Integers, emit: Emitter) -> AffineExpr:

@@ -20,6 +20,8 @@ class Axis(NamedTuple):
 
     lower: AffineExpr
     upper: AffineExpr
+    busy: AffineExpr | None = None
+    """Where nests of different lengths share it, about how much of it has most of the work."""
 
     @property
     def extent(self) -> int | None:
@@ -41,8 +43,8 @@ class Band(NamedTuple):
     def with_body(self, body: Block, integers: Integers) -> Band:
         """The band around another body, which is simplified and made known to `integers`."""
         body = tidy(body)
-        for (lower, upper), index in zip(self.axes, body.arguments, strict=True):
-            integers.assume(index, as_expr(index) - lower, upper - 1 - as_expr(index))
+        for axis, index in zip(self.axes, body.arguments, strict=True):
+            integers.assume(index, as_expr(index) - axis.lower, axis.upper - 1 - as_expr(index))
         integers.read(body.operations)
         return Band(self.axes, body)
 

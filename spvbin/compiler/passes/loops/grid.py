@@ -17,7 +17,9 @@ from spvbin.compiler.signature import arguments_of
 _GUESS = 16384
 """The number of tiles along an axis whose length only the kernel can find out."""
 
-_SMALL = 4096
+_LARGE = 2**20
+"""What every size is taken to be, to tell which side of a minimum or maximum wins."""
+
 _MAX_FACTORS = 40
 _MAX_DEPTH = 8
 
@@ -69,11 +71,7 @@ class Estimates:
             return last or first
         if name == "select":  # The usual case comes second, as in `i < 0 ? i + n : i`.
             return last
-        gap, small = first - last, any(abs(part.constant or 0) < _SMALL and not part.size for part in (first, last))
-        if name.startswith("max") and not small and gap.size <= 4:
-            # An affine map has no maximum, but this quotient is -1 for a negative gap and otherwise 0.
-            return first + gap * (gap // 2**30)
-        return first if (gap.evaluate(lambda _: _SMALL) > 0) == name.startswith("max") else last
+        return first if ((first - last).evaluate(lambda _: _LARGE) > 0) == name.startswith("max") else last
 
 
 _SAME = ("index_cast", "index_castui", "extsi", "extui", "trunci")

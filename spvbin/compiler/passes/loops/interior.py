@@ -55,8 +55,8 @@ class _Specializer(Rewriter):
         self.chosen: dict[Value, AffineExpr] = {}
         lowers, uppers = values_in(*(a.lower for a in band.axes)), values_in(*(a.upper for a in band.axes))
         self.typical = dict.fromkeys(lowers, 0) | dict.fromkeys(uppers, _TYPICAL_SIZE)
-        for index, (lower, upper) in zip(band.body.arguments, band.axes, strict=True):
-            self.typical[index] = (lower + upper).evaluate(self.typical.__getitem__) // 2
+        for index, axis in zip(band.body.arguments, band.axes, strict=True):
+            self.typical[index] = (axis.lower + axis.upper).evaluate(self.typical.__getitem__) // 2
 
     def rewrite(self, op: Operation) -> Replacement:
         if op.name in ("arith.cmpi", "arith.minsi", "arith.maxsi") and op.operands[0].type in (INDEX, I32):

@@ -30,8 +30,9 @@ class Plan(NamedTuple):
 
     @property
     def tile_counts(self) -> list[AffineExpr]:
-        sizes = self.tiling.sizes
-        return [(upper - lower).ceildiv(size) for (lower, upper), size in zip(self.band.axes, sizes, strict=True)]
+        """About how many tiles have work along each axis."""
+        lengths = (axis.busy or axis.upper - axis.lower for axis in self.band.axes)
+        return list(map(AffineExpr.ceildiv, lengths, self.tiling.sizes))
 
 
 def plan_tiles(band: Band, memories: Memories, vectorize: bool, workgroup_size: tuple[int, ...] | None) -> Plan:
@@ -78,5 +79,5 @@ def _align_stores(band: Band, tiling: Tiling, integers: Integers) -> Band:
     emit = Emitter(band.body.terminator.location, Block(Value(index.type) for index in band.body.arguments))
     paste(emit, band.body, [emit.arith("subi", *pair) for pair in zip(emit.block.arguments, shifts, strict=True)])
     emit.op("scf.yield")
-    axes = tuple(Axis(lower + by, upper + by) for (lower, upper), by in zip(band.axes, shifts, strict=True))
+    axes = tuple(Axis(a.lower + by, a.upper + by, a.busy) for a, by in zip(band.axes, shifts, strict=True))
     return Band(axes, emit.block).with_body(emit.block, integers)
