@@ -276,6 +276,25 @@ def private_memory_inside_the_loop(a):
 
 
 @runs_on(GRID, (70,))
+def private_memory_that_each_iteration_overwrites(a):
+    scratch = np.zeros(20, np.int32)
+    for i in range(len(a)):
+        for k in range(20):
+            scratch[k] = a[i] * k
+        a[i] = scratch[i & 15]
+
+
+@runs_on(INVOCATION, (70,))
+def private_memory_that_is_only_partly_overwritten(a):
+    scratch = np.zeros(12, np.int32)
+    for i in range(len(a)):
+        for k in range(11):
+            scratch[k] = a[i] * k
+        a[i] = scratch[11]
+        scratch[11] = scratch[i & 7]
+
+
+@runs_on(GRID, (70,))
 def private_table_before_the_loop(a):
     table = np.zeros(32, np.int32)
     for i in range(32):

@@ -5,7 +5,7 @@ A *fact* is an expression that is known to be at least zero.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import reduce
 
 from spvbin.abi.expr import AffineExpr, Atom, Division
@@ -30,6 +30,7 @@ class Integers:
     def __init__(self) -> None:
         self._exprs: dict[Value, AffineExpr] = {}
         self._facts: dict[Value, list[AffineExpr]] = {}
+        self._divisions: dict[Hashable, dict[str, Value]] = {}
 
     def __getitem__(self, value: Value) -> AffineExpr:
         return self._exprs[value] if value in self._exprs else as_expr(value)
@@ -178,6 +179,8 @@ class Integers:
                 return self._division(op, "floordivsi" if name == "shrsi" else "divui", 1 << shift)
             case "floordivsi" | "ceildivsi" | "divsi" | "divui" | "remsi" | "remui", int(divisor) if divisor > 0:
                 return self._division(op, name, divisor)
+            case "divsi" | "divui" | "remsi" | "remui", None:
+                self._relate_division(op, name)
         return None
 
     def _extreme(self, op: Operation, sign: int) -> AffineExpr | None:
@@ -187,6 +190,15 @@ class Integers:
                 return winner
         self.assume(op.result, *((as_expr(op.result) - operand) * sign for operand in (left, right)))
         return None
+
+    def _relate_division(self, op: Operation, name: str) -> None:
+        """A quotient and a remainder of the same numbers together tell the dividend."""
+        parts = self._divisions.setdefault((name[3:], *op.operands), {})
+        parts[name[:3]] = op.result
+        if len(parts) == 2:
+            dividend, divisor = map(self.exact, op.operands)
+            zero = dividend - as_expr(parts["div"]) * divisor - as_expr(parts["rem"])
+            self.assume(parts["rem"], zero, -zero)
 
     def _division(self, op: Operation, name: str, divisor: int) -> AffineExpr | None:
         dividend = self.exact(op.operands[0])

@@ -16,6 +16,7 @@ from spvbin.compiler.ir.indexing import as_expr, materialize
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter, Rules
 from spvbin.compiler.passes.expand_affine import expand_affine
 from spvbin.compiler.passes.loops.integers import TYPES, made_by, to_index
+from spvbin.compiler.passes.loops.scratch import privatize_scratch
 from spvbin.compiler.passes.loops.views import look_through, size_of
 from spvbin.compiler.passes.simplify import simplify
 
@@ -25,7 +26,9 @@ RULES: Rules[_Normalizer, Replacement] = Rules()
 def prepare(function: Operation) -> Operation:
     normal = _Normalizer(expand_affine(function)).run()
     _lift_invariants(normal.body)
-    return simplify(normal)
+    normal = simplify(normal)
+    privatize_scratch(normal.body)
+    return normal
 
 
 class _Normalizer(Rewriter):
@@ -58,15 +61,6 @@ def _dim(rw: _Normalizer, op: Operation) -> Replacement:
     if isinstance(size, AffineExpr):
         return materialize(rw, size)
     return rw.value("memref.dim", [size[0], rw.constant(size[1])], INDEX)
-
-
-@RULES("arith.remui")
-def _remainder(rw: _Normalizer, op: Operation) -> Replacement:
-    """In terms of the quotient, which shows that the two together tell the dividend."""
-    dividend, divisor = rw.operands(op)
-    if dividend.type != INDEX or constant_of(divisor) is not None:
-        return rw.copy(op).results
-    return rw.arith("subi", dividend, rw.arith("muli", rw.arith("divui", dividend, divisor), divisor))
 
 
 @RULES("arith.select")
