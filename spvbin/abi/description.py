@@ -7,10 +7,11 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from spvbin.abi.affine import AffineMap
-from spvbin.abi.kernel import Argument, Kernel
+from spvbin.abi.kernel import Access, Argument, Kernel
 from spvbin.abi.memref import MemRefType
 from spvbin.abi.syntax import TypeReader
 from spvbin.abi.types import dtype_of
@@ -40,12 +41,16 @@ def read_description(text: str) -> list[Kernel]:
 
 
 def _kernel_record(kernel: Kernel) -> dict[str, Any]:
-    record = {
+    record: dict[str, Any] = {
         "name": kernel.name,
         "arguments": [_argument_record(argument) for argument in kernel.arguments],
         "workgroup_size": kernel.workgroup_size,
     }
-    return record | {"grid": str(kernel.grid)} if kernel.grid else record
+    if kernel.grid:
+        record["grid"] = str(kernel.grid)
+    if kernel.accesses:
+        record["accesses"] = [one._asdict() | {"map": str(one.map)} for one in kernel.accesses]
+    return record
 
 
 def _argument_record(argument: Argument) -> dict[str, Any]:
@@ -62,7 +67,16 @@ def _kernel(record: Any) -> Kernel:
     symbol_count = len(kernel.quantities)
     if grid and (grid.dim_count, grid.symbol_count, len(grid.results)) != (0, symbol_count, 3):
         raise ValueError("the grid does not fit the arguments")
-    return kernel
+    return replace(kernel, accesses=tuple(_access(one, kernel) for one in record.get("accesses", ())))
+
+
+def _access(record: Any, kernel: Kernel) -> Access:
+    access = Access(_natural(record["argument"]), _natural(record["axis"]), AffineMap.parse(record["map"]))
+    type, map = kernel.arguments[access.argument].type, access.map
+    has_axis = isinstance(type, MemRefType) and access.axis < type.rank
+    if not (has_axis and map.results and (map.dim_count, map.symbol_count) == (0, len(kernel.quantities))):
+        raise ValueError("an access does not fit the arguments")
+    return access
 
 
 def _argument(record: Any) -> Argument:

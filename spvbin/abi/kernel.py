@@ -39,6 +39,20 @@ class Quantity(NamedTuple):
     """Its place among the push constants. An image's size has none, as the kernel asks the image."""
 
 
+class Access(NamedTuple):
+    """An index that the kernel is certain to use, along one axis of a memref argument."""
+
+    argument: int
+    axis: int
+    map: AffineMap
+    """From the kernel's quantities to the index, and then to numbers that must all be positive for it to be used."""
+
+    def reached(self, values: Sequence[float]) -> int | None:
+        """The index, or None if these values skip the access, or make 32-bit arithmetic wrap around."""
+        index, *spans = self.map.evaluate((), values)
+        return int(index) if abs(index) < 2**31 and all(0 < span < 2**31 for span in spans) else None
+
+
 @dataclass(frozen=True)
 class Kernel:
     name: str
@@ -46,6 +60,7 @@ class Kernel:
     workgroup_size: tuple[int, int, int]
     grid: AffineMap | None = None
     """The best number of groups along x, y and z, before clamping. Its symbols are `quantities`."""
+    accesses: tuple[Access, ...] = ()
 
     @cached_property
     def quantities(self) -> tuple[Quantity, ...]:

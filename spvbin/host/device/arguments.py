@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
@@ -40,13 +41,25 @@ def call_kernel(
     for quantity, number in zip(kernel.quantities, numbers, strict=True):
         if quantity.offset_bytes is not None:
             block[quantity.offset_bytes : quantity.offset_bytes + number.nbytes] = number.tobytes()
-    grid = kernel.groups([number.item() for number in numbers]) if groups is None else as_groups(groups)
+    quantities = [number.item() for number in numbers]
+    _check_bounds(kernel, values, quantities)
+    grid = kernel.groups(quantities) if groups is None else as_groups(groups)
     if grid is None:
         raise SpvbinError(
             f"`{kernel.name}` reads its own place in the grid, so you must give the number of workgroups "
             f"(`groups=` or `--groups`); each has the size {kernel.workgroup_size}"
         )
     return Call(grid, bytes(block), operands)
+
+
+def _check_bounds(kernel: Kernel, values: Sequence[Any], quantities: Sequence[float]) -> None:
+    for access in kernel.accesses:
+        index, shape = access.reached(quantities), values[access.argument].shape
+        if index is not None and not 0 <= index < shape[access.axis]:
+            raise SpvbinError(
+                f"argument `{kernel.arguments[access.argument].name}` has the shape {shape}, but with these "
+                f"arguments `{kernel.name}` would use index {index} of its axis {access.axis}"
+            )
 
 
 def _given_parameters(kernel: Kernel, push: Mapping[str, object]) -> dict[int, _Given]:
