@@ -54,7 +54,7 @@ def run(args: argparse.Namespace) -> int:
     def build(job: Job) -> None:
         if STREAM not in job and Path(job.target).exists() and Path(job.target).samefile(job.source):
             raise SpvbinError("the output would replace this input; give -o another name")
-        root, dependencies = _read(job)
+        root, dependencies = read_source(job, job.read())
         job.write(_output(root, options, args, name=Path(job.source if job.target == STREAM else job.target).stem))
         rules.append(f"{_make_word(job.target)}: {' '.join(map(_make_word, dependencies))}\n" if args.depfile else "")
 
@@ -64,9 +64,8 @@ def run(args: argparse.Namespace) -> int:
     return status
 
 
-def _read(job: Job) -> tuple[Operation, list[str]]:
+def read_source(job: Job, data: bytes) -> tuple[Operation, list[str]]:
     """The input's IR, and the files that it came from."""
-    data = job.read()
     if data[:4] in _MAGIC_NUMBERS:
         raise SpvbinError(f"this is {_MAGIC_NUMBERS[data[:4]]}")
     source = Source(job.name, decode_text(data))

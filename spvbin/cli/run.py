@@ -14,11 +14,9 @@ from typing import Any
 
 import numpy as np
 
-import spvbin
 from spvbin.cli.batch import STREAM, Job, reporting, usage_error
 from spvbin.cli.values import assignment, number, unique
 from spvbin.errors import SpvbinError
-from spvbin.files import decode_text
 from spvbin.host.device import Device
 from spvbin.host.device.bindings import find_slot
 from spvbin.host.device.pipeline import choose_entry
@@ -29,10 +27,11 @@ from spvbin.schema.layout import MAGIC
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("input", metavar="IN", help="a binary, a .mlir file, or - for either on standard input")
+    parser.add_argument("input", metavar="IN", help="a binary, a .mlir or .py file, or - for standard input")
     parser.add_argument("arguments", nargs="*", metavar="ARG", help="for a kernel of spvbin's: .npy files and numbers")
     parser.add_argument("--entry", metavar="NAME", help="the entry point, if there are several")
-    parser.add_argument("--groups", type=_groups, metavar="X,Y,Z", help="workgroups; a loop kernel needs none")
+    parser.add_argument("--groups", type=_counts, metavar="X,Y,Z", help="workgroups; a loop kernel needs none")
+    parser.add_argument("--workgroup-size", type=_counts, metavar="X,Y,Z", help="compile .mlir or .py with this size")
     parser.add_argument("--device", metavar="NAME", help="part of a device's name, or its position (default: a GPU)")
     parser.add_argument("-o", "--output", metavar="OUT.npz", help="save what the kernel may write, and do not print it")
     many: dict[str, Any] = {"action": "append", "default": [], "type": assignment}
@@ -49,7 +48,7 @@ def run(args: argparse.Namespace) -> int:
     job = Job(args.input, args.output or STREAM)
     push = unique(args.push, "--push")
     with reporting(job.name):
-        interface = Interface(_module(job))
+        interface = Interface(_module(job, args.workgroup_size))
         arguments = [_value(text) for text in args.arguments]
         bindings = _bindings(interface, args.bind)
         options = {"entry": args.entry, "groups": args.groups, "bindings": bindings or None}
@@ -65,18 +64,24 @@ def run(args: argparse.Namespace) -> int:
     return 1
 
 
-def _groups(text: str) -> list[int]:
+def _counts(text: str) -> tuple[int, ...]:
     if not re.fullmatch(r"[0-9]{1,10}(,[0-9]{1,10}){0,2}", text):
         raise argparse.ArgumentTypeError(f"expected one to three counts such as 8,8,1, not {text!r}")
-    return [int(count) for count in text.split(",")]
+    return tuple(map(int, text.split(",")))
 
 
-def _module(job: Job) -> Module:
+def _module(job: Job, workgroup_size: tuple[int, ...] | None) -> Module:
     data = job.read()
     is_binary = MAGIC in (int.from_bytes(data[:4], "little"), int.from_bytes(data[:4], "big"))
-    if job.source.lower().endswith(".mlir") or (job.source == STREAM and not is_binary):
-        return spvbin.compile(decode_text(data), filename=job.name)
-    return load(data)
+    if is_binary or not (job.source == STREAM or job.source.lower().endswith((".mlir", ".py"))):
+        if workgroup_size:
+            raise usage_error("--workgroup-size is for .mlir and .py files; a binary has its own")
+        return load(data)
+    from spvbin.cli.build import read_source
+    from spvbin.compiler import driver
+
+    root, _ = read_source(job, data)
+    return driver.compile_ir(root, driver.Options(workgroup_size=workgroup_size))
 
 
 def _value(text: str, *, several: bool = False) -> object:

@@ -1,18 +1,38 @@
 """`spvbin reflect`, `embed`, `edit` and `run`, as users type them."""
 
+import io
 import json
+import sys
 
 import numpy as np
 import pytest
 
 import spvbin
+from spvbin.cli import main
 from tests.host.samples import sample
 from tests.host.shaders import AXPY, axpy, glsl
-from tests.support import FIXTURES, spvbin_cli
+from tests.support import FIXTURES
+
+DOUBLE = """
+import numpy as np
+import spvbin
+from numpy.typing import NDArray
+
+@spvbin.kernel
+def double(x: NDArray[np.float32]) -> None:
+    for i in range(len(x)):
+        x[i] *= 2
+"""
+COUNT = """gpu.module @m { gpu.func @count(%n: memref<1xi32>) kernel {
+  %first = arith.constant 0 : index
+  %one = arith.constant 1 : i32
+  %old = memref.atomic_rmw addi %one, %n[%first] : (i32, memref<1xi32>) -> i32
+  gpu.return
+} }"""
 
 
 @pytest.fixture
-def cli(tmp_path):
+def cli(tmp_path, monkeypatch, capsys):
     """Runs a command, which must end with `status`, in a folder of modules and arrays."""
     axpy().save(tmp_path / "axpy.spv")
     (tmp_path / "plain.spv").write_bytes(glsl(AXPY))
@@ -20,11 +40,15 @@ def cli(tmp_path):
     np.save(tmp_path / "x.npy", np.arange(5, dtype=np.float32))
     np.save(tmp_path / "y.npy", np.ones(5, np.float32))
     np.save(tmp_path / "objects.npy", np.array([{}]))
+    monkeypatch.chdir(tmp_path)
 
     def run(line, *more, status=0, stdin=b""):
-        done = spvbin_cli(*line.split(), *more, cwd=tmp_path, stdin=stdin)
-        assert done.returncode == status, done.stderr.decode()
-        return (done.stderr if status else done.stdout).decode()
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
+        with pytest.raises(SystemExit) as ended:
+            sys.exit(main([*line.split(), *map(str, more)]))
+        printed = capsys.readouterr()
+        assert ended.value.code == status, printed.err
+        return printed.err if status else printed.out
 
     return run
 
@@ -99,6 +123,13 @@ class TestRun:
         assert cli("run - 2 x.npy y.npy", stdin=path.read_bytes()) == expected
         assert cli("run - 2 x.npy y.npy", stdin=bytes(axpy())) == expected
 
+    def test_python_is_compiled_and_a_workgroup_size_can_be_given(self, cli, tmp_path):
+        (tmp_path / "double.py").write_text(DOUBLE)
+        (tmp_path / "count.mlir").write_text(COUNT)
+        np.save("n.npy", np.zeros(1, np.int32))
+        assert cli("run double.py x.npy") == "x =\n[0. 2. 4. 6. 8.]\n"
+        assert cli("run count.mlir n.npy --workgroup-size 3,2 --groups 5") == "n =\n[30]\n"
+
     def test_another_module_takes_bindings_and_is_saved_by_slot(self, cli, tmp_path):
         cli("run plain.spv --bind 0:1=x.npy --bind Y=y.npy --push a=0.5 --push n=3 --groups 2,1 -o out.npz")
         assert {name: array.tolist() for name, array in np.load(tmp_path / "out.npz").items()} == {
@@ -114,6 +145,7 @@ class TestRun:
             ("axpy.spv 2 objects.npy y.npy", 1, "objects.npy is not a .npy file of numbers"),
             ("axpy.spv 2 x.npy y.npy --device abacus", 1, "no Vulkan device matches"),
             ("plain.spv 2 x.npy y.npy", 1, "no kernel description"),
+            ("axpy.spv --workgroup-size 8", 2, "a binary has its own"),
             ("plain.spv --groups 1x1", 2, "one to three counts"),
             ("plain.spv x.npy --bind 1=x.npy", 2, "not both"),
         ],
