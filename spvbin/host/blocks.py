@@ -143,6 +143,14 @@ def is_aligned(block: Field, least: int = 1) -> bool:
     return True
 
 
+def has_loose_vector(block: Field) -> bool:
+    """Whether a vector in it has only its scalar's alignment, which Vulkan 1.0 does not allow by itself."""
+    return any(
+        member.offset_bytes % _alignment(member, 1) if _is_plain(member) else has_loose_vector(member)
+        for member in block.members
+    )
+
+
 def _is_plain(field: Field) -> bool:
     """Whether it is a scalar or a vector."""
     return not field.members and len(field.shape) == (field.lanes > 1)

@@ -21,6 +21,8 @@ def private_copy(source: ModuleSource) -> Module:
     """The module that a user gave, as one that can be changed without their seeing it."""
     if not isinstance(source, Module | str | os.PathLike | bytes | bytearray | memoryview):
         raise SpvbinError(f"expected a Module, bytes or a path, found {type(source).__name__}")
+    if isinstance(source, str | os.PathLike) and ("\n" in str(source) or str(source).endswith(".mlir")):
+        raise SpvbinError("expected a binary, found source code; make a Module of it with `spvbin.compile(text)`")
     return load(bytes(source) if isinstance(source, Module) else source)
 
 

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from spvbin import grammar
 from spvbin.files import read_table
 from spvbin.grammar.environments import version_of
-from spvbin.host.blocks import is_aligned
+from spvbin.host.blocks import Field, has_loose_vector, is_aligned
 from spvbin.host.declarations import default_value
-from spvbin.host.interface import Interface
+from spvbin.host.interface import Interface, Variable
 from spvbin.module import Instruction, Module
 
 _VERSIONS = ("1.0", "1.1", "1.2", "1.3", "1.4")
@@ -60,6 +60,8 @@ def needs(interface: Interface) -> list[Need]:
         found += _capability_needs(module, name, set(implied))
     for one in module.find("OpExtension"):
         found.append(Need(f"the extension {one['name']}", _options("extensions", one["name"])))
+    if "scalarBlockLayout" not in implied and any(has_loose_vector(block) for _, block in _blocks(interface)):
+        found.append(Need("a vector's place in a block", (Option("1.1", "VK_KHR_relaxed_block_layout"),)))
     return found + [Need(cause, _options("features", feature)) for feature, cause in implied.items()]
 
 
@@ -128,18 +130,21 @@ def _implied_features(interface: Interface) -> Iterator[tuple[str, str]]:
             yield _STORE_FEATURES[entry.model], f"a writable resource in the {entry.model} stage"
 
 
+def _blocks(interface: Interface) -> Iterator[tuple[Variable, Field]]:
+    """The variables whose layout Vulkan has rules for."""
+    for variable in interface.variables.values():
+        if variable.storage in ("Uniform", "StorageBuffer", "PushConstant"):
+            yield variable, interface.block(variable)
+
+
 def _layout_features(interface: Interface) -> Iterator[tuple[str, str]]:
-    module = interface.module
-    explicit = (
-        one for one in interface.variables.values() if one.storage in ("Uniform", "StorageBuffer", "PushConstant")
-    )
-    for variable in explicit:
-        block, cause = interface.block(variable), f"the layout of `{variable.name}`"
+    for variable, block in _blocks(interface):
+        cause = f"the layout of `{variable.name}`"
         if not is_aligned(block):
             yield "scalarBlockLayout", cause
         elif variable.descriptor_type == "UNIFORM_BUFFER" and not is_aligned(block, 16):
             yield "uniformBufferStandardLayout", cause
-    for pointer in module.find("OpTypePointer", storage_class="PhysicalStorageBuffer"):
+    for pointer in interface.module.find("OpTypePointer", storage_class="PhysicalStorageBuffer"):
         if not is_aligned(interface.layouts.of(pointer["type"])):
             yield "scalarBlockLayout", "the layout of a buffer reference"
 

@@ -151,10 +151,27 @@ def test_a_module_past_a_limit_names_the_limit(device, source, limit):
         device.run(glsl(source), groups=1)
 
 
-def test_a_missing_feature_is_named(device, monkeypatch):
-    monkeypatch.setattr(device._context.hardware, "features", set())
-    with pytest.raises(SpvbinError, match="needs the feature shaderFloat64 for the capability Float64"):
-        device.run(glsl("shared double d; void main() { d = 77; }"), groups=1)
+LONG_SUM = """#extension GL_KHR_shader_subgroup_arithmetic : require
+#extension GL_EXT_shader_explicit_arithmetic_types : require
+#extension GL_EXT_shader_subgroup_extended_types_int64 : require
+shared int64_t s; void main() { s = subgroupAdd(s); }"""
+
+
+@pytest.mark.parametrize(
+    ("source", "feature", "cause"),
+    [
+        ("shared double d; void main() { d = 77; }", "shaderFloat64", "the capability Float64"),
+        (LONG_SUM, "shaderSubgroupExtendedTypes", "OpGroupNonUniformIAdd on int64"),
+    ],
+    ids=["capability", "use"],
+)
+def test_a_feature_is_enabled_and_its_absence_is_named(device, monkeypatch, source, feature, cause):
+    hardware = device._context.hardware
+    with monkeypatch.context() as patch:
+        patch.setattr(hardware, "features", hardware.features - {feature})
+        with pytest.raises(SpvbinError, match=f"needs the feature {feature} for {cause}"):
+            device.run(glsl(source), groups=1)
+    device.run(glsl(source), groups=1)
 
 
 def test_what_is_no_vulkan_compute_module_is_explained(device):
@@ -166,6 +183,15 @@ def test_what_is_no_vulkan_compute_module_is_explained(device):
         device.run(module)
     with pytest.raises(SpvbinError, match="expected a Module, bytes or a path, found int"):
         device.run(3)
+    for source in (path := ROOT / "examples/saxpy/saxpy.mlir", path.read_text()):
+        with pytest.raises(SpvbinError, match=r"spvbin\.compile"):
+            device.run(source)
+
+
+def test_resources_of_different_types_at_one_binding_are_named(device):
+    source = "layout(binding = 0) buffer A { int a; }; layout(binding = 0) uniform B { int b; }; void main() { a = b; }"
+    with pytest.raises(SpvbinError, match="`A` and `B` share binding 0:0"):
+        device.run(glsl(source), groups=1)
 
 
 def test_a_missing_description_is_explained(device):
@@ -274,7 +300,7 @@ def test_without_a_driver_the_message_says_what_to_install(tmp_path):
 
 def test_without_the_vulkan_package_the_message_says_what_to_install():
     done = python("-c", "import sys, spvbin; sys.modules['vulkan'] = None; spvbin.Device()")
-    assert "pip install 'spvbin[run]'" in done.stderr.splitlines()[-1]
+    assert "pip install vulkan" in done.stderr.splitlines()[-1]
 
 
 @pytest.mark.usefixtures("device")
@@ -289,7 +315,8 @@ def test_the_validation_layer_has_nothing_to_say():
         missing("the Khronos validation layer is not installed")
     files = [f"tests/host/test_{name}.py" for name in ("layouts", "bindings", "device")]
     files.append("tests/compiler/test_fixtures.py::test_gives_numpys_result")
-    chosen = "not (validation_layer or ten_thousand or what_to_install)"
+    # Between them these make every kind of Vulkan call.
+    chosen = "test_bindings or numpys_result or device_array or image or empty or timing or closing or feature"
     done = python("-m", "pytest", "-qs", "-pno:cacheprovider", "-k", chosen, *files, **settings)
     assert done.returncode == 0, done.stdout
     assert "Validation" not in done.stdout + done.stderr

@@ -126,6 +126,7 @@ ATOMIC = "#extension GL_EXT_shader_atomic_float : require\n"
             ],
         ),
         (SCALAR + "layout(binding = 0, scalar) buffer B { float a; vec3 b; vec2 c; };", "1.2", []),
+        (SCALAR + "layout(binding = 0, scalar) buffer B { float a; vec3 b; };", "1.0", ["VK_KHR_relaxed_block_layout"]),
         (SCALAR + "layout(binding = 0, scalar) buffer B { vec3 a[2]; };", "1.2", ["scalarBlockLayout"]),
         (SCALAR + "layout(binding = 0, scalar) buffer B { vec2 a; vec3 b; };", "1.2", ["scalarBlockLayout"]),
         (SCALAR + "layout(binding = 0, std430) uniform B { float a[2]; };", "1.2", ["uniformBufferStandardLayout"]),

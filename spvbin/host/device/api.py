@@ -24,7 +24,7 @@ def vulkan() -> Any:
     try:
         import vulkan
     except ImportError:
-        raise SpvbinError("running needs the `vulkan` package: `pip install 'spvbin[run]'`") from None
+        raise SpvbinError("running needs the `vulkan` package (the `run` extra): `pip install vulkan`") from None
     except OSError:
         raise SpvbinError(f"there is no Vulkan loader on this machine; {INSTALL_A_DRIVER}") from None
     return vulkan

@@ -67,6 +67,9 @@ class Program:
             if variable.descriptor_type and not variable.slot:
                 raise SpvbinError(f"`{variable.name}` has no binding, so Vulkan cannot run this module")
         for slot, binding in self._bindings.items():
+            if binding.descriptor_type == "MUTABLE_EXT":
+                names = " and ".join(f"`{view.name}`" for view in binding.views)
+                raise SpvbinError(f"{names} share binding {spell_slot(slot)}, but need different types of descriptor")
             if binding.descriptor_type not in _COUNTED_AS:
                 type = f"VK_DESCRIPTOR_TYPE_{binding.descriptor_type}"
                 raise SpvbinError(
