@@ -10,6 +10,7 @@ from spvbin.builder.binding import encode
 from spvbin.builder.functions import Function, Label
 from spvbin.builder.values import Operand, Scope, Type, Value
 from spvbin.errors import SpvbinError
+from spvbin.module import Instruction
 
 
 class _Construct:
@@ -80,10 +81,11 @@ class Selection(_Choice):
         super().__init__(function, control)
         self._condition = condition
         self._then = Label(function)
+        self._has_else = False
 
     @contextmanager
     def _run(self) -> Iterator[Selection]:
-        self._header._instructions.append(encode("OpBranchConditional", self._condition, self._then, self._merge))
+        self._header._instructions.append(self._branch(self._merge))
         with self._arm(self._then):
             yield self
         self._merge._incoming[self._header] = ()
@@ -93,15 +95,22 @@ class Selection(_Choice):
     def else_(self) -> Iterator[None]:
         """The arm for a false condition. It must come straight after the first."""
         function, merge = self._function, self._merge
-        if function._block is not merge or merge._instructions or self._joined or self._header not in merge._incoming:
+        if function._block is not merge or merge._instructions or self._joined or self._has_else:
             raise SpvbinError("else_ must come straight after the `with` block of its if_, and only once")
         function._blocks.pop()
         del merge._incoming[self._header]
-        merge._placed, otherwise = False, Label(function)
-        self._header._instructions[-1] = encode("OpBranchConditional", self._condition, self._then, otherwise)
+        merge._placed, self._has_else, otherwise = False, True, Label(function)
         with self._arm(otherwise):
             yield
+        emitted = [one.opname for one in otherwise._instructions if one.opname not in ("OpLine", "OpNoLine")]
+        if emitted == ["OpBranch"] and otherwise in merge._incoming:  # It only yields, which the header can do.
+            merge._incoming[self._header] = merge._incoming.pop(function._blocks.pop())
+        else:
+            self._header._instructions[-1] = self._branch(otherwise)
         function._place_joined(merge)
+
+    def _branch(self, otherwise: Label) -> Instruction:
+        return encode("OpBranchConditional", self._condition, self._then, otherwise)
 
 
 class Switch(_Choice):

@@ -62,6 +62,17 @@ def test_a_counted_loop_is_as_compact_as_one_written_by_hand():
     )
 
 
+def test_an_else_that_only_yields_takes_no_block():
+    def body(b):
+        with b.if_(unknown(b)) as selection:
+            selection.yield_(b.undef(b.u32) + 1)
+        with selection.else_():
+            selection.yield_(0)
+        b.op.Not(selection.results[0])
+
+    assert len(compute(body).find("OpLabel")) == 3
+
+
 def test_a_value_cannot_bound_a_python_loop(b):
     with pytest.raises(TypeError):
         range(b.undef(b.u32))

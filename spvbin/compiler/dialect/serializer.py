@@ -302,7 +302,7 @@ class _Serializer:
         return b.emit(signature.instruction, *operands, result_type=type)
 
     def _replicate(self, type: builder.Type, value: Any) -> builder.Value:
-        """The value may be one element of the result, or lie deeper in it."""
+        """`value` is one element of the result, or a number that fills one."""
         inner = type.members[0].type if type.members else type.element
         return self._builder.op.ConstantCompositeReplicateEXT(self._type.constant(inner, value), result_type=type)
 
