@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 
-_SPANS = range(-LARGEST_SIZE, 0), range(LARGEST_SIZE + 1)
+_SPANS = range(1, LARGEST_SIZE + 1), range(1), range(-LARGEST_SIZE, 0)
 _LARGE_ELEMENTS = 2**16
 _MOST_FIXED_SHAPES = 4
 """Sizes that are constants let rows be read as vectors. A kernel gets that for its first few large matrices."""

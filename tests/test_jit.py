@@ -252,6 +252,17 @@ def test_an_explicit_kernel_keeps_the_size_that_it_was_written_for():
     assert (sizes["saxpy"], sizes["total"]) == ([32, 1, 1], [64, 1, 1])
 
 
+def test_a_build_gives_the_same_bytes_every_time(tmp_path, monkeypatch):
+    body = " p = q = r = s = 1\n for v in x:\n  if v: p, q, r, s = q, r + v, s, p\n  if p: break\n"
+    body += " x[0] = p + q + r + s\n"
+    (tmp_path / "k.py").write_text(f"{HEADER}@spvbin.kernel\ndef f(x: gpu.Array1D[np.int32]):\n{body}")
+    binaries = set()
+    for seed in "123":
+        monkeypatch.setenv("PYTHONHASHSEED", seed)
+        binaries.add(spvbin_cli("build", tmp_path / "k.py", "-o", "-").stdout)
+    assert len(binaries) == 1 and all(binaries)
+
+
 def test_annotations_may_be_numpys_own():
     function = define("""
         from typing import Literal

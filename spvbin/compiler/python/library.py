@@ -39,7 +39,8 @@ Handler = TypeVar("Handler", bound=Callable[..., object])
 HANDLERS: dict[object, Callable[..., object]] = {}
 """Each takes the writer, and then the arguments of the call."""
 
-_PURE = (abs, all, any, bool, divmod, float, int, max, min, pow, round, sum, np.clip, np.dtype, np.finfo, np.iinfo)
+_PURE: list[object] = [abs, all, any, bool, divmod, float, int, max, min, pow, round, sum]
+_PURE += [np.array, np.clip, np.dtype, np.finfo, np.iinfo]
 
 
 def is_pure(function: object) -> bool:

@@ -183,6 +183,11 @@ def _clip(a: Any, a_min: Any, a_max: Any) -> Any:
     return np.minimum(np.maximum(a, a_min), a_max)
 
 
+def _where(condition: Any, x: Any, y: Any, /) -> Any:
+    dtype = np.maximum(x, y).dtype
+    return dtype.type(x) if condition else dtype.type(y)
+
+
 def _square(x: Any, /) -> Any:
     return np.multiply(x, x)
 
@@ -220,6 +225,7 @@ DEFINITIONS: dict[object, Any] = {
     math.modf: _modf,
     math.isclose: _isclose,
     np.clip: _clip,
+    np.where: _where,
     np.square: _square,
     np.sign: _sign,
 }

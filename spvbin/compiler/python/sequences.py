@@ -58,7 +58,11 @@ def _pick(w: Writer, items: Sequence[object], at: Index, first: int = 0) -> obje
 def subscript(w: Writer, container: Any, key: Any) -> object:
     if isinstance(container, Array):
         return arrays.get(w, container, key)
-    if isinstance(container, Number | Series | Range):
+    if isinstance(container, Range):
+        items = series(w, container)
+        at, _ = arrays.position(w, key, items.length, "a range")
+        return indices.advance(w, container.start, container.step, at)
+    if isinstance(container, Number | Series):
         raise SpvbinError(f"{describe(container)} cannot be indexed in a kernel")
     if is_constant(key):
         try:

@@ -87,16 +87,16 @@ class Call(Expressions):
             case ast.Assign(targets, value):
                 result = self.evaluate(value)
                 for target in targets:
-                    self._assign(target, result)
+                    self.assign(target, result)
             case ast.AnnAssign(target, _, ast.expr() as value):
-                self._assign(target, self.evaluate(value))
+                self.assign(target, self.evaluate(value))
             case ast.AugAssign(ast.Subscript() as target, op, value):
                 element = self._destination(target)
                 with self.at(target):
                     old = element if element.shape else arrays.load(self.w, element)
                 arrays.store(self.w, element, self.operate(op, old, self.evaluate(value)))
             case ast.AugAssign(target, op, value):
-                self._assign(target, self.operate(op, self.evaluate(target), self.evaluate(value)))
+                self.assign(target, self.operate(op, self.evaluate(target), self.evaluate(value)))
             case ast.If(test, body, orelse):
                 arms = partial(self.block, body), partial(self.block, orelse)
                 self._branch(self.condition(test), *arms, self.live.after[statement])
@@ -122,7 +122,7 @@ class Call(Expressions):
             case _:
                 raise unsupported(statement)
 
-    def _assign(self, target: ast.expr, thing: object) -> None:
+    def assign(self, target: ast.expr, thing: object) -> None:
         with self.at(target):
             match target:
                 case ast.Name(name):
@@ -132,7 +132,7 @@ class Call(Expressions):
                         value.name = value.name or name
                 case ast.Tuple(parts) | ast.List(parts) if not any(isinstance(p, ast.Starred) for p in parts):
                     for part, item in zip(parts, sequences.unpack(self.w, thing, len(parts)), strict=True):
-                        self._assign(part, item)
+                        self.assign(part, item)
                 case ast.Subscript():
                     arrays.store(self.w, self._destination(target), thing)
                 case _:
@@ -188,61 +188,66 @@ class Call(Expressions):
             needed |= self.awaited
         return {name: thing for name, thing in self.variables.items() if name in needed}
 
-    def _loop(self, loop: Loop) -> None:
-        outer, outer_awaited = self.variables, self.awaited
-        head, after = self.live.head[loop], self.live.after[loop]
-        returns = any(isinstance(node, ast.Return) for statement in loop.body for node in ast.walk(statement))
-        leaves = returns or breaks(loop.body)
-        steps: list[ast.AST] = [*loop.body, loop.target] if isinstance(loop, ast.For) else [*loop.body]
-        changed = frozenset().union(*(names(node, ast.Store) for node in steps))
-        carried = changed & (head | after) | {_LOOPING} if leaves else changed & head
-        carried |= {_UNFINISHED, _RESULT} if returns else set()
-        # What is bound only by the loop may be read after it. If the loop never ran, that gives zero.
-        unbound = {name: UNBOUND for name in carried & head if outer.get(name) is UNBOUND}
-        kept = {name: thing for name, thing in outer.items() if name not in changed}
-
-        def enter(state: Variables) -> None:
-            self.variables = kept | {name: state[name] for name in head if name in state} | unbound | _CLEAR
-
-        def iterate(state: Variables, item: Callable[[], object] | None = None) -> Variables:
-            enter(state)
-            if item and isinstance(loop, ast.For):
-                self._assign(loop.target, item())
-            self.block(loop.body)
-            return {name: thing for name, thing in self.variables.items() if name in carried}
-
-        initial = {n: outer[n] for n in sorted(carried & (head | _HIDDEN)) if n in outer and n not in unbound}
-        if isinstance(loop, ast.For):
-            emit = partial(self._for, self.evaluate(loop.iter), iterate, leaves)
-        else:
-            emit = partial(self._while, loop.test, enter, iterate)
-        self.awaited = head | after
-        final = emit(initial)
+    def _loop(self, node: Loop) -> None:
+        loop = _Loop(self, node)
+        outer_awaited, self.awaited = self.awaited, self.live.head[node] | self.live.after[node]
+        final = loop.emit_for(node) if isinstance(node, ast.For) else loop.emit_while(node)
         self.awaited = outer_awaited
-        unfinished = final.get(_UNFINISHED, True) if breaks(loop.body) or not is_endless(loop) else False
-        self.variables = kept | unbound | final | dict.fromkeys(_CLEAR, unfinished)
-        if loop.orelse and not is_endless(loop):
-            cut_short = None if breaks(loop.body) else partial(self._leave, _CLEAR)
-            self._branch(self.w.truth(final.get(_LOOPING, True)), partial(self._resume, loop.orelse), cut_short, after)
+        can_break = breaks(node.body)
+        unfinished = final.get(_UNFINISHED, True) if can_break or not is_endless(node) else False
+        self.variables = loop.surroundings | final | dict.fromkeys(_CLEAR, unfinished)
+        if node.orelse and not is_endless(node):
+            exhausted = self.w.truth(final.get(_LOOPING, True))
+            cut_short = None if can_break else partial(self._leave, _CLEAR)
+            self._branch(exhausted, partial(self._resume, node.orelse), cut_short, self.live.after[node])
 
-    def _while(
-        self,
-        test: ast.expr,
-        enter: Callable[[Variables], None],
-        iterate: Callable[[Variables], Variables],
-        initial: Variables,
-    ) -> Variables:
+
+class _Loop:
+    """One loop's state: the variables that it assigns and that are read again, and the flags that can end it."""
+
+    def __init__(self, call: Call, node: Loop) -> None:
+        self.call, self.node = call, node
+        self.head = call.live.head[node]
+        returns = any(isinstance(inner, ast.Return) for statement in node.body for inner in ast.walk(statement))
+        self.leaves = returns or breaks(node.body)
+        parts: list[ast.AST] = [*node.body, node.target] if isinstance(node, ast.For) else [*node.body]
+        assigned = frozenset().union(*(names(part, ast.Store) for part in parts))
+        self.carried = assigned & self.head
+        if self.leaves:
+            self.carried |= assigned & call.live.after[node] | {_LOOPING}
+        if returns:
+            self.carried |= {_UNFINISHED, _RESULT}
+        # A variable that only the loop binds is unbound at the start of every round, and zero if there was none.
+        self.unbound = {n: UNBOUND for n, thing in call.variables.items() if thing is UNBOUND and n in self.head}
+        self.surroundings = {n: thing for n, thing in call.variables.items() if n not in assigned} | self.unbound
+        entering = (self.carried & (self.head | _HIDDEN)) - self.unbound.keys()
+        self.initial = {name: thing for name, thing in call.variables.items() if name in entering}
+
+    def _enter(self, state: Variables) -> None:
+        live = {name: thing for name, thing in state.items() if name in self.head}
+        self.call.variables = self.surroundings | live | self.unbound | _CLEAR
+
+    def _round(self, state: Variables, item: Callable[[], object] | None = None) -> Variables:
+        self._enter(state)
+        if item and isinstance(self.node, ast.For):
+            self.call.assign(self.node.target, item())
+        self.call.block(self.node.body)
+        return {name: thing for name, thing in self.call.variables.items() if name in self.carried}
+
+    def emit_while(self, node: ast.While) -> Variables:
+        w = self.call.w
+
         def go_on(state: Variables) -> Truth:
-            enter(state)
-            looping = self.w.truth(state.get(_LOOPING, True))
-            return control.branch(self.w, looping, partial(self.condition, test), lambda: False)
+            self._enter(state)
+            looping = w.truth(state.get(_LOOPING, True))
+            return control.branch(w, looping, partial(self.call.condition, node.test), lambda: False)
 
-        return control.while_loop(self.w, initial, go_on, iterate)
+        return control.while_loop(w, self.initial, go_on, self._round)
 
-    def _for(self, iterable: object, iterate: Callable[..., Variables], leaves: bool, initial: Variables) -> Variables:
-        w = self.w
-        if isinstance(iterable, tuple) and len(iterable) <= _MOST_UNROLLED and not leaves:
-            return reduce(lambda state, each: iterate(state, lambda: each), iterable, initial)
+    def emit_for(self, node: ast.For) -> Variables:
+        w, iterable = self.call.w, self.call.evaluate(node.iter)
+        if isinstance(iterable, tuple) and len(iterable) <= _MOST_UNROLLED and not self.leaves:
+            return reduce(lambda state, each: self._round(state, lambda: each), iterable, self.initial)
         item: Callable[[Index], object]
         if isinstance(iterable, Range) and iterable.step != 0 and w.facts.ordered(0, iterable.step):
             # A step of zero is an error in Python. Here it must at least come to an end.
@@ -250,8 +255,8 @@ class Call(Expressions):
         else:
             items = sequences.series(w, iterable)
             bounds, item = Range(0, items.length, 1), items.item
-        if not leaves:
-            return control.for_loop(w, bounds, initial, lambda at, state: iterate(state, partial(item, at)))
+        if not self.leaves:
+            return control.for_loop(w, bounds, self.initial, lambda at, state: self._round(state, partial(item, at)))
 
         def go_on(state: Variables) -> Truth:
             return w.both(w.truth(state[_LOOPING]), indices.less(w, indices.index(w, state[_COUNTER]), bounds.stop))
@@ -259,6 +264,6 @@ class Call(Expressions):
         def step(state: Variables) -> Variables:
             counter = indices.index(w, state[_COUNTER])
             control.learn_bounds(w, counter, bounds)
-            return iterate(state, partial(item, counter)) | {_COUNTER: indices.add(w, counter, bounds.step)}
+            return self._round(state, partial(item, counter)) | {_COUNTER: indices.add(w, counter, bounds.step)}
 
-        return control.while_loop(w, initial | {_COUNTER: bounds.start}, go_on, step)
+        return control.while_loop(w, self.initial | {_COUNTER: bounds.start}, go_on, step)

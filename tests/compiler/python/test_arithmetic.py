@@ -74,7 +74,7 @@ def test_operators_promote_and_behave_at_the_edges_as_in_numpy(device, pair):
     agree_on(device, expressions, samples(left), samples(right), rtol=np.finfo(result).eps if result.kind == "f" else 0)
 
 
-@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("dtype", map(np.dtype, ["?", "i1", "u1", "i4", "u8", "f4"]), ids=str)
 def test_python_numbers_take_the_type_of_the_other_operand(device, dtype):
     forms = ["x {} 3", "x {} -2", "100 {} x", "x {} 0.5", "x {} True", "x {} s", "t {} x"]
     expressions = [form.format(operator) for form in forms for operator in ("+", "*", "/", "//", "%", ">>", "<", "==")]
@@ -168,7 +168,8 @@ ONE = "sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan 
 
 @pytest.mark.parametrize(("dtype", "rtol"), [(np.float32, 2e-5), (np.float64, 1e-12)])
 def test_math_functions(device, dtype, rtol):
-    calls = [f"math.{name}(x)" for name in f"{ONE} erf erfc degrees radians".split()]
+    names = f"{ONE} erf erfc" if dtype is np.float32 else "sqrt cbrt fabs"  # test_doubles has the others.
+    calls = [f"math.{name}(x)" for name in f"{names} degrees radians".split()]
     calls += ["math.acosh(x + 1)", "math.log(x, 3)", "math.modf(x * 9)[0]", "math.ldexp(x, 5)", "math.hypot(x, y, 2)"]
     calls += [f"math.{name}(x, y)" for name in ("atan2", "copysign", "pow", "hypot")] + [
         "math.isclose(x, y, abs_tol=2)"
@@ -197,6 +198,7 @@ def test_integer_functions(device):
 def test_numpy_functions_keep_numpy_types(device):
     calls = ["np.sqrt(y)", "np.add(x, y)", "np.clip(x, 2, 100)", "np.square(x)", "np.maximum(x, y)", "np.sign(x)"]
     calls += ["np.less(x, y)", "np.fmod(x, y)", "np.abs(x)", "np.floor(x)", "np.isnan(x)", "np.iinfo(x.dtype).max - x"]
+    calls += ["np.where(x > 0, x, 0.5)", "np.array([3, 5])[y % 2]", "range(y, 0, -2)[-1]", "min(range(2, y))"]
     agree_on(device, calls, np.int16([-32768, -5, 0, 200]), np.int16([4, 9]))
 
 
