@@ -140,4 +140,6 @@ def _corner(index: AffineExpr, loops: Sequence[_Loop], upwards: bool) -> tuple[A
 
 
 def _replaced(expr: AffineExpr, variable: Variable, value: AffineExpr) -> AffineExpr:
+    if variable not in expr.atoms():
+        return expr
     return _small(expr.substitute(lambda other: value if other == variable else other))

@@ -47,6 +47,12 @@ def decorated(module: Module, id: int, decoration: str, member: int | None = Non
     return found and next(iter(found.parameters), True)
 
 
+def specialization_ids(module: Module) -> dict[Instruction, int]:
+    """The constants that an application can set, each with its SpecId."""
+    constants = module.find("OpSpecConstant", "OpSpecConstantTrue", "OpSpecConstantFalse")
+    return {one: id for one in constants if (id := decorated(module, one["result"], "SpecId")) is not None}
+
+
 def without_arrays(module: Module, type_id: int) -> tuple[Instruction, list[Instruction]]:
     """The innermost element of a type, and the array types around it from the outside in."""
     type = module.definition(type_id)

@@ -10,7 +10,7 @@ from itertools import count
 from spvbin.abi.description import read_description, write_description
 from spvbin.abi.kernel import Kernel
 from spvbin.errors import SpvbinError
-from spvbin.host.declarations import ModuleSource, assuming_valid, decorated, private_copy
+from spvbin.host.declarations import ModuleSource, assuming_valid, private_copy, specialization_ids
 from spvbin.host.interface import Interface, Slot, spell_slot
 from spvbin.host.stripping import strip_debug_information
 from spvbin.module import Instruction, Module
@@ -120,8 +120,7 @@ def _redecorate(module: Module, decoration: str, values: Mapping[int, int]) -> N
 
 
 def _specialize(module: Module, key: int | str, value: float) -> None:
-    declared = module.find("OpSpecConstant", "OpSpecConstantTrue", "OpSpecConstantFalse")
-    ids = {one: id for one in declared if (id := decorated(module, one["result"], "SpecId")) is not None}
+    ids = specialization_ids(module)
     names = {one: module.name(one["result"]) for one in ids}
     wanted = {id for one, id in ids.items() if key in (id, names[one])}
     if len(wanted) != 1:

@@ -267,6 +267,15 @@ def test_closing_frees_arrays_and_refuses_further_use(device):
     other.close()
 
 
+@pytest.mark.usefixtures("device")
+def test_more_arrays_than_the_driver_allocates_are_refused():
+    with spvbin.Device() as small:
+        small._context.hardware.limits.maxMemoryAllocationCount = 8
+        with pytest.raises(SpvbinError, match="maxMemoryAllocationCount"):
+            _ = [small.array([1]) for _ in range(9)]
+        assert small.array([2]).numpy() == 2
+
+
 def test_an_unknown_device_lists_those_that_exist(device):
     with pytest.raises(SpvbinError, match=r"no Vulkan device matches 'abacus'\. There are: 0: "):
         spvbin.Device("abacus")

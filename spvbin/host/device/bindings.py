@@ -75,7 +75,7 @@ def _operand(interface: Interface, binding: Binding, value: object, name: str) -
     first, written = binding.views[0], binding.written
     image = interface.image_type(first.element)
     if not image and isinstance(value, Mapping):
-        value, written = np.frombuffer(pack_block(interface.block(first), value, name), np.uint8), False
+        value, written = np.frombuffer(_pack_block(interface.block(first), value, name), np.uint8), False
     array = as_array(value, name)
     if array.dtype.hasobject:
         raise SpvbinError(f"{name} holds Python objects, which a device cannot read")
@@ -145,13 +145,13 @@ def _push_constants(interface: Interface, entry: EntryPoint, push: Push) -> byte
         if push and not any(variable.storage == "PushConstant" for variable in interface.variables.values()):
             raise SpvbinError("the module has no push constants")
         return b""
-    data = pack_block(block, push, "the push constants") if isinstance(push, Mapping) else bytes(push)
+    data = _pack_block(block, push, "the push constants") if isinstance(push, Mapping) else bytes(push)
     if len(data) < block.end_bytes:
         raise SpvbinError(f"the push constants take {block.end_bytes} bytes, not {len(data)}")
     return data[:size_bytes].ljust(size_bytes, b"\0")
 
 
-def pack_block(block: Field, values: Mapping[str, object], name: str) -> bytes:
+def _pack_block(block: Field, values: Mapping[str, object], name: str) -> bytes:
     """A block's bytes, from a value for each member. Those of a nested structure have dotted names."""
     scalars = {scalar.name: scalar for scalar in block.scalars() if 0 not in scalar.shape}
     if strays := values.keys() - scalars.keys():

@@ -158,6 +158,8 @@ def _check_format(context: Context, texels: Texels, descriptor_type: str, name: 
 def _back(owner: Owner, kind: str, handle: Handle, placements: tuple[int, ...]) -> Handle:
     """Give a buffer or an image memory of its own."""
     vk, context = vulkan(), owner.context
+    # Some drivers allow only 4,096. An owner has one allocation at most.
+    context.hardware.within("maxMemoryAllocationCount", len(context.owners), "the number of objects on the device")
     needs = getattr(vk, f"vkGet{kind}MemoryRequirements")(context.handle, handle)
     allowed = [at for at in range(context.memory.memoryTypeCount) if needs.memoryTypeBits >> at & 1]
     types = context.memory.memoryTypes

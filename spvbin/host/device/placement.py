@@ -162,7 +162,7 @@ def fit(
     return Fit(parameters, _placement(type, dtype, shape, parameters, footprint))
 
 
-def lanes_of(type: MemRefType) -> Shape:
+def _lanes_of(type: MemRefType) -> Shape:
     return type.element.shape if isinstance(type.element, VectorType) else ()
 
 
@@ -172,7 +172,7 @@ def _check_form(type: MemRefType, dtype: np.dtype[Any], shape: Shape) -> None:
     allowed = [wanted, f"u{wanted}"] if signless else [wanted]
     if dtype.name not in allowed:
         raise SpvbinError(f"has dtype {dtype}, but {type} takes {' or '.join(allowed)}")
-    sizes = (*type.shape, *lanes_of(type))
+    sizes = (*type.shape, *_lanes_of(type))
     spelt = f"({', '.join('?' if size is None else str(size) for size in sizes)}{',' * (len(sizes) == 1)})"
     if len(shape) != len(sizes):
         raise SpvbinError(f"has rank {len(shape)}, but {type} takes rank {len(sizes)}, with the shape {spelt}")
@@ -222,7 +222,7 @@ def _footprint(type: MemRefType, values: Mapping[Parameter, int]) -> range:
 
 
 def _placement(type: MemRefType, dtype: np.dtype[Any], shape: Shape, parameters: Shape, footprint: range) -> Placement:
-    dtype, lanes, element_bytes = dtype.newbyteorder("="), lanes_of(type), size_bytes(type.element)
+    dtype, lanes, element_bytes = dtype.newbyteorder("="), _lanes_of(type), size_bytes(type.element)
     lane_strides, total_bytes = _dense_strides(lanes, dtype.itemsize), footprint.stop * element_bytes
     if 0 in shape:
         return Placement.dense(dtype, shape)

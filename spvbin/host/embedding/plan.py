@@ -12,7 +12,7 @@ from spvbin.abi.memref import MemRefType, Space
 from spvbin.abi.types import dtype_of, size_bytes
 from spvbin.host import requirements
 from spvbin.host.blocks import Field
-from spvbin.host.declarations import decorated, driver_words
+from spvbin.host.declarations import driver_words, specialization_ids
 from spvbin.host.embedding.names import Scope, stem
 from spvbin.host.embedding.structs import Struct, lay_out
 from spvbin.host.formats import format_of
@@ -116,8 +116,8 @@ class _Planner:
 
     def _specialization_ids(self) -> list[Constant]:
         module, names = self._interface.module, dict[int, str]()
-        for one in module.find("OpSpecConstant", "OpSpecConstantTrue", "OpSpecConstantFalse"):
-            if (id := decorated(module, one["result"], "SpecId")) is not None and (name := module.name(one["result"])):
+        for one, id in specialization_ids(module).items():
+            if name := module.name(one["result"]):
                 names.setdefault(id, name)
         return [self._constant(f"{stem(name, 'constant')}_constant_id", id) for id, name in sorted(names.items())]
 

@@ -7,7 +7,7 @@ from collections import Counter
 from typing import Any, TypeAlias
 
 from spvbin.errors import SpvbinError
-from spvbin.host.declarations import ARRAYS, decorated, without_arrays
+from spvbin.host.declarations import ARRAYS, decorated, specialization_ids, without_arrays
 from spvbin.host.interface import EntryPoint, Interface, Variable
 from spvbin.host.reflection.glsl import format_name, type_name
 from spvbin.module import Instruction, Module
@@ -104,13 +104,12 @@ def resources(interface: Interface, entry: EntryPoint | None) -> dict[str, list[
     by_instance = _buffers_go_by_instance(interface)
     for variable in interface.variables.values():
         group = _group(variable)
-        if group and _is_listed(interface, entry, variable) and not is_built_in(interface.module, variable):
+        if group and _is_listed(interface, entry, variable) and not _is_built_in(interface.module, variable):
             groups[group].append(_resource(interface, variable, group, by_instance))
     return groups
 
 
 def specialization_constants(module: Module) -> list[Record]:
-    constants = module.find("OpSpecConstant", "OpSpecConstantTrue", "OpSpecConstantFalse")
     return [
         {
             "name": module.name(one["result"]) or "",
@@ -119,12 +118,11 @@ def specialization_constants(module: Module) -> list[Record]:
             "variable_id": one["result"],
             "default_value": _default_value(module, one["result"]),
         }
-        for one in constants
-        if (id := decorated(module, one["result"], "SpecId")) is not None
+        for one, id in specialization_ids(module).items()
     ]
 
 
-def is_built_in(module: Module, variable: Variable) -> bool:
+def _is_built_in(module: Module, variable: Variable) -> bool:
     members = range(len(variable.element.fields.get("member_types", ())))
     targets = [(variable.id, None), *((variable.element["result"], member) for member in members)]
     return any(module.decoration(id, "BuiltIn", member) for id, member in targets)
