@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Print the polynomials and the digits of pi behind `math` operations.
 
-scripts/fit_coefficients.py | ruff format - > spvbin/compiler/passes/coefficients.py
+scripts/fit_coefficients.py | ruff format - > spvbin/compiler/passes/arithmetic/coefficients.py
 """
 
 import math

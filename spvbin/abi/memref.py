@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property, reduce
-from math import prod
+from math import gcd, prod
 from typing import NamedTuple
 
 from spvbin.abi.affine import AffineMap
@@ -103,8 +103,7 @@ class MemRefType(Type):
             strides = [self._number(stride, "stride", axis) for axis, stride in enumerate(self.strided.strides)]
             place = total(dim(axis) * s for axis, s in enumerate(strides)) + self._number(self.strided.offset, "offset")
         else:
-            coordinates = self._coordinates()
-            place = row_major(coordinates, [self._range(coordinate)[1] + 1 for coordinate in coordinates])
+            place = row_major(self._coordinates(), self._extents())
         return AffineMap(self.rank, len(self.parameters), (place,))
 
     def footprint(self, parameters: Sequence[int] = ()) -> range:
@@ -116,8 +115,7 @@ class MemRefType(Type):
         (place,) = self.address.substitute(dims, parameters)
         low, high = (end.constant or 0 for end in _range(place, [AffineExpr.of(size) for size in numbers]))
         if len(self.layout_map.results) > 1 and not self.strided:
-            extents = tuple(self._range(coordinate)[1] + 1 for coordinate in self._coordinates())
-            high = prod(AffineMap(0, len(parameters), extents).evaluate((), parameters)) - 1
+            high = prod(AffineMap(0, len(parameters), self._extents()).evaluate((), parameters)) - 1
         return range(low, high + 1)
 
     def strides_and_offset(self) -> tuple[tuple[int | None, ...], int | None]:
@@ -136,8 +134,9 @@ class MemRefType(Type):
         symbols = [self._number(None, "symbol", position) for position in range(self.layout_map.symbol_count)]
         return self.layout_map.substitute([dim(axis) for axis in range(self.rank)], symbols)
 
-    def _range(self, expr: AffineExpr) -> tuple[AffineExpr, AffineExpr]:
-        return _range(expr, self.sizes)
+    def _extents(self) -> tuple[AffineExpr, ...]:
+        """One more than the greatest value of each of the layout's results."""
+        return tuple(_range(coordinate, self.sizes)[1] + 1 for coordinate in self._coordinates())
 
     def __str__(self) -> str:
         shaped = "".join(f"{_spell(size)}x" for size in self.shape) + str(self.element)
@@ -154,14 +153,23 @@ def row_major(coordinates: Sequence[AffineExpr], extents: Sequence[AffineExpr]) 
 
 
 def _range(expr: AffineExpr, sizes: Sequence[AffineExpr]) -> tuple[AffineExpr, AffineExpr]:
-    """The least and greatest value of `expr` over a shape. A remainder spans its whole tile."""
+    """The least and greatest value of `expr` over a shape. A remainder spans its whole tile.
+
+    MLIR's normalization has one exception: in a sum of indices and remainders, it does not pad a sole, partial tile.
+    """
+    summands = [product for product in expr.terms if product]
+    has_quotient = any(isinstance(atom, Division) and atom.kind != "mod" for atom in expr.atoms())
+    pads_sole_tile = len(summands) == 1 or has_quotient
 
     def of_atom(atom: Atom) -> tuple[AffineExpr, AffineExpr]:
         match atom:
             case Variable("d", axis):
                 return AffineExpr(), sizes[axis] - 1
-            case Division("mod", _, divisor):
-                return AffineExpr(), divisor - 1
+            case Division("mod", dividend, divisor):
+                low, high = _range(dividend, sizes)
+                if not pads_sole_tile and (low // divisor).constant == (high // divisor).constant == 0:
+                    return low, high
+                return AffineExpr(), divisor - gcd(divisor.constant or 1, *dividend.terms.values())
             case Division(kind, dividend, divisor):
                 low, high = _range(dividend, sizes)
                 return low.divide(kind, divisor), high.divide(kind, divisor)

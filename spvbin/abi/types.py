@@ -11,6 +11,9 @@ from spvbin.errors import SpvbinError
 class Type:
     """An MLIR type: immutable, compared by value, and printed by `str`."""
 
+    def strides_and_offset(self) -> tuple[tuple[int | None, ...], int | None]:
+        raise SpvbinError(f"{self} has no strides, as it is not a ranked memref")
+
     def __repr__(self) -> str:
         return f"parse_type({str(self)!r})"
 

@@ -6,8 +6,9 @@ from collections import ChainMap, Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from spvbin.abi.kernel import Access
 from spvbin.compiler.ir.attributes import DialectAttribute
-from spvbin.compiler.ir.core import Operation
+from spvbin.compiler.ir.core import Operation, Value
 from spvbin.compiler.ir.emitter import constant_of
 from spvbin.errors import SpvbinError
 
@@ -26,6 +27,7 @@ class Entry(NamedTuple):
     target: DialectAttribute | None
     """The nearest `spirv.target_env`."""
     launches: Sequence[Operation] = ()
+    accesses: tuple[Access, ...] = ()
 
 
 def find_entries(root: Operation) -> list[Entry]:
@@ -48,7 +50,7 @@ def find_entries(root: Operation) -> list[Entry]:
 
 def _functions(module: Operation, outer: ChainMap[str, Operation], target: DialectAttribute | None) -> Iterator[Entry]:
     operations = [op for block in module.blocks for op in block.operations]
-    symbols = outer.new_child({op["sym_name"]: op for op in operations if "sym_name" in op.attributes})
+    symbols = outer.new_child({op["sym_name"]: op for op in operations if isinstance(op.get("sym_name"), str)})
     target = _target(module) or target
     for op in operations:
         if op.name in _MODULES:
@@ -58,7 +60,7 @@ def _functions(module: Operation, outer: ChainMap[str, Operation], target: Diale
 
 
 def _target(op: Operation) -> DialectAttribute | None:
-    candidates = (op.get("spirv.target_env"), *op.get("targets", ()))
+    candidates = (op.get("spirv.target_env"), *(op.get("targets", ()) if op.name == "gpu.module" else ()))
     return next((c for c in candidates if isinstance(c, DialectAttribute) and c.name == "spirv.target_env"), None)
 
 
@@ -100,8 +102,13 @@ def declared_grid(entry: Entry) -> Size | None:
 
 def _launch_sizes(entry: Entry, first_group: int) -> set[Size | None]:
     """Three operands of each launch, or None for a launch that computes them."""
-    triples = [[constant_of(size) for (size,) in op.groups[first_group : first_group + 3]] for op in entry.launches]
+    triples = [[_constant(size) for (size,) in op.groups[first_group : first_group + 3]] for op in entry.launches]
     return {None if None in triple else as_size(triple) for triple in triples}
+
+
+def _constant(size: Value) -> Any:
+    op = size.definition
+    return op["value"] if op and op.name == "index.constant" else constant_of(size)
 
 
 def as_size(numbers: Any) -> Size:

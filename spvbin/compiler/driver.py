@@ -10,15 +10,15 @@ from spvbin.compiler.discovery import Entry, abi_fields, as_size, declared_grid,
 from spvbin.compiler.ir.core import Block, Operation
 from spvbin.compiler.lowering.entry import lower_kernels
 from spvbin.compiler.options import Options
+from spvbin.compiler.passes.arithmetic.arith import expand_arith, expand_index
+from spvbin.compiler.passes.arithmetic.collectives import expand_collectives
+from spvbin.compiler.passes.arithmetic.math import expand_math
 from spvbin.compiler.passes.expand_affine import expand_affine
-from spvbin.compiler.passes.expand_arith import expand_arith, expand_index
-from spvbin.compiler.passes.expand_collectives import expand_collectives
-from spvbin.compiler.passes.expand_math import expand_math
 from spvbin.compiler.passes.flatten import flatten_memrefs
 from spvbin.compiler.passes.inline import inline_calls
 from spvbin.compiler.passes.simplify import simplify
 from spvbin.compiler.signature import arguments_of, describe
-from spvbin.errors import Source, SpvbinError, located
+from spvbin.errors import Source, SpvbinError, located, warn
 from spvbin.module import Module
 
 __all__ = ["Options", "compile", "compile_ir", "read", "transform"]
@@ -56,7 +56,7 @@ def compile_ir(root: Operation, options: Options) -> Module:
     kernels = []
     for entry in _gpu_kernels(root, options):
         with located(entry.function.location):
-            kernels.append((describe(entry.function), entry._replace(function=_to_native(entry))))
+            kernels.append((describe(entry), entry._replace(function=_to_native(entry))))
     return lower_kernels(kernels, options)
 
 
@@ -91,18 +91,23 @@ def _gpu_kernels(root: Operation, options: Options) -> list[Entry]:
     entries = []
     for entry in find_entries(root):
         with located(entry.function.location):
-            entries.append(entry._replace(function=_gpu_kernel(entry, options)))
+            entries.append(_gpu_kernel(entry, options))
     return entries
 
 
-def _gpu_kernel(entry: Entry, options: Options) -> Operation:
-    """A `gpu.func` without calls, whose attributes say all that its surroundings and the options did."""
+def _gpu_kernel(entry: Entry, options: Options) -> Entry:
+    """The entry as a `gpu.func` without calls, whose attributes say all that its surroundings and the options did."""
     size = as_size(options.workgroup_size) if options.workgroup_size else declared_workgroup_size(entry)
+    if entry.function.get("spvbin.fixed_block_size") and size != (own := declared_workgroup_size(entry)):
+        warn(f"@{entry.name} keeps its workgroup size, which its code depends on", entry.function.location)
+        size = own
     kernel = expand_index(inline_calls(entry.function, entry.symbols))
     if kernel.name == "func.func":
+        from spvbin.compiler.bounds import certain_accesses
         from spvbin.compiler.passes.loops import map_to_grid
 
         arguments_of(kernel)  # Refuse a bad signature before any work is spent on it.
+        entry = entry._replace(accesses=certain_accesses(kernel))
         kernel = map_to_grid(kernel, vectorize=options.vectorize, workgroup_size=size)
     elif size is None:
         raise kernel.error(
@@ -117,7 +122,7 @@ def _gpu_kernel(entry: Entry, options: Options) -> Operation:
             kernel.attributes.pop("known_grid_size", None)
     kernel.attributes.pop("spirv.entry_point_abi", None)
     kernel.attributes |= {"sym_name": entry.name} | ({"spirv.target_env": entry.target} if entry.target else {})
-    return kernel
+    return entry._replace(function=kernel)
 
 
 def _to_native(entry: Entry) -> Operation:

@@ -11,18 +11,22 @@ from spvbin.abi.expr import AffineExpr
 from spvbin.abi.kernel import PORTABLE_PUSH_BYTES, Argument, Kernel
 from spvbin.abi.memref import MemRefType, Space
 from spvbin.abi.types import INDEX, ScalarType, Type, VectorType, dtype_of, scalar_of
-from spvbin.compiler.discovery import abi_fields, as_size
+from spvbin.compiler.discovery import Entry, abi_fields, as_size
 from spvbin.compiler.ir.core import Operation
 from spvbin.compiler.ir.effects import Origins
 from spvbin.errors import SpvbinError, warn
 
 
-def describe(kernel: Operation) -> Kernel:
+def describe(entry: Entry) -> Kernel:
     """The description of a `gpu.func` whose calls are inlined and whose workgroup size is settled."""
+    kernel = entry.function
     described = Kernel(kernel["sym_name"], arguments_of(kernel), as_size(kernel["known_block_size"]))
     if (size := described.push_bytes) > PORTABLE_PUSH_BYTES:
         warn(f"the push constants take {size} bytes, and some devices have {PORTABLE_PUSH_BYTES}", kernel.location)
-    return replace(described, grid=_grid(kernel, len(described.quantities)))
+    for argument, attributes in zip(described.arguments, kernel.get("arg_attrs", ()), strict=False):
+        if not argument.slot and "spirv.interface_var_abi" in attributes:
+            warn(f"%{argument.name} is a push constant, like every scalar, so its binding is ignored", kernel.location)
+    return replace(described, grid=_grid(kernel, len(described.quantities)), accesses=entry.accesses)
 
 
 def _grid(kernel: Operation, symbol_count: int) -> AffineMap | None:

@@ -36,6 +36,11 @@ def test_strides_and_offset(text, strides, offset):
     assert parse_type(str(type)) == type
 
 
+def test_only_a_ranked_memref_has_strides():
+    with pytest.raises(SpvbinError, match="not a ranked memref"):
+        parse_type("memref<*xf32>").strides_and_offset()
+
+
 @pytest.mark.parametrize("division", ["floordiv", "ceildiv", "mod"])
 def test_a_layout_that_divides_has_no_strides(division):
     with pytest.raises(SpvbinError, match=f"no strides.*{division}"):
@@ -49,6 +54,9 @@ def test_a_layout_that_divides_has_no_strides(division):
         f"10x16xf32, {TILES}",
         "5x7xf32, affine_map<(i, j) -> (i + j, j)>",
         "5x7xf32, affine_map<(i, j) -> (i * 2 + 1, j ceildiv 2, j mod 2)>",
+        "5x7xf32, affine_map<(i, j) -> (i, (j * 2) floordiv 8, (j * 2) mod 8)>",
+        "2x7xf32, affine_map<(i, j) -> (i floordiv 8, j floordiv 4, i mod 8 * 4 + j mod 4)>",
+        "3x27xf32, affine_map<(i, j) -> (i floordiv 4, j floordiv 16 * 4 + i mod 4, j mod 16)>",
     ],
 )
 def test_memory_has_the_extents_that_mlir_normalizes_to(text):

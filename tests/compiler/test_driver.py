@@ -18,6 +18,14 @@ def filler(name, number, attributes=SIZE):
     }}"""
 
 
+UNOUTLINED = """func.func @main(%n: index) {
+  gpu.launch blocks(%a, %b, %c) in (%d = %n, %e = %n, %f = %n) threads(%u, %v, %w) in (%x = %n, %y = %n, %z = %n) {
+    gpu.terminator
+  }
+  return
+}"""
+
+
 def launched(*block_sizes):
     launches = "\n".join(
         f"gpu.launch_func @m::@k blocks in (%c2, %c1, %c1) threads in ({size}, %c1, %c1) args(%out : memref<?xindex>)"
@@ -28,7 +36,7 @@ def launched(*block_sizes):
       func.func @main(%n: index) {{
         %c1 = arith.constant 1 : index
         %c2 = arith.constant 2 : index
-        %c3 = arith.constant 3 : index
+        %c3 = index.constant 3
         %out = gpu.alloc (%n) : memref<?xindex>
         {launches}
         gpu.dealloc %out : memref<?xindex>
@@ -73,6 +81,11 @@ def test_a_constant_launch_gives_the_workgroup_size_and_the_grid(device):
     assert out.tolist() == [7] * 6 + [0] * 2
 
 
+def test_a_binding_on_a_scalar_is_ignored_with_a_warning():
+    with pytest.warns(spvbin.SpvbinWarning, match="%n is a push constant"):
+        build(kernel("%n: i32 {spirv.interface_var_abi = #spirv.interface_var_abi<(0, 0), StorageBuffer>}", ""))
+
+
 def test_the_option_overrides_the_declared_workgroup_size():
     assert local_size(build(kernel("", "", size=8), workgroup_size=(4, 2))) == (4, 2, 1)
 
@@ -85,6 +98,7 @@ def test_the_option_overrides_the_declared_workgroup_size():
         (kernel("", "%k = arith.constant 1.0 : f80"), "not supported", "f80"),
         (kernel("", "%k = arith.constant sparse<0, 1> : vector<4xi32>"), "not supported", "sparse"),
         (kernel("", "%k = arith.constant 5000000000 : index"), "32 bits", "5000000000"),
+        (UNOUTLINED, "gpu-kernel-outlining", "gpu.launch"),
         ("func.func private @f() { return }", "no kernel", "func.func"),
         (kernel("", '%t = arith.constant true\ncf.assert %t, "no"'), "not supported", "cf.assert"),
     ],

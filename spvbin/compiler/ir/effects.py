@@ -18,7 +18,7 @@ def _named(dialect: str, names: str) -> frozenset[str]:
 VIEWS = _named(
     "memref",
     "subview cast reinterpret_cast expand_shape collapse_shape transpose extract_strided_metadata "
-    "memory_space_cast assume_alignment view reshape",
+    "memory_space_cast assume_alignment reshape",
 ) | {"vector.type_cast"}
 """Their first result is the memory of their first operand."""
 

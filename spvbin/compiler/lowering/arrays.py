@@ -8,7 +8,20 @@ from contextlib import nullcontext
 from spvbin import builder as spv
 from spvbin.abi.kernel import Argument
 from spvbin.abi.memref import MemRefType, Space
-from spvbin.abi.types import I8, I32, IntegerType, Type, VectorType, scalar_of, scalar_slots, shaped_like, size_bytes
+from spvbin.abi.types import (
+    F16,
+    I1,
+    I8,
+    I16,
+    I32,
+    IntegerType,
+    Type,
+    VectorType,
+    scalar_of,
+    scalar_slots,
+    shaped_like,
+    size_bytes,
+)
 from spvbin.compiler.ir.core import Operation
 from spvbin.compiler.lowering.context import Lowering
 from spvbin.compiler.lowering.usage import Usage
@@ -69,7 +82,8 @@ class Array:
         return array
 
     def pointer(self, type: Type, at: Sequence[spv.Value]) -> spv.Value:
-        return self._builder.access_chain(self._variables[type], *[0] * (self.space is Space.BUFFER), *at)
+        member = [self._builder.constant(self._builder.u32, 0)] if self.space is Space.BUFFER else []
+        return self._ctx.access_chain(self._variables[type], *member, *at)
 
     def load(self, type: Type, at: Sequence[spv.Value]) -> spv.Value:
         stored = self._stored(type)
@@ -77,18 +91,11 @@ class Array:
             value = self._builder.load(self.pointer(stored, at))
         else:
             value = self._builder.construct(self._ctx.type(stored), *map(self._builder.load, self._lanes(stored, at)))
-        if stored == type:
-            return value
-        if scalar_of(type).width == 1:
-            return self._builder.op.INotEqual(value, self._builder.constant(value.type, 0))
-        return self._builder.op.Bitcast(value, result_type=self._ctx.type(type))
+        return self._convert(value, stored, type)
 
     def store(self, type: Type, at: Sequence[spv.Value], value: spv.Value) -> None:
         stored = self._stored(type)
-        if stored != type and scalar_of(type).width == 1:
-            value = self._builder.select(value, *(self._builder.constant(self._ctx.type(stored), n) for n in (1, 0)))
-        elif stored != type:
-            value = self._builder.op.Bitcast(value, result_type=self._ctx.type(stored))
+        value = self._convert(value, type, stored)
         if stored in self._variables:
             self._builder.store(self.pointer(stored, at), value)
         else:
@@ -100,8 +107,26 @@ class Array:
         scalar = scalar_of(type)
         if scalar.width == 1 and self.space is Space.BUFFER:
             return shaped_like(type, I8)
-        integer = IntegerType(scalar.width)
+        # Outside a buffer the layout is ours to choose, so a narrow element can have a word to itself.
+        integer = IntegerType(scalar.width if self.space is Space.BUFFER else max(scalar.width, 32))
         return shaped_like(type, integer) if integer in self.usage.atomic_types else type
+
+    def _convert(self, value: spv.Value, source: Type, target: Type) -> spv.Value:
+        """Between a type and what is stored for it, which holds its bits at the low end."""
+        builder, type = self._builder, self._ctx.type(target)
+        old, new = scalar_of(source), scalar_of(target)
+        if value.type is type:
+            return value
+        if new == I1:
+            return builder.op.INotEqual(value, builder.constant(value.type, 0))
+        if old == I1:
+            return builder.select(value, builder.constant(type, 1), builder.constant(type, 0))
+        if old.width == new.width:
+            return builder.op.Bitcast(value, result_type=type)
+        if F16 in (old, new):
+            bits = shaped_like(source, I16)
+            return self._convert(self._convert(value, source, bits), bits, target)
+        return builder.op.UConvert(value, result_type=type)
 
     def _lanes(self, type: Type, at: Sequence[spv.Value]) -> list[spv.Value]:
         """Pointers to the lanes of a vector, in memory that is declared as scalars."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import ChainMap
 from collections.abc import Iterable, Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -34,11 +35,6 @@ RULE_FILES = {
 }
 """Where each dialect's rules are. A file is imported when a kernel first needs it."""
 
-_REMEDIES = {
-    "cf.assert": "; Vulkan has no way to stop a kernel",
-    "vector.print": "; use gpu.printf",
-}
-
 
 class Lowering:
     """One kernel on its way into the builder. `self[value]` is the SPIR-V value of an IR value."""
@@ -53,12 +49,15 @@ class Lowering:
         """The push constants that describe buffers, by memref and parameter."""
         self._values: dict[Value, spv.Value] = {}
         self._named: set[int] = set()
+        self._pointers: ChainMap[tuple[int, ...], spv.Value] = ChainMap()
 
     def __getitem__(self, value: Value) -> spv.Value:
+        if value not in self._values and value.definition:  # A constant, which is declared once something uses it.
+            self._lower(value.definition)
         return self._values[value]
 
     def operands(self, op: Operation) -> list[spv.Value]:
-        return [self._values[operand] for operand in op.operands]
+        return [self[operand] for operand in op.operands]
 
     def type(self, type: Type) -> spv.Type:
         """Integers are all unsigned, since MLIR's operations say how they read their operands."""
@@ -75,6 +74,13 @@ class Lowering:
     def builtin(self, name: str) -> spv.Value:
         return self.builder.load(self.builder.built_in(name))
 
+    def access_chain(self, variable: spv.Value, *indices: spv.Value) -> spv.Value:
+        """A pointer, which later accesses share while it is in scope."""
+        key = (variable.id, *(index.id for index in indices))
+        if key not in self._pointers:
+            self._pointers[key] = self.builder.access_chain(variable, *indices)
+        return self._pointers[key]
+
     def bind(self, values: Iterable[Value], lowered: Iterable[spv.Value]) -> None:
         for value, result in zip(values, lowered, strict=True):
             self._values[value] = result
@@ -87,19 +93,25 @@ class Lowering:
     def inline(self, block: Block, arguments: Sequence[spv.Value] = ()) -> list[spv.Value]:
         """Lower a block, less its terminator, and return what it yields."""
         self.bind(block.arguments, arguments)
+        self._pointers = self._pointers.new_child()
         self.lower(block.operations[:-1])
+        self._pointers = self._pointers.parents
         return self.operands(block.terminator)
 
     def lower(self, operations: Iterable[Operation]) -> None:
         for op in operations:
-            if op.name not in lowers:
-                _load_rule(op)
-            if self.options.debug:
-                self.builder.line(op.location.source.name, op.location.line, op.location.column)
-            with located(op.location):
-                lowered = lowers[op.name](self, op)
-            if lowered is not None and op.results:
-                self.bind(op.results, [lowered] if isinstance(lowered, spv.Value) else lowered)
+            if op.name != "arith.constant":
+                if self.options.debug:
+                    self.builder.line(op.location.source.name, op.location.line, op.location.column)
+                with located(op.location):
+                    self._lower(op)
+
+    def _lower(self, op: Operation) -> None:
+        if op.name not in lowers:
+            _load_rule(op)
+        lowered = lowers[op.name](self, op)
+        if lowered is not None and op.results:
+            self.bind(op.results, [lowered] if isinstance(lowered, spv.Value) else lowered)
 
 
 def _load_rule(op: Operation) -> None:
@@ -107,4 +119,4 @@ def _load_rule(op: Operation) -> None:
         import_module(f"{__package__}.{name}")
         if op.name in lowers:
             return
-    raise op.error(f"{op.name} is not supported in a kernel{_REMEDIES.get(op.name, '')}")
+    raise op.error(f"{op.name} is not supported in a kernel")

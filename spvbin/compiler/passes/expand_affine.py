@@ -1,26 +1,23 @@
-"""Leaves `scf.for` and `scf.if` on plain indices in place of affine operations, parallel loops and copies."""
+"""Leaves `scf.for` and `scf.if` on plain indices in place of affine operations, parallel loops, copies and reshapes."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from functools import reduce
 from itertools import accumulate, pairwise
+from math import prod
 from typing import NamedTuple
 
 from spvbin.abi.affine import AffineMap
 from spvbin.abi.expr import AffineExpr
 from spvbin.abi.memref import MemRefType, row_major
-from spvbin.abi.types import I1, INDEX, Type, scalar_of
+from spvbin.abi.types import I1, INDEX
+from spvbin.compiler.ir.combining import combiner, neutral
 from spvbin.compiler.ir.core import Operation, Value
 from spvbin.compiler.ir.indexing import apply_map, as_expr, materialize, mixed_list
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter, Rules
-from spvbin.errors import SpvbinError
 
 RULES: Rules[_Expander, Replacement] = Rules()
-
-COMBINERS = {"maxs": "maxsi", "maxu": "maxui", "mins": "minsi", "minu": "minui"}
-"""The `arith` operation of each reduction or atomic kind that is not named after it."""
 
 
 def expand_affine(function: Operation) -> Operation:
@@ -140,30 +137,14 @@ def _affine_parallel(rw: _Expander, op: Operation) -> Replacement:
 
     def body(indices: Sequence[Value], totals: Sequence[Value]) -> list[Value]:
         parts = zip(op["reductions"], totals, rw.inline(op.body, indices), strict=True)
-        return [rw.arith(COMBINERS.get(kind, kind), total, part) for kind, total, part in parts]
+        return [rw.arith(combiner(kind), total, part) for kind, total, part in parts]
 
     split = op["lowerBoundsMap"].dim_count + op["lowerBoundsMap"].symbol_count
     lower, upper = bounds("lower", op.operands[:split], "maxsi"), bounds("upper", op.operands[split:], "minsi")
     ranges = list(map(_Range, lower, upper, map(rw.constant, op["steps"])))
     kinds = zip(op["reductions"], op.results, strict=True)
-    return rw.nest(ranges, [rw.constant(_identity(kind, total.type), total.type) for kind, total in kinds], body)
-
-
-def _identity(kind: str, type: Type) -> float:
-    sign_bit = 1 << scalar_of(type).width - 1
-    for kinds, identity in {
-        "addf addi ori xori maxu": 0,
-        "mulf muli": 1,
-        "andi minu": -1,
-        "maxs": -sign_bit,
-        "mins": sign_bit - 1,
-        "maximumf": -math.inf,
-        "minimumf": math.inf,
-        "maxnumf minnumf": math.nan,
-    }.items():
-        if kind in kinds.split():
-            return identity
-    raise SpvbinError(f"'{kind}' is not a reduction: its result would depend on the order of the iterations")
+    # As in MLIR, a sum of nothing is the positive zero.
+    return rw.nest(ranges, [rw.constant(neutral(kind, total.type) or 0, total.type) for kind, total in kinds], body)
 
 
 @RULES("scf.parallel")
@@ -185,6 +166,27 @@ def _forall(rw: _Expander, op: Operation) -> Replacement:
         for name, dynamic in zip(("LowerBound", "UpperBound", "Step"), op.groups, strict=False)
     )
     return rw.nest(list(map(_Range, lower, upper, steps)), [], lambda indices, _: rw.inline(op.body, indices))
+
+
+@RULES("memref.reshape")
+def _reshape(rw: _Expander, op: Operation) -> Replacement:
+    (source, shape), type = rw.operands(op), op.result.typed(MemRefType)
+
+    def load_size(axis: int) -> Value:
+        size = rw.value("memref.load", [shape, rw.constant(axis)], shape.typed(MemRefType).element)
+        return size if size.type == INDEX else rw.value("arith.index_cast", [size], INDEX)
+
+    dynamic_sizes = [load_size(axis) for axis, size in enumerate(type.shape) if size is None]
+    sizes = mixed_list(type.shape, dynamic_sizes)
+    strides = [prod(sizes[axis + 1 :], start=AffineExpr.of(1)) for axis in range(type.rank)]
+    return rw.grouped(
+        "memref.reinterpret_cast",
+        [[source], [], dynamic_sizes, [materialize(rw, stride) for stride in strides if stride.constant is None]],
+        [type],
+        static_offsets=(0,),
+        static_sizes=type.shape,
+        static_strides=tuple(stride.constant for stride in strides),
+    ).results
 
 
 @RULES("memref.copy")

@@ -11,6 +11,14 @@ from spvbin.compiler.ir.rewriter import Replacement, Rewriter
 MAX_OPERATIONS = 500_000
 
 _SCOPES = ("scf.execute_region", "memref.alloca_scope")
+_REFUSALS = {
+    "cf.assert": "Vulkan has no way to stop one",
+    "func.call_indirect": "Vulkan has no function pointers",
+    "gpu.dynamic_shared_memory": "use a workgroup attribution, which has a static size",
+    "gpu.launch": "`mlir-opt --gpu-kernel-outlining` turns its body into a gpu.func",
+    "memref.view": "give each element type a memref of its own, or load vectors and use vector.bitcast",
+    "vector.print": "use gpu.printf",
+}
 
 
 def inline_calls(function: Operation, symbols: Mapping[str, Operation]) -> Operation:
@@ -39,9 +47,11 @@ class _Inliner(Rewriter):
             for op in function.walk():
                 if any(len(region) > 1 for region in op.regions):
                     raise op.error(
-                        "a kernel's control flow must be structured, with one block in a region; "
-                        "`mlir-opt --lift-cf-to-scf` turns branches into scf operations"
+                        "a kernel's control flow must be structured, with one block in a region; write scf operations "
+                        "in place of branches (in a func.func, `mlir-opt --lift-cf-to-scf` does that)"
                     )
+                if op.name in _REFUSALS:
+                    raise op.error(f"{op.name} is not supported in a kernel; {_REFUSALS[op.name]}")
                 size += 1 + (self.measure_call(op, callers) if op.name == "func.call" else 0)
                 if size > MAX_OPERATIONS:
                     raise op.error(f"with its calls inlined, the kernel passes {MAX_OPERATIONS:,} operations")
@@ -56,6 +66,8 @@ class _Inliner(Rewriter):
         return self.measure(callee, [*callers, callee])
 
     def rewrite(self, op: Operation) -> Replacement:
+        if op.name == "memref.distinct_objects":  # The ABI promises as much of every memref that is written.
+            return self.operands(op)
         body: Block | None = None
         if op.name == "func.call" or op.name in _SCOPES:
             body = op.body if op.regions else self.callee(op).body

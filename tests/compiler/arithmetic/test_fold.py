@@ -6,7 +6,7 @@ import pytest
 from spvbin import parse_type
 from spvbin.compiler.ir.attributes import Constant
 from spvbin.compiler.ir.emitter import Emitter
-from spvbin.compiler.passes.evaluate import evaluate
+from spvbin.compiler.passes.simplify.evaluate import evaluate
 from spvbin.errors import Location, Source
 from tests.compiler.arithmetic import integers
 from tests.compiler.arithmetic.accuracy import FUNCTIONS

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from spvbin import SpvbinWarning
 from tests.compiler.kernels import assert_refused, build, kernel, memref, opnames
 
 # Each kind's NumPy function, and the letter of the dtype that it works on.
@@ -45,7 +46,8 @@ def contended(kinds, type, space):
 @pytest.mark.parametrize(
     ("type", "space"),
     [(type, "buffer") for type in ("i8", "i16", "i32", "i64", "f16", "f32", "f64")]
-    + [("i32", "workgroup"), ("f32", "workgroup"), ("i32", "image")],
+    + [(type, "workgroup") for type in ("i8", "i32", "f16", "f32")]
+    + [("i32", "image")],
 )
 def test_every_kind_loses_no_update(device, type, space):
     width, is_float = int(type[1:]) // 8, type[0] == "f"
@@ -108,3 +110,26 @@ def test_float_addition_is_one_instruction_where_the_target_has_it(device):
 def test_a_narrow_update_never_reaches_past_its_memref():
     body = "%old = memref.atomic_rmw addi %v, %m[%i] : (i8, memref<7xi8>) -> i8"
     assert_refused(kernel("%v: i8, %m: memref<7xi8>", body), "whole words", "atomic_rmw")
+
+
+def test_a_narrow_update_of_a_dynamic_buffer_warns_that_it_takes_whole_words(device):
+    body = "%old = memref.atomic_rmw addi %v, %m[%c6] : (i8, memref<?xi8>) -> i8"
+    with pytest.warns(SpvbinWarning, match="whole words for %m"):
+        module = build(kernel("%v: i8, %m: memref<?xi8>", body, size=8))
+    m = np.arange(7, dtype=np.int8)
+    device.run(module, -3, m, groups=2)
+    assert m.tolist() == [0, 1, 2, 3, 4, 5, 6 - 48]
+
+
+def test_a_flag_in_workgroup_memory_can_be_set_atomically(device):
+    body = """%false = arith.constant false
+        memref.store %false, %any[] : memref<i1, 3>
+        gpu.barrier
+        %mine = memref.load %x[%i] : memref<8xi1>
+        %old = memref.atomic_rmw ori %mine, %any[] : (i1, memref<i1, 3>) -> i1
+        gpu.barrier
+        %found = memref.load %any[] : memref<i1, 3>
+        memref.store %found, %x[%i] : memref<8xi1>"""
+    x = np.arange(8) == 6
+    device.run(build(kernel("%x: memref<8xi1>", body, size=4, clauses="workgroup(%any: memref<i1, 3>)")), x, groups=2)
+    assert x.tolist() == [False] * 4 + [True] * 4

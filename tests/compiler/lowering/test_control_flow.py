@@ -134,11 +134,15 @@ def test_delinearize_and_linearize(device, basis):
 
 
 def test_parallel_loops_in_a_gpu_func_run_in_each_invocation(device):
-    body = """%r0, %r1 = affine.parallel (%a, %b) = (0, -2) to (3, symbol(%x)) step (1, 2) reduce ("addi", "maxs")
-            -> (index, index) {
-          %p = arith.muli %a, %b : index
-          affine.yield %p, %b : index, index
+    body = """%s0, %s1 = affine.parallel (%a, %b) = (0, -2) to (3, symbol(%x)) step (1, 2) reduce ("addi", "maxs")
+            -> (i32, i32) {
+          %row = arith.index_cast %a : index to i32
+          %column = arith.index_cast %b : index to i32
+          %p = arith.muli %row, %column : i32
+          affine.yield %p, %column : i32, i32
         }
+        %r0 = arith.index_cast %s0 : i32 to index
+        %r1 = arith.index_cast %s1 : i32 to index
         %r2 = scf.parallel (%a) = (%c1) to (%x) step (%c2) init (%c5) -> index {
           scf.reduce(%a : index) {
           ^bb0(%left: index, %right: index):

@@ -17,7 +17,7 @@ from tests.compiler.kernels import build, kernel
         ("8x30xf32", 2, "%at = arith.muli %n, %c6 : index", False),
         ("8x30xf32", 1, "%k = arith.muli %n, %c4 : index\n%at = arith.addi %k, %c0 : index", False),
         ("8x?xf32", 1, "%at = arith.muli %n, %c4 : index", False),
-        ("8x32xf32, strided<[64, 2]>", 1, "%at = arith.muli %n, %c4 : index", False),
+        ("8x32xf32, strided<[33, 1]>", 1, "%at = arith.muli %n, %c4 : index", False),
         ("8x32xf32, strided<[32, 1], offset: 2>", 1, "%at = arith.muli %n, %c4 : index", False),
     ],
 )

@@ -62,3 +62,18 @@ def test_what_a_loop_does_not_change_is_hoisted_unless_it_could_be_undefined():
         }}"""
     names = code(body)
     assert names.index("OpIMul") < names.index("OpLoopMerge") < names.index("OpUDiv")
+
+
+def test_accesses_to_one_element_share_a_pointer():
+    body = f"""%old = memref.load %out[%n] : {M}
+        %new = arith.addi %old, %old : index
+        memref.store %new, %out[%n] : {M}"""
+    assert code(body) == ["OpAccessChain", "OpLoad"] * 2 + ["OpIAdd", "OpStore"]
+
+
+def test_every_constant_is_used():
+    body = f"""%ones = arith.constant -1 : index
+        %flipped = arith.xori %n, %ones : index
+        memref.store %flipped, %out[%n] : {M}"""
+    module = build(kernel(f"%n: index, %out: {M}", body))
+    assert [constant.value for constant in module.find("OpConstant")] == [0]

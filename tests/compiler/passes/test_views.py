@@ -238,6 +238,26 @@ def test_a_branch_chooses_between_views_of_one_buffer(device):
     np.testing.assert_array_equal(out, [a[1], a.diagonal()])
 
 
+def test_a_dropped_unit_axis_leaves_the_stride_that_the_type_names(device):
+    body = """%one = memref.subview %a[1, 2] [1, 1] [1, 1] : memref<4x6xf32> to !one
+        %base, %offset, %size, %stride = memref.extract_strided_metadata %one : !one -> memref<f32>, index, index, index
+        memref.store %stride, %out[] : memref<index>"""
+    text = "!one = memref<1xf32, strided<[1], offset: 8>>\n" + kernel("%a: memref<4x6xf32>, %out: memref<index>", body)
+    out = np.zeros((), np.int32)
+    device.run(build(text), np.zeros((4, 6), np.float32), out, groups=1)
+    assert out == 1
+
+
+def test_reshape_reads_its_sizes_from_memory(device):
+    body = """%from, %to = memref.distinct_objects %a, %out : memref<?xf32>, memref<?x2x?xf32>
+        %cube = memref.reshape %from(%shape) : (memref<?xf32>, memref<3xi32>) -> memref<?x2x?xf32>
+        memref.copy %cube, %to : memref<?x2x?xf32> to memref<?x2x?xf32>"""
+    module = build(kernel("%a: memref<?xf32>, %shape: memref<3xi32>, %out: memref<?x2x?xf32>", body))
+    a, out = np.arange(30, dtype=np.float32), np.zeros((3, 2, 5), np.float32)
+    device.run(module, a, np.int32(out.shape), out, groups=1)
+    np.testing.assert_array_equal(out, a.reshape(out.shape))
+
+
 @pytest.mark.parametrize(
     ("arguments", "body", "message", "at"),
     [

@@ -7,12 +7,13 @@ from collections.abc import Callable, Sequence
 from spvbin.abi.expr import AffineExpr
 from spvbin.abi.memref import MemRefType, Space
 from spvbin.abi.types import I32, FloatType, IntegerType, ScalarType, Type, size_bytes
+from spvbin.compiler.ir.combining import combiner
 from spvbin.compiler.ir.core import Operation, Value
 from spvbin.compiler.ir.indexing import materialize
 from spvbin.compiler.ir.rewriter import Replacement
-from spvbin.compiler.passes.expand_affine import COMBINERS
+from spvbin.compiler.ir.terms import Term
 from spvbin.compiler.passes.flatten.flattener import RULES, Flattener
-from spvbin.errors import SpvbinError
+from spvbin.errors import SpvbinError, warn
 
 Update = Callable[[Value], Value]
 
@@ -30,7 +31,7 @@ def _atomic_rmw(rw: Flattener, op: Operation) -> Replacement:
     place = view.at(rw.exprs(op.operands[2:]))
 
     def update(old: Value) -> Value:
-        return operand if kind == "assign" else rw.arith(COMBINERS.get(kind, kind), old, operand)
+        return operand if kind == "assign" else rw.arith(combiner(kind), old, operand)
 
     def access(memory: Value) -> list[Value]:
         if not _is_native(rw, kind, operand.type, memory):
@@ -74,32 +75,31 @@ def _apply(rw: Flattener, memory: Value, place: Sequence[AffineExpr], type: Type
         old = rw.value("spvbin.load", [memory, *at], type)
         rw.op("spvbin.store", [memory, update(old), *at])
         return old
-    if type.width < 32:
+    if type.width < 32 and space is Space.BUFFER:
         return _apply_within_word(rw, memory, at[0], type, update)
-    word = IntegerType(type.width) if isinstance(type, FloatType) else type
-    old = _compare_and_swap(rw, memory, at, word, lambda bits: _bitcast(rw, update(_bitcast(rw, bits, type)), word))
-    return _bitcast(rw, old, type)
+    word = IntegerType(max(type.width, 32))
+    old = _compare_and_swap(rw, memory, at, word, lambda bits: _to_word(rw, update(_from_word(rw, bits, type))))
+    return _from_word(rw, old, type)
 
 
 def _apply_within_word(rw: Flattener, memory: Value, index: Value, type: ScalarType, update: Update) -> Value:
     """Vulkan has no atomics below 32 bits, so the whole word around the element is swapped."""
-    whole = memory.typed(MemRefType)
-    if whole.space is not Space.BUFFER or whole.parameters or whole.footprint().stop * size_bytes(type) % 4:
-        raise SpvbinError(
-            f"an atomic update of {type} rewrites the 32-bit word around it, so it needs a buffer whose static "
-            "size is whole words; pad the memref or use 32-bit elements"
-        )
-    narrow, per_word = IntegerType(type.width), 4 // size_bytes(type)
+    whole, reason = memory.typed(MemRefType), f"an atomic update of {type} rewrites the 32-bit word around it"
+    if whole.parameters:
+        warn(f"{reason}, so the application must bind whole words for %{memory.name}", rw.location)
+    elif whole.footprint().stop * size_bytes(type) % 4:
+        raise SpvbinError(f"{reason}, so it needs a buffer of whole words; pad the memref or use 32-bit elements")
+    per_word = 4 // size_bytes(type)
     lane = rw.value("arith.index_cast", [rw.arith("andi", index, per_word - 1)], I32)
     shift = rw.arith("muli", lane, 32 // per_word)
 
     def element_of(word: Value) -> Value:
-        return _bitcast(rw, rw.value("arith.trunci", [rw.arith("shrui", word, shift)], narrow), type)
+        return _from_word(rw, rw.arith("shrui", word, shift), type)
 
     def update_word(word: Value) -> Value:
         old = element_of(word)
-        change = rw.arith("xori", _bitcast(rw, old, narrow), _bitcast(rw, update(old), narrow))
-        return rw.arith("xori", word, rw.arith("shli", rw.value("arith.extui", [change], I32), shift))
+        change = rw.arith("xori", _to_word(rw, old), _to_word(rw, update(old)))
+        return rw.arith("xori", word, rw.arith("shli", change, shift))
 
     return element_of(_compare_and_swap(rw, memory, [rw.arith("divui", index, per_word)], I32, update_word))
 
@@ -113,5 +113,12 @@ def _compare_and_swap(rw: Flattener, memory: Value, at: Sequence[Value], word: T
     return rw.while_([first], attempt, lambda found: [found])[0]
 
 
-def _bitcast(rw: Flattener, value: Value, type: Type) -> Value:
-    return value if value.type == type else rw.value("arith.bitcast", [value], type)
+def _to_word(rw: Flattener, value: Value) -> Value:
+    """An integer of at least 32 bits, whose lowest are those of `value`."""
+    term = Term(rw, value)
+    return (term.bits if term.is_float else term).widened().value
+
+
+def _from_word(rw: Flattener, word: Value, type: ScalarType) -> Value:
+    bits = Term(rw, word).to(IntegerType(type.width))
+    return (bits.as_float if isinstance(type, FloatType) else bits).value

@@ -23,10 +23,7 @@ def _same_view(rw: Flattener, op: Operation) -> None:
 
 @RULES("memref.cast")
 def _cast(rw: Flattener, op: Operation) -> None:
-    view, type = rw.view(op.operands[0]), op.result.type
-    if isinstance(type, MemRefType) and type.rank != len(view.sizes):
-        raise op.error(f"this casts a memref of rank {len(view.sizes)} to rank {type.rank}")
-    rw.views[op.result] = view.narrowed(type) if isinstance(type, MemRefType) else view
+    rw.views[op.result] = rw.view(op.operands[0]).narrowed(op.result.typed(MemRefType))
 
 
 def _offsets_sizes_strides(rw: Flattener, op: Operation) -> list[list[AffineExpr]]:
@@ -83,7 +80,8 @@ def _collapse_shape(rw: Flattener, op: Operation) -> None:
 
 @RULES("memref.extract_strided_metadata")
 def _metadata(rw: Flattener, op: Operation) -> None:
-    view = rw.view(op.operands[0])
+    # Along an axis of size 1 any stride gives the same elements, and only the type says which it is.
+    view = rw.view(op.operands[0]).narrowed(op.operands[0].typed(MemRefType))
     offset, strides = view.offset_and_strides()
     rw.views[op.results[0]] = view.restrided(AffineExpr(), [], [])
     rw.bind(op.results[1:], [materialize(rw, number) for number in (offset, *view.sizes, *strides)])

@@ -14,12 +14,10 @@ from spvbin.abi.expr import AffineExpr, Atom, Product
 from spvbin.abi.memref import MemRefType
 from spvbin.abi.types import INDEX
 from spvbin.compiler.ir.core import Block, Operation, Value
-from spvbin.compiler.ir.effects import INVOCATION_IDS
 from spvbin.compiler.ir.emitter import constant_of
 from spvbin.compiler.ir.indexing import IndexExprs
+from spvbin.compiler.ir.ranges import Ranges
 
-_BELOW_CONSTANT = {"arith.remui": 1, "arith.minui": 0, "arith.andi": 0}
-"""With a positive constant on the right, these are not negative, and fall short of it by at least so much."""
 _ORDERS = {"lt": (False, 1), "le": (False, 0), "gt": (True, 1), "ge": (True, 0)}
 """For a predicate: whether the lesser operand is the second, and the least gap between the two."""
 
@@ -29,7 +27,7 @@ class Facts:
 
     def __init__(self, function: Operation) -> None:
         self.exprs = IndexExprs()
-        self._workgroup = function.get("known_block_size")
+        self._ranges = Ranges.of(function)
         self._sizes: dict[tuple[Value, int], Value] = {}
         self._divisors: dict[Atom, int] = {}
         self._floors: ChainMap[AffineExpr, int] = ChainMap()
@@ -72,20 +70,17 @@ class Facts:
 
     def _learn(self, op: Operation) -> None:
         self.exprs.learn(op)
-        if op.name in INVOCATION_IDS:
-            self._not_negative(self.exprs[op.result])
-            if op.name == "gpu.thread_id" and self._workgroup:
-                self._order(self.exprs[op.result], AffineExpr.of(self._workgroup["xyz".index(op["dimension"])]), 1)
-        elif op.name in _BELOW_CONSTANT and op.result.type == INDEX and (constant_of(op.operands[1]) or 0) > 0:
-            self._not_negative(self.exprs[op.result])
-            self._order(self.exprs[op.result], self.exprs[op.operands[1]], _BELOW_CONSTANT[op.name])
-        elif op.name == "memref.dim":
+        if op.name == "memref.dim":
             memref, axis = op.operands[0], constant_of(op.operands[1])
             if isinstance(memref.type, MemRefType) and axis in range(memref.type.rank):
                 self.exprs[op.result] = self.size(memref, axis)
                 self._not_negative(self.exprs[op.result])
         elif op.name in ("scf.if", "scf.for"):
             self._holders[op.body] = op
+        for result in op.results:
+            if result in self._ranges and result.type == INDEX and (expr := self.exprs[result]).atom is result:
+                self._not_negative(expr - self._ranges[result].low)
+                self._not_negative(self._ranges[result].high - expr)
 
     def _assume_counter(self, counter: Value, lower: AffineExpr, upper: AffineExpr, step: AffineExpr) -> None:
         self._divisors[counter] = gcd(self.divisor(lower), self.divisor(step)) or 1

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import reduce
 from itertools import accumulate
-from math import inf, nan, prod
+from math import prod
 
 from spvbin.abi.types import FloatType, ScalarType
+from spvbin.compiler.ir.combining import combiner, neutral
 from spvbin.compiler.ir.core import Operation
 from spvbin.compiler.passes.vectors.lanes import NATIVE_LANES, Lanes, shape_of
 from spvbin.compiler.passes.vectors.unroller import RULES, Unroller
@@ -15,39 +16,14 @@ from spvbin.errors import SpvbinError
 
 MAX_PRODUCTS = 65536
 
-_FLOAT_KINDS: dict[str, tuple[str, float]] = {
-    "add": ("addf", -0.0),
-    "mul": ("mulf", 1.0),
-    "minnumf": ("minnumf", nan),
-    "maxnumf": ("maxnumf", nan),
-    "minimumf": ("minimumf", inf),
-    "maximumf": ("maximumf", -inf),
-}
-"""For each combining kind, its `arith` operation and the number that changes nothing."""
-
-
-def _integer_kinds(width: int) -> dict[str, tuple[str, float]]:
-    sign = 1 << (width - 1)
-    return {
-        "add": ("addi", 0),
-        "mul": ("muli", 1),
-        "and": ("andi", -1),
-        "or": ("ori", 0),
-        "xor": ("xori", 0),
-        "minui": ("minui", -1),
-        "maxui": ("maxui", 0),
-        "minsi": ("minsi", sign - 1),
-        "maxsi": ("maxsi", -sign),
-    }
-
 
 class Combiner:
     """An operation's combining kind, on one element type."""
 
     def __init__(self, u: Unroller, op: Operation, element: ScalarType) -> None:
         self.u, self.element = u, element
-        kinds = _FLOAT_KINDS if isinstance(element, FloatType) else _integer_kinds(element.width)
-        self.name, self.neutral = kinds[op.get("kind", "add")]
+        kind = op.get("kind", "add")
+        self.name, self.neutral = combiner(kind, element), neutral(kind, element)
         flags = op.get("fastmath", frozenset())
         if u.mask:
             flags -= {"nnan", "ninf"}  # The neutral number may be either.
@@ -58,12 +34,9 @@ class Combiner:
         return self.u.map(f"arith.{self.name}", left, right, **self.attributes)
 
     def masked(self, terms: Lanes) -> Lanes:
-        u = self.u
-        return (
-            u.choose(u.lanes(u.mask), terms, u.constants(terms.shape, [self.neutral], self.element))
-            if u.mask
-            else terms
-        )
+        if not (mask := self.u.mask):
+            return terms
+        return self.u.choose(self.u.lanes(mask), terms, self.u.constants(terms.shape, [self.neutral], self.element))
 
     def total(self, terms: Lanes, start: Sequence[Lanes]) -> Lanes:
         """Every lane of `terms` combined into a scalar, after `start` if there is one."""

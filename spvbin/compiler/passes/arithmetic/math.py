@@ -9,9 +9,10 @@ from operator import methodcaller
 from spvbin.abi.types import F64, I1, I32
 from spvbin.compiler.ir.core import Operation
 from spvbin.compiler.ir.rewriter import Rules
-from spvbin.compiler.passes.evaluate import TRANSCENDENTAL, float_format
-from spvbin.compiler.passes.expand_arith import round_half_away
-from spvbin.compiler.passes.terms import Expander, Expansion, Term, allows, until_zero, where
+from spvbin.compiler.ir.terms import Term, until_zero, where
+from spvbin.compiler.passes.arithmetic.arith import round_half_away
+from spvbin.compiler.passes.arithmetic.expander import Expander, Expansion, allows
+from spvbin.compiler.passes.simplify.evaluate import TRANSCENDENTAL, float_format
 
 RULES = Rules[Expander, Expansion]()
 
@@ -53,7 +54,7 @@ def _formula(op: Operation, operands: list[Term]) -> Formula:
     if power is not None and abs(power) <= _LONGEST_PRODUCT and power.is_integer():
         return lambda x, _: _constant_power(x, int(power))
 
-    from spvbin.compiler.passes import approximations
+    from spvbin.compiler.passes.arithmetic import approximations
 
     formula: Formula = getattr(approximations, name)
     return formula

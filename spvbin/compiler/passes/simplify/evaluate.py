@@ -11,6 +11,7 @@ from typing import Any
 from spvbin.abi.types import F64, FloatType, ScalarType, dtype_of, scalar_of
 from spvbin.compiler.ir.attributes import Constant, decode, encode
 from spvbin.compiler.ir.core import Operation
+from spvbin.compiler.ir.ranges import signed
 from spvbin.module.numbers import FloatFormat, NumberType
 
 Table = dict[str, Callable[..., Any]]
@@ -35,10 +36,6 @@ def float_format(scalar: ScalarType) -> FloatFormat:
     return layout
 
 
-def signed(bits: int, width: int) -> int:
-    return bits - (bits << 1 & 1 << width)
-
-
 def _lane(op: Operation, bits: Sequence[int], types: Sequence[ScalarType]) -> int:
     name, result, width = op.name.partition(".")[2], scalar_of(op.result.type), types[0].width
     if name in _ON_BITS:
@@ -57,7 +54,7 @@ def _lane(op: Operation, bits: Sequence[int], types: Sequence[ScalarType]) -> in
 def _function(op: Operation, name: str, result: ScalarType) -> tuple[Callable[..., Any], bool]:
     """What computes `op`, and whether it reads integers as signed."""
     if name == "cmpi":
-        return _RELATIONS[op["predicate"][-2:]], op["predicate"][0] == "s"
+        return RELATIONS[op["predicate"][-2:]], op["predicate"][0] == "s"
     if name == "cmpf":
         return partial(_compare_floats, op["predicate"]), False
     if name in TRANSCENDENTAL and result != F64:  # On f64 they are an error, whatever the operand.
@@ -80,7 +77,7 @@ def _compare_floats(predicate: str, left: float, right: float) -> bool:
         return predicate == "true"
     if math.isnan(left) or math.isnan(right):
         return predicate[0] == "u"
-    return predicate == "ord" if predicate in ("ord", "uno") else bool(_RELATIONS[predicate[1:]](left, right))
+    return predicate == "ord" if predicate in ("ord", "uno") else bool(RELATIONS[predicate[1:]](left, right))
 
 
 def _shift(function: Callable[[int, int], int], width: int, number: int, amount: int) -> int:
@@ -115,7 +112,7 @@ def _rounding(function: Callable[[float], int]) -> Callable[[float], float]:
     return lambda number: math.copysign(function(number), number)
 
 
-_RELATIONS: Table = {name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
+RELATIONS: Table = {name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
 
 # These take the first operand's width, and then bit patterns.
 _ON_BITS: Table = {

@@ -10,13 +10,22 @@ import math
 from spvbin.abi.types import I1, INDEX, IntegerType, scalar_of
 from spvbin.compiler.ir.attributes import Constant
 from spvbin.compiler.ir.core import Operation, Value
-from spvbin.compiler.ir.effects import INVOCATION_IDS
-from spvbin.compiler.ir.emitter import Emitter, constant_of
-from spvbin.compiler.ir.rewriter import Replacement, Rules
-from spvbin.compiler.passes.evaluate import evaluate, float_format, signed
-from spvbin.compiler.passes.terms import Term
+from spvbin.compiler.ir.emitter import constant_of
+from spvbin.compiler.ir.ranges import Ranges, signed
+from spvbin.compiler.ir.rewriter import Replacement, Rewriter, Rules
+from spvbin.compiler.ir.terms import Term
+from spvbin.compiler.passes.simplify.evaluate import RELATIONS, evaluate, float_format
 
-_rules = Rules[Emitter, Replacement]()
+
+class Folder(Rewriter):
+    """What a rule works with. `ranges` covers the values that have been emitted."""
+
+    def __init__(self, function: Operation) -> None:
+        super().__init__(function)
+        self.ranges = Ranges(function)
+
+
+_rules = Rules[Folder, Replacement]()
 
 _COMMUTATIVE = {
     f"arith.{name}"
@@ -28,7 +37,7 @@ _COMMUTATIVE = {
 }
 
 
-def fold(emit: Emitter, op: Operation) -> Replacement:
+def fold(emit: Folder, op: Operation) -> Replacement:
     """What can stand for `op`, whose operands are already folded, or None if it should stay."""
     if not op.operands or not op.name.startswith(("arith.", "math.")):
         return None
@@ -66,36 +75,18 @@ def _all_ones(value: Value) -> int:
     return (1 << _width(value)) - 1
 
 
-def is_nonnegative(value: Value, depth: int = 4) -> bool:
-    """Whether the sign bit of an integer is known to be clear."""
-    op = value.definition
-    if op is None or not depth:
-        return False
-    known = (is_nonnegative(operand, depth - 1) for operand in op.operands)
-    match op.name.removeprefix("arith."):
-        case "constant":
-            return all(signed(bits, _width(value)) >= 0 for bits in op["value"].bits)
-        case "extui":
-            return True
-        case "andi" | "remui" | "minui" | "maxsi":
-            return any(known)
-        case "ori" | "xori" | "maxui" | "minsi":
-            return all(known)
-        case "shrui" | "divui":
-            return next(known) or (_bits(op.operands[1]) or 0) > (op.name == "arith.divui")
-        case "extsi" | "index_cast":
-            return _width(value) >= _width(op.operands[0]) and next(known)
-    return op.name in INVOCATION_IDS
-
-
 @_rules("arith.addi", "arith.subi")
-def _fold_sum(emit: Emitter, op: Operation) -> Value | None:
+def _fold_sum(emit: Folder, op: Operation) -> Value | None:
     left, right = op.operands
     if op.name == "arith.subi":
         if left is right:
             return emit.constant(0, left.type)
         if (total := _made_by(left, "addi")) and right in total.operands:
             return total.operands[total.operands[0] is right]
+        product = _made_by(right, "muli")
+        quotient = product and _made_by(product.operands[0], "divui")
+        if product and quotient and quotient.operands == [left, product.operands[1]]:
+            return emit.arith("remui", *quotient.operands)
     if (step := _step(op)) is None:
         return None
     inner = _made_by(left, "addi", "subi")
@@ -113,7 +104,7 @@ def _step(op: Operation) -> int | None:
 
 @_rules("arith.muli", "arith.andi", "arith.ori", "arith.xori")
 @_rules("arith.minsi", "arith.maxsi", "arith.minui", "arith.maxui")
-def _fold_associative(emit: Emitter, op: Operation) -> Value | None:
+def _fold_associative(emit: Folder, op: Operation) -> Value | None:
     name, (left, right) = op.name.removeprefix("arith."), op.operands
     if left is right and name != "muli":
         return emit.constant(0, left.type) if name == "xori" else left
@@ -140,7 +131,7 @@ def _fold_associative(emit: Emitter, op: Operation) -> Value | None:
 
 
 @_rules("arith.mului_extended", "arith.mulsi_extended")
-def _fold_extended_product(emit: Emitter, op: Operation) -> list[Value] | None:
+def _fold_extended_product(emit: Folder, op: Operation) -> list[Value] | None:
     if not all(map(_constant, op.operands)):
         return None
     a, b = (Term(emit, operand) for operand in op.operands)
@@ -150,7 +141,7 @@ def _fold_extended_product(emit: Emitter, op: Operation) -> list[Value] | None:
 
 
 @_rules("arith.shli", "arith.shrui", "arith.shrsi")
-def _fold_shift(emit: Emitter, op: Operation) -> Value | None:
+def _fold_shift(emit: Folder, op: Operation) -> Value | None:
     name, (left, right) = op.name.removeprefix("arith."), op.operands
     amount = _bits(right)
     if amount == 0 or _bits(left) == 0:
@@ -161,23 +152,23 @@ def _fold_shift(emit: Emitter, op: Operation) -> Value | None:
     return None
 
 
-_UNSIGNED_DIVISION = {"divsi": "divui", "floordivsi": "divui", "remsi": "remui"}
+_UNSIGNED_DIVISION = {"divsi": "divui", "remsi": "remui"}
 
 
 @_rules("arith.divui", "arith.ceildivui", "arith.remui")
 @_rules("arith.divsi", "arith.floordivsi", "arith.ceildivsi", "arith.remsi")
-def _fold_division(emit: Emitter, op: Operation) -> Value | None:
+def _fold_division(emit: Folder, op: Operation) -> Value | None:
     name, (left, right) = op.name.removeprefix("arith."), op.operands
     divisor = _bits(right) or 0
     if divisor == 1:
         return emit.constant(0, left.type) if name.startswith("rem") else left
-    if name in _UNSIGNED_DIVISION and is_nonnegative(right) and is_nonnegative(left):
+    if name in _UNSIGNED_DIVISION and emit.ranges.is_nonnegative(left, right):
         return emit.arith(_UNSIGNED_DIVISION[name], left, right)
     if divisor.bit_count() != 1:
         return None
     if name == "remui":
         return emit.arith("andi", left, divisor - 1)
-    if name == "divui" or (name == "floordivsi" and is_nonnegative(right)):
+    if name == "divui" or (name == "floordivsi" and emit.ranges.is_nonnegative(right)):
         return emit.arith("shrui" if name == "divui" else "shrsi", left, divisor.bit_length() - 1)
     return None
 
@@ -187,17 +178,20 @@ _NEGATED = {this: that for pair in _OPPOSITES for this, that in (pair, pair[::-1
 
 
 @_rules("arith.cmpi")
-def _fold_cmpi(emit: Emitter, op: Operation) -> Value | None:
+def _fold_cmpi(emit: Folder, op: Operation) -> Value | None:
     predicate, (left, right) = op["predicate"], op.operands
     if left is right:
         return emit.constant(predicate[-2:] in ("eq", "le", "ge"), op.result.type)
-    if _bits(right) == 0 and predicate[1:] in ("lt", "ge") and (predicate[0] == "u" or is_nonnegative(left)):
-        return emit.constant(predicate[1:] == "ge", op.result.type)
-    return None
+    if _bits(right) == 0 and predicate in ("ult", "uge"):
+        return emit.constant(predicate == "uge", op.result.type)
+    if predicate in ("eq", "ne") or (predicate[0] == "u" and not emit.ranges.is_nonnegative(left, right)):
+        return None
+    truths = {RELATIONS[predicate[1:]](a, b) for a in emit.ranges[left] for b in emit.ranges[right]}
+    return emit.constant(truths.pop(), op.result.type) if len(truths) == 1 else None
 
 
 @_rules("arith.select")
-def _fold_select(emit: Emitter, op: Operation) -> Value | None:
+def _fold_select(emit: Folder, op: Operation) -> Value | None:
     condition, if_true, if_false = op.operands
     if if_true is if_false or _bits(condition) is not None:
         return if_true if _bits(condition) else if_false
@@ -212,7 +206,7 @@ _INTEGER_CASTS = ("extui", "extsi", "trunci", "index_cast", "index_castui")
 
 
 @_rules(*(f"arith.{name}" for name in _INTEGER_CASTS))
-def _fold_integer_cast(emit: Emitter, op: Operation) -> Value | None:
+def _fold_integer_cast(emit: Folder, op: Operation) -> Value | None:
     (middle,), result = op.operands, op.result
     if not (inner := _made_by(middle, *_INTEGER_CASTS)):
         return None
@@ -228,7 +222,7 @@ _INVERSES = {"arith.bitcast": "bitcast", "arith.truncf": "extf", "arith.negf": "
 
 
 @_rules(*_INVERSES)
-def _fold_round_trip(emit: Emitter, op: Operation) -> Value | None:
+def _fold_round_trip(emit: Folder, op: Operation) -> Value | None:
     (operand,) = op.operands
     if op.name == "arith.bitcast" and operand.type == op.result.type:
         return operand
@@ -237,7 +231,7 @@ def _fold_round_trip(emit: Emitter, op: Operation) -> Value | None:
 
 
 @_rules("arith.addf", "arith.subf")
-def _fold_float_sum(emit: Emitter, op: Operation) -> Value | None:
+def _fold_float_sum(emit: Folder, op: Operation) -> Value | None:
     left, right = op.operands
     # Adding +0.0 turns -0.0 into +0.0, so the zero that changes nothing is the negative one.
     if constant_of(right) == 0 and (bool(_bits(right)) == (op.name == "arith.addf") or "nsz" in op.get("fastmath", ())):
@@ -246,7 +240,7 @@ def _fold_float_sum(emit: Emitter, op: Operation) -> Value | None:
 
 
 @_rules("arith.mulf", "arith.divf")
-def _fold_float_product(emit: Emitter, op: Operation) -> Value | None:
+def _fold_float_product(emit: Folder, op: Operation) -> Value | None:
     left, right = op.operands
     number = constant_of(right)
     if number == 1:

@@ -13,8 +13,8 @@ import math
 from collections.abc import Sequence
 
 from spvbin.abi.types import F32, I32
-from spvbin.compiler.passes import coefficients
-from spvbin.compiler.passes.terms import Term, rarely, where
+from spvbin.compiler.ir.terms import Term, rarely, where
+from spvbin.compiler.passes.arithmetic import coefficients
 
 _LN2 = math.log(2)
 _HUGE = 2.0**30

@@ -1,4 +1,4 @@
-"""Folds constants, merges common subexpressions, hoists what a loop does not change, and drops dead code."""
+"""One pass in program order. Each operation is folded as it is emitted, when its operands already are."""
 
 from __future__ import annotations
 
@@ -9,16 +9,9 @@ from spvbin.abi.types import scalar_of
 from spvbin.compiler.ir.core import Block, Operation, Value
 from spvbin.compiler.ir.effects import INVOCATION_IDS, LOOPS, is_pure, is_speculatable
 from spvbin.compiler.ir.emitter import constant_of
-from spvbin.compiler.ir.rewriter import Replacement, Rewriter
-from spvbin.compiler.passes.dead_code import drop_dead_code
-from spvbin.compiler.passes.fold import fold
-from spvbin.compiler.passes.fold_shapes import RULES as SHAPE_FOLDS
-
-
-def simplify(function: Operation) -> Operation:
-    simplified = _Simplifier(function).run()
-    drop_dead_code(simplified)
-    return simplified
+from spvbin.compiler.ir.rewriter import Replacement
+from spvbin.compiler.passes.simplify.fold import Folder, fold
+from spvbin.compiler.passes.simplify.fold_shapes import RULES as SHAPE_FOLDS
 
 
 class _Scope(NamedTuple):
@@ -28,9 +21,7 @@ class _Scope(NamedTuple):
     """The expressions that were first computed here, and so are forgotten when it closes."""
 
 
-class _Simplifier(Rewriter):
-    """One pass in program order. Each operation is folded as it is emitted, when its operands already are."""
-
+class Simplifier(Folder):
     def __init__(self, function: Operation) -> None:
         super().__init__(function)
         self.scopes: list[_Scope] = []
@@ -67,10 +58,13 @@ class _Simplifier(Rewriter):
         return copy
 
     def copy_block(self, block: Block) -> Block:
+        holder = self.holders[-1]
         with self.inside(Block(Value(argument.type) for argument in block.arguments)) as copy:
             self.depths.update(dict.fromkeys(copy.arguments, len(self.scopes)))
-            self.scopes.append(_Scope(copy, self.holders[-1].name in LOOPS, []))
+            self.scopes.append(_Scope(copy, holder.name in LOOPS, []))
             self.bind(block.arguments, copy.arguments)
+            if holder.name == "scf.for":
+                self.ranges.learn_counter(holder, copy.arguments[0], *self.operands(holder)[:2])
             self.visit(block.operations)
             for key in self.scopes.pop().known:
                 del self.available[key]
@@ -111,4 +105,5 @@ class _Simplifier(Rewriter):
         # An outer block still ends just before the operation whose region is being written.
         self.scopes[depth].block.operations.append(op)
         self.depths.update(dict.fromkeys(op.results, depth))
+        self.ranges.learn(op)
         return op

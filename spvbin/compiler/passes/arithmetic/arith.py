@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import cached_property
 
 from spvbin.abi.types import F32, I1, I32, INDEX, scalar_of
 from spvbin.compiler.ir.attributes import Constant
 from spvbin.compiler.ir.core import Operation
+from spvbin.compiler.ir.ranges import Ranges
 from spvbin.compiler.ir.rewriter import Rules
-from spvbin.compiler.passes.evaluate import float_format
-from spvbin.compiler.passes.fold import is_nonnegative
-from spvbin.compiler.passes.terms import Expander, Expansion, Term, allows, until_zero, where
+from spvbin.compiler.ir.terms import Term, until_zero, where
+from spvbin.compiler.passes.arithmetic.expander import Expander, Expansion, allows
+from spvbin.compiler.passes.simplify.evaluate import float_format
 
 INDEX_RULES = Rules[Expander, Expansion]()
-RULES = Rules[Expander, Expansion]()
+RULES: Rules[_ArithExpander, Expansion] = Rules()
 _ON_BOOLEANS = Rules[Expander, Expansion]()
 
 
@@ -27,7 +29,12 @@ def expand_arith(function: Operation) -> Operation:
 
 
 class _ArithExpander(Expander):
-    def rule(self, op: Operation) -> Callable[[Expander, Operation], Expansion] | None:
+    @cached_property
+    def ranges(self) -> Ranges:
+        """Of the original function's values."""
+        return Ranges.of(self.function)
+
+    def rule(self, op: Operation) -> Callable[[_ArithExpander, Operation], Expansion] | None:
         """SPIR-V's booleans are no integers, so operations on `i1` have rules of their own."""
         if op.name in _ON_BOOLEANS and scalar_of(op.operands[0].type) == I1:
             return _ON_BOOLEANS[op.name]
@@ -71,23 +78,26 @@ def _expand_index_constant(ctx: Expander, op: Operation) -> Term:
 
 @RULES("arith.remsi")
 def _expand_remsi(ctx: Expander, op: Operation) -> Term:
-    # Vulkan leaves OpSRem undefined on negative operands. The least integer is its own magnitude, read as unsigned.
     a, b = ctx.terms(op)
+    # Vulkan leaves OpSRem undefined on negative operands. The least integer is its own magnitude, read as unsigned.
     magnitude = abs(a).arith("remui", abs(b))
     return where(a < 0, -magnitude, magnitude)
 
 
 @RULES("arith.floordivsi", "arith.ceildivsi")
-def _expand_rounded_division(ctx: Expander, op: Operation) -> Term:
+def _expand_rounded_division(ctx: _ArithExpander, op: Operation) -> Term:
     a, b = ctx.terms(op)
-    if op.name == "arith.floordivsi" and is_nonnegative(b.value):
+    if ctx.ranges.is_nonnegative(*op.operands):
+        return (a if op.name == "arith.floordivsi" else a + b - 1).arith("divui", b)
+    by_positive = ctx.ranges.is_nonnegative(op.operands[1])
+    if op.name == "arith.floordivsi" and by_positive:
         sign = a.arith("shrsi", a.width - 1)
         return (a ^ sign).arith("divui", b) ^ sign
     quotient = a / b
     inexact = (quotient * b).compare("ne", a)
     if op.name == "arith.floordivsi":
         return where(inexact & ((a ^ b) < 0), quotient - 1, quotient)
-    return where(inexact & ((a if is_nonnegative(b.value) else a ^ b) >= 0), quotient + 1, quotient)
+    return where(inexact & ((a if by_positive else a ^ b) >= 0), quotient + 1, quotient)
 
 
 @RULES("arith.ceildivui")

@@ -15,17 +15,13 @@ from spvbin.abi.types import (
     IntegerType,
     ScalarType,
     VectorType,
-    dtype_of,
     scalar_of,
     shaped_like,
 )
-from spvbin.compiler.ir.core import Operation, Value
+from spvbin.compiler.ir.core import Value
 from spvbin.compiler.ir.emitter import Emitter, constant_of
-from spvbin.compiler.ir.rewriter import Replacement, Rewriter, Rules
 
 Operand: TypeAlias = "Term | float"
-Expansion: TypeAlias = "Term | Sequence[Term] | None"
-"""What stands for an operation's results, or None to keep the operation."""
 
 
 def _operator(on_integers: str, on_floats: str = "", *, reflected: bool = False) -> Callable[[Term, Operand], Term]:
@@ -177,7 +173,7 @@ def rarely(condition: Term, compute: Callable[[], Sequence[Term]], otherwise: Se
         is_vector = isinstance(condition.value.type, VectorType)
         return [(where(condition, rare, usual) if is_vector else rare).value for rare, usual in pairs]
 
-    return condition._terms(condition.emit.if_(condition.any().value, then, lambda: _values(otherwise)))
+    return condition._terms(condition.emit.if_(condition.any().value, then, lambda: values_of(otherwise)))
 
 
 def until_zero(count: Term, state: Sequence[Term], step: Callable[..., Sequence[Term]]) -> list[Term]:
@@ -190,40 +186,10 @@ def until_zero(count: Term, state: Sequence[Term], step: Callable[..., Sequence[
         return [Term(count.emit, values[0]).compare("ne", 0).any().value, *values]
 
     def after(*values: Value) -> list[Value]:
-        return _values(step(*count._terms(values)))
+        return values_of(step(*count._terms(values)))
 
-    return count._terms(count.emit.while_(_values([count, *state]), before, after)[1:])
+    return count._terms(count.emit.while_(values_of([count, *state]), before, after)[1:])
 
 
-def _values(terms: Sequence[Term]) -> list[Value]:
+def values_of(terms: Sequence[Term]) -> list[Value]:
     return [term.value for term in terms]
-
-
-def allows(op: Operation, flag: str) -> bool:
-    """Whether `op` has this `fastmath` flag."""
-    return flag in op.get("fastmath", ())
-
-
-class Expander(Rewriter):
-    """Applies a table of expansions once: what a rule emits is not expanded again."""
-
-    def __init__(self, function: Operation, rules: Rules[Any, Expansion]) -> None:
-        super().__init__(function)
-        self.rules = rules
-
-    def run(self) -> Operation:
-        return super().run() if any(map(self.rule, self.function.walk())) else self.function
-
-    def rule(self, op: Operation) -> Callable[[Any, Operation], Expansion] | None:
-        return self.rules.get(op.name)
-
-    def rewrite(self, op: Operation) -> Replacement:
-        expansion = rule(self, op) if (rule := self.rule(op)) else None
-        if expansion is None:
-            return super().rewrite(op)
-        return expansion.value if isinstance(expansion, Term) else _values(expansion)
-
-    def terms(self, op: Operation) -> list[Term]:
-        for operand in op.operands:
-            dtype_of(operand.type)  # Refuses the types that kernels do not have, which no formula is written for.
-        return [Term(self, operand) for operand in self.operands(op)]

@@ -13,11 +13,13 @@ from math import prod
 
 from spvbin.abi.memref import MemRefType, Space
 from spvbin.abi.types import I32, INDEX, Type
+from spvbin.compiler.ir.combining import combiner, neutral
 from spvbin.compiler.ir.core import Operation, Value
 from spvbin.compiler.ir.emitter import Emitter
 from spvbin.compiler.ir.rewriter import Rules
-from spvbin.compiler.passes.evaluate import float_format
-from spvbin.compiler.passes.terms import Expander, Expansion, Term, where
+from spvbin.compiler.ir.terms import Term, where
+from spvbin.compiler.passes.arithmetic.expander import Expander, Expansion
+from spvbin.compiler.passes.simplify.evaluate import float_format
 
 _LARGEST_SUBGROUP = 128
 _FAN_IN = 4
@@ -67,8 +69,7 @@ def expand_collectives(function: Operation, workgroup_size: tuple[int, int, int]
 
 def _combine(kind: str, a: Term, b: Term) -> Term:
     """One step of a named reduction."""
-    suffix = "" if kind.endswith(("i", "f")) else "f" if a.is_float else "i"
-    return a.arith(kind + suffix, b)
+    return a.arith(combiner(kind, a.scalar), b)
 
 
 @RULES("gpu.all_reduce")
@@ -163,12 +164,10 @@ def _reduce_by_shuffles(kind: str, x: Term, size: int, stride: int) -> Term:
 
 def _reduce_by_turns(kind: str, x: Term, size: int, stride: int, lane: Term) -> Term:
     """Interleaved clusters take turns, while the other lanes offer a value that changes nothing."""
-    least = 1 << x.width - 1
-    neutral = {"add": -0.0, "mul": 1, "and": -1, "minui": -1, "minsi": least - 1, "maxsi": least}.get(kind, 0)
     total = x
     for turn in range(stride):
         is_mine = (lane & stride - 1).equals(turn)
-        total = where(is_mine, _reduce_adjacent(kind, where(is_mine, x, neutral), size * stride), total)
+        total = where(is_mine, _reduce_adjacent(kind, where(is_mine, x, neutral(kind, x.scalar)), size * stride), total)
     return total
 
 
