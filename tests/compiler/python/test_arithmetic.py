@@ -74,7 +74,7 @@ def test_operators_promote_and_behave_at_the_edges_as_in_numpy(device, pair):
     agree_on(device, expressions, samples(left), samples(right), rtol=np.finfo(result).eps if result.kind == "f" else 0)
 
 
-@pytest.mark.parametrize("dtype", map(np.dtype, ["?", "i1", "u1", "i4", "u8", "f4"]), ids=str)
+@pytest.mark.parametrize("dtype", [np.dtype(name) for name in ("?", "i1", "u1", "i4", "u8", "f4")], ids=str)
 def test_python_numbers_take_the_type_of_the_other_operand(device, dtype):
     forms = ["x {} 3", "x {} -2", "100 {} x", "x {} 0.5", "x {} True", "x {} s", "t {} x"]
     expressions = [form.format(operator) for form in forms for operator in ("+", "*", "/", "//", "%", ">>", "<", "==")]
