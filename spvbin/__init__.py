@@ -8,7 +8,7 @@ from spvbin.errors import DecodeError, SourceError, SpvbinError, SpvbinWarning
 if TYPE_CHECKING:
     from spvbin import gpu, grammar, schema
     from spvbin.abi.affine import AffineMap
-    from spvbin.assembly import assemble, disassemble
+    from spvbin.assembly.assembler import assemble
     from spvbin.builder import Builder
     from spvbin.compiler.driver import compile
     from spvbin.compiler.mlir import parse_type
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from spvbin.host.embedding import embed
     from spvbin.host.reflection import reflect
     from spvbin.jit import kernel
+    from spvbin.listing import disassemble
     from spvbin.module import Instruction, Module, load, validate
 
 __all__ = [
@@ -51,9 +52,9 @@ _HOMES = {
     "Device": "host.device",
     "Instruction": "module",
     "Module": "module",
-    "assemble": "assembly",
+    "assemble": "assembly.assembler",
     "compile": "compiler.driver",
-    "disassemble": "assembly",
+    "disassemble": "listing",
     "edit": "host.editing",
     "embed": "host.embedding",
     "kernel": "jit",

@@ -81,6 +81,14 @@ class DecodeError(SpvbinError):
         return f"word {self.word_offset}: {self.problem}"
 
 
+class FileError(OSError, SpvbinError):
+    """A file cannot be read or written. Python's habits expect the one base, and spvbin's callers the other."""
+
+
+class MissingFileError(FileError, FileNotFoundError):
+    """A file or its folder does not exist."""
+
+
 class SpvbinWarning(UserWarning):
     """The result is right, but the user should know something about it."""
 

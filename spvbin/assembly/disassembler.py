@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import Literal
+from typing import NamedTuple
 
 from spvbin.assembly import remarks
 from spvbin.assembly.batches import Decoded
@@ -11,84 +11,42 @@ from spvbin.assembly.names import friendly_names
 from spvbin.assembly.options import Options
 from spvbin.assembly.printer import Printer
 from spvbin.assembly.sets import is_readable
-from spvbin.errors import DecodeError, SpvbinError, warn
+from spvbin.errors import DecodeError, warn
 from spvbin.grammar.environments import LATEST_VERSION
-from spvbin.module import Module
 from spvbin.module.binary import Binary
 
 _MAX_WARNINGS = 20
 
 
-def disassemble(
-    module: Module,
-    *,
-    lossless: bool = False,
-    format: Literal["asm", "mlir", "words"] = "asm",
-    raw_id: bool = False,
-    no_indent: bool = False,
-    no_header: bool = False,
-    offsets: bool = False,
-    comment: bool = False,
-    nested_indent: bool = False,
-    reorder_blocks: bool = False,
-    handle_unknown_opcodes: bool = False,
-    color: bool = False,
-) -> str:
-    """The module as spirv-dis prints it under the flags of the same names.
-
-    From `lossless` text, `assemble` restores every byte. Bytes of a string that are not UTF-8 come as surrogate
-    escapes. Whatever the grammar does not know is printed as raw words, with a warning.
-    """
-    options = Options(
-        lossless=lossless,
-        raw_id=raw_id,
-        no_indent=no_indent,
-        no_header=no_header,
-        offsets=offsets,
-        comment=comment,
-        nested_indent=nested_indent,
-        reorder_blocks=reorder_blocks,
-        handle_unknown_opcodes=handle_unknown_opcodes,
-        color=color,
-    )
-    if not isinstance(module, Module):
-        raise SpvbinError(f"expected a Module, such as spvbin.load gives, not {type(module).__name__}")
-    if problem := conflict(options, format):
-        raise SpvbinError(problem)
-    text, damage = listing(module.to_binary(), options, format)
-    if damage:
-        raise damage
-    return text
-
-
-def conflict(options: Options, format: str) -> str | None:
-    """Why these do not go together, if so."""
-    if format not in ("asm", "mlir", "words"):
-        return f"the format is asm, mlir or words, not {format!r}"
-    if options.lossless and (format != "asm" or options.no_header or options.reorder_blocks):
-        return "lossless text is assembly that keeps its header and the order of its blocks"
-    return None
-
-
-def listing(binary: Binary, options: Options, format: str) -> tuple[str, DecodeError | None]:
+class Listing(NamedTuple):
     """The text up to the first damaged instruction, and what is wrong with that one."""
-    if format == "mlir":
-        from spvbin.compiler.dialect import to_mlir  # The one call up the layers: every format has one entrance.
 
-        return to_mlir(Module.from_binary(binary)), None
+    text: str
+    damage: DecodeError | None = None
+
+
+def assembly_listing(binary: Binary, options: Options) -> Listing:
+    decoded, names, end, damage = _read(binary, options)
+    if options.lossless:
+        return Listing(_lossless_text(decoded, names, options))
+    header = [] if options.no_header else remarks.header_lines(decoded.header)
+    return Listing(_assembly_text(decoded, header, names, options, {}, end), damage)
+
+
+def word_listing(binary: Binary, options: Options) -> Listing:
+    from spvbin.assembly.word_listing import word_lines
+
+    decoded, names, end, damage = _read(binary, options)
+    return Listing(_text(word_lines(decoded, Printer(decoded, names, Options()), end)), damage)
+
+
+def _read(binary: Binary, options: Options) -> tuple[Decoded, dict[int, str], int, DecodeError | None]:
+    """The instructions, the names of ids, the word offset at which the listing ends, and why if that is early."""
     decoded = Decoded(binary, exact=options.lossless)
     damage = None if options.lossless else _first_damage(decoded)
     end = damage.word_offset if damage else binary.starts[-1]
     _warn_of_oddities(decoded, end)
-    names = {} if options.raw_id else friendly_names(decoded)
-    if format == "words":
-        from spvbin.assembly.word_listing import word_lines
-
-        return _text(word_lines(decoded, Printer(decoded, names, Options()), end)), damage
-    if options.lossless:
-        return _lossless_text(decoded, names, options), None
-    header = [] if options.no_header else remarks.header_lines(decoded.header)
-    return _assembly_text(decoded, header, names, options, {}, end), damage
+    return decoded, {} if options.raw_id else friendly_names(decoded), end, damage
 
 
 def _text(lines: Iterable[str]) -> str:
@@ -141,7 +99,9 @@ def _first_damage(decoded: Decoded) -> DecodeError | None:
 
 
 def _warn_of_oddities(decoded: Decoded, end: int) -> None:
-    (words, starts, _), header = decoded.binary, decoded.header
+    (words, starts, byte_order), header = decoded.binary, decoded.header
+    if byte_order == "big":
+        warn("word 0: the file is big-endian")
     if header.version not in [1 << 16 | minor << 8 for minor in range(LATEST_VERSION[1] + 1)]:
         warn(f"word 1: the version {header.version:#010x} is unknown")
     first_starts: dict[str, int] = {}

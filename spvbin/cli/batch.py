@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from spvbin.errors import SourceError, SpvbinError, SpvbinWarning
-from spvbin.files import write_whole
+from spvbin.files import read_within, write_whole
 
 STREAM = "-"
 
@@ -27,8 +27,11 @@ class Job(NamedTuple):
     def name(self) -> str:
         return "<stdin>" if self.source == STREAM else self.source
 
-    def read(self) -> bytes:
-        return sys.stdin.buffer.read() if self.source == STREAM else Path(self.source).read_bytes()
+    def read(self, *, limit_bytes: int = 1 << 30) -> bytes:
+        if self.source == STREAM:
+            return read_within(sys.stdin.buffer, limit_bytes)
+        with open(self.source, "rb") as file:
+            return read_within(file, limit_bytes)
 
     def write(self, result: bytes | str) -> None:
         data = result.encode(errors="surrogateescape") if isinstance(result, str) else result
@@ -107,12 +110,12 @@ def reporting(name: str = "spvbin") -> Iterator[None]:
             yield
         except SourceError as error:
             _tell(str(error))
-        except SpvbinError as error:
-            _tell(f"{name}: error: {error}")
         except BrokenPipeError:
             raise
         except OSError as error:
             _tell(f"{error.filename or name}: error: {error.strerror or error}")
+        except SpvbinError as error:
+            _tell(f"{name}: error: {error}")
 
 
 def _tell(message: str) -> None:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import argparse
 import sys
 
-from spvbin.assembly.disassembler import conflict, listing
 from spvbin.assembly.options import Options
 from spvbin.cli.batch import STREAM, Job, for_each, is_batch, usage_error
 from spvbin.cli.version_flag import add_version_flag
-from spvbin.module.binary import read_binary
+from spvbin.listing import conflict, listing
+from spvbin.module.binary import MAX_FILE_BYTES, read_binary
 
 _FLAGS = {
     "--lossless": "print text from which `spvbin as` restores every byte",
@@ -44,7 +44,7 @@ def run(args: argparse.Namespace) -> int:
         raise usage_error(problem)
 
     def disassemble(job: Job) -> None:
-        binary, damage = read_binary(job.read())
+        binary, damage = read_binary(job.read(limit_bytes=MAX_FILE_BYTES))
         if damage and args.format == "mlir":
             raise damage
         text, earlier_damage = listing(binary, options, args.format)

@@ -6,7 +6,8 @@ import argparse
 
 from spvbin.cli.batch import STREAM, Job, for_each
 from spvbin.grammar.environments import ENVIRONMENTS
-from spvbin.module import load, validate
+from spvbin.module import validate
+from spvbin.module.binary import MAX_FILE_BYTES
 
 _LAYOUT_FLAGS = ("relax-block-layout", "uniform-buffer-standard-layout", "scalar-block-layout", "skip-block-layout")
 
@@ -20,6 +21,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     def check(job: Job) -> None:
-        validate(load(job.read()), target_env=args.target_env, flags=args.flags or ())
+        validate(job.read(limit_bytes=MAX_FILE_BYTES), target_env=args.target_env, flags=args.flags or ())
 
     return for_each(args.inputs or [STREAM], STREAM, check, reads=[".spv"])

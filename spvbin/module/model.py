@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 from array import array
 from collections.abc import Callable, Iterable, Iterator
+from enum import Enum
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from spvbin import grammar
 from spvbin.errors import SpvbinError
-from spvbin.files import write_whole
+from spvbin.files import file_error, read_within, write_whole
 from spvbin.module.binary import MAX_FILE_BYTES, Binary, ByteOrder, frame, read_binary
 from spvbin.module.index import Index
 from spvbin.module.instruction import Instruction
@@ -227,8 +228,10 @@ def _matches(instruction: Instruction, name: str, wanted: Any) -> bool:
     if name not in instruction.fields:
         return False
     value = instruction[name]
-    if isinstance(wanted, str) and isinstance(value, int) and type(value) is not int:
+    if isinstance(wanted, str) and isinstance(value, Enum):
         wanted = grammar.kind(type(value).__name__).value(wanted)
+    elif isinstance(wanted, str) and name == "instruction" and (callee := instruction.extended):
+        value = callee.opname
     return bool(value == (tuple(wanted) if isinstance(wanted, list) else wanted))
 
 
@@ -248,12 +251,38 @@ def _split(binary: Binary) -> Iterator[Instruction]:
         yield Instruction.from_words(words, literal_words=literal_words, extended_set=set_name, word_offset=start)
 
 
-def load(source: str | os.PathLike[str] | bytes | bytearray | memoryview) -> Module:
-    """Read a module from a path or from bytes: a binary of either byte order, hex text or a C array."""
-    if isinstance(source, str | os.PathLike):
-        with open(source, "rb") as file:
-            source = file.read(min(os.fstat(file.fileno()).st_size or MAX_FILE_BYTES, MAX_FILE_BYTES) + 1)
-    binary, damage = read_binary(bytes(memoryview(source)))
+ModuleSource: TypeAlias = Module | str | os.PathLike[str] | bytes | bytearray | memoryview
+
+
+def load(source: ModuleSource) -> Module:
+    """Read a module from a path or from bytes: a binary of either byte order, hex text or a C array.
+
+    Given a module, it makes a copy.
+    """
+    binary, damage = read_binary(_bytes_of(source))
     if damage:
         raise damage
     return Module.from_binary(binary)
+
+
+def as_module(source: ModuleSource) -> Module:
+    return source if isinstance(source, Module) else load(source)
+
+
+def _bytes_of(source: ModuleSource) -> bytes:
+    if isinstance(source, str | os.PathLike):
+        return _read_file(source)
+    try:
+        return bytes(source if isinstance(source, Module) else memoryview(source))
+    except TypeError:
+        raise SpvbinError(f"expected a module, a path or bytes, not {type(source).__name__}") from None
+
+
+def _read_file(path: str | os.PathLike[str]) -> bytes:
+    if any(mark in str(path) for mark in "\0\n") and not os.path.exists(path):
+        raise SpvbinError(f"{path!r:.60} is not a path; give a file's contents as bytes, or text to `spvbin.assemble`")
+    try:
+        with open(path, "rb") as file:
+            return read_within(file, MAX_FILE_BYTES)
+    except OSError as error:
+        raise file_error(error, path) from None

@@ -1,19 +1,19 @@
-"""Schemas of whole instructions."""
+"""Schemas of whole instructions, and of their parts by name."""
 
 from __future__ import annotations
 
 import io
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
 import construct
-from construct import ConstructError, Container
+from construct import Container
 
 from spvbin import grammar
 from spvbin.errors import SpvbinError
-from spvbin.schema.operands import Operands, Repeated, Schema, Word, build_part, parse_part
+from spvbin.schema.faults import Guarded, schema_errors
+from spvbin.schema.operands import Operands, Repeated, Schema, Word, build_part, kind_schema, parse_part
 
 # An instruction's first word holds its opcode below its length in words.
 OPCODE_BITS = 16
@@ -23,18 +23,6 @@ MAX_WORD_COUNT = (1 << 32 - OPCODE_BITS) - 1
 UNKNOWN_OPNAME = "OpUnknown"
 
 EXTRA = Repeated(Word)
-
-
-class SchemaError(ConstructError, SpvbinError):
-    """Construct's combinators expect the one base, and spvbin's callers the other."""
-
-
-@contextmanager
-def schema_errors(subject: str) -> Iterator[None]:
-    try:
-        yield
-    except (ConstructError, SpvbinError, ValueError, TypeError, KeyError, AttributeError) as error:
-        raise SchemaError(f"{subject}: {error}") from None
 
 
 class Framed(Schema):
@@ -89,9 +77,15 @@ def _known(opcode: int) -> Framed:
     return Framed(info.opname, opcode, Operands.of(info.operands))
 
 
-def extended_instruction(import_name: str, key: str | int) -> Operands:
+def extended_instruction(import_name: str, key: str | int) -> Schema:
     """The schema of the words that `OpExtInst` calls `operands`, for one instruction of an extended set."""
     instruction_set = grammar.extended_set(import_name)
     if not instruction_set:
         raise SpvbinError(f"there is no known instruction set {import_name!r}")
-    return Operands.of(instruction_set.instruction(key).operands)
+    info = instruction_set.instruction(key)
+    return Guarded(info.opname, Operands.of(info.operands))
+
+
+def operand(kind: str) -> Schema:
+    """The schema of one operand of this kind, such as "IdRef", "LiteralString" or "StorageClass"."""
+    return Guarded(kind, kind_schema(grammar.kind(kind)))

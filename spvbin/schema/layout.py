@@ -9,19 +9,22 @@ from typing import Any
 
 from construct import Const, Container, Default, ListContainer, Struct
 
-from spvbin.schema.instructions import OPCODE_MASK, UNKNOWN_OPNAME, instruction, schema_errors
+from spvbin.schema.faults import Guarded, schema_errors
+from spvbin.schema.instructions import OPCODE_MASK, UNKNOWN_OPNAME, instruction
 from spvbin.schema.operands import Schema, Word
 
 MAGIC = 0x07230203
 
-header = Struct(
+_HEADER = Struct(
     "magic" / Const(MAGIC, Word),
     "version" / Word,  # 0x00010300 is 1.3.
     "generator" / Default(Word, 0),
     "bound" / Word,  # Kept as read: tools may leave it larger than needed.
     "schema" / Default(Word, 0),
 )
-HEADER_WORDS = len(header.subcons)
+HEADER_WORDS = len(_HEADER.subcons)
+
+header: Schema = Guarded("header", _HEADER)
 
 
 def swap_bytes(data: bytes) -> bytes:

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 import construct
 from construct import Container, Float32l, Int32ul, ListContainer
 
-from spvbin import grammar
 from spvbin.grammar import Operand, OperandKind
 
 # Construct's classes are generic in its type stubs alone.
@@ -165,7 +164,7 @@ class Operands(Schema):
         for name, kind, quantifier in operands:
             kinds.append(kind)
             repeats = kind.is_enum and kinds.count(kind) > 1
-            one = Enumerant(kind, f"_{kinds.count(kind)}") if repeats else _kind_schema(kind)
+            one = Enumerant(kind, f"_{kinds.count(kind)}") if repeats else kind_schema(kind)
             subcons[name] = Trailing(one) if quantifier == "?" else Repeated(one) if quantifier == "*" else one
         return cls(subcons)
 
@@ -196,11 +195,6 @@ class Operands(Schema):
         return built
 
 
-def operand(kind: str) -> Schema:
-    """The schema of one operand of this kind, such as "IdRef", "LiteralString" or "StorageClass"."""
-    return _kind_schema(grammar.kind(kind))
-
-
 _LITERALS: dict[str, Schema] = {
     "LiteralInteger": Word,
     "LiteralExtInstInteger": Callee(Word),
@@ -211,13 +205,13 @@ _LITERALS: dict[str, Schema] = {
 
 
 @cache
-def _kind_schema(kind: OperandKind) -> Schema:
+def kind_schema(kind: OperandKind) -> Schema:
     if kind.is_enum:
         return Enumerant(kind)
     if kind.name == "PairLiteralIntegerIdRef":  # A case of OpSwitch is as wide as the selector.
         return Pair(Number(to_end=False), Id(Word))
     if kind.bases:
-        return Pair(*map(_kind_schema, kind.bases))
+        return Pair(*map(kind_schema, kind.bases))
     return Id(Word) if kind.category == "Id" else _LITERALS[kind.name]
 
 

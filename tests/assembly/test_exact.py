@@ -38,7 +38,7 @@ def test_samples_assemble_and_print_alike(path):
 
 
 def test_flags_combine_alike():
-    for flags in [*combinations(FLAGS, 2), *combinations(FLAGS, 6), FLAGS]:
+    for flags in [*combinations(FLAGS, 2), *combinations(FLAGS, 6), FLAGS, ["no_color", "color"]]:
         assert_prints_alike(sample("control_flow"), **dict.fromkeys(flags, True))
 
 

@@ -61,7 +61,8 @@ def test_any_header_is_kept(header):
 def test_a_big_endian_file_prints_like_a_little_endian_one():
     words = words_of(sample("strings"))
     big = struct.pack(f">{len(words)}I", *words)
-    assert spvbin.disassemble(spvbin.load(big)) == spvbin.disassemble(spvbin.load(sample("strings")))
+    with pytest.warns(SpvbinWarning, match="big-endian"):
+        assert spvbin.disassemble(spvbin.load(big)) == spvbin.disassemble(spvbin.load(sample("strings")))
     assert_lossless(big)
 
 

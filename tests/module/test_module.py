@@ -13,7 +13,7 @@ import spvbin
 from spvbin import DecodeError, Instruction, Module, SpvbinError, grammar
 from spvbin.module import NumberType
 from tests.assembly.support import SAMPLES, binary, sample, string_words, words_of
-from tests.support import assert_valid
+from tests.support import assert_valid, spvbin_cli
 
 
 @pytest.fixture
@@ -107,6 +107,8 @@ def test_ids_are_told_from_literals():
     )
     call, switch = module.instructions[3:]
     assert (call.extended.opname, call.used_ids()) == ("vloadn", [2, 1, 3, 3])
+    assert module.find("OpExtInst", instruction="vloadn") == [call]
+    assert module.find("OpExtInst", instruction="vstoren") == []
     assert (switch.target, switch.id_positions()) == (((9, 6), (1 << 32, 7)), [1, 2, 5, 8])
 
 
@@ -217,5 +219,26 @@ def test_a_file_past_the_size_limit_is_refused(tmp_path):
     with open(tmp_path / "huge.spv", "wb") as file:
         file.write(CODE)
         file.truncate(8 << 30)
-    with pytest.raises(DecodeError, match="limit of 256 MiB"):
+    with pytest.raises(SpvbinError, match="limit of 256 MiB"):
         spvbin.load(tmp_path / "huge.spv")
+    assert b"limit of 256 MiB" in spvbin_cli("dis", tmp_path / "huge.spv").stderr
+
+
+def test_a_file_that_cannot_be_opened_is_an_error_of_both_kinds(scale, tmp_path):
+    for act in (spvbin.load, scale.save):
+        for path, kind in [(tmp_path / "no/such.spv", FileNotFoundError), (tmp_path / ("long" * 99), OSError)]:
+            with pytest.raises(kind) as caught:
+                act(path)
+            copied = pickle.loads(pickle.dumps(caught.value))
+            assert isinstance(copied, SpvbinError)
+            assert copied.filename == str(path)
+
+
+@pytest.mark.parametrize("function", [spvbin.load, spvbin.disassemble, spvbin.validate])
+def test_a_module_is_given_as_itself_as_bytes_or_as_a_path(function, scale, tmp_path):
+    assert_valid(scale)
+    scale.save(tmp_path / "scale.spv")
+    assert len({repr(function(source)) for source in (scale, bytes(scale), tmp_path / "scale.spv")}) == 1
+    for source in (None, 5, [1, 2], "a\0b", "OpNop\n" * 99, tmp_path):
+        with pytest.raises(SpvbinError):
+            function(source)

@@ -134,6 +134,22 @@ def test_bad_fields_are_refused_on_both_paths(opname, fields, message):
         Instruction(opname, **fields)
 
 
+@pytest.mark.parametrize(
+    ("part", "value"),
+    [
+        (schema.header, {"version": -1}),
+        (schema.operand("IdRef"), -1),
+        (schema.operand("LiteralString"), "a\0b"),
+        (schema.extended_instruction("GLSL.std.450", "Sin"), {}),
+    ],
+)
+def test_a_part_on_its_own_refuses_as_an_instruction_does(part, value):
+    for act in (lambda: part.parse(b"abc"), lambda: part.build(value)):
+        with pytest.raises(ConstructError) as caught:
+            act()
+        assert isinstance(caught.value, SpvbinError)
+
+
 def test_a_damaged_module_is_refused_at_its_word():
     with pytest.raises(SpvbinError, match="word 7: OpMemoryModel"):
         schema.module.parse(sample("scale")[:36])

@@ -1,0 +1,69 @@
+"""A module as text, in any format. It stands above both `assembly` and `compiler`, which print one each."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from spvbin.assembly.disassembler import Listing, assembly_listing, word_listing
+from spvbin.assembly.options import Options
+from spvbin.errors import SpvbinError
+from spvbin.module.binary import Binary
+from spvbin.module.model import Module, ModuleSource, as_module
+
+
+def disassemble(
+    module: ModuleSource,
+    *,
+    lossless: bool = False,
+    format: Literal["asm", "mlir", "words"] = "asm",
+    raw_id: bool = False,
+    no_indent: bool = False,
+    no_header: bool = False,
+    offsets: bool = False,
+    comment: bool = False,
+    nested_indent: bool = False,
+    reorder_blocks: bool = False,
+    handle_unknown_opcodes: bool = False,
+    color: bool = False,
+    no_color: bool = False,
+) -> str:
+    """A module, or whatever `load` takes, as spirv-dis prints it under the flags of the same names.
+
+    From `lossless` text, `assemble` restores every byte. Bytes of a string that are not UTF-8 come as surrogate
+    escapes. Whatever the grammar does not know is printed as raw words, with a warning.
+    """
+    options = Options(
+        lossless=lossless,
+        raw_id=raw_id,
+        no_indent=no_indent,
+        no_header=no_header,
+        offsets=offsets,
+        comment=comment,
+        nested_indent=nested_indent,
+        reorder_blocks=reorder_blocks,
+        handle_unknown_opcodes=handle_unknown_opcodes,
+        color=color and not no_color,
+    )
+    if problem := conflict(options, format):
+        raise SpvbinError(problem)
+    text, damage = listing(as_module(module).to_binary(), options, format)
+    if damage:
+        raise damage
+    return text
+
+
+def conflict(options: Options, format: str) -> str | None:
+    """Why these do not go together, if so."""
+    if format not in ("asm", "mlir", "words"):
+        return f"the format is asm, mlir or words, not {format!r}"
+    if options.lossless and (format != "asm" or options.no_header or options.reorder_blocks):
+        return "lossless text is assembly that keeps its header and the order of its blocks"
+    return None
+
+
+def listing(binary: Binary, options: Options, format: str) -> Listing:
+    if format == "mlir":
+        from spvbin.compiler.dialect import to_mlir
+
+        return Listing(to_mlir(Module.from_binary(binary)))
+    return word_listing(binary, options) if format == "words" else assembly_listing(binary, options)
