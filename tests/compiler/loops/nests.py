@@ -144,6 +144,9 @@ class Program:
         test = self._value(f"arith.cmpi {predicate}, %{left}, %{right} : index", f"{left} {sign} {right}")
         with self._block(f"scf.if %{test}", f"if {test}"):
             self._store(self._expression(scope, list(values)), scope)
+        if rng.random() < 0.4:
+            with self._block("else", "else"):
+                self._store(self._expression(scope, list(values)), scope)
 
     def _expression(self, scope, values):
         rng = self.random
@@ -161,7 +164,7 @@ class Program:
         return result
 
     def _index(self, usual, scope, strays):
-        """An affine expression, in Python's syntax."""
+        """An affine expression or a clamped one, in Python's syntax."""
         rng = self.random
         if not scope or (usual not in scope and rng.random() < 0.7):
             return str(rng.randint(0, 3))
@@ -170,7 +173,8 @@ class Program:
         i, j, n = usual if usual in scope else rng.choice(scope), rng.choice(scope), rng.randint(1, 5)
         shifted = [f"{i} + 1", f"{i} - 1", f"{i} + {n}", f"{i} - {n}", f"{i} + 20"]
         scaled = [f"{n} - {i}", f"{i} * 2", f"{i} * 2 + 1", f"{i} + {j}", f"{i} * {n * 4} + {j}"]
-        return rng.choice([*shifted, *shifted, *scaled, j, j, f"{i} // {n}", f"{i} % {n}", str(n)])
+        clamped = [] if self.affine else [f"min({i} + 1, {n * 3})", f"max({i} - {n}, 0)", f"min({i}, {j})"]
+        return rng.choice([*shifted, *shifted, *scaled, *clamped, j, j, f"{i} // {n}", f"{i} % {n}", str(n)])
 
     def _element(self, array, scope):
         wildness = self.wildness if array in self.outputs else 0.3
@@ -178,9 +182,11 @@ class Program:
         names, operands = ", ".join(scope), ", ".join(f"%{index}" for index in scope)
         indices = []
         for axis, python in enumerate(exprs):
-            expr = python.replace("//", "floordiv").replace("%", "mod") + f" + {{shift[{array}][{axis}]}}"
+            name, _, sides = python.partition("(") if "(" in python else ("apply", "", python)
+            sides = sides.rstrip(")").replace("//", "floordiv").replace("%", "mod").split(", ")
+            results = ", ".join(f"{side} + {{shift[{array}][{axis}]}}" for side in sides)
             indices.append(f"%x{next(self._serials)}")
-            self._write(f"{indices[-1]} = affine.apply affine_map<({names}) -> ({expr})>({operands})")
+            self._write(f"{indices[-1]} = affine.{name} affine_map<({names}) -> ({results})>({operands})")
         return f"%{array}[{', '.join(indices)}] : {{type[{array}]}}", f"{array}[{', '.join(exprs)},]"
 
     def _load(self, array, scope):

@@ -40,8 +40,10 @@ PATTERNS = {
     "streaming": Pattern((LANES, 1), (128,)),
     "transposing": Pattern((LANES, LANES), (4, 16)),
     "transposing unaligned": Pattern((1, 8), (32, 4)),
+    "transposing untiled": Pattern((1, 1), (8, 16)),
     "overlapping": Pattern((LANES, 2), (32, 4)),
     "overlapping unaligned": Pattern((1, 8), (128, 1)),
+    "overlapping untiled": Pattern((1, 1), (128,)),
     "reusing": Pattern((LANES, 8), (16, 4)),
     "reusing widely": Pattern((LANES, 16), (16, 4)),
     "walking": Pattern((1, 1), (32,)),
@@ -80,10 +82,10 @@ def choose_tiling(band: Band, integers: Integers, vectorize: bool, workgroup_siz
     computed = varying(band.body, [indices[order[0]]]).difference(indices)
     if any(r.writes and not computed.isdisjoint(values_in(*r.coordinates)) for r in hot):
         name = "irregular"  # A tile would only pull apart the stores of neighbouring invocations.
-    elif name == "overlapping" and not vectorize:
-        name = "irregular"
+    elif name in ("transposing", "overlapping") and not vectorize:
+        name += " untiled"
     elif name in ("transposing", "overlapping") and not all(r.has_aligned_rows for r in hot):
-        name += " unaligned"  # Four scalar stores in place of a vector's would each fill a quarter of a cache line.
+        name += " unaligned"  # Without vec4 accesses, neighbouring invocations do better on neighbouring elements.
     elif name == "reusing" and _MANY_POINTS <= band.points < inf and _carried_bytes(band) <= 4:
         name += " widely"
     pattern = PATTERNS[name]
