@@ -27,7 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("inputs", nargs="+", metavar="IN", help=".mlir or .py files, folders of .mlir files, or - for standard input")
     add("-o", "--output", required=True, metavar="OUT", help="a file, a folder for several inputs, or -")
     add("--target-env", choices=_TARGETS, metavar="ENV", help="vulkan1.0 to vulkan1.4 (default: vulkan1.1)")
-    add("--format", choices=_SUFFIXES, default="spv", help="a binary (default), source that embeds it, or the IR")
+    add("--format", choices=_SUFFIXES, help="a binary, source that embeds it, or the IR (default: as OUT is named)")
     add("--validate", action="store_true", help="check the result with spirv-val")
     add("-g", dest="debug", action="store_true", help="record source lines")
     add("--no-vectorize", dest="vectorize", action="store_false", help="spread loops without vectorizing them")
@@ -48,8 +48,12 @@ def _size(text: str) -> tuple[int, ...]:
 def run(args: argparse.Namespace) -> int:
     if args.output == STREAM and (args.depfile or is_batch(args.inputs)):
         raise usage_error("-o must name a file for --depfile, and a folder for several inputs")
+    if args.depfile and Path(args.depfile).resolve() in {Path(name).resolve() for name in (*args.inputs, args.output)}:
+        raise usage_error("the depfile would replace an input or the output; give it another name")
     options = driver.Options(args.target_env, args.vectorize, args.workgroup_size, args.strict_float, args.debug)
     rules: list[str] = []
+    suffix = "" if is_batch(args.inputs) else Path(args.output).suffix
+    args.format = args.format or next((name for name in _SUFFIXES if _SUFFIXES[name] == suffix), "spv")
 
     def build(job: Job) -> None:
         if STREAM not in job and Path(job.target).exists() and Path(job.target).samefile(job.source):

@@ -3,18 +3,27 @@
 from __future__ import annotations
 
 from collections import ChainMap, Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from numbers import Integral
 from typing import Any, NamedTuple
 
+from spvbin.abi.expr import AffineExpr
 from spvbin.abi.kernel import Access
 from spvbin.compiler.ir.attributes import DialectAttribute
 from spvbin.compiler.ir.core import Operation, Value
-from spvbin.compiler.ir.emitter import constant_of
+from spvbin.compiler.ir.indexing import IndexExprs
 from spvbin.errors import SpvbinError
 
 Size = tuple[int, int, int]
 
 _MODULES = ("builtin.module", "gpu.module")
+
+
+class Launch(NamedTuple):
+    """The sizes of a `gpu.launch_func`, each None unless it is made of constants."""
+
+    grid: Size | None
+    block: Size | None
 
 
 class Entry(NamedTuple):
@@ -26,7 +35,7 @@ class Entry(NamedTuple):
     symbols: Mapping[str, Operation]
     target: DialectAttribute | None
     """The nearest `spirv.target_env`."""
-    launches: Sequence[Operation] = ()
+    launches: Sequence[Launch] = ()
     accesses: tuple[Access, ...] = ()
 
 
@@ -38,14 +47,32 @@ def find_entries(root: Operation) -> list[Entry]:
         hint = "mark a gpu.func with `kernel`" if has_gpu_func else "write a public func.func without results"
         raise root.error(f"this file has no kernel; {hint}")
 
-    launches = defaultdict(list)
-    for op in root.walk():
-        if op.name == "gpu.launch_func":
-            launches[op["kernel"].path[-2:]].append(op)
+    launches = _launches(root)
     entries = [entry._replace(launches=launches[entry.module.get("sym_name"), entry.name]) for entry in entries]
     for spelling in ("{module}", "{module}_{function}", "{function}_{position}"):
         entries = _renamed_where_alike(entries, spelling)
     return entries
+
+
+def _launches(root: Operation) -> defaultdict[tuple[object, ...], list[Launch]]:
+    """By the names of the module and the kernel."""
+    launches: defaultdict[tuple[object, ...], list[Launch]] = defaultdict(list)
+    if not any(op.name == "gpu.launch_func" for op in root.walk()):
+        return launches
+    exprs = IndexExprs()
+
+    def constant_size(operands: Sequence[Sequence[Value]]) -> Size | None:
+        numbers = [exprs[operand].constant or 0 for (operand,) in operands]
+        return as_size(numbers) if all(0 < number < 2**31 for number in numbers) else None
+
+    for op in root.walk():
+        exprs.learn(op)
+        if op.name == "index.constant":
+            exprs[op.result] = AffineExpr.of(op["value"])
+        elif op.name == "gpu.launch_func":
+            launch = Launch(grid=constant_size(op.groups[1:4]), block=constant_size(op.groups[4:7]))
+            launches[op["kernel"].path[-2:]].append(launch)
+    return launches
 
 
 def _functions(module: Operation, outer: ChainMap[str, Operation], target: DialectAttribute | None) -> Iterator[Entry]:
@@ -87,7 +114,7 @@ def declared_workgroup_size(entry: Entry) -> Size | None:
     abi = abi_fields(function.get("spirv.entry_point_abi"))
     if size := abi.get("workgroup_size") or function.get("known_block_size") or function.get("gpu.known_block_size"):
         return as_size(size)
-    sizes = _launch_sizes(entry, 4)
+    sizes = {launch.block for launch in entry.launches}
     if len(sizes - {None}) > 1:
         raise function.error("its launches have different block sizes, but an entry point has one; name one to use")
     return sizes.pop() if len(sizes) == 1 else None
@@ -96,27 +123,16 @@ def declared_workgroup_size(entry: Entry) -> Size | None:
 def declared_grid(entry: Entry) -> Size | None:
     if size := entry.function.get("known_grid_size"):
         return as_size(size)
-    sizes = _launch_sizes(entry, 1)
+    sizes = {launch.grid for launch in entry.launches}
     return sizes.pop() if len(sizes) == 1 else None
-
-
-def _launch_sizes(entry: Entry, first_group: int) -> set[Size | None]:
-    """Three operands of each launch, or None for a launch that computes them."""
-    triples = [[_constant(size) for (size,) in op.groups[first_group : first_group + 3]] for op in entry.launches]
-    return {None if None in triple else as_size(triple) for triple in triples}
-
-
-def _constant(size: Value) -> Any:
-    op = size.definition
-    return op["value"] if op and op.name == "index.constant" else constant_of(size)
 
 
 def as_size(numbers: Any) -> Size:
     """One to three positive integers, filled up with ones."""
-    valid = isinstance(numbers, Sequence) and all(isinstance(n, int) and 0 < n < 2**31 for n in numbers)
-    if not valid or not 1 <= len(numbers) <= 3:
+    listed = list(numbers) if isinstance(numbers, Iterable) else [numbers]
+    if not 1 <= len(listed) <= 3 or not all(isinstance(n, Integral) and 0 < int(n) < 2**31 for n in listed):
         raise SpvbinError(f"a workgroup or grid size is one to three positive integers, not {numbers!r}")
-    x, y, z = (*numbers, 1, 1)[:3]
+    x, y, z = (*map(int, listed), 1, 1)[:3]
     return x, y, z
 
 

@@ -30,7 +30,7 @@ def compile(
     filename: str = "<string>",
     target_env: str | None = None,
     vectorize: bool = True,
-    workgroup_size: Sequence[int] | None = None,
+    workgroup_size: int | Sequence[int] | None = None,
     strict_float: bool = False,
     debug: bool = False,
 ) -> Module:

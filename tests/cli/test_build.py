@@ -51,6 +51,17 @@ def test_the_input_is_never_overwritten(tmp_path):
     assert (tmp_path / "k.mlir").read_text() == KERNEL
 
 
+def test_the_depfile_never_replaces_the_input(tmp_path):
+    (tmp_path / "k.mlir").write_text(KERNEL)
+    assert spvbin_cli("build", "k.mlir", "-o", "k.spv", "--depfile", "./k.mlir", cwd=tmp_path).returncode == 2
+    assert (tmp_path / "k.mlir").read_text() == KERNEL
+
+
+def test_the_name_of_the_output_implies_its_format(tmp_path):
+    spvbin_cli("build", "-", "-o", "k.h", stdin=KERNEL.encode(), cwd=tmp_path)
+    assert "0x07230203" in (tmp_path / "k.h").read_text()
+
+
 @pytest.fixture
 def folder(tmp_path):
     (tmp_path / "in/deep").mkdir(parents=True)

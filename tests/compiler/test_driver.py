@@ -37,6 +37,7 @@ def launched(*block_sizes):
         %c1 = arith.constant 1 : index
         %c2 = arith.constant 2 : index
         %c3 = index.constant 3
+        %sum = arith.addi %c1, %c2 : index
         %out = gpu.alloc (%n) : memref<?xindex>
         {launches}
         gpu.dealloc %out : memref<?xindex>
@@ -74,8 +75,9 @@ def test_only_public_functions_without_results_are_loop_kernels():
     assert entry_points(build(text)) == ["a"]
 
 
-def test_a_constant_launch_gives_the_workgroup_size_and_the_grid(device):
-    module, out = build(launched("%c3")), np.zeros(8, np.int32)
+@pytest.mark.parametrize("size", ["%c3", "%sum"])
+def test_a_constant_launch_gives_the_workgroup_size_and_the_grid(device, size):
+    module, out = build(launched(size)), np.zeros(8, np.int32)
     device.run(module, out)
     assert local_size(module) == (3, 1, 1)
     assert out.tolist() == [7] * 6 + [0] * 2
@@ -86,8 +88,9 @@ def test_a_binding_on_a_scalar_is_ignored_with_a_warning():
         build(kernel("%n: i32 {spirv.interface_var_abi = #spirv.interface_var_abi<(0, 0), StorageBuffer>}", ""))
 
 
-def test_the_option_overrides_the_declared_workgroup_size():
-    assert local_size(build(kernel("", "", size=8), workgroup_size=(4, 2))) == (4, 2, 1)
+@pytest.mark.parametrize(("option", "size"), [((4, 2), (4, 2, 1)), (np.array([4, 2]), (4, 2, 1)), (16, (16, 1, 1))])
+def test_the_option_overrides_the_declared_workgroup_size(option, size):
+    assert local_size(build(kernel("", "", size=8), workgroup_size=option)) == size
 
 
 @pytest.mark.parametrize(
@@ -98,6 +101,7 @@ def test_the_option_overrides_the_declared_workgroup_size():
         (kernel("", "%k = arith.constant 1.0 : f80"), "not supported", "f80"),
         (kernel("", "%k = arith.constant sparse<0, 1> : vector<4xi32>"), "not supported", "sparse"),
         (kernel("", "%k = arith.constant 5000000000 : index"), "32 bits", "5000000000"),
+        (kernel("", "%k = affine.min affine_map<(i) -> (i, 3000000000)>(%i)"), "32 bits", "affine.min"),
         (UNOUTLINED, "gpu-kernel-outlining", "gpu.launch"),
         ("func.func private @f() { return }", "no kernel", "func.func"),
         (kernel("", '%t = arith.constant true\ncf.assert %t, "no"'), "not supported", "cf.assert"),

@@ -81,6 +81,10 @@ def _is_integer(value: Value) -> bool:
     return isinstance(scalar, IntegerType | IndexType) and 0 < scalar.width <= 64
 
 
+def _no_new_bits(a: Range, b: Range) -> list[int]:
+    return [0, 2 ** max(a.high, b.high).bit_length() - 1]
+
+
 Extremes = dict[str, Callable[..., list[int]]]
 """For each operation, numbers among which are its least and its greatest result, or none if those are not known."""
 
@@ -101,9 +105,11 @@ _UNSIGNED: Extremes = {
     "arith.divui": lambda a, b: [0, a.high // max(b.low, 1)],
     "arith.remui": lambda a, b: [0, min(a.high, b.high - 1)],
     "arith.shrui": lambda a, b: [0, a.high >> b.low],
-    **dict.fromkeys(("arith.andi", "arith.minui"), lambda a, b: [0, min(a.high, b.high)]),
-    **dict.fromkeys(
-        ("arith.ori", "arith.xori", "arith.maxui"), lambda a, b: [0, 2 ** (a.high | b.high).bit_length() - 1]
-    ),
-    **dict.fromkeys(("arith.extui", "arith.index_castui"), list),
+    "arith.andi": lambda a, b: [0, min(a.high, b.high)],
+    "arith.minui": lambda a, b: [0, min(a.high, b.high)],
+    "arith.maxui": lambda a, b: [0, max(a.high, b.high)],
+    "arith.ori": _no_new_bits,
+    "arith.xori": _no_new_bits,
+    "arith.extui": list,
+    "arith.index_castui": list,
 }

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from spvbin.abi.types import I1, FloatType, VectorType, scalar_of
 from spvbin.builder import Value
 from spvbin.compiler.ir.core import Operation
@@ -12,9 +14,6 @@ _INSTRUCTIONS = {
     "arith.addi": "OpIAdd",
     "arith.subi": "OpISub",
     "arith.muli": "OpIMul",
-    "arith.divsi": "OpSDiv",
-    "arith.divui": "OpUDiv",
-    "arith.remui": "OpUMod",
     "arith.shli": "OpShiftLeftLogical",
     "arith.shrui": "OpShiftRightLogical",
     "arith.shrsi": "OpShiftRightArithmetic",
@@ -28,6 +27,7 @@ _INSTRUCTIONS = {
     "arith.fptosi": "OpConvertFToS",
     "arith.fptoui": "OpConvertFToU",
 }
+_DIVISIONS = {"arith.divsi": "SDiv", "arith.divui": "UDiv", "arith.remui": "UMod"}
 _FLOAT_ARITHMETIC = {
     "arith.addf": "OpFAdd",
     "arith.subf": "OpFSub",
@@ -97,8 +97,30 @@ def lower_constant(ctx: Lowering, op: Operation) -> Value:
 @lowers(*_INSTRUCTIONS)
 def lower_instruction(ctx: Lowering, op: Operation) -> Value:
     if op.name == "arith.subi" and constant_of(op.operands[0]) == 0:
-        return -ctx[op.operands[1]]
+        return _negate(ctx, ctx[op.operands[1]])
     return ctx.builder.emit(_INSTRUCTIONS[op.name], *ctx.operands(op), result_type=ctx.type(op.result.type))
+
+
+def _negate(ctx: Lowering, value: Value) -> Value:
+    if value.type.width >= 32:
+        return -value
+    # NVIDIA's driver widens first and negates second, so the least integer would not wrap around.
+    least = ctx.builder.constant(value.type, 1 << value.type.width - 1)
+    return ctx.builder.select(ctx.builder.op.IEqual(value, least), least, -value)
+
+
+@lowers(*_DIVISIONS)
+def lower_division(ctx: Lowering, op: Operation) -> Value:
+    return _by_lanes_at(64, ctx, op, ctx.builder.op[_DIVISIONS[op.name]])
+
+
+def _by_lanes_at(width: int, ctx: Lowering, op: Operation, instruction: Callable[..., Value]) -> Value:
+    """NVIDIA's driver mixes up the lanes of some instructions at one width, so there each is issued alone."""
+    builder, (left, right) = ctx.builder, ctx.operands(op)
+    if left.type.width != width or left.type.lanes == 1:
+        return instruction(left, right)
+    lanes = [instruction(builder.extract(left, lane), builder.extract(right, lane)) for lane in range(left.type.lanes)]
+    return builder.construct(left.type, *lanes)
 
 
 @lowers(*_FLOAT_ARITHMETIC)
@@ -116,7 +138,7 @@ def lower_bitwise(ctx: Lowering, op: Operation) -> Value:
 
 @lowers(*_EXTREMES)
 def lower_extreme(ctx: Lowering, op: Operation) -> Value:
-    return ctx.builder.glsl[_EXTREMES[op.name]](*ctx.operands(op))
+    return _by_lanes_at(16, ctx, op, ctx.builder.glsl[_EXTREMES[op.name]])
 
 
 @lowers(*_REINTERPRETATIONS)

@@ -6,19 +6,27 @@ from collections.abc import Sequence
 
 from spvbin import builder as spv
 from spvbin.abi.types import INDEX
-from spvbin.compiler.ir.core import Operation
+from spvbin.compiler.ir.core import Block, Operation
 from spvbin.compiler.lowering.context import Lowering, lowers
 
 
 @lowers("scf.if")
 def lower_if(ctx: Lowering, op: Operation) -> Sequence[spv.Value]:
-    then, *otherwise = op.blocks
-    with ctx.builder.if_(ctx[op.operands[0]]) as selection:
-        selection.yield_(*ctx.inline(then))
-    if otherwise and (op.results or len(otherwise[0].operations) > 1):
+    builder, condition, arms = ctx.builder, ctx[op.operands[0]], op.blocks
+    if not any(map(_does_something, arms)):
+        return [builder.select(condition, *choices) for choices in zip(*map(ctx.inline, arms), strict=True)]
+    if not _does_something(arms[0]):
+        condition, arms = ~condition, arms[::-1]
+    with builder.if_(condition) as selection:
+        selection.yield_(*ctx.inline(arms[0]))
+    for otherwise in arms[1:]:
         with selection.else_():
-            selection.yield_(*ctx.inline(otherwise[0]))
+            selection.yield_(*ctx.inline(otherwise))
     return selection.results
+
+
+def _does_something(block: Block) -> bool:
+    return len(block.operations) > 1
 
 
 @lowers("scf.index_switch")

@@ -16,6 +16,7 @@ from spvbin.compiler.ir.combining import combiner, neutral
 from spvbin.compiler.ir.core import Operation, Value
 from spvbin.compiler.ir.indexing import apply_map, as_expr, materialize, mixed_list
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter, Rules
+from spvbin.errors import SpvbinError
 
 RULES: Rules[_Expander, Replacement] = Rules()
 
@@ -35,6 +36,9 @@ class _Expander(Rewriter):
         return RULES[op.name](self, op) if op.name in RULES else self.copy(op).results
 
     def apply(self, map: AffineMap, operands: Sequence[Value]) -> list[Value]:
+        for number in (number for result in map.results for number in result.terms.values()):
+            if not -(2**31) <= number < 2**31:
+                raise SpvbinError(f"{number} does not fit in an index, which has 32 bits")
         return [materialize(self, expr) for expr in apply_map(map, [self[operand] for operand in operands])]
 
     def combine(self, name: str, values: Sequence[Value]) -> Value:

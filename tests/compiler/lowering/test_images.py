@@ -84,3 +84,11 @@ def test_a_storage_image_is_updated_through_a_subview(device):
 )
 def test_refuses(type, message):
     assert_refused(kernel(f"%image: {type}", ""), message, "gpu.func")
+
+
+def test_a_size_query_that_the_target_lacks_is_an_error_at_its_line():
+    target = "#spirv.target_env<#spirv.vce<v1.3, [Shader], []>, #spirv.resource_limits<>>"
+    type = "memref<?x?xf32, #spirv.storage_class<Image>>"
+    body = f"%n = memref.dim %a, %c0 : {type}\nmemref.store %n, %out[] : memref<index>"
+    text = kernel(f"%a: {type}, %out: memref<index>", body)
+    assert_refused(f"module attributes {{spirv.target_env = {target}}} {{ {text} }}", "ImageQuery", "memref.dim")

@@ -77,3 +77,17 @@ def test_every_constant_is_used():
         memref.store %flipped, %out[%n] : {M}"""
     module = build(kernel(f"%n: index, %out: {M}", body))
     assert [constant.value for constant in module.find("OpConstant")] == [0]
+
+
+def test_no_arm_of_a_branch_is_empty(device):
+    body = f"""%first = arith.cmpi eq, %i, %c0 : index
+        %r = scf.if %first -> index {{ scf.yield %c5 : index }} else {{ scf.yield %c7 : index }}
+        %s = scf.if %first -> index {{ scf.yield %r : index }} else {{
+          %product = arith.muli %r, %i : index
+          scf.yield %product : index
+        }}
+        memref.store %s, %out[%i] : {M}"""
+    module, out = build(kernel(f"%out: {M}", body)), np.zeros(64, np.int32)
+    device.run(module, out, groups=3)
+    assert out[:3].tolist() == [5, 7, 14]
+    assert opnames(module).count("OpLabel") == 3

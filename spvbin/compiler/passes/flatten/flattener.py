@@ -39,13 +39,16 @@ class Flattener(Rewriter):
 
     def _declare_memories(self, arguments: Sequence[Value], attributions: Sequence[Value]) -> None:
         written = self.origins.written()
-        with located(self.location):
-            self.views |= {a: self._memories.argument(a) for a in arguments if isinstance(a.type, MemRefType)}
+        sizes_asked_at = {op.operands[0]: op.location for op in self.function.walk() if op.name == "memref.dim"}
+        with located(self.function.location):
             for at, argument in enumerate(attributions):
-                shared = at < self.function.get("workgroup_attributions", 0)
-                self.views[argument] = self._memories.attribution(
-                    argument, Space.WORKGROUP if shared else Space.PRIVATE
-                )
+                is_shared = at < self.function.get("workgroup_attributions", 0)
+                space = Space.WORKGROUP if is_shared else Space.PRIVATE
+                self.views[argument] = self._memories.attribution(argument, space)
+            for argument in arguments:
+                if isinstance(argument.type, MemRefType):
+                    self.location = sizes_asked_at.get(argument, self.function.location)
+                    self.views[argument] = self._memories.argument(argument)
         for op in self.function.walk():
             self.location = op.location
             if op.name in ALLOCATIONS:
