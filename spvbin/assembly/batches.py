@@ -85,8 +85,10 @@ class Batch:
         """One batch for each distinct key, given one key for each instruction."""
         if keys.count(keys[0]) == len(keys):
             return [(keys[0], self)]
-        parts = _grouped(keys, self.starts).items()
-        return [(key, Batch(self.words, starts, self.fields[:], self.fault)) for key, starts in parts]
+        parts = defaultdict(list)
+        for key, start in zip(keys, self.starts, strict=True):
+            parts[key].append(start)
+        return [(key, Batch(self.words, starts, self.fields[:], self.fault)) for key, starts in parts.items()]
 
     def blame(self, severity: Severity, problem: str, raw_from: int) -> None:
         """Keep the gravest problem, and the earliest word that is to be raw."""
@@ -108,9 +110,7 @@ class Decoded:
         self.redefinitions: list[int] = []  # Where the others do.
         self._exact = exact
         self._scope = Scope(self.defined_at.get, binary.words_at)
-        words, starts = binary.words, binary.starts[:-1]
-        by_first_word = _grouped([words[start] for start in starts], starts)
-        groups = [Batch(words, group, [], None) for group in by_first_word.values()]
+        groups = _by_first_word(binary)
         self._find_definitions(groups)
         for batch in groups:
             if not batch.opname:
@@ -254,7 +254,7 @@ class Decoded:
             if set_name is None:
                 part.blame(Severity.UNKNOWN, f"the set of an {part.opname} is not imported before it", at)
             elif not info and not is_nonsemantic(set_name):
-                part.blame(Severity.UNKNOWN, f"instruction {number} of {set_name!r:.80} is unknown", at)
+                part.blame(Severity.UNKNOWN, f"instruction {number} of {set_name[:80]!r} is unknown", at)
             self._lay_out(part, callee_plan(set_name or "", info, rest), at + 1)
 
 
@@ -268,11 +268,11 @@ _DECIDERS: dict[Shape, Callable[[Decoded, Batch, Step, int, Plan], None]] = {
 }
 
 
-def _grouped(keys: Sequence[_Key], starts: Sequence[int]) -> dict[_Key, list[int]]:
-    groups = defaultdict(list)
-    for key, start in zip(keys, starts, strict=True):
-        groups[key].append(start)
-    return groups
+def _by_first_word(binary: Binary) -> list[Batch]:
+    words, groups = binary.words, defaultdict(list)
+    for start in binary.starts[:-1]:
+        groups[words[start]].append(start)
+    return [Batch(words, starts, [], None) for starts in groups.values()]
 
 
 @lru_cache(maxsize=4096)

@@ -113,13 +113,17 @@ class Printer:
             for batch in self._decoded.batches
         }
         cells, width = self._cells, len(self.indent) - len(" = ")
+        margins = [before + " " * (width - length) for length in range(width + 1)]
         for start in starts[:-1]:
             result_at, opcode = heads[words[start]]
-            if result_at:
-                cells[start] = f"{before}{cells[start + result_at][1:].rjust(width)}{opcode}"
-                cells[start + result_at] = ""
-            else:
+            if not result_at:
                 cells[start] = opcode
+                continue
+            result, cells[start + result_at] = cells[start + result_at], ""
+            if len(result) <= width:
+                cells[start] = f"{margins[len(result)]}{result}{opcode}"
+            else:  # There is no room for the cell's own space.
+                cells[start] = f"{before}{result[1:]}{opcode}"
 
     def _operands(self, batch: Batch, field: Field) -> Iterable[str]:
         match field.step.shape:

@@ -11,7 +11,7 @@ from spvbin import grammar
 from spvbin.errors import DecodeError, SpvbinError
 from spvbin.grammar import InstructionInfo
 from spvbin.schema import plans
-from spvbin.schema.instructions import MAX_WORD_COUNT, OPCODE_BITS, OPCODE_MASK, UNKNOWN_OPNAME
+from spvbin.schema.instructions import MAX_WORD_COUNT, OPCODE_BITS, OPCODE_MASK, UNKNOWN_OPNAME, opcode_of
 from spvbin.schema.plans import Malformed, Span
 
 # The fields by which a module's index files an instruction.
@@ -52,8 +52,7 @@ class Instruction:
         extra: Iterable[int] = (),
         **fields: Any,
     ) -> None:
-        known = isinstance(opname, str) or not 0 <= opname <= OPCODE_MASK
-        opcode = grammar.instruction(opname).opcode if known else int(opname)
+        opcode = opcode_of(opname)
         self._adopt(_encode(opcode, operands, fields, literal_words, extended_set, extra), literal_words)
         _set(self, "_extended_set", extended_set)
 

@@ -64,11 +64,15 @@ class Framed(Schema):
             return fields
 
 
+def opcode_of(key: str | int) -> int:
+    """A name must be in the grammar, but any number that fits is an opcode."""
+    return key if isinstance(key, int) and 0 <= key <= OPCODE_MASK else grammar.instruction(key).opcode
+
+
 def instruction(key: str | int) -> Framed:
     """The schema of the instruction with this name or opcode. All words of an unknown opcode are `extra`."""
-    if isinstance(key, int) and 0 <= key <= OPCODE_MASK and not grammar.core().find(key):
-        return Framed(UNKNOWN_OPNAME, key, Operands({}))
-    return _known(grammar.instruction(key).opcode)
+    opcode = opcode_of(key)
+    return _known(opcode) if grammar.core().find(opcode) else Framed(UNKNOWN_OPNAME, opcode, Operands({}))
 
 
 @cache
