@@ -7,8 +7,7 @@ from spvbin.compiler.passes.vectors.lanes import Lanes, piece_types
 from spvbin.compiler.passes.vectors.unroller import RULES, Unroller
 
 
-@RULES("scf.for", "scf.while", "scf.if", "scf.index_switch", "scf.execute_region", "scf.condition", "scf.yield")
-@RULES("memref.alloca_scope", "memref.alloca_scope.return")
+@RULES("scf.for", "scf.while", "scf.if", "scf.index_switch", "scf.condition", "scf.yield")
 def unroll_carried(u: Unroller, op: Operation) -> list[Lanes]:
     operands = u.unrolled(op.operands)
     regions = [[u.copy_block(block) for block in region] for region in op.regions]
