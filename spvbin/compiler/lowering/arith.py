@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from spvbin.abi.types import I1, FloatType, VectorType, scalar_of
 from spvbin.builder import Value
 from spvbin.compiler.ir.core import Operation
 from spvbin.compiler.ir.emitter import constant_of
+from spvbin.compiler.lowering import workarounds
 from spvbin.compiler.lowering.context import Lowering, lowers
 
 _INSTRUCTIONS = {
@@ -97,30 +96,13 @@ def lower_constant(ctx: Lowering, op: Operation) -> Value:
 @lowers(*_INSTRUCTIONS)
 def lower_instruction(ctx: Lowering, op: Operation) -> Value:
     if op.name == "arith.subi" and constant_of(op.operands[0]) == 0:
-        return _negate(ctx, ctx[op.operands[1]])
+        return workarounds.change_sign(ctx.builder, ctx.builder.op.SNegate, ctx[op.operands[1]])
     return ctx.builder.emit(_INSTRUCTIONS[op.name], *ctx.operands(op), result_type=ctx.type(op.result.type))
-
-
-def _negate(ctx: Lowering, value: Value) -> Value:
-    if value.type.width >= 32:
-        return -value
-    # NVIDIA's driver widens first and negates second, so the least integer would not wrap around.
-    least = ctx.builder.constant(value.type, 1 << value.type.width - 1)
-    return ctx.builder.select(ctx.builder.op.IEqual(value, least), least, -value)
 
 
 @lowers(*_DIVISIONS)
 def lower_division(ctx: Lowering, op: Operation) -> Value:
-    return _by_lanes_at(64, ctx, op, ctx.builder.op[_DIVISIONS[op.name]])
-
-
-def _by_lanes_at(width: int, ctx: Lowering, op: Operation, instruction: Callable[..., Value]) -> Value:
-    """NVIDIA's driver mixes up the lanes of some instructions at one width, so there each is issued alone."""
-    builder, (left, right) = ctx.builder, ctx.operands(op)
-    if left.type.width != width or left.type.lanes == 1:
-        return instruction(left, right)
-    lanes = [instruction(builder.extract(left, lane), builder.extract(right, lane)) for lane in range(left.type.lanes)]
-    return builder.construct(left.type, *lanes)
+    return workarounds.divide(ctx.builder, _DIVISIONS[op.name], *ctx.operands(op))
 
 
 @lowers(*_FLOAT_ARITHMETIC)
@@ -138,7 +120,7 @@ def lower_bitwise(ctx: Lowering, op: Operation) -> Value:
 
 @lowers(*_EXTREMES)
 def lower_extreme(ctx: Lowering, op: Operation) -> Value:
-    return _by_lanes_at(16, ctx, op, ctx.builder.glsl[_EXTREMES[op.name]])
+    return workarounds.extreme(ctx.builder, _EXTREMES[op.name], *ctx.operands(op))
 
 
 @lowers(*_REINTERPRETATIONS)

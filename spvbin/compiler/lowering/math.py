@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from spvbin.builder import Value
 from spvbin.compiler.ir.core import Operation
+from spvbin.compiler.lowering import workarounds
 from spvbin.compiler.lowering.arith import guard_rounding
 from spvbin.compiler.lowering.context import Lowering, lowers
 
 _GLSL = {
     "math.absf": "FAbs",
-    "math.absi": "SAbs",
     "math.ceil": "Ceil",
     "math.floor": "Floor",
     "math.trunc": "Trunc",
@@ -33,6 +33,11 @@ _CORE = {"math.isnan": "OpIsNan", "math.isinf": "OpIsInf", "math.ctpop": "OpBitC
 @lowers(*_GLSL)
 def lower_glsl(ctx: Lowering, op: Operation) -> Value:
     return ctx.builder.glsl[_GLSL[op.name]](*ctx.operands(op))
+
+
+@lowers("math.absi")
+def lower_absi(ctx: Lowering, op: Operation) -> Value:
+    return workarounds.change_sign(ctx.builder, ctx.builder.glsl.SAbs, *ctx.operands(op))
 
 
 @lowers(*_CORE)

@@ -154,6 +154,20 @@ def _expand_cmpf(ctx: Expander, op: Operation) -> Expansion:
     return None
 
 
+@RULES("arith.select")
+def _expand_select(ctx: Expander, op: Operation) -> Expansion:
+    """Drivers take `a < b ? a : b` for a minimum, which drops a NaN that the select would have chosen."""
+    test = op.operands[0].definition
+    if not test or test.name != "arith.cmpf" or allows(test, "nnan") or {*test.operands} != {*op.operands[1:]}:
+        return None
+    condition, if_true, if_false = ctx.terms(op)
+    is_ordered = test["predicate"].startswith("o")
+    on_nan = if_false if is_ordered else if_true
+    if on_nan.constant is not None:
+        return None
+    return where(condition & ~on_nan.is_nan if is_ordered else condition | on_nan.is_nan, if_true, if_false)
+
+
 @RULES("arith.remf")
 def _expand_remf(ctx: Expander, op: Operation) -> Expansion:
     """Long division of the significands. OpFRem may be off by a whole divisor, even for x % x."""
