@@ -16,7 +16,7 @@ from spvbin.compiler.ir.core import Operation
 from spvbin.compiler.python import script, signature, source
 from spvbin.compiler.python.signature import ArrayParameter, Repeated, ScalarParameter, Signature
 from spvbin.compiler.python.translate import Request, Translation, module_of, translate
-from spvbin.compiler.python.values import INT, LARGEST_SIZE
+from spvbin.compiler.python.values import MODEST
 from spvbin.errors import Location, Source, SourceError, SpvbinError, warn
 from spvbin.gpu import Image
 from spvbin.module import Module
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 
-_SPANS = range(1, LARGEST_SIZE + 1), range(1), range(-LARGEST_SIZE, 0)
+_SPANS = range(-(2**31), -MODEST), range(-MODEST, 0), range(1), range(1, MODEST + 1), range(MODEST + 1, 2**31)
 _LARGE_ELEMENTS = 2**16
 _MOST_FIXED_SHAPES = 4
 """Sizes that are constants let rows be read as vectors. A kernel gets that for its first few large matrices."""
@@ -50,7 +50,7 @@ class Kernel(Generic[P]):
         self._binder = inspect.signature(function, follow_wrapped=False)
         self._workgroup_size = workgroup_size
         self._checked = checked
-        self._options = driver.Options(strict_float=strict_float)
+        self._strict_float = strict_float
         self._compiled: dict[Signature, _Compiled] = {}
         self._fixed_shapes: set[tuple[object, ...]] = set()
 
@@ -71,7 +71,7 @@ class Kernel(Generic[P]):
 
     def module(self, /, *arguments: object, **keywords: object) -> Module:
         """The binary for arguments like these, or with none for the annotations."""
-        return driver.compile_ir(self._ir(arguments, keywords), self._options)
+        return driver.compile_ir(self._ir(arguments, keywords), driver.Options())
 
     def __repr__(self) -> str:
         return f"<kernel {self._function.__qualname__}>"
@@ -95,7 +95,7 @@ class Kernel(Generic[P]):
         compiled = self._compiled.get(types)
         if compiled is None or compiled.translation.constants.changed():
             translation = self._translate(types, checked=self._checked)
-            binary = bytes(driver.compile_ir(module_of([translation.function]), self._options))
+            binary = bytes(driver.compile_ir(module_of([translation.function]), driver.Options()))
             compiled = self._compiled[types] = _Compiled(translation, binary)
         passed = [
             v for v, type in zip(values, types, strict=True) if isinstance(type, ScalarParameter | ArrayParameter)
@@ -114,7 +114,9 @@ class Kernel(Generic[P]):
         try:
             bound = self._binder.bind(*arguments, **keywords)
         except TypeError as error:
-            raise _CallError(f"{self._function.__name__}(): {error}") from None
+            is_method = next(iter(self._binder.parameters), "") == "self"
+            advice = "; a kernel cannot take `self`, so make it a @staticmethod" if is_method else ""
+            raise _CallError(f"{self._function.__name__}(): {error}{advice}") from None
         bound.apply_defaults()
         if self._function.__code__.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS):
             self._definition()
@@ -143,7 +145,7 @@ class Kernel(Generic[P]):
 
     def _translate(self, types: Signature, *, name: str = "", checked: bool = False) -> Translation:
         name = name or self._function.__name__
-        return translate(Request(self._definition(), name, types, self._workgroup_size, checked))
+        return translate(Request(self._definition(), name, types, self._workgroup_size, checked, self._strict_float))
 
 
 class _CallError(SpvbinError, TypeError):
@@ -156,7 +158,7 @@ def _sharpened(types: Signature, values: Sequence[Any], fixed_shapes: set[tuple[
     first_seen: dict[tuple[int, object], int] = {}
     for position, (type, value) in enumerate(zip(types, values, strict=True)):
         if isinstance(type, ScalarParameter):
-            span = next((span for span in _SPANS if int(value) in span), None) if type.kind == INT else None
+            span = next((span for span in _SPANS if int(value) in span), None) if type.kind.is_integer else None
             sharp[position] = ScalarParameter(type.kind, span)
         elif type and (first := first_seen.setdefault((id(value), type), position)) != position:
             sharp[position] = Repeated(first)

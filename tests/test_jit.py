@@ -252,6 +252,31 @@ def test_an_explicit_kernel_keeps_the_size_that_it_was_written_for():
     assert (sizes["saxpy"], sizes["total"]) == ([32, 1, 1], [64, 1, 1])
 
 
+def test_strict_float_holds_in_a_build_for_the_kernel_that_asks(tmp_path):
+    kernel = "@spvbin.kernel(strict_float={0})\ndef is_{0}(x: gpu.Array1D[np.float32]):\n x[0] = x[1] * x[2] + x[3]\n"
+    (tmp_path / "k.py").write_text(HEADER + kernel.format(True) + kernel.format(False))
+    assert main(["build", str(tmp_path / "k.py"), "-o", str(tmp_path / "k.spv"), "--validate"]) == 0
+    text = spvbin.disassemble(spvbin.load(tmp_path / "k.spv"))
+    assert text.count("NoContraction") == 2
+    assert "%is_True SignedZeroInfNanPreserve" in text and "%is_False SignedZero" not in text
+
+
+def test_a_method_must_be_static(device):
+    class Filter:
+        @staticmethod
+        @spvbin.kernel
+        def double(x):
+            x *= 2
+
+        @spvbin.kernel
+        def triple(self, x):
+            x *= 3
+
+    agree(device, Filter().double, ones(3))
+    with pytest.raises(spvbin.SpvbinError, match="make it a @staticmethod"):
+        Filter().triple(ones(3))
+
+
 def test_a_build_gives_the_same_bytes_every_time(tmp_path, monkeypatch):
     body = " p = q = r = s = 1\n for v in x:\n  if v: p, q, r, s = q, r + v, s, p\n  if p: break\n"
     body += " x[0] = p + q + r + s\n"
@@ -307,8 +332,9 @@ def test_build_reads_files_as_editors_save_them(tmp_path, encoding):
     text = f"# {'coding: latin-1' if encoding == 'latin-1' else ''}\n{HEADER}# é\n{FILL.format(7)}"
     (tmp_path / "clean.py").write_text(HEADER + FILL.format(7))
     (tmp_path / "saved.py").write_bytes(text.replace("\n", "\r\n").encode(encoding))
-    clean, saved = (spvbin_cli("build", tmp_path / name, "-o", "-").stdout for name in ("clean.py", "saved.py"))
-    assert clean and saved == clean
+    for name in "clean", "saved":
+        assert main(["build", str(tmp_path / f"{name}.py"), "-o", str(tmp_path / f"{name}.spv")]) == 0
+    assert (tmp_path / "saved.spv").read_bytes() == (tmp_path / "clean.spv").read_bytes()
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,8 @@ def lower_kernels(kernels: Sequence[tuple[Kernel, Entry]], options: Options) -> 
     builder = spv.Builder(target_env=options.target_env or "vulkan1.1", **_bounds(targets))
     for kernel, entry in kernels:
         with located(entry.function.location):
-            _lower_kernel(Lowering(builder, entry.function, options), kernel, entry.function)
+            own = options._replace(strict_float=True) if entry.function.get("spvbin.strict_float") else options
+            _lower_kernel(Lowering(builder, entry.function, own), kernel, entry.function)
     with located(kernels[0][1].function.location):
         builder.string(write_description(kernel for kernel, _ in kernels))
         return builder.build()

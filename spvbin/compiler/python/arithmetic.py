@@ -11,12 +11,25 @@ from spvbin.abi.types import I1, I32, scalar_of
 from spvbin.compiler.ir.core import Value
 from spvbin.compiler.ir.emitter import constant_of
 from spvbin.compiler.python.indices import GREATEST, LEAST
-from spvbin.compiler.python.values import BOOL, FLOAT, INT, LONG, Kind, Number, Scalar, kind_of, widest
+from spvbin.compiler.python.values import (
+    BOOL,
+    FLOAT,
+    INT,
+    LARGEST_SIZE,
+    LONG,
+    MODEST,
+    Kind,
+    Number,
+    Scalar,
+    kind_of,
+    reach_of,
+    widest,
+)
 from spvbin.compiler.python.writer import Writer
 from spvbin.errors import SpvbinError
 
-_SMALL_FACTOR = 16
-"""An INT times a constant up to this is still an INT. Any other product is a LONG, unless it is proved to fit."""
+_SMALL_STEP = 16
+"""Adding no more than this to a modest number leaves it modest, so that a counter keeps to 32 bits."""
 
 _LONGEST_PRODUCT = 32
 
@@ -87,17 +100,17 @@ def apply(w: Writer, ufunc: np.ufunc, left: Scalar, right: Scalar, kind: Kind) -
     if kind.is_bool:
         return Number(w.arith(_ON_BOOLS[ufunc], a, b), kind)
     if ufunc in _MODULAR:
-        return Number(w.arith(_MODULAR[ufunc], a, b), kind)
+        has_low = kind != INT and kind.dtype.itemsize >= 4 and _has_low(left) and _has_low(right)
+        low = w.arith(_MODULAR[ufunc], *_ints(w, left, right)) if has_low else None
+        return Number(w.arith(_MODULAR[ufunc], a, b), kind, low)
     return Number(_ON_INTEGERS[ufunc](w, a, b, kind.is_signed), kind)
 
 
 def _on_python_ints(w: Writer, ufunc: np.ufunc, left: Scalar, right: Scalar) -> Number:
     if ufunc is np.left_shift and isinstance(right, int) and 0 <= right < 31:
         ufunc, right = np.multiply, 1 << right
-    constant = next((operand for operand in (right, left) if isinstance(operand, int)), None)
-    scales = ufunc is np.multiply and constant is not None and abs(constant) <= _SMALL_FACTOR
-    widens = w.widens and ufunc in (np.multiply, np.power, np.left_shift) and not scales
-    widens = widens and not (ufunc is np.multiply and _product_fits(w, left, right))
+    reach = _reach(ufunc, left, right)
+    widens = w.widens and reach > GREATEST and not _surely_fits(w, ufunc, left, right)
     kind = widest([kind_of(left), kind_of(right), LONG if widens else INT])
     if kind == INT and ufunc in (np.floor_divide, np.remainder) and _natural(w, left) and _natural(w, right):
         a, b = _ints(w, left, right)
@@ -106,36 +119,50 @@ def _on_python_ints(w: Writer, ufunc: np.ufunc, left: Scalar, right: Scalar) -> 
             w.facts.order(Number(w.arith("muli", result.value, b), INT), Number(a, INT))
     else:
         result = apply(w, ufunc, left, right, kind)
-    if kind == LONG and ufunc in _MODULAR:
-        result = replace(result, low=w.arith(_MODULAR[ufunc], *_ints(w, left, right)))
-    elif kind == LONG and ufunc is np.left_shift:
+    if kind == LONG and ufunc is np.left_shift:
         result = replace(result, low=_shift(w, "shli", *_ints(w, left, right)))
-    elif w.widens and ufunc in (np.add, np.subtract, np.multiply):
-        grows = scales or constant is None or abs(constant) > _SMALL_FACTOR or any(map(_may_grow, (left, right)))
-        result = replace(result, grows=grows)
     if (bound := _bound(w, ufunc, left, right)) is not None:
         result = w.cast(result, INT)
         w.facts.order(0, result)
         w.facts.order(result, bound, int(ufunc is np.remainder))
-    return result
+        reach = min(reach, reach_of(bound))
+    return replace(result, reach=min(reach, GREATEST))
 
 
-def _product_fits(w: Writer, left: Scalar, right: Scalar) -> bool:
-    product = Number(w.arith("muli", *_ints(w, left, right)), INT)
-    return (
-        LONG not in map(kind_of, (left, right))
-        and w.facts.ordered(LEAST, product)
-        and w.facts.ordered(product, GREATEST)
-    )
+def _reach(ufunc: np.ufunc, left: Scalar, right: Scalar) -> int:
+    """How large the result of two INTs is expected to be."""
+    a, b = reach_of(left), reach_of(right)
+    match ufunc:
+        case np.add | np.subtract:
+            return max(a, b) if min(a, b) <= _SMALL_STEP and MODEST <= max(a, b) < LARGEST_SIZE else a + b
+        case np.multiply:
+            return a * b
+        case np.power | np.left_shift:
+            return GREATEST + 1
+        case np.floor_divide:
+            return a if isinstance(right, Number) else -(-a // b)
+        case np.right_shift:
+            return a if isinstance(right, Number) else -(-a >> b)
+        case np.remainder:
+            return b
+    return max(a, b) if max(a, b) == MODEST else 2 ** max(a, b).bit_length() - 1
 
 
-def _may_grow(number: Scalar) -> bool:
-    return isinstance(number, Number) and (number.grows or any(map(_may_grow, number.options)))
+def _surely_fits(w: Writer, ufunc: np.ufunc, left: Scalar, right: Scalar) -> bool:
+    if ufunc not in _MODULAR or LONG in map(kind_of, (left, right)):
+        return False
+    result = Number(w.arith(_MODULAR[ufunc], *_ints(w, left, right)), INT)
+    return w.facts.ordered(LEAST, result) and w.facts.ordered(result, GREATEST)
+
+
+def _has_low(integer: Scalar) -> bool:
+    """Whether its low half is at hand as an `index`, about which more can be proved."""
+    return not isinstance(integer, Number) or integer.kind.weak or integer.low is not None
 
 
 def _ints(w: Writer, left: Scalar, right: Scalar) -> list[Value]:
     """The low halves."""
-    return [w.constant(n) if isinstance(n, int) else w.convert(n, INT) for n in (left, right)]
+    return [w.convert(n, INT) if isinstance(n, Number) else w.constant(int(n)) for n in (left, right)]
 
 
 def _natural(w: Writer, number: Scalar) -> bool:
@@ -293,11 +320,13 @@ def unary(w: Writer, ufunc: np.ufunc, operand: Number) -> Number:
         return number
     if kind.is_float:
         return Number(w.value("arith.negf" if ufunc is np.negative else "math.absf", [number.value]), number.kind)
+    if ufunc is np.invert:
+        return Number(w.arith("xori", number.value, -1), number.kind, reach=number.reach)
+    if number.kind == INT and number.reach >= GREATEST and w.widens:  # The least integer has no opposite.
+        number = w.cast(number, LONG)
     if ufunc is np.negative:
         return binary(w, np.subtract, 0, number)
-    if ufunc is np.invert:
-        return Number(w.arith("xori", number.value, -1), number.kind)
-    result = Number(w.value("math.absi", [number.value]), number.kind)
+    result = Number(w.value("math.absi", [number.value]), number.kind, reach=number.reach)
     if result.kind == INT:
         w.facts.order(0, result)
     return result

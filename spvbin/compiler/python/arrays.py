@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
+
+import numpy as np
 
 from spvbin.abi.memref import MemRefType, Space
 from spvbin.abi.types import INDEX, Type, scalar_of
@@ -16,6 +19,7 @@ from spvbin.compiler.python.values import (
     Array,
     Index,
     Kind,
+    List,
     Memory,
     Number,
     Range,
@@ -30,14 +34,14 @@ from spvbin.compiler.python.writer import Writer
 from spvbin.errors import SpvbinError
 
 
-def of_memref(w: Writer, memory: Memory) -> Array:
+def of_memref(w: Writer, memref: Value, kind: Kind, channels: int) -> Array:
     shape: list[Index] = []
-    for axis, size in enumerate(memory.memref.typed(MemRefType).shape):
-        dim = w.value("memref.dim", [memory.memref, w.constant(axis)], INDEX)
+    for axis, size in enumerate(memref.typed(MemRefType).shape):
+        dim = w.value("memref.dim", [memref, w.constant(axis)], INDEX)
         shape.append(Number(dim, INT) if size is None else size)
         w.facts.order(0, shape[-1])
         w.facts.order(shape[-1], LARGEST_SIZE)
-    return Array.whole(memory, shape + [memory.channels] * (memory.channels > 1))
+    return Array.whole(Memory(memref, next(w.memory_numbers), kind, channels), shape + [channels] * (channels > 1))
 
 
 def allocate(w: Writer, shape: object, kind: Kind, space: Space) -> Array:
@@ -48,7 +52,7 @@ def allocate(w: Writer, shape: object, kind: Kind, space: Space) -> Array:
     shared = space is Space.WORKGROUP
     type = MemRefType(static, w.type_of(kind), memory_space=space.value if shared else "")
     memref = w.grouped("memref.alloc" if shared else "memref.alloca", [[], []], [type]).result
-    return Array.whole(Memory(memref, kind), static)
+    return Array.whole(Memory(memref, next(w.memory_numbers), kind), static)
 
 
 def position(w: Writer, key: object, size: Index, subject: str) -> tuple[Index, Truth]:
@@ -75,12 +79,12 @@ def view(w: Writer, array: Array, key: object) -> Array:
             start, inside = position(w, part, size, f"axis {at}")
             valid = w.both(valid, inside)
         origin[axis] = indices.advance(w, origin[axis], step, start)
-    return Array(array.memory, tuple(origin), tuple(axes), tuple(steps), tuple(shape), valid)
+    return Array(array.memories, array.choice, tuple(origin), tuple(axes), tuple(steps), tuple(shape), valid)
 
 
 def _spelled_out(key: object, array: Array) -> list[object]:
     """One integer or slice for each axis."""
-    parts = list(key) if isinstance(key, tuple) else [key]
+    parts = list(key) if isinstance(key, tuple) and not isinstance(key, List) else [key]
     for part in parts:
         if not (isinstance(part, slice) or part is ... or (is_scalar(part) and not kind_of(part).is_bool)):
             raise SpvbinError(f"an index must be an integer or a slice, not {describe(part)}; loop over the elements")
@@ -88,7 +92,9 @@ def _spelled_out(key: object, array: Array) -> list[object]:
     before, after = parts[:gap], parts[gap + 1 :]
     spare = len(array.shape) - len(before) - len(after)
     if spare < 0:
-        raise SpvbinError(f"too many indices for {describe(array)}")
+        raise SpvbinError(
+            f"too many indices for {describe(array)}; in an annotation, NDArray means one axis, and gpu.Array2D two"
+        )
     return [*before, *[slice(None)] * spare, *after]
 
 
@@ -125,9 +131,7 @@ def get(w: Writer, array: Array, key: object) -> Array | Number:
 
 
 def load(w: Writer, element: Array) -> Number:
-    memory = element.memory
-
-    def read(place: list[Value]) -> Value:
+    def read(memory: Memory, place: list[Value]) -> Value:
         value = _load_texel(w, memory, place)
         if memory.channels > 1:
             value = w.value("vector.extract", [value, place[-1]], scalar_of(value.type), static_position=(None,))
@@ -137,41 +141,105 @@ def load(w: Writer, element: Array) -> Number:
 
 
 def store(w: Writer, target: Array, thing: object) -> None:
-    """`target[...] = thing`, for a number, or a tuple with one item for each index of the first axis."""
-    memory = target.memory
-    if isinstance(thing, tuple) and target.shape:
+    """`target[...] = thing`, for a number, a view, or a tuple with one item for each index of the last axis."""
+    if isinstance(thing, tuple) and len(target.shape) > _depth(thing):
+        _for_each_index(w, target, lambda at: store(w, view(w, target, at), thing))
+    elif isinstance(thing, tuple) and target.shape:
         _store_items(w, target, thing)
-    elif not is_scalar(thing):
-        raise SpvbinError(
-            f"cannot assign {describe(thing)} to {describe(target)}; assign element by element, in a loop"
-        )
-    elif target.shape:
-
-        def fill(at: Index, variables: control.Variables) -> control.Variables:
-            store(w, view(w, target, at), thing)
-            return variables
-
-        control.for_loop(w, Range(0, target.shape[0], 1), {}, fill)
     else:
+        _broadcast(w, target, thing, partial(_store_element, w))
 
-        def write(place: list[Value]) -> None:
-            value = _stored(w, memory, thing)
-            if memory.channels > 1:
-                texel = _load_texel(w, memory, place)
-                value = w.value("vector.insert", [value, texel, place[-1]], texel.type, static_position=(None,))
-            _store_texel(w, value, memory, place)
 
-        _accessed(w, target, write)
+def update(w: Writer, target: Array, operand: object, combine: Callable[[Number, Scalar], object]) -> None:
+    """`target += operand` and its like, for a whole view."""
+
+    def update_element(element: Array, number: Scalar) -> None:
+        result = scalar(combine(load(w, element), number))
+        if not np.can_cast(kind_of(result).dtype, target.kind.dtype, "same_kind"):
+            raise SpvbinError(f"NumPy does not put {kind_of(result)} into an array of {target.kind}; write a loop")
+        _store_element(w, element, result)
+
+    _broadcast(w, target, operand, update_element)
+
+
+def _broadcast(w: Writer, target: Array, source: object, act: Callable[[Array, Scalar], None]) -> None:
+    """Call `act` on each element of the target, with the number that NumPy would pair it with."""
+
+    def pair(into: Array, part: Array | Scalar) -> None:
+        if not into.shape:
+            act(into, load(w, part) if isinstance(part, Array) else part)
+        elif isinstance(part, Array) and len(part.shape) == len(into.shape):
+            last = _last_to_broadcast(w, part.shape[0], into.shape[0])
+            _for_each_index(w, into, lambda at: pair(view(w, into, at), view(w, part, indices.minimum(w, at, last))))
+        else:
+            _for_each_index(w, into, lambda at: pair(view(w, into, at), part))
+
+    if isinstance(source, Array) and len(source.shape) <= len(target.shape):
+        if _may_overlap(target, source):
+            raise SpvbinError("these two views may overlap; write a loop, in the order that you need")
+        pair(target, source)
+    elif is_scalar(source):
+        pair(target, source)
+    else:
+        raise SpvbinError(f"cannot assign {describe(source)} to {describe(target)}; write a loop over the elements")
+
+
+def _last_to_broadcast(w: Writer, length: Index, needed: Index) -> Index:
+    """The last index of an axis that must have the needed length, or a length of 1."""
+    problem = "the shapes of these two arrays differ"
+    if isinstance(length, int) and isinstance(needed, int) and length not in (1, needed):
+        raise SpvbinError(problem)
+    if w.checks:
+        given = w.convert(length, INT)
+        fits = w.arith("ori", w.cmpi("eq", given, 1), w.cmpi("eq", given, w.convert(needed, INT)))
+        w.checks.assertion(w, Number(fits, BOOL), problem)
+    return indices.maximum(w, indices.subtract(w, length, 1), 0)
+
+
+def _may_overlap(target: Array, source: Array) -> bool:
+    """Views that lie alike along their axes, such as two rows, are the same or else apart."""
+
+    def course(array: Array) -> object:
+        return array.axes, array.steps, array.shape, [array.origin[axis] for axis in array.axes]
+
+    return not set(target.memories).isdisjoint(source.memories) and course(target) != course(source)
+
+
+def _for_each_index(w: Writer, array: Array, act: Callable[[Index], None]) -> None:
+    def body(at: Index, variables: control.Variables) -> control.Variables:
+        act(at)
+        return variables
+
+    control.for_loop(w, Range(0, array.shape[0], 1), {}, body)
+
+
+def _depth(thing: object) -> int:
+    """How many axes NumPy would find in it."""
+    if isinstance(thing, Array):
+        raise SpvbinError("cannot assign a tuple of arrays; assign each in a statement of its own")
+    return 1 + max(map(_depth, thing), default=0) if isinstance(thing, tuple) else 0
+
+
+def _store_element(w: Writer, element: Array, number: Scalar) -> None:
+    def write(memory: Memory, place: list[Value]) -> None:
+        value = _stored(w, memory, number)
+        if memory.channels > 1:
+            texel = _load_texel(w, memory, place)
+            value = w.value("vector.insert", [value, texel, place[-1]], texel.type, static_position=(None,))
+        _store_texel(w, value, memory, place)
+
+    _accessed(w, element, write)
 
 
 def _store_items(w: Writer, target: Array, items: Sequence[object]) -> None:
-    memory = target.memory
-    require_length(w, target, len(items))
-    whole_texel = (target.axes, target.steps, target.shape) == ((len(target.origin) - 1,), (1,), (memory.channels,))
-    if memory.channels > 1 and whole_texel:
+    def write(memory: Memory, place: list[Value]) -> None:
         lanes = [_stored(w, memory, scalar(item)) for item in items]
-        texel = w.value("vector.from_elements", lanes, memory.memref.typed(MemRefType).element)
-        _accessed(w, target, lambda place: _store_texel(w, texel, memory, place))
+        _store_texel(w, w.value("vector.from_elements", lanes, memory.memref.typed(MemRefType).element), memory, place)
+
+    require_length(w, target, len(items))
+    whole_texel = (target.axes, target.steps, target.shape) == ((len(target.origin) - 1,), (1,), (target.channels,))
+    if target.channels > 1 and whole_texel:
+        _accessed(w, target, write)
     else:
         for at, item in enumerate(items):
             store(w, view(w, target, at), item)
@@ -188,31 +256,36 @@ def require_length(w: Writer, array: Array, length: int) -> None:
 
 def atomic(w: Writer, element: Array, name: str, operand: Scalar) -> Number:
     """`memref.atomic_rmw` of the kind `name`."""
-    memory = element.memory
-    value = w.convert(operand, memory.kind)
-    return _accessed(w, element, lambda place: w.value("memref.atomic_rmw", [value, memory.memref, *place], kind=name))
+    value = w.convert(operand, element.kind)
+
+    def apply(memory: Memory, place: list[Value]) -> Value:
+        return w.value("memref.atomic_rmw", [value, memory.memref, *place], kind=name)
+
+    return _accessed(w, element, apply)
 
 
 def compare_exchange(w: Writer, element: Array, expected: Scalar, desired: Scalar) -> Number:
-    memory = element.memory
-    old, new = w.convert(expected, memory.kind), w.convert(desired, memory.kind)
+    old, new = w.convert(expected, element.kind), w.convert(desired, element.kind)
 
-    def exchange(place: list[Value]) -> Value:
+    def exchange(memory: Memory, place: list[Value]) -> Value:
         body = w.region([new.type], lambda now: [w.select(w.cmpi("eq", now, old), new, now)], "memref.atomic_yield")
         return w.op("memref.generic_atomic_rmw", [memory.memref, *place], [new.type], [body]).result
 
     return _accessed(w, element, exchange)
 
 
-def _accessed(w: Writer, element: Array, access: Callable[[list[Value]], Value | None]) -> Number:
+def _accessed(w: Writer, element: Array, access: Callable[[Memory, list[Value]], Value | None]) -> Number:
     """Do `access` at the element's indices. Where that is out of bounds or gives nothing, the result is zero."""
-    kind = element.memory.kind
+    kind = element.kind
 
-    def perform() -> Number:
-        value = access([w.convert(at, INT) for at in element.origin])
+    def perform(memory: Memory, *others: Memory) -> Number:
+        if others:
+            is_meant = Number(w.cmpi("eq", w.convert(element.choice, INT), memory.number), BOOL)
+            return control.branch(w, is_meant, partial(perform, memory), partial(perform, *others))
+        value = access(memory, [w.convert(at, INT) for at in element.origin])
         return Number(value, kind) if value else w.cast(False, kind)
 
-    return control.branch(w, element.valid, perform, lambda: w.cast(False, kind))
+    return control.branch(w, element.valid, partial(perform, *element.memories), lambda: w.cast(False, kind))
 
 
 def _load_texel(w: Writer, memory: Memory, place: Sequence[Value]) -> Value:

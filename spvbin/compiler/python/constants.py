@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from spvbin.compiler.python.values import Range
+from spvbin.compiler.python.values import Range, tuple_like
 from spvbin.errors import SpvbinError
 
 LARGEST_TABLE = 1024
@@ -65,7 +65,7 @@ def _frozen(thing: object, name: str) -> object:
     if isinstance(thing, range):
         return Range(thing.start, thing.stop, thing.step)
     if isinstance(thing, list | tuple):
-        return getattr(thing, "_make", tuple)(_frozen(item, name) for item in thing)
+        return tuple_like(thing, (_frozen(item, name) for item in thing))
     if isinstance(thing, dict):
         return {key: _frozen(item, name) for key, item in thing.items()}
     return thing[()] if isinstance(thing, np.ndarray) else thing

@@ -23,6 +23,7 @@ from spvbin.compiler.python.values import (
     FLOAT,
     INT,
     LONG,
+    MODEST,
     Array,
     Index,
     Kind,
@@ -35,6 +36,8 @@ from spvbin.compiler.python.values import (
     describe,
     is_scalar,
     kind_of,
+    reach_of,
+    tuple_like,
     usable,
     widest,
 )
@@ -57,6 +60,7 @@ _MOST_SPECULATED = 12
 class _Slot:
     path: _Path
     kind: Kind
+    reach: int
     options: tuple[Scalar, ...] = field(compare=False)
 
 
@@ -88,9 +92,10 @@ def _fits(number: Scalar, kind: Kind) -> bool:
 class _Merger:
     """Make one just before the branch or loop: values that are older can be used after it as they are."""
 
-    def __init__(self, *, loops: bool = False) -> None:
+    def __init__(self, *, loops: bool = False, widens: bool = False) -> None:
         self._start = Value(INDEX).key
         self._loops = loops
+        self._widens = widens
         self.heads: dict[Scalar, _Path] = {}
         """What stands for each slot at the head of the loop. Getting it back there tells nothing new."""
 
@@ -106,6 +111,8 @@ class _Merger:
             return self._scalar(present, path)
         if odd := [other for other in present if not self._alike(first, other)]:
             return _conflict(first, odd[0])
+        if isinstance(first, Array):
+            first = replace(first, memories=tuple(dict.fromkeys(m for array in present for m in array.memories)))
         columns = enumerate(zip(*map(_parts, present), strict=True))
         inner = path if isinstance(first, tuple) else (*path, _INDICES)
         parts = [self.pattern(column, (*inner, at)) for at, column in columns]
@@ -125,15 +132,23 @@ class _Merger:
         expanded = (option for number in present for option in getattr(number, "options", ()) or [number])
         options = tuple({id(o): o for o in expanded if self.heads.get(o) != path}.values())
         kind = common_kind(options)
-        grows = changes and any(isinstance(o, Number) and o.grows and not self._is_older(o.value) for o in options)
-        return _Slot(path, LONG if grows and kind == INT else kind, options)
+        if kind != INT:
+            return _Slot(path, kind, MODEST, options)
+        reach = max(map(reach_of, present))
+        if not self._loops:
+            return _Slot(path, INT, reach, options)
+        # What a loop makes larger than it was given would soon outgrow 32 bits.
+        given = max([MODEST, *(reach_of(n) for n in options if not isinstance(n, Number) or self._is_older(n.value))])
+        if changes and self._widens and reach > given:
+            return _Slot(path, LONG, MODEST, options)
+        return _Slot(path, INT, given, options)
 
     def _is_older(self, value: Value) -> bool:
         return value.key < self._start
 
     def _alike(self, first: object, other: object) -> bool:
         if isinstance(first, Array) and isinstance(other, Array):
-            return (first.memory, first.axes) == (other.memory, other.axes) and self._is_older(first.memory.memref)
+            return _form(first) == _form(other) and all(self._is_older(memory.memref) for memory in other.memories)
         if isinstance(first, tuple) and isinstance(other, tuple):
             return len(first) == len(other)
         if isinstance(first, Range | str):
@@ -141,12 +156,15 @@ class _Merger:
         return first is other and (not isinstance(first, Series) or self._is_older(first.birth))
 
 
+def _form(array: Array) -> object:
+    return array.kind, array.channels, array.axes, len(array.origin)
+
+
 def _conflict(first: object, other: object) -> Unusable:
     if isinstance(first, Array) and isinstance(other, Array):
-        return Unusable(
-            "is not the same array on every path; access each array in a branch of its own, "
-            "or stack them into one and choose by index"
-        )
+        if _form(first) == _form(other):
+            return Unusable("may be an array that was made in a branch or a loop; make it before that")
+        return Unusable("has different dtypes or axes on different paths; access each array in a branch of its own")
     if describe(first) == describe(other):
         return Unusable("is not the same on every path; use it in the branch that sets it")
     return Unusable(f"is {describe(first)} on one path and {describe(other)} on another; give it one type")
@@ -154,7 +172,7 @@ def _conflict(first: object, other: object) -> Unusable:
 
 def _parts(thing: object) -> Sequence[object]:
     if isinstance(thing, Array):
-        return thing.origin, thing.steps, thing.shape, thing.valid
+        return thing.origin, thing.steps, thing.shape, thing.valid, thing.choice
     if isinstance(thing, Range):
         return thing.start, thing.stop, thing.step
     return thing if isinstance(thing, tuple) else ()
@@ -162,10 +180,10 @@ def _parts(thing: object) -> Sequence[object]:
 
 def _rebuilt(model: object, parts: Sequence[Any]) -> object:
     if isinstance(model, Array):
-        return replace(model, origin=parts[0], steps=parts[1], shape=parts[2], valid=parts[3])
+        return replace(model, origin=parts[0], steps=parts[1], shape=parts[2], valid=parts[3], choice=parts[4])
     if isinstance(model, Range):
         return Range(*parts)
-    return getattr(model, "_make", tuple)(parts)
+    return tuple_like(model, parts)
 
 
 def _leaves(pattern: object, thing: Any = _MISSING) -> Iterator[tuple[_Slot, Scalar]]:
@@ -195,7 +213,7 @@ def _yielded(w: Writer, pattern: object, thing: object) -> list[Value]:
 
 def _received(pattern: object, values: Iterable[Value]) -> Any:
     supply = iter(values)
-    return _filled(pattern, lambda slot: Number(next(supply), slot.kind, options=slot.options))
+    return _filled(pattern, lambda slot: Number(next(supply), slot.kind, reach=slot.reach, options=slot.options))
 
 
 def branch(w: Writer, condition: Truth, then: Callable[[], T], otherwise: Callable[[], T]) -> T:
@@ -297,10 +315,10 @@ def while_loop(
 
 def _loop_body(w: Writer, initial: _State, body: Callable[[Variables], Variables]) -> tuple[_State, Block]:
     """Translate the body again and again, until the kinds that come out of it are those that went in."""
-    merger = _Merger(loops=True)
+    merger = _Merger(loops=True, widens=w.widens)
 
     def argument(slot: _Slot) -> Number:
-        number = Number(Value(w.type_of(slot.kind)), slot.kind)
+        number = Number(Value(w.type_of(slot.kind)), slot.kind, reach=slot.reach)
         w.block.arguments.append(number.value)
         merger.heads[number] = slot.path
         return number
@@ -316,5 +334,10 @@ def _loop_body(w: Writer, initial: _State, body: Callable[[Variables], Variables
                 return pattern, block
 
 
-def _outline(pattern: _State) -> list[object]:
-    return [(name, type(part), [slot for slot, _ in _leaves(part)]) for name, part in pattern.items()]
+def _outline(pattern: object) -> object:
+    """What the translation of a loop's body depends on, in a form that can be compared."""
+    if isinstance(pattern, _Slot):
+        return pattern
+    if isinstance(pattern, _State):
+        return [(name, _outline(part)) for name, part in pattern.items()]
+    return pattern.memories if isinstance(pattern, Array) else type(pattern), [*map(_outline, _parts(pattern))]

@@ -18,7 +18,7 @@ import numpy as np
 from spvbin.compiler.python import arithmetic, arrays, control, doubles, indices, library, prelude, sequences
 from spvbin.compiler.python.constants import Constants
 from spvbin.compiler.python.source import Definition, Node
-from spvbin.compiler.python.values import Array, Number, Truth, describe, is_constant, scalar, usable
+from spvbin.compiler.python.values import Array, List, Number, Truth, describe, is_constant, scalar, usable
 from spvbin.compiler.python.writer import Writer
 from spvbin.errors import SpvbinError, located
 
@@ -103,8 +103,10 @@ class Expressions(ABC):
                 return value
             case ast.Name(name):
                 return self._variable(name)
-            case ast.Tuple(items) | ast.List(items):
+            case ast.Tuple(items):
                 return self._items(items)
+            case ast.List(items):
+                return List(self._items(items))
             case ast.Slice(lower, upper, step):
                 return slice(*(part and self.evaluate(part) for part in (lower, upper, step)))
             case ast.Subscript(container, key):
@@ -188,7 +190,7 @@ class Expressions(ABC):
             case Array(), "T":
                 return arrays.transposed(owner)
             case Array(), "dtype":
-                return owner.memory.kind.dtype
+                return owner.kind.dtype
             case Number(), "dtype" if not owner.kind.weak:
                 return owner.kind.dtype
             case Array(), _:

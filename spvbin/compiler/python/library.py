@@ -29,6 +29,7 @@ from spvbin.compiler.python.values import (
     Truth,
     describe,
     kind_of,
+    reach_of,
     scalar,
 )
 from spvbin.compiler.python.writer import Writer
@@ -118,7 +119,7 @@ def _int(w: Writer, thing: object, /) -> Number:
     result = w.cast(number, INT)
     if not (kind.is_signed or kind.is_float):
         w.facts.order(0, result)
-    return result
+    return result if kind.is_float or kind == INT else replace(result, reach=reach_of(number))
 
 
 def _rounded(name: str, w: Writer, thing: object, /) -> Number:
@@ -132,7 +133,9 @@ def _extreme(ufunc: np.ufunc, w: Writer, first: object, /, *others: object) -> o
     for other in map(scalar, others):
         if kind_of(best) == kind_of(other) == INT:
             extreme = indices.minimum if ufunc is np.less else indices.maximum
+            reach = max(reach_of(best), reach_of(other))
             best = extreme(w, indices.index(w, best), indices.index(w, other))
+            best = replace(best, reach=reach) if isinstance(best, Number) else best
         else:
             beyond = arithmetic.compare(w, ufunc, other, best)
             best = control.choose(w, beyond, partial(scalar, other), partial(scalar, best))
@@ -257,9 +260,9 @@ def _barrier(w: Writer) -> None:
 
 
 def _atomic_element(w: Writer, array: object, index: object, *, floats: bool) -> Array:
-    if not isinstance(array, Array) or array.memory.memref.typed(MemRefType).space is Space.IMAGE:
+    if not isinstance(array, Array) or any(m.memref.typed(MemRefType).space is Space.IMAGE for m in array.memories):
         raise SpvbinError("an atomic takes an array that is no image, an index and a value: (counts, i, 1)")
-    kind = array.memory.kind
+    kind = array.kind
     if kind.dtype.itemsize < 4 or (kind.is_float and not floats):
         raise SpvbinError(f"this atomic needs 32-bit or 64-bit {'numbers' if floats else 'integers'}, not {kind}")
     element = arrays.view(w, array, index)
@@ -270,7 +273,7 @@ def _atomic_element(w: Writer, array: object, index: object, *, floats: bool) ->
 
 def _atomic(names: dict[str, str], w: Writer, array: object, index: object, value: object) -> Number:
     element = _atomic_element(w, array, index, floats="f" in names)
-    return arrays.atomic(w, element, names[element.memory.kind.dtype.kind], scalar(value))
+    return arrays.atomic(w, element, names[element.kind.dtype.kind], scalar(value))
 
 
 @_implements(gpu.atomic_compare_exchange)

@@ -192,6 +192,26 @@ def _square(x: Any, /) -> Any:
     return np.multiply(x, x)
 
 
+def _around(a: Any) -> Any:
+    return np.rint(a) if np.positive(a).dtype.kind == "f" else a
+
+
+def _numpy_hypot(x: Any, y: Any, /) -> Any:
+    return np.copysign(x, y).dtype.type(math.hypot(x, y))
+
+
+def _logical_and(x: Any, y: Any, /) -> Any:
+    return np.bool(x) & np.bool(y)
+
+
+def _logical_or(x: Any, y: Any, /) -> Any:
+    return np.bool(x) | np.bool(y)
+
+
+def _logical_not(x: Any, /) -> Any:
+    return ~np.bool(x)
+
+
 def _sign(x: Any, /) -> Any:
     x = np.positive(x)
     return x if x != x else x.dtype.type(int(x > 0) - int(x < 0))
@@ -228,4 +248,9 @@ DEFINITIONS: dict[object, Any] = {
     np.where: _where,
     np.square: _square,
     np.sign: _sign,
+    np.round: _around,
+    np.hypot: _numpy_hypot,
+    np.logical_and: _logical_and,
+    np.logical_or: _logical_or,
+    np.logical_not: _logical_not,
 }

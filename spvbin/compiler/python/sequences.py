@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from spvbin.compiler.python import arrays, control, indices
-from spvbin.compiler.python.values import Array, Index, Number, Range, Series, describe, is_constant
+from spvbin.compiler.python.values import Array, Index, List, Number, Range, Series, as_tuples, describe, is_constant
 from spvbin.compiler.python.writer import Writer
 from spvbin.errors import SpvbinError
 
@@ -22,7 +22,7 @@ def series(w: Writer, thing: object) -> Series:
         case Array(shape=(length, *_)):
             return Series(length, lambda at: arrays.get(w, thing, at))
         case tuple() | np.ndarray(ndim=1 | 2 | 3 | 4):
-            return Series(len(thing), lambda at: _pick(w, _rows(thing), at))
+            return Series(len(thing), lambda at: _pick(w, as_tuples(thing), at))
     raise SpvbinError(f"expected a range, an array or a tuple, not {describe(thing)}")
 
 
@@ -33,11 +33,6 @@ def _range_item(w: Writer, bounds: Range, at: Index) -> Index:
     elif w.facts.ordered(0, bounds.step):
         w.facts.order(item, bounds.stop, 1)
     return item
-
-
-def _rows(table: Any) -> Any:
-    """A constant array as nested tuples of its scalars."""
-    return tuple(map(_rows, table)) if isinstance(table, np.ndarray) else table
 
 
 def _pick(w: Writer, items: Sequence[object], at: Index, first: int = 0) -> object:
@@ -64,6 +59,8 @@ def subscript(w: Writer, container: Any, key: Any) -> object:
         return indices.advance(w, container.start, container.step, at)
     if isinstance(container, Number | Series):
         raise SpvbinError(f"{describe(container)} cannot be indexed in a kernel")
+    if isinstance(key, List):
+        raise SpvbinError("an index must be an integer or a slice, not a list; loop over the elements")
     if is_constant(key):
         try:
             return container[key]
@@ -73,7 +70,7 @@ def subscript(w: Writer, container: Any, key: Any) -> object:
     for axis, part in enumerate(parts):
         if isinstance(part, slice) or not isinstance(container, tuple | np.ndarray):
             raise SpvbinError(f"{describe(container)} needs a constant subscript here; or pass an array as an argument")
-        container = _pick(w, _rows(container), arrays.position(w, part, len(container), f"axis {axis}")[0])
+        container = _pick(w, as_tuples(container), arrays.position(w, part, len(container), f"axis {axis}")[0])
     return container
 
 

@@ -18,7 +18,7 @@ _PYTHON_TYPES = {bool: BOOL, int: INT, float: FLOAT}
 class ScalarParameter(NamedTuple):
     kind: Kind
     span: range | None = None
-    """What an INT is known to lie in."""
+    """What an integer is known to lie in."""
 
 
 class ArrayParameter(NamedTuple):

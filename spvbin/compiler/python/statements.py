@@ -18,7 +18,7 @@ from spvbin.compiler.python.control import UNBOUND, Variables
 from spvbin.compiler.python.expressions import Expressions, bind, unsupported
 from spvbin.compiler.python.liveness import Liveness, Loop, Names, breaks, is_endless, names
 from spvbin.compiler.python.source import Definition, definition_of
-from spvbin.compiler.python.values import Array, Index, Number, Range, Truth, describe, is_constant
+from spvbin.compiler.python.values import Array, Index, Number, Range, Truth, as_tuples, describe, is_constant
 from spvbin.compiler.python.writer import Writer
 from spvbin.errors import SpvbinError
 
@@ -90,13 +90,8 @@ class Call(Expressions):
                     self.assign(target, result)
             case ast.AnnAssign(target, _, ast.expr() as value):
                 self.assign(target, self.evaluate(value))
-            case ast.AugAssign(ast.Subscript() as target, op, value):
-                element = self._destination(target)
-                with self.at(target):
-                    old = element if element.shape else arrays.load(self.w, element)
-                arrays.store(self.w, element, self.operate(op, old, self.evaluate(value)))
             case ast.AugAssign(target, op, value):
-                self.assign(target, self.operate(op, self.evaluate(target), self.evaluate(value)))
+                self._update(target, op, value)
             case ast.If(test, body, orelse):
                 arms = partial(self.block, body), partial(self.block, orelse)
                 self._branch(self.condition(test), *arms, self.live.after[statement])
@@ -128,15 +123,28 @@ class Call(Expressions):
                 case ast.Name(name):
                     self.variables[name] = thing
                     if isinstance(thing, Number | Array):
-                        value = thing.value if isinstance(thing, Number) else thing.memory.memref
+                        value = thing.value if isinstance(thing, Number) else thing.memories[0].memref
                         value.name = value.name or name
                 case ast.Tuple(parts) | ast.List(parts) if not any(isinstance(p, ast.Starred) for p in parts):
                     for part, item in zip(parts, sequences.unpack(self.w, thing, len(parts)), strict=True):
                         self.assign(part, item)
                 case ast.Subscript():
-                    arrays.store(self.w, self._destination(target), thing)
+                    arrays.store(self.w, self._destination(target), as_tuples(thing))
                 case _:
                     raise SpvbinError("a kernel assigns only to variables and array elements; name each of them")
+
+    def _update(self, target: ast.expr, op: ast.operator, value: ast.expr) -> None:
+        """`target op= value`, which changes an array in place."""
+        is_subscript = isinstance(target, ast.Subscript)
+        place = self._destination(target) if isinstance(target, ast.Subscript) else self.evaluate(target)
+        if not isinstance(place, Array):
+            self.assign(target, self.operate(op, place, self.evaluate(value)))
+        elif is_subscript and not place.shape:
+            with self.at(target):
+                old = arrays.load(self.w, place)
+            arrays.store(self.w, place, self.operate(op, old, self.evaluate(value)))
+        else:
+            arrays.update(self.w, place, self.evaluate(value), partial(self.operate, op))
 
     def _destination(self, target: ast.Subscript) -> Array:
         with self.at(target):

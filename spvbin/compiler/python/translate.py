@@ -18,7 +18,7 @@ from spvbin.compiler.python.constants import Constants
 from spvbin.compiler.python.signature import ArrayParameter, Parameter, Repeated, ScalarParameter, Signature
 from spvbin.compiler.python.source import Definition, definition_of
 from spvbin.compiler.python.statements import Call
-from spvbin.compiler.python.values import Memory, Number
+from spvbin.compiler.python.values import INT, MODEST, Number
 from spvbin.compiler.python.writer import Writer
 from spvbin.errors import SpvbinError, located
 
@@ -29,12 +29,14 @@ class Request(NamedTuple):
     signature: Signature
     workgroup_size: tuple[int, int, int] | None
     checked: bool = False
+    strict_float: bool = False
 
 
 class Translation(NamedTuple):
     function: Operation
     constants: Constants
     checks: Checks | None
+    needs_doubles: bool
 
 
 def translate(request: Request) -> Translation:
@@ -43,7 +45,7 @@ def translate(request: Request) -> Translation:
     widths = {kind.dtype.itemsize for kind in kinds if kind.is_float and not kind.weak}
     if widths and 8 not in widths:
         single = _translate(request, F32)
-        if not any(result.type == F64 for op in single.function.walk() for result in op.results):
+        if not single.needs_doubles:
             return single
     return _translate(request, F64)
 
@@ -68,8 +70,12 @@ def _translate(request: Request, python_float: FloatType) -> Translation:
     explicit = {"gpu.kernel": True, "known_block_size": size, "spvbin.fixed_block_size": True}
     style = explicit if size else {"spvbin.kernel": True}
     attributes = {"sym_name": request.name, "function_type": type, **style}
+    attributes |= {"spvbin.strict_float": True} if request.strict_float else {}
     function = Operation("gpu.func" if size else "func.func", w.location, attributes=attributes, regions=[[w.block]])
-    return Translation(simplify(function), constants, checks)
+    function = simplify(function)
+    has_doubles = any(result.type == F64 for op in function.walk() for result in op.results)
+    # `int(i * 0.7)` in single precision is not slightly off, but another element.
+    return Translation(function, constants, checks, has_doubles or (w.truncates_python_float and w.widens))
 
 
 def _inline_formula(w: Writer, formula: types.FunctionType, operands: Sequence[object]) -> object:
@@ -84,12 +90,14 @@ def _receive(w: Writer, name: str, parameter: Parameter, earlier: Sequence[objec
     type = w.type_of(parameter.kind) if isinstance(parameter, ScalarParameter) else _memref_type(w, parameter)
     w.block.arguments.append(value := Value(type, name))
     if isinstance(parameter, ArrayParameter):
-        return arrays.of_memref(w, Memory(value, parameter.kind, parameter.image.channels if parameter.image else 1))
-    number = Number(value, parameter.kind)
-    if parameter.span:
-        w.facts.order(parameter.span[0], number)
-        w.facts.order(number, parameter.span[-1])
-    return number
+        return arrays.of_memref(w, value, parameter.kind, parameter.image.channels if parameter.image else 1)
+    if not parameter.span:
+        return Number(value, parameter.kind)
+    least, greatest = parameter.span[0], parameter.span[-1]
+    number = Number(w.convert(Number(value, parameter.kind), INT), INT, reach=max(-least, greatest, MODEST))
+    w.facts.order(least, number)
+    w.facts.order(number, greatest)
+    return number if parameter.kind == INT else Number(value, parameter.kind, low=number.value)
 
 
 def _memref_type(w: Writer, parameter: ArrayParameter) -> MemRefType:

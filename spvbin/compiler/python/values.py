@@ -62,6 +62,9 @@ BOOL, INT, LONG, FLOAT = _WEAK_KINDS = [Kind(np.dtype(name), True) for name in (
 LARGEST_SIZE = 2**30
 """Proofs that a product fits in an INT take no axis to be longer than this."""
 
+MODEST = 2**26
+"""What a counter or a size is taken not to exceed, when the width of a sum or a multiple is chosen."""
+
 
 @dataclass(frozen=True, eq=False)
 class Number:
@@ -70,9 +73,9 @@ class Number:
     value: Value
     kind: Kind
     low: Value | None = None
-    """A LONG's low half, computed in `index` alone. If only this is used, the 64-bit arithmetic is dead code."""
-    grows: bool = False
-    """Whether it is a sum or a multiple, which would soon outgrow 32 bits if a loop fed it back."""
+    """Its low 32 bits, computed in `index` alone. If only this is used, as in a subscript, the rest is dead code."""
+    reach: int = MODEST
+    """How far from zero an INT is expected to be, at most. This chooses widths, and no proof relies on it."""
     options: tuple[Scalar, ...] = ()
     """Where paths have merged, the scalars that it may be."""
 
@@ -85,6 +88,8 @@ Truth: TypeAlias = Number | bool
 
 class Memory(NamedTuple):
     memref: Value
+    number: int
+    """Tells it from the kernel's others at run time."""
     kind: Kind
     channels: int = 1
     """More than one in an image whose texels are vectors. Their lanes are then one more axis."""
@@ -94,7 +99,10 @@ class Memory(NamedTuple):
 class Array:
     """A view. Views exist only here: each access computes its indices into the whole memory."""
 
-    memory: Memory
+    memories: tuple[Memory, ...]
+    """There are several where paths have merged, as when a loop swaps two arrays. They agree in all but size."""
+    choice: Index
+    """The number of the one that is meant."""
     origin: tuple[Index, ...]
     """Where in the memory the first element is."""
     axes: tuple[int, ...]
@@ -107,7 +115,15 @@ class Array:
     @staticmethod
     def whole(memory: Memory, shape: Sequence[Index]) -> Array:
         rank = len(shape)
-        return Array(memory, (0,) * rank, tuple(range(rank)), (1,) * rank, tuple(shape))
+        return Array((memory,), memory.number, (0,) * rank, tuple(range(rank)), (1,) * rank, tuple(shape))
+
+    @property
+    def kind(self) -> Kind:
+        return self.memories[0].kind
+
+    @property
+    def channels(self) -> int:
+        return self.memories[0].channels
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,11 +143,25 @@ class Range:
     step: Index
 
 
+class List(tuple[object, ...]):
+    """A list, which a kernel cannot change. It serves as a tuple, except that NumPy reads it otherwise as an index."""
+
+
 @dataclass(frozen=True)
 class Unusable:
     """A variable that has no one type. That is an error only if it is read."""
 
     reason: str
+
+
+def tuple_like(model: object, items: Iterable[object]) -> object:
+    """These items in a container of the model's sort: a list, a named tuple or a tuple."""
+    return List(items) if isinstance(model, list | List) else getattr(model, "_make", tuple)(items)
+
+
+def as_tuples(table: Any) -> Any:
+    """A constant array as nested tuples of its scalars. Anything else stays as it is."""
+    return tuple(map(as_tuples, table)) if isinstance(table, np.ndarray) else table
 
 
 def usable(thing: object, name: str) -> object:
@@ -156,6 +186,8 @@ def scalar(thing: object) -> Scalar:
     if is_scalar(thing):
         return thing
     advice = "; loop over its elements" if isinstance(thing, Array | np.ndarray | tuple) else ""
+    if isinstance(thing, Array) and not thing.shape:
+        advice = "; index it with [()]"
     raise SpvbinError(f"expected a number, not {describe(thing)}{advice}")
 
 
@@ -167,6 +199,14 @@ def kind_of(number: Scalar) -> Kind:
     if isinstance(number, float):
         return FLOAT
     return BOOL if isinstance(number, bool) else INT if INT.holds(number) else LONG
+
+
+def reach_of(integer: Scalar) -> int:
+    if not isinstance(integer, Number):
+        return abs(int(integer))
+    if integer.kind == INT:
+        return integer.reach
+    return 1 if integer.kind.is_bool else int(np.iinfo(integer.kind.dtype).max)
 
 
 def widest(kinds: Iterable[Kind]) -> Kind:
@@ -181,7 +221,7 @@ def describe(thing: object) -> str:
     if isinstance(thing, Array):
         return f"a {len(thing.shape)}-D array"
     if isinstance(thing, tuple):
-        return f"a tuple of {len(thing)}"
+        return f"a {'list' if isinstance(thing, List) else 'tuple'} of {len(thing)}"
     if isinstance(thing, Range | Series):
         return "a range" if isinstance(thing, Range) else "an iterator"
     return "None" if thing is None else f"an object of type {type(thing).__name__}"

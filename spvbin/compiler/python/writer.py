@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import count
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
@@ -50,6 +51,8 @@ class Writer(Emitter):
         """Only a kernel in the explicit style has one."""
         self.checks = checks
         self.facts = Facts()
+        self.truncates_python_float = False
+        self.memory_numbers = count()
         self._inline = inline
 
     @property
@@ -87,6 +90,7 @@ class Writer(Emitter):
                 "arith.extf" if scalar_of(value.type).width < target.width else "arith.truncf", [value], target
             )
         if number.kind.is_float:
+            self.truncates_python_float |= number.kind.weak
             # NumPy narrows through a wider integer, so that 300.0 becomes the uint8 44.
             name = "arith.fptosi" if kind.is_signed or target.width < 32 else "arith.fptoui"
             return self._resize(self.value(name, [value], I64 if target.width == 64 else I32), target, True)

@@ -108,6 +108,36 @@ def test_python_ints_outgrow_32_bits_where_that_is_likely(device):
     agree(device, f, np.zeros(7, np.int64), 2**40)
 
 
+@pytest.mark.parametrize(
+    "step",
+    [
+        "h = (h * 10 + i) % 1_000_000_007",
+        "h = (h * 3 + m) % m + (h + m) % 5",
+        "h = (h << 1) | (i & 1)",
+        "h = (3 * h + 1) // 2",
+        "h = (h * 7 & 0x7FFFFFFF) + 1",
+        "h = (int(x[0]) + int(x[1])) // 2 - abs(int(x[2])) + -int(x[2]) + max(int(x[0]), i) * 2",
+        "h = m + m + i * 16 * 16 * 16 * 16 * 16 * 16 * 16",
+    ],
+)
+def test_sums_and_small_multiples_of_large_python_ints_do_not_wrap(device, step):
+    function = define(f"def f(x, m, out):\n h = 1\n for i in range(len(out)):\n  {step}\n  out[i] = h")
+    agree(device, function, np.int32([2**31 - 1, 2**31 - 3, -(2**31)]), 2_000_000_011, np.zeros(60, np.int64))
+
+
+def test_counters_and_midpoints_keep_to_32_bits():
+    @spvbin.kernel
+    def f(x, pixels):
+        low, high, rounds = 0, len(x), 0
+        while low < high:
+            middle = (low + high) // 2
+            low, high = (middle + 1, high) if x[middle] < 0 else (low, middle)
+            rounds += 1
+        x[low] = rounds + (int(pixels[0]) * 77 + int(pixels[1]) * 150 >> 8)
+
+    assert "i64" not in f.mlir(np.zeros(4, np.int32), np.zeros(4, np.uint8))
+
+
 def test_a_python_int_to_a_negative_power_is_a_float(device):
     def f(out, k):
         for i in range(len(out)):
@@ -199,6 +229,8 @@ def test_numpy_functions_keep_numpy_types(device):
     calls = ["np.sqrt(y)", "np.add(x, y)", "np.clip(x, 2, 100)", "np.square(x)", "np.maximum(x, y)", "np.sign(x)"]
     calls += ["np.less(x, y)", "np.fmod(x, y)", "np.abs(x)", "np.floor(x)", "np.isnan(x)", "np.iinfo(x.dtype).max - x"]
     calls += ["np.where(x > 0, x, 0.5)", "np.array([3, 5])[y % 2]", "range(y, 0, -2)[-1]", "min(range(2, y))"]
+    calls += ["np.round(x)", "np.round(y / 2)", "np.logical_and(x, y)", "np.logical_or(x, 0)", "np.logical_not(x)"]
+    calls += ["np.hypot(y * 3, y * 4)"]
     agree_on(device, calls, np.int16([-32768, -5, 0, 200]), np.int16([4, 9]))
 
 
@@ -219,6 +251,14 @@ def test_python_floats_are_doubles_once_the_kernel_has_doubles(device):
             out[i] = counts[i] * a > x[i]
 
     assert agree(device, f, 0.1, np.int32([10]), np.float32([1]), np.ones(1, bool))[3].tolist() == [False]
+
+
+def test_python_floats_are_doubles_where_they_become_integers(device):
+    def resample(x, y, scale):
+        for i in range(len(y)):
+            y[i] = x[int(i * scale)]
+
+    agree(device, resample, np.arange(100, dtype=np.float32), np.zeros(100, np.float32), 0.7)
 
 
 @pytest.mark.parametrize(

@@ -60,6 +60,36 @@ def test_views_write_through_to_their_array(device):
     well_formed(spvbin.kernel(f), A, 1)
 
 
+def test_assigning_to_a_view_broadcasts_as_in_numpy(device):
+    def f(a, row, column, square):
+        a += row
+        a *= column
+        a[0] = a[2]
+        a[:, 1] -= a[:, 0]
+        a[1, ::-1] = row
+        a[3] //= 2
+        square[:] = 1, 2, 3
+        square[0] = WEIGHTS[1]
+
+    agree(device, f, A, A[1] ** 2, A[:, :1] - 7, np.zeros((3, 3)))
+    with pytest.raises(spvbin.SourceError, match="arrays differ"), warnings.catch_warnings(action="ignore"):
+        device.run(spvbin.kernel(checked=True)(f), A.copy(), A[1, :2], A[:, :1], np.zeros((3, 3)))
+
+
+@pytest.mark.parametrize("checked", [False, True])
+def test_variables_may_trade_arrays(device, checked):
+    def f(a, b, c, steps):
+        old, new = np.zeros(2, np.int32), np.ones(2, np.int32)
+        for step in range(steps):
+            longer = a if len(a) > len(b) else b
+            new[step % 2] += old[0] + longer[-1]
+            a[-1] += b[0] * len(c) + new[1]
+            a, b, c, old, new = b, c, a, new, old
+
+    agree(device, f, A[0, :3], A[1], A[2, :4], 5, checked=checked)
+    well_formed(spvbin.kernel(f), A[0], A[1], A[2], 5)
+
+
 @pytest.mark.parametrize("view", [np.s_[:, :], np.s_[::2, 1:], np.s_[::-1, 4:1:-1], np.s_[:0]])
 @pytest.mark.parametrize("resident", [False, True])
 def test_an_argument_may_be_any_view(device, view, resident):
@@ -153,6 +183,21 @@ def test_a_call_knows_the_signs_of_its_ints_and_spreads_blocked_loops(device, bo
     np.testing.assert_array_equal(actual, expected)
 
 
+@pytest.mark.parametrize("integer", [np.int32, np.int64])
+def test_numpy_integers_serve_as_offsets_and_widths_of_spread_loops(device, integer):
+    @spvbin.kernel
+    def f(x, rows, width, start):
+        for i in range(rows):
+            for j in range(width):
+                x[start + i * width + j] = i - j
+
+    expected, actual = np.ones((2, 40), np.int32)
+    f.py_func(expected, 5, 7, 3)
+    with warnings.catch_warnings(action="error"):
+        device.run(f, actual, integer(5), integer(7), integer(3))
+    np.testing.assert_array_equal(actual, expected)
+
+
 @pytest.mark.parametrize(
     ("statement", "match", "at"),
     [
@@ -160,8 +205,13 @@ def test_a_call_knows_the_signs_of_its_ints_and_spreads_blocked_loops(device, bo
         ("a[0.0] = 1", "expected an integer", "a[0.0]"),
         ("a[a] = 1", "an index must be an integer or a slice", "a[a]"),
         ("a[True] = 1", "an index must be an integer or a slice", "a[True]"),
-        ("a[0] = a[1]", "assign element by element", "a[0] ="),
-        ("a += 1", "loop over its elements", "a += 1"),
+        ("a[[0, 1]] = 1", "an integer or a slice, not a list", "a[[0, 1]]"),
+        ("a[0, 0] = a[ROWS]", "an integer or a slice, not a list", "a[ROWS]"),
+        ("a[1:] = a[:-1]", "may overlap; write a loop", "a[1:]"),
+        ("a += a[0]", "may overlap", "a += a"),
+        ("a[0] = a", "cannot assign a 2-D array to a 1-D array", "a[0] ="),
+        ("a /= 2", "does not put np.float64 into an array of np.int32", "a /= 2"),
+        ("a[0] = a[1] + 1", "loop over its elements", "a[1] + 1"),
         ("a[0, 0] = a.sum()", "write a loop for .sum", "a.sum"),
         ("a[0, 0] = np.sum(a)", r"cannot call np.sum\(\)", "np.sum"),
         ("t = np.zeros(len(a))", "needs a constant, positive shape", "np.zeros"),
@@ -172,4 +222,5 @@ def test_a_call_knows_the_signs_of_its_ints_and_spreads_blocked_loops(device, bo
     ],
 )
 def test_what_arrays_cannot_do_is_refused_with_advice(statement, match, at):
-    refused(define(f"def f(a):\n {statement}", TABLE=np.zeros(3), HUGE=np.zeros(5000)), A, match=match, at=at)
+    function = define(f"def f(a):\n {statement}", TABLE=np.zeros(3), HUGE=np.zeros(5000), ROWS=[0, 1])
+    refused(function, A, match=match, at=at)

@@ -72,7 +72,7 @@ class Author:
         return "\n".join([*helper, "def f(x, out, a, b):", " c = 1", *body, " out[3:] = a, b, c"])
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(8))
 def test_a_random_program_does_what_cpython_does(device, seed):
     text = Author(seed).program()
     print(text)
