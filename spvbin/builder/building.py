@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from copy import copy
 from typing import Any, NamedTuple
 
 from spvbin import grammar
-from spvbin.builder import unstated
+from spvbin.builder import unstated, vulkan
 from spvbin.builder.binding import Call, encode, enumerant_name, keyword_enumerants
 from spvbin.builder.control import CountedLoop, Loop, Selection, Switch
 from spvbin.builder.emitting import Emitter
@@ -95,6 +96,8 @@ class Builder(Emitter):
             self._values([initializer], [type], "an initializer")
         elif initializer is not None:
             initializer = self.constant(type, initializer)
+        if self._needs.vulkan:
+            vulkan.check_variable(type, pointer.fields["storage_class"], initializer)
         variable = Value(self, self._new_id(), pointer, "OpVariable", function._scopes[0] if function else None)
         instruction = self._encode("OpVariable", storage_class, initializer, result_type=pointer, result=variable.id)
         (function._variables if function else self._sections["globals"]).append(instruction)
@@ -105,6 +108,8 @@ class Builder(Emitter):
     def built_in(self, name: str | int, *, type: Type | None = None, storage_class: str | int | None = None) -> Value:
         """A pointer to a built-in variable. The common ones know their type and storage class."""
         name = enumerant_name("BuiltIn", name)
+        if name == "WorkgroupSize" and not self._needs.kernel:
+            raise SpvbinError('WorkgroupSize is no variable; give a constant the decoration BuiltIn="WorkgroupSize"')
         usual_class, component, count = _BUILT_INS.get(name, ("Input", None, 0))
         key = name, enumerant_name("StorageClass", usual_class if storage_class is None else storage_class)
         if key not in self._built_ins:
@@ -309,6 +314,25 @@ class Builder(Emitter):
                 raise SpvbinError(f"{function} is not finished")
             if not function._blocks and (function.id, "LinkageAttributes") not in self._applied:
                 raise SpvbinError(f"{function} has no body, and no LinkageAttributes to import one")
+        if self._needs.vulkan:
+            self._check_entry_points()
+
+    def _check_entry_points(self) -> None:
+        """What Vulkan needs of them may be given at any time, so it can be missed only at the end."""
+        built_ins = {
+            enumerant_name("BuiltIn", *given) for (_, name), given in self._applied.items() if name == "BuiltIn"
+        }
+        modes = defaultdict[int, set[str]](set)
+        for one in self._sections["modes"]:
+            if one.opname.startswith("OpExecutionMode"):
+                modes[one.entry_point].add(one.mode.name)
+        for (_, name), (model, function, _) in self._entry_points.items():
+            vulkan.check_modes(model, name, modes[function.id] | built_ins)
+            for used in function._reached():
+                is_descriptor = isinstance(used, Value) and used.type.storage_class in vulkan.DESCRIPTOR_CLASSES
+                is_bound = (used.id, "DescriptorSet") in self._applied and (used.id, "Binding") in self._applied
+                if is_descriptor and not is_bound and (used.id, "BuiltIn") not in self._applied:
+                    raise SpvbinError(f"{used!r} needs a DescriptorSet and a Binding")
 
     def _models(self) -> Instruction:
         enabled = self._needs.enabled

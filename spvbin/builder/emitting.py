@@ -62,6 +62,10 @@ _ANYWHERE = ("OpUndef", "OpUntypedVariableKHR", "OpPoisonKHR", "@exclude", "Rese
 _GLOBAL_VARIABLES = ("OpVariable", "OpUntypedVariableKHR")
 
 
+class _NoSuchInstruction(SpvbinError, AttributeError):
+    """So that `hasattr` and `getattr` with a default work on a Namespace."""
+
+
 class Namespace:
     """Instructions as methods: `builder.op.IAdd(x, y)`, `builder.glsl.Sin(x)`."""
 
@@ -78,7 +82,10 @@ class Namespace:
     def __getattr__(self, name: str) -> Callable[..., Value]:
         if name.startswith("_"):
             raise AttributeError(name)
-        return self[name]
+        try:
+            return self[name]
+        except SpvbinError as error:
+            raise _NoSuchInstruction(str(error)) from None
 
     def __dir__(self) -> list[str]:
         return [name.removeprefix(self._prefix) for name in self._instructions.numbers]
@@ -178,8 +185,7 @@ class Emitter(Types):
 
     def _check_usable(self, entity: Entity, *, as_operand: bool = True) -> None:
         self._check_owned(entity)
-        if not entity.id:
-            raise SpvbinError("an instruction without a result cannot be an operand")
+        self._check_has_id(entity)
         if not as_operand:
             return
         function = self._open_functions[-1] if self._open_functions else None

@@ -7,7 +7,7 @@ from numbers import Integral
 from typing import Any
 
 from spvbin import grammar
-from spvbin.builder import unstated
+from spvbin.builder import unstated, vulkan
 from spvbin.builder.binding import Call, encode, enumerant_name, enumerant_value
 from spvbin.builder.layout import Layout
 from spvbin.builder.requirements import Needs
@@ -151,9 +151,12 @@ class Types(Sections):
             raise SpvbinError(f"an image's sampled type must be a number or void, not {sampled_type}")
         if depth not in (0, 1, 2) or sampled not in (0, 1, 2):
             raise SpvbinError(f"an image's depth and sampled are each 0, 1 or 2, not {depth!r} and {sampled!r}")
-        shape = enumerant_name("Dim", dim), int(depth), int(arrayed), int(multisampled), int(sampled)
+        dim, format = enumerant_name("Dim", dim), enumerant_name("ImageFormat", format)
+        if self._needs.vulkan:
+            vulkan.check_image(sampled_type, dim, sampled, format)
+        shape = dim, int(depth), int(arrayed), int(multisampled), int(sampled)
         access = None if access is None else enumerant_name("AccessQualifier", access)
-        return self._type("OpTypeImage", sampled_type, *shape, enumerant_name("ImageFormat", format), access)
+        return self._type("OpTypeImage", sampled_type, *shape, format, access)
 
     def sampled_image_type(self, image: Type) -> Type:
         self._check_type(image)
@@ -173,7 +176,7 @@ class Types(Sections):
         return self._type(info.opname, *(argument.value for argument in call.arguments))
 
     def constant(self, type: Type, value: Any) -> Value:
-        """A constant from a number, or from a sequence of constituents. One number fills a whole composite."""
+        """A constant from a number, or from constituents in order or by name. One number fills a composite."""
         self._check_type(type)
         if isinstance(value, Value):
             self._check_owned(value)
@@ -185,6 +188,10 @@ class Types(Sections):
                 raise SpvbinError(f"a constant of type {type} is needed, not {value!r}")
         if type.kind in _SCALARS:
             return self._constant(type, *self._scalar_operands(type, value, "OpConstant"))
+        if isinstance(value, Mapping):
+            if set(value) != set(names := [member.name for member in type.members]):
+                raise SpvbinError(f"the members of {type} are {names}, not {list(value)}")
+            value = [value[name] for name in names]
         parts = [type.scalar] if type.scalar is not type and type.kind != "vector" else type._parts()
         given = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value] * len(parts)
         if len(given) != len(parts):
@@ -253,8 +260,8 @@ class Types(Sections):
         return type
 
     def _struct(self, members: Sequence[Member], name: str | None, decorations: Decorations) -> Type:
-        if any(member.type.kind == "runtime_array" for member in members[:-1]):
-            raise SpvbinError("only the last member of a struct can be a runtime array")
+        if self._needs.vulkan and any(member.type.kind == "runtime_array" for member in members[:-1]):
+            raise SpvbinError("in Vulkan only the last member of a struct can be a runtime array")
         types = (member.type for member in members)
         return self._type("OpTypeStruct", *types, decorations=decorations, members=members, name=name)
 

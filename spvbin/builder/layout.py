@@ -80,15 +80,20 @@ class Layout:
         alignment = self._aggregate_alignment(element.alignment)
         stride = type.stride or _round_up(element.size, alignment)
         array = self._types.array_type(element.type, type.fields.get("length"), stride=stride)
-        return _Placed(array, None if type.count is None else type.count * stride, alignment, element.matrix_stride)
+        end = None if type.count is None else (type.count - 1) * stride + element.size
+        return _Placed(array, self._padded(end, stride), alignment, element.matrix_stride)
 
     def _struct(self, type: Type) -> _Placed:
         if type not in self._structs:
             members, end, alignment = self.members(type.members)
             alignment = self._aggregate_alignment(alignment)
             struct = self._types._struct(members, type._name, type._decorations)
-            self._structs[type] = _Placed(struct, None if end is None else _round_up(end, alignment), alignment)
+            self._structs[type] = _Placed(struct, self._padded(end, alignment), alignment)
         return self._structs[type]
+
+    def _padded(self, size: int | None, multiple: int) -> int | None:
+        """Under the scalar rule, as in glslang, the next member may begin where an array's or struct's data ends."""
+        return size if size is None or self._rule == "scalar" else _round_up(size, multiple)
 
     def _vector_alignment(self, scalar_bytes: int, lanes: int) -> int:
         return scalar_bytes if self._rule == "scalar" else scalar_bytes * (4 if lanes == 3 else lanes)

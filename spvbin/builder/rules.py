@@ -48,6 +48,14 @@ def _walk(call: Call, type: Type, indexes: Iterable[int]) -> Type:
     return type
 
 
+@_rule("OpLoad")
+def _load(builder: Types, call: Call) -> Type | None:
+    type = signature_rules()["OpLoad"](builder, call)
+    if type and type._is_unsized:
+        raise SpvbinError(f"OpLoad cannot read all of {type}, whose size is not fixed; use access_chain")
+    return type
+
+
 @_rule("OpStore")
 def _store(builder: Types, call: Call) -> None:
     signature_rules()["OpStore"](builder, call)
@@ -66,6 +74,8 @@ def _access_chain(builder: Types, call: Call) -> Type:
         _typed(builder, call, argument, "int")
         if argument.name == "element":
             continue
+        if (argument.value.constant or 0) < 0 and not builder._needs.kernel:
+            raise mismatch(call, "an index", "0 or more", argument.value.constant)
         if type.kind == "struct" and argument.value.constant is None:
             raise SpvbinError(f"{call.opname}: an index into {type} must be a constant")
         type = type._part(argument.value.constant if type.kind == "struct" else 0)

@@ -20,6 +20,7 @@ _MEMBER_FORMS = {
     "OpDecorateString": "OpMemberDecorateString",
 }
 _STRING_DECORATIONS = ("UserSemantic", "UserTypeGOOGLE")
+_TYPE_DECORATIONS = ("Block", "BufferBlock", "ArrayStride", "MatrixStride", "RowMajor", "ColMajor")
 _REPEATABLE_DECORATIONS = ("FuncParamAttr", "UserSemantic", "CacheControlLoadINTEL", "CacheControlStoreINTEL")
 
 
@@ -57,6 +58,7 @@ class Sections:
         """Give a value, type, function or label a name for debuggers. None gives it none."""
         self._check_owned(target)
         if name is not None:
+            self._check_has_id(target)
             self._sections["names"].append(instruction := encode("OpName", target, name))
             if isinstance(target, Value) and target.type._narrow:
                 self._narrow_names[instruction] = target.type._narrow
@@ -67,6 +69,9 @@ class Sections:
         if isinstance(target, Type):
             raise SpvbinError(f"decorations are part of a type's identity; give them when {target} is made")
         for name, parameters in self._decorations(decorations):
+            self._check_has_id(target)
+            if name in _TYPE_DECORATIONS:
+                raise SpvbinError(f"{name} decorates a type, not {target!r}; give it when the type is made")
             before = self._applied.get((target.id, name))
             if before == parameters:
                 continue
@@ -89,6 +94,10 @@ class Sections:
             raise SpvbinError(f"{entity!r:.80} was not made by a Builder")
         if entity._owner is not self:
             raise SpvbinError(f"{entity!r} belongs to another Builder")
+
+    def _check_has_id(self, entity: Entity) -> None:
+        if not entity.id:
+            raise SpvbinError("an instruction without a result cannot be an operand")
 
     def _check_type(self, type: Any) -> None:
         if not isinstance(type, Type):

@@ -56,12 +56,20 @@ _TERMS = {
     ),
     "exponents": _Term("an integer for each component of {T}", _like("int"), lambda b, t: b._shaped(b.i32, t)),
     "to-ints": _Term("an integer for each component of {T}", _like("int"), lambda _, t: None),
+    "to-uints": _Term(
+        "an unsigned integer for each component of {T}",
+        lambda t, f: _like("int")(t, f) and not f.signed,
+        lambda *_: None,
+    ),
     "to-floats": _Term("a float for each component of {T}", _like("float"), lambda _, t: None),
     "ballot": _Term(
         "a vector of four 32-bit integers",
         lambda _, found: (found.scalar.kind, found.width, found.lanes) == ("int", 32, 4),
         lambda b, _: b.vector_type(b.u32, 4),
     ),
+    "word": _Term("a 32-bit integer", lambda _, found: (found.kind, found.width) == ("int", 32), lambda b, _: b.u32),
+    "vec2": _exactly("a vector of two f32", lambda b, _: b.vector_type(b.f32, 2)),
+    "vec4": _exactly("a vector of four f32", lambda b, _: b.vector_type(b.f32, 4)),
     "pair": _Term(
         "a struct of two {T}",
         lambda t, found: [member.type for member in found.members] == [t, t],
@@ -73,11 +81,14 @@ _TERMS = {
 _CLASSES: dict[str, Callable[[Type], bool]] = {
     "floats": lambda t: t.scalar.kind == "float",
     "integers": lambda t: t.scalar.kind == "int",
+    "floats of 16 or 32 bits": lambda t: t.scalar.kind == "float" and t.width in (16, 32),
+    "unsigned integers": lambda t: t.scalar.kind == "int" and not t.signed,
     "booleans": lambda t: t.scalar.kind == "bool",
     "numbers": lambda t: t.scalar.kind in ("int", "float"),
     "scalars or vectors": lambda t: t.scalar.kind in ("int", "float", "bool"),
     "vectors": lambda t: t.kind == "vector",
     "vectors of floats": lambda t: t.kind == "vector" and t.scalar.kind == "float",
+    "vectors of three floats": lambda t: t.scalar.kind == "float" and t.lanes == 3,
     "vectors of booleans": lambda t: t.kind == "vector" and t.scalar.kind == "bool",
     "matrices": lambda t: t.kind == "matrix" or "Matrix" in t.kind,
     "square matrices": lambda t: t.kind == "matrix" and t.count == t.element.lanes,
@@ -96,14 +107,22 @@ _SIGNATURES = {
     "floats: T T T -> T": (
         "OpFNegate OpFAdd OpFSub OpFMul OpFDiv OpFRem OpFMod OpFmaKHR OpQuantizeToF16 OpDPdx OpDPdy OpFwidth "
         f"{_each('OpDPdx OpDPdy OpFwidth', 'Fine Coarse')} {_each('OpGroupF', 'Add Min Max MulKHR')} "
-        "Round RoundEven Trunc FAbs FSign Floor Ceil Fract Radians Degrees Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh "
-        "Asinh Acosh Atanh Atan2 Pow Exp Log Exp2 Log2 Sqrt InverseSqrt FMin FMax FClamp FMix Step SmoothStep Fma "
-        "Cross Normalize FaceForward Reflect NMin NMax NClamp "
+        "Round RoundEven Trunc FAbs FSign Floor Ceil Fract Sqrt InverseSqrt FMin FMax FClamp FMix Step SmoothStep Fma "
+        "Normalize FaceForward Reflect NMin NMax NClamp "
         "acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp2 exp10 expm1 fabs floor "
         "fma fmax fmin fmod log log2 log10 log1p mad mix pow powr rint round rsqrt sin sinh sqrt tan tanh trunc"
     ),
+    "floats of 16 or 32 bits: T T -> T": (
+        "Radians Degrees Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh Acosh Atanh Atan2 Pow Exp Log Exp2 Log2"
+    ),
+    "vectors of three floats: T T -> T": "Cross",
+    "values: vec2 -> word": _each("Pack", "Half2x16 Snorm2x16 Unorm2x16"),
+    "values: vec4 -> word": _each("Pack", "Snorm4x8 Unorm4x8"),
+    "values: word -> vec2": _each("Unpack", "Half2x16 Snorm2x16 Unorm2x16"),
+    "values: word -> vec4": _each("Unpack", "Snorm4x8 Unorm4x8"),
+    "unsigned integers: T T -> T": "OpUDiv OpUMod",
     "integers: ~T ~T ~T -> ~T": (
-        "OpSNegate OpIAdd OpISub OpIMul OpSDiv OpSRem OpSMod OpUDiv OpUMod OpNot OpBitwiseOr OpBitwiseXor OpBitwiseAnd "
+        "OpSNegate OpIAdd OpISub OpIMul OpSDiv OpSRem OpSMod OpNot OpBitwiseOr OpBitwiseXor OpBitwiseAnd "
         "SAbs SSign UMin SMin UMax SMax UClamp SClamp FindILsb FindSMsb FindUMsb s_abs s_max s_min u_max u_min clz ctz"
     ),
     "integers: T -> T": (
@@ -122,10 +141,12 @@ _SIGNATURES = {
     ),
     "booleans: T T -> T": _each("OpLogical", "Equal NotEqual Or And Not"),
     "vectors of booleans: T -> bool": "OpAny OpAll",
-    "floats: T -> to-ints": "OpConvertFToU OpConvertFToS",
+    "floats: T -> to-ints": "OpConvertFToS",
+    "floats: T -> to-uints": "OpConvertFToU",
     "floats: T -> to-floats": "OpFConvert",
     "integers: T -> to-floats": "OpConvertSToF OpConvertUToF",
-    "integers: T -> to-ints": "OpUConvert OpSConvert OpSatConvertSToU OpSatConvertUToS",
+    "integers: T -> to-ints": "OpSConvert OpSatConvertSToU OpSatConvertUToS",
+    "integers: T -> to-uints": "OpUConvert",
     "vectors of floats: T component -> T": "OpVectorTimesScalar",
     "matrices: T component -> T": "OpMatrixTimesScalar",
     "vectors of floats: T T -> component": "OpDot",

@@ -120,6 +120,14 @@ class Type(Entity):
             raise SpvbinError(f"{self} is not a composite of fixed size")
         return [member.type for member in self.members] if self.kind == "struct" else [self.element] * self.count
 
+    @property
+    def _is_unsized(self) -> bool:
+        """Whether it is a runtime array, or a struct that ends with one."""
+        last = self
+        while last.members:
+            last = last.members[-1].type
+        return last.kind == "runtime_array"
+
     def _decorated(self, decoration: str) -> bool:
         return any(name == decoration for name, _ in self._decorations)
 
@@ -196,12 +204,22 @@ class Value(Entity):
     def __invert__(self) -> Value:
         return self._apply("~", self)
 
+    def __matmul__(self, other: Value) -> Value:
+        kinds = self.type.kind, other.type.kind if isinstance(other, Value) else "vector"
+        if kinds not in _PRODUCTS:
+            raise SpvbinError(f"@ multiplies vectors and matrices, not {self!r} and {other!r}")
+        return self._owner.emit(_PRODUCTS[kinds], self, other)
+
     def _apply(self, symbol: str, *operands: Operand) -> Value:
         scalar = self.type.scalar
         opname = _OPERATORS[symbol].get("uint" if scalar.kind == "int" and not scalar.signed else scalar.kind)
         if not opname:
             raise SpvbinError(f"{symbol} is not defined on {self.type}; name the instruction with Builder.op")
-        return self._owner.emit(opname, *operands)
+        types = [one.type for one in operands if isinstance(one, Value)]
+        if "Than" in opname and len({type.signed for type in types if type.scalar.kind == "int"}) > 1:
+            raise SpvbinError(f"{symbol} could compare {types[0]} and {types[1]} in two ways; name the instruction")
+        widest = max(types, key=lambda type: type.lanes)
+        return self._owner.emit(opname, *(_filled(one, widest) for one in operands))
 
     def __bool__(self) -> bool:
         if self.type.scalar.kind == "bool":
@@ -211,6 +229,20 @@ class Value(Entity):
 
 Operand: TypeAlias = Value | bool | int | float
 
+
+def _filled(operand: Operand, type: Type) -> Operand:
+    """A scalar beside a vector of its type stands for each component."""
+    if isinstance(operand, Value) and type.kind == "vector" and operand.type is type.scalar:
+        return operand._owner.construct(type, *[operand] * type.lanes)
+    return operand
+
+
+_PRODUCTS = {
+    ("vector", "vector"): "OpDot",
+    ("vector", "matrix"): "OpVectorTimesMatrix",
+    ("matrix", "vector"): "OpMatrixTimesVector",
+    ("matrix", "matrix"): "OpMatrixTimesMatrix",
+}
 _OPERATORS = {
     "+": {"float": "OpFAdd", "int": "OpIAdd", "uint": "OpIAdd"},
     "-": {"float": "OpFSub", "int": "OpISub", "uint": "OpISub"},

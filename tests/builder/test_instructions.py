@@ -48,6 +48,17 @@ def matrix(b, rows, columns):
         (lambda b: b.op.GroupNonUniformBallot("Subgroup", True), "OpGroupNonUniformBallot", "vector<u32, 4>"),
         (lambda b: b.glsl.Length(x(b, lanes=3)), "OpExtInst", "f32"),
         (lambda b: b.glsl.Ldexp(x(b, lanes=2), -3), "OpExtInst", "vector<f32, 2>"),
+        (lambda b: x(b) * x(b, lanes=3), "OpFMul", "vector<f32, 3>"),
+        (lambda b: x(b, b.u32, 2) < x(b, b.u32), "OpULessThan", "vector<bool, 2>"),
+        (lambda b: matrix(b, 2, 3) @ x(b, lanes=3), "OpMatrixTimesVector", "vector<f32, 2>"),
+        (lambda b: x(b, lanes=2) @ matrix(b, 2, 3), "OpVectorTimesMatrix", "vector<f32, 3>"),
+        (lambda b: x(b, lanes=3) @ (0, 0, 1), "OpDot", "f32"),
+        (lambda b: b.glsl.UnpackUnorm4x8(b.glsl.PackHalf2x16(x(b, lanes=2))), "OpExtInst", "vector<f32, 4>"),
+        (
+            lambda b: b.constant(b.struct_type({"a": b.f32, "b": b.u32}), {"b": 1, "a": 0.5}),
+            "OpConstantComposite",
+            "struct<f32, u32>",
+        ),
         (lambda b: b.op.IAdd(operand_2=1, operand_1=x(b, b.i32)), "OpIAdd", "i32"),
     ],
 )
@@ -65,7 +76,18 @@ def test_the_instruction_and_its_type_follow_from_the_operands(emit, opname, typ
         (lambda b: b.op.FAdd(1, 2, colour=3), "no operand colour"),
         (lambda b: b.op.FAd(1, 2), "did you mean OpFAdd"),
         (lambda b: x(b) + x(b, b.u32), "operand_2 must be f32, not u32"),
-        (lambda b: x(b) + x(b, lanes=2), "must be f32, not vector<f32, 2>"),
+        (lambda b: x(b, lanes=3) + x(b, lanes=2), "must be vector<f32, 3>, not vector<f32, 2>"),
+        (lambda b: x(b, b.i32) < x(b, b.u32), "in two ways"),
+        (lambda b: x(b) @ x(b), "multiplies vectors and matrices"),
+        (lambda b: b.op.UDiv(x(b, b.i32), 2), "works on unsigned integers"),
+        (lambda b: b.op.ConvertFToU(x(b), result_type=b.i32), "must be an unsigned integer"),
+        (lambda b: b.glsl.Cross(x(b, lanes=2), x(b, lanes=2)), "vectors of three floats"),
+        (lambda b: b.glsl.Sin(x(b, b.float_type(64))), "16 or 32 bits"),
+        (lambda b: b.name(b.op.Store(b.variable(b.f32), 1), "x"), "without a result"),
+        (lambda b: b.decorate(b.variable(b.f32), Block=True), "decorates a type"),
+        (lambda b: b.access_chain(b.variable(b.array_type(b.f32, 2)), -1), "0 or more"),
+        (lambda b: b.load(b.undef(b.pointer_type(b.array_type(b.f32), "StorageBuffer"))), "size is not fixed"),
+        (lambda b: b.constant(b.struct_type({"a": b.f32}), {"b": 1}), "the members of"),
         (lambda b: x(b) + "1", "cannot hold '1'"),
         (lambda b: x(b) + b.f32, "takes a value as operand_2"),
         (lambda b: x(b, b.u32) / 2, "not defined on u32"),
@@ -73,7 +95,7 @@ def test_the_instruction_and_its_type_follow_from_the_operands(emit, opname, typ
         (lambda b: b.op.FAdd(x(b), 1, result_type=b.u32), "the result must be f32"),
         (lambda b: b.op.ConvertFToS(x(b)), "needs a result_type"),
         (lambda b: b.op.ConvertFToS(x(b, lanes=2), result_type=b.i32), "an integer for each component"),
-        (lambda b: b.op.UConvert(x(b, b.u32), result_type=b.i32), "must change the width"),
+        (lambda b: b.op.SConvert(x(b, b.u32), result_type=b.i32), "must change the width"),
         (lambda b: b.op.Bitcast(x(b, lanes=2), result_type=b.u32), "as many bits"),
         (lambda b: b.load(x(b)), "must be a pointer"),
         (lambda b: b.store(b.variable(b.f32), x(b, b.u32)), "object must be f32, not u32"),
@@ -103,6 +125,10 @@ def test_the_instruction_and_its_type_follow_from_the_operands(emit, opname, typ
 def test_misuse_raises_at_the_call(b, misuse, message):
     with refused(message):
         misuse(b)
+
+
+def test_hasattr_tells_whether_there_is_an_instruction(b):
+    assert hasattr(b.op, "FAdd") and not hasattr(b.op, "FAd")
 
 
 def test_a_refused_instruction_leaves_the_function_as_it_was():

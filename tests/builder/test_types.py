@@ -43,8 +43,10 @@ def test_a_constant_has_exactly_the_bits_given(make, bits, shown):
 GLSL_BLOCK = """#version 450
 #extension GL_EXT_scalar_block_layout : enable
 struct Inner { vec2 a; float b[3]; };
+struct Ragged { double a; float b; };
 layout(binding = 0, %s) buffer B {
-    float a; vec3 b; float c; mat3 d; Inner e[2]; float f; layout(row_major) mat2x3 g[2]; dvec3 h; vec2 i; vec3 j[];
+    float a; vec3 b; float c; mat3 d; Inner e[2]; float f; layout(row_major) mat2x3 g[2]; dvec3 h;
+    Ragged k; float l; Ragged m[2]; vec2 i; vec3 j[];
 };
 void main() { a = 1; }
 """
@@ -77,7 +79,9 @@ def test_layouts_agree_with_glslang(rule, tmp_path):
     inner = b.struct_type([vec2, b.array_type(b.f32, 3)])
     rows = b.member(b.array_type(b.matrix_type(vec3, 2), 2), RowMajor=True)
     members = [b.f32, vec3, b.f32, b.matrix_type(vec3, 3), b.array_type(inner, 2), b.f32, rows]
-    block = b.struct_type([*members, b.vector_type(b.float_type(64), 3), vec2, b.array_type(vec3)], layout=rule)
+    ragged = b.struct_type([b.float_type(64), b.f32])
+    members += [b.vector_type(b.float_type(64), 3), ragged, b.f32, b.array_type(ragged, 2)]
+    block = b.struct_type([*members, vec2, b.array_type(vec3)], layout=rule)
 
     assert layout_of(b.build(), block.id) == layout_of(theirs, theirs.find("OpName", name="B")[0].target)
 
