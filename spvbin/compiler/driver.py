@@ -49,10 +49,10 @@ def read(source: Source) -> Operation:
 
 
 def compile_ir(root: Operation, options: Options) -> Module:
-    if spirv := _spirv_module(root):
+    if _spirv_modules(root):
         from spvbin.compiler.dialect import from_mlir
 
-        return from_mlir(spirv, target_env=options.target_env)
+        return from_mlir(root, target_env=options.target_env)
     kernels = []
     for entry in _gpu_kernels(root, options):
         with located(entry.function.location):
@@ -62,8 +62,8 @@ def compile_ir(root: Operation, options: Options) -> Module:
 
 def transform(root: Operation, options: Options) -> Operation:
     """The kernels alone, as `gpu.func`s with their calls inlined and their loops spread and vectorized."""
-    if spirv := _spirv_module(root):
-        return spirv
+    if spirv := _spirv_modules(root):
+        return spirv[0] if len(spirv) == 1 else _container("builtin.module", root, spirv, {})
     modules: dict[Operation, dict[str, Operation]] = {}
     for entry in _gpu_kernels(root, options):
         tables = [op["name"] for op in entry.function.walk() if op.name == "memref.get_global"]
@@ -80,11 +80,12 @@ def _container(name: str, like: Operation, members: list[Operation], attributes:
     return Operation(name, like.location, attributes=attributes, regions=[[Block(operations=members)]])
 
 
-def _spirv_module(root: Operation) -> Operation | None:
-    found = [op for op in root.walk() if op.name == "spirv.module"]
-    if len(found) > 1:
-        raise found[1].error("this is a second spirv.module, but a binary holds one; put each in a file of its own")
-    return found[0] if found else None
+def _spirv_modules(root: Operation) -> list[Operation]:
+    in_dialect = [op for op in root.walk() if op.name.startswith("spirv.")]
+    modules = [op for op in in_dialect if op.name == "spirv.module"]
+    if in_dialect and not modules:
+        raise in_dialect[0].error(f"{in_dialect[0].name} can be built only inside a spirv.module")
+    return modules
 
 
 def _gpu_kernels(root: Operation, options: Options) -> list[Entry]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 from spvbin.abi.description import is_description
@@ -35,6 +36,7 @@ _SYMBOL_STEMS = {
 }
 # These are read where something refers to them.
 _READ_ON_DEMAND = ("Type-Declaration", "Constant-Creation", "Annotation", "Debug")
+_SIZES = ("LocalSize", "LocalSizeId")
 _READ_FOR_THE_MODULE = ("OpCapability", "OpExtension", "OpMemoryModel", "OpExtInstImport", "OpUndef")
 
 
@@ -57,6 +59,11 @@ class _Deserializer:
         self._names = Names()
         self._operations: list[Operation] = []
         self._globals, self._functions = _split(module)
+        self._is_linkable = bool(module.find("OpCapability", capability="Linkage"))
+        modes = module.find("OpExecutionMode", "OpExecutionModeId")
+        self._sized = {mode.entry_point for mode in modes if mode.mode.name in _SIZES}
+        self._interfaces = {entry.entry_point: set(entry.interface) for entry in module.find("OpEntryPoint")}
+        self._initialized: list[Instruction] = []  # The variables whose initializers the dialect cannot hold.
 
     def run(self) -> Operation:
         context = self._context
@@ -147,11 +154,10 @@ class _Deserializer:
         op = self._add("spirv.GlobalVariable", variable, type=context.type(variable["result_type"]))
         if initializer in context.symbols:
             op.attributes["initializer"] = context.symbols[initializer]
-        elif initializer and (
-            variable.storage_class.name not in ("Private", "Output")
-            or self._module.find("OpCapability", capability="Linkage")
-        ):
-            raise SpvbinError("the dialect cannot give this variable a constant initializer")
+        elif initializer:
+            if variable.storage_class.name not in ("Private", "Output") or self._is_linkable:
+                raise SpvbinError("the dialect cannot give this variable a constant initializer")
+            self._initialized.append(variable)
 
     def _constituent(self, id: int) -> SymbolRef:
         """The dialect composes only scalar specialization constants. One without a SpecId stands for a plain one."""
@@ -185,16 +191,10 @@ class _Deserializer:
 
     def _initialized_by(self, function: int) -> Iterator[Instruction]:
         """The dialect has no constant initializers for global variables, so each entry point stores them first."""
-        entries = self._module.find("OpEntryPoint", entry_point=function)
-        listed = {id for entry in entries for id in entry.interface}
-        for variable in self._globals if entries else ():
-            if variable.opname == "OpVariable" and variable.initializer and not self._is_symbol(variable.initializer):
-                is_unlisted_kind = variable.storage_class.name == "Private" and self._module.version < (1, 4)
-                if is_unlisted_kind or variable.result in listed:
-                    yield variable
-
-    def _is_symbol(self, id: int) -> bool:
-        return self._module.definition(id).opname in _SYMBOL_STEMS
+        for variable in self._initialized if function in self._interfaces else ():
+            is_unlisted_kind = variable.storage_class.name == "Private" and self._module.version < (1, 4)
+            if is_unlisted_kind or variable.result in self._interfaces[function]:
+                yield variable
 
     def _parameter_attributes(self, parameter: Instruction) -> dict[str, Any]:
         with blaming(parameter):
@@ -216,21 +216,18 @@ class _Deserializer:
             interface = tuple(SymbolRef((context.symbol(id),)) for id in one.interface)
             attributes = {"execution_model": enumerant("execution_model", one.execution_model), "interface": interface}
             self._add_mode("spirv.EntryPoint", one, attributes)
-            if one.execution_model.name == "GLCompute" and not self._has_size(one) and (size := self._fixed_size()):
-                self._add_execution_mode(one, "LocalSize", size)
+            if one.execution_model.name == "GLCompute" and one.entry_point not in self._sized and self._fixed_size:
+                self._add_execution_mode(one, "LocalSize", self._fixed_size)
         elif one.opname.startswith("OpExecutionMode"):
-            if one.mode.name in ("LocalSize", "LocalSizeId"):
+            if one.mode.name in _SIZES:
                 given = map(context.type.integer, one.parameters) if one.opname.endswith("Id") else one.parameters
-                self._add_execution_mode(one, "LocalSize", self._fixed_size() or tuple(given))
+                self._add_execution_mode(one, "LocalSize", self._fixed_size or tuple(given))
             elif one.opname.endswith("Id"):
                 raise SpvbinError(f"the dialect has no operands for {one.mode.name}")
             else:
                 self._add_execution_mode(one, enumerant("execution_mode", one.mode), one.words[3:])
 
-    def _has_size(self, entry: Instruction) -> bool:
-        modes = self._module.find("OpExecutionMode", "OpExecutionModeId", entry_point=entry.entry_point)
-        return any(mode.mode.name in ("LocalSize", "LocalSizeId") for mode in modes)
-
+    @cached_property
     def _fixed_size(self) -> tuple[int, ...]:
         """The WorkgroupSize built-in, if it is a plain constant. It overrides LocalSize."""
         for annotation in self._module.find("OpDecorate", built_in="WorkgroupSize"):

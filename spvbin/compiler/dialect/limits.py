@@ -67,9 +67,10 @@ def _is_address(type: Type | None) -> bool:
 def _limit_image_operands(op: Operation) -> None:
     """MLIR takes values only for Bias, Grad and Lod, and no Lod in a fetch, where 0 is the same as none."""
     flags = op["image_operands"]
-    if op.name == "spirv.ImageFetch" and flags == {"Lod"} and _constant(op.operands[-1]) == 0:
-        del op.attributes["image_operands"], op.operands[-1]
-        return
+    if op.name == "spirv.ImageFetch" and "Lod" in flags and list(map(_constant, op.operands[2:])) == [0]:
+        del op.attributes["image_operands"], op.operands[2]
+        if flags := flags - {"Lod"}:
+            op.attributes["image_operands"] = flags
     allowed = ("Bias", "Grad", "Lod") if "Sample" in op.name else ()
     for name in sorted(flags):
         if name not in allowed and grammar.kind("ImageOperands").enumerant(name).parameters:

@@ -242,7 +242,7 @@ class Translator:
                 op.attributes[argument.name] = tuple(Constant.of(number, I32).value for number in operands)
             else:
                 count = int(bool(operands) and (argument.kind != "i32" or "Aligned" in flags))
-                if count and (value := self._attribute(argument, operands[0])) != frozenset():
+                if count and ((value := self._attribute(argument, operands[0])) != frozenset() or argument.optional):
                     op.attributes[argument.name] = value
                 flags = op.get(argument.name) if isinstance(op.get(argument.name), frozenset) else frozenset()
             del operands[:count]

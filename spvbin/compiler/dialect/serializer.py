@@ -1,62 +1,27 @@
-"""From a `spirv.module` operation to a Module."""
+"""Emits the contents of a `spirv.module` through a Builder."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 from spvbin import builder
-from spvbin.compiler.dialect import decorations
+from spvbin.compiler.dialect import decorations, kernel_abi
 from spvbin.compiler.dialect.decorations import WORD_MASK
 from spvbin.compiler.dialect.type_serializer import TypeSerializer, number
+from spvbin.compiler.discovery import abi_fields
 from spvbin.compiler.ir.attributes import Constant
 from spvbin.compiler.ir.core import Block, Operation, Region, Value
 from spvbin.compiler.ir.spirv_types import PointerType
 from spvbin.compiler.mlir.signatures import Attribute, Enum, Parts, Signature, find
 from spvbin.compiler.mlir.syntax.common import successor_operands
-from spvbin.errors import SpvbinError, located, warn
-from spvbin.grammar.environments import version_of
-from spvbin.module import Instruction, Module, NumberType
+from spvbin.errors import SpvbinError, located
+from spvbin.module import NumberType
 
 DESCRIPTION = "spvbin.description"
 """The attribute of a module that holds the OpString which describes its kernels."""
 
-_UNIVERSAL = "spv1.6"
 _CONSTRUCTS = ("spirv.mlir.selection", "spirv.mlir.loop")
-
-
-def from_mlir(op: Operation, *, target_env: str | None = None) -> Module:
-    """The binary for a `spirv.module`. Its `requires` clause is kept as written, and derived if there is none."""
-    with located(op.location):
-        module = _Serializer(op, _builder_for(op, target_env)).run()
-        if triple := op.get("vce_triple"):
-            module.version = triple.fields["version"]
-            module.instructions = [
-                *(Instruction("OpCapability", number("capability", name)) for name in triple.fields["capabilities"]),
-                *(Instruction("OpExtension", name) for name in triple.fields["extensions"]),
-                *(one for one in module if one.opname not in ("OpCapability", "OpExtension")),
-            ]
-        return module
-
-
-def _builder_for(op: Operation, target_env: str | None) -> builder.Builder:
-    options: dict[str, Any] = {
-        "target_env": target_env or _UNIVERSAL,
-        "addressing_model": number("addressing_model", op["addressing_model"]),
-        "memory_model": number("memory_model", op["memory_model"]),
-    }
-    if triple := op.get("vce_triple"):
-        version = triple.fields["version"]
-        if version > version_of(options["target_env"]):
-            raise SpvbinError(f"the module requires SPIR-V {version[0]}.{version[1]}, which {target_env} does not have")
-        options |= {"target_env": _UNIVERSAL, "min_version": version}
-    elif bound := getattr(op.get("spirv.target_env"), "fields", None):
-        options |= {
-            "max_version": bound["version"],
-            "capabilities": bound["capabilities"],
-            "extensions": bound["extensions"],
-        }
-    return builder.Builder(**options)
 
 
 def _signature(op: Operation) -> Signature:
@@ -68,9 +33,16 @@ def _signature(op: Operation) -> Signature:
     return signature
 
 
-class _Serializer:
-    def __init__(self, module: Operation, target: builder.Builder) -> None:
+class Serializer:
+    """`renamed` holds the entry points that do not go by their function's name. `capabilities` are the target's."""
+
+    def __init__(
+        self, module: Operation, target: builder.Builder, renamed: Mapping[str, str], capabilities: Collection[str]
+    ) -> None:
         self._module = module
+        self._renamed = renamed
+        self._capabilities = capabilities
+        self._kernels = kernel_abi.kernels_of(module)
         self._builder = target
         self._type = TypeSerializer(target, module)
         self._definitions = {op["sym_name"]: op for op in module.body.operations if "sym_name" in op.attributes}
@@ -79,24 +51,23 @@ class _Serializer:
         self._labels: dict[Block, builder.Label] = {}
         self._merge: Callable[[], object] | None = None  # Emits the merge instruction that the next branch needs.
 
-    def run(self) -> Module:
-        operations = self._module.body.operations
+    def run(self) -> None:
         if isinstance(description := self._module.get(DESCRIPTION), str):
             self._builder.string(description)
         for name in self._definitions:
             self._symbol(name)
-        exposed = {op["fn"] for op in operations if op.name == "spirv.EntryPoint"}
-        for op in operations:
+        for op in self._module.body.operations:
             if op.name == "spirv.func" and op.blocks:
                 self._function_body(op)
-                if "spirv.entry_point_abi" in op.attributes and op["sym_name"] not in exposed:
-                    warn(
-                        "no spirv.EntryPoint names this function; mlir-opt --spirv-lower-abi-attrs adds one",
-                        op.location,
-                    )
             elif "sym_name" not in op.attributes:
                 self._operation(op)
-        return self._builder.build()
+        for name, kernel in self._kernels.items():
+            with located(kernel.location):
+                model = "Kernel" if self._module["memory_model"] == "OpenCL" else "GLCompute"
+                self._entry_point(model, name, **kernel_abi.execution_modes(kernel, self._capabilities))
+
+    def _entry_point(self, model: str | int, name: str, **options: Any) -> None:
+        self._builder.entry_point(model, self._symbol(name), name=self._renamed.get(name, name), **options)
 
     def _symbol(self, name: str) -> Any:
         if name not in self._symbols:
@@ -141,18 +112,23 @@ class _Serializer:
 
     def _function(self, op: Operation) -> builder.Function:
         type = op["function_type"]
-        if len(type.results) > 1:
-            raise SpvbinError("a function has at most one result")
+        if not op.blocks and abi_fields(op.get("linkage_attributes")).get("linkage_type") != "Import":
+            raise SpvbinError("a function without a body needs linkage_attributes that import it")
+        slots = self._slots(op)
         function = self._builder.function(
             op["sym_name"],
-            map(self._type, type.inputs),
+            [self._type(input) for position, input in enumerate(type.inputs) if position not in slots],
             returns=self._type(type.results[0]) if type.results else None,
             control=number("function_control", op.get("function_control", ())),
         )
-        for parameter, attributes in zip(function.parameters, op.get("arg_attrs", ()), strict=False):
+        kept = [attributes for position, attributes in enumerate(op.get("arg_attrs", ())) if position not in slots]
+        for parameter, attributes in zip(function.parameters, kept, strict=False):
             if decoration := attributes.get("spirv.decoration"):
                 self._builder.decorate(parameter, **{decoration.body: True})
         return function
+
+    def _slots(self, function: Operation) -> dict[int, kernel_abi.Slot]:
+        return kernel_abi.slots_of(function) if function["sym_name"] in self._kernels else {}
 
     def _decorate(self, target: builder.Value | builder.Function, op: Operation) -> None:
         signature = _signature(op)
@@ -166,7 +142,13 @@ class _Serializer:
 
     def _function_body(self, op: Operation) -> None:
         with located(op.location), self._symbol(op["sym_name"]) as function:
-            self._values.update(zip(op.body.arguments, function.parameters, strict=True))
+            slots, parameters = self._slots(op), iter(function.parameters)
+            for position, argument in enumerate(op.body.arguments):
+                if slot := slots.get(position):
+                    type, name = self._type(argument.type), f"{function.name}_arg_{position}"
+                    self._values[argument] = kernel_abi.bind_argument(self._builder, type, slot, name)
+                else:
+                    self._values[argument] = next(parameters)
             self._make_labels(op.regions[0])
             self._blocks(op.body, ())
 
@@ -248,10 +230,13 @@ class _Serializer:
                 self._decorate(result, op)
 
     def _branch(self, op: Operation, signature: Signature) -> None:
-        handed = successor_operands(Parts(op, signature))
-        jumps = [
-            self._labels[block](*map(self._value, values)) for block, values in zip(op.successors, handed, strict=True)
-        ]
+        jumps, detours = [], []
+        first_handed: dict[Block, list[Value]] = {}
+        for block, values in zip(op.successors, successor_operands(Parts(op, signature)), strict=True):
+            jumps.append(self._labels[block](*map(self._value, values)))
+            if first_handed.setdefault(block, values) != values:  # A phi has one value for each predecessor.
+                detours.append((label := self._builder.label(), jumps.pop()))
+                jumps.append(label())
         self._emit_merge()
         match op.name:
             case "spirv.Branch":
@@ -264,6 +249,9 @@ class _Serializer:
                 reading = NumberType("int" if selector.type.signed else "uint", selector.type.width)
                 cases = zip(map(reading.decode, op.get("literals", ())), jumps[1:], strict=True)
                 self._builder.op.Switch(selector, jumps[0], *cases)
+        for label, jump in detours:
+            self._builder.place(label)
+            self._builder.op.Branch(jump)
 
     def _emit(self, op: Operation, signature: Signature) -> builder.Value | None:
         b, type = self._builder, self._type(op.result.type) if op.results else None
@@ -289,9 +277,7 @@ class _Serializer:
                 return b.op.GenericCastToPtrExplicit(self._value(op.operands[0]), type.storage_class, result_type=type)
             case "EntryPoint":
                 interface = [self._symbol(symbol.path[0]) for symbol in op.get("interface", ())]
-                b.entry_point(
-                    number("execution_model", op["execution_model"]), self._symbol(op["fn"]), interface=interface
-                )
+                self._entry_point(number("execution_model", op["execution_model"]), op["fn"], interface=interface)
                 return None
         operands = list(self._operands(op, signature))
         if signature.extended:

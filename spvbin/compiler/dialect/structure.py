@@ -5,6 +5,9 @@ A region is sealed in two ways that a SPIR-V construct is not:
 - A value is visible only in its own region. One that is used beyond becomes a result of the selection or loop.
 - A branch stays in its own region. A `break` or `continue` inside a selection therefore goes to that selection's
   merge block with a number, and a branch on the number follows the selection.
+
+mlir-translate 22 writes the id 0 for the arguments of a loop's merge block, and for a construct's result that is handed
+to a block which it has already written. Such values go through variables, so that it can serialize our text too.
 """
 
 from __future__ import annotations
@@ -13,6 +16,7 @@ import heapq
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from spvbin import grammar
 from spvbin.abi.scanner import MAX_NESTING
 from spvbin.abi.types import I1, I32, IntegerType
 from spvbin.compiler.dialect.operations import Translator
@@ -63,6 +67,7 @@ class _Scope:
         self.pending: list[tuple[int, int]] = []  # The position and label of each block that is yet to be filled.
         self.exits: list[_Edge] = []  # Edges to targets outside it, which pass through its merge block.
         self.arrivals: list[tuple[Operation, int, int]] = []  # Each branch to the merge block: its place, and its exit.
+        self.variables: list[Value] = []  # Of a loop: one in place of each phi of its merge block.
         self.holder = Block()  # The block that holds `op`.
         self.is_open = True
 
@@ -147,16 +152,17 @@ class Structurizer:
         with blaming(merge):
             if outer.depth >= _MAX_DEPTH:
                 raise SpvbinError(f"it is nested deeper than the limit of {_MAX_DEPTH}")
-            if merge.parameters:
-                raise SpvbinError("the dialect has no operands for loop controls")
-            control = enumerant(f"{kind}_control", merge[f"{kind}_control"])
+            control = enumerant(f"{kind}_control", _plain_hints(kind, merge[f"{kind}_control"]))
             op = Operation(
                 f"spirv.mlir.{kind}",
                 self._context.location(merge),
                 attributes={f"{kind}_control": control} if control else {},
             )
             scope = _Scope(outer, op, merge.merge_block, merge.fields.get("continue_target", 0))
-            scope.blocks[scope.merge] = self._new_block(scope.merge)
+            scope.blocks[scope.merge] = block = self._new_block(scope.merge)
+            if kind == "loop":
+                scope.variables = [self._translator.new_variable(one.type, op.location) for one in block.arguments]
+                block.arguments.clear()
         scope.holder = holder
         scope.region.append(Block())
         holder.operations.append(op)
@@ -219,7 +225,9 @@ class Structurizer:
         op.results = [Value(value.type, value.name, op) for value in merge.arguments]
         scope.region.append(merge)
         scope.is_open = False
-        self._bind(self._source(scope.merge), op.results, outer, block)
+        loads = [_load(variable, location) for variable in scope.variables]
+        block.operations += loads
+        self._bind(self._source(scope.merge), [load.result for load in loads] or op.results, outer, block)
         taken = op.results[-1:]
         for number, edge in enumerate(scope.exits, 1):
             test = Operation("spirv.IEqual", location, [*taken, self._number(number, location)], [I1])
@@ -266,7 +274,7 @@ class Structurizer:
     ) -> None:
         """End `block` with a branch along edges of the binary, or to blocks of our own."""
         edges = list(dict.fromkeys(way for way in ways if isinstance(way, _Edge)))
-        jumps = {edge: self._jump(scope, edge, location) for edge in edges}
+        jumps = {edge: self._jump(scope, block, edge, location) for edge in edges}
         numbers = {edge: scope.exits.index(edge) + 1 if scope.is_left_by(edge.target) else 0 for edge in edges}
         merge = scope.blocks.get(scope.merge)
         # One block cannot hand different values to one phi, so all but one way to the merge block make a detour.
@@ -280,7 +288,7 @@ class Structurizer:
             if isinstance(way, _Edge) and jumps[way].block is merge:
                 scope.arrivals.append((op, place, numbers[way]))
 
-    def _jump(self, scope: _Scope, edge: _Edge, location: Location) -> _Jump:
+    def _jump(self, scope: _Scope, block: Block, edge: _Edge, location: Location) -> _Jump:
         if scope.is_left_by(edge.target):
             if scope.header:
                 raise SpvbinError("it leaves a loop other than by its merge block")
@@ -291,7 +299,18 @@ class Structurizer:
         if edge.target not in scope.blocks:
             scope.blocks[edge.target] = self._new_block(edge.target)
             heapq.heappush(scope.pending, (target.position, edge.target))
-        return _Jump(scope.blocks[edge.target], [self._value(_incoming(phi, edge.source)) for phi in target.phis])
+        values = [self._value(_incoming(phi, edge.source)) for phi in target.phis]
+        if edge.target == scope.merge and scope.variables:
+            block.operations += [_store(*pair, location) for pair in zip(scope.variables, values, strict=True)]
+            values = []
+        elif edge.target not in (scope.merge, scope.latch):  # These two are written after all that branch to them.
+            values = [self._copy(value, block, location) if _is_yielded(value) else value for value in values]
+        return _Jump(scope.blocks[edge.target], values)
+
+    def _copy(self, value: Value, block: Block, location: Location) -> Value:
+        variable = self._translator.new_variable(value.type, location)
+        block.operations += [_store(variable, value, location), load := _load(variable, location)]
+        return load.result
 
     def _number(self, number: int, location: Location) -> Value:
         return self._translator.literal(I32, Constant.of(number, I32), location)
@@ -316,10 +335,27 @@ class Structurizer:
         if isinstance(value.type, PointerType) and value.type.storage_class != "PhysicalStorageBuffer":
             raise SpvbinError("the dialect cannot carry a pointer out of a selection that holds a break or a continue")
         variable = self._translator.new_variable(value.type, op.location)
-        block.operations.insert(-1, Operation("spirv.Store", op.location, [variable, value]))
-        load = Operation("spirv.Load", op.location, [variable], [value.type])
+        block.operations.insert(-1, _store(variable, value, op.location))
+        load = _load(variable, op.location)
         scope.holder.operations.insert(scope.holder.operations.index(op) + 1, load)
         return _Definition(load.result, outer, scope.holder)
+
+
+def _plain_hints(kind: str, control: int) -> int:
+    """The dialect has no place for the operands of hints such as PartialCount, so those are left out."""
+    return sum(hint.value for hint in grammar.kind(f"{kind.title()}Control").selected(control) if not hint.parameters)
+
+
+def _is_yielded(value: Value) -> bool:
+    return value.definition is not None and value.definition.name in ("spirv.mlir.selection", "spirv.mlir.loop")
+
+
+def _store(variable: Value, value: Value, location: Location) -> Operation:
+    return Operation("spirv.Store", location, [variable, value])
+
+
+def _load(variable: Value, location: Location) -> Operation:
+    return Operation("spirv.Load", location, [variable], [variable.typed(PointerType).pointee])
 
 
 def _incoming(phi: Instruction, predecessor: int) -> int:

@@ -75,6 +75,8 @@ class TypeDeserializer:
         self._parts: dict[int, int] = {}
         self._names = Names()
         forward = (module.definition(one.pointer_type) for one in module.find("OpTypeForwardPointer"))
+        steps = module.find("OpPtrAccessChain", "OpInBoundsPtrAccessChain", "OpPtrDiff")
+        self._stepped = {module.definition(id).result_type for step in steps for id in step.used_ids()}
         self._maybe_recursive = {pointer.fields.get("type") for pointer in forward}
 
     def __call__(self, id: int) -> Type:
@@ -136,6 +138,8 @@ class TypeDeserializer:
             return self._struct(id, declaration)
         decorations = dict(self._decorations(id))
         stride = decorations.pop("ArrayStride", None) if declaration.opname.endswith("Array") else None
+        if declaration.opname == "OpTypePointer" and id not in self._stepped:
+            decorations.pop("ArrayStride", None)  # Only pointer arithmetic reads it.
         if decorations:
             raise SpvbinError(f"the dialect cannot give this type {', '.join(decorations)}")
         match declaration.opname, list(declaration.fields.values())[1:]:

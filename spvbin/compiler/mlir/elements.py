@@ -202,7 +202,8 @@ class FunctionalType(Element):
 class NamedAttribute(Element):
     def __init__(self, attribute: Attribute) -> None:
         self.name, _, self.kind, default = attribute
-        self.default = frozenset[str]() if attribute.is_mask else default
+        self.is_mask = attribute.is_mask
+        self.default = frozenset[str]() if self.is_mask else default
         self.spelled = [self.name]
 
     def read(self, parser: Parser, draft: Draft) -> None:
@@ -217,8 +218,8 @@ class NamedAttribute(Element):
         return kinds.starts(parser, self.kind)
 
     def is_present(self, parts: Parts) -> bool:
-        value = parts.op.get(self.name, self.default)
-        return value != self.default and value is not False
+        value = parts.op.get(self.name)
+        return value is not None and value is not False and (self.is_mask or value != self.default)
 
 
 class Dictionary(Element):

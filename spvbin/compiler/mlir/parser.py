@@ -257,13 +257,16 @@ def _renamed(name: str) -> str:
 
 def _normalized(op: Operation, signature: Signature) -> Operation:
     """Give each attribute one spelling: defaults are filled in, while empty flags and false options have no key."""
+    is_spirv = op.name.startswith("spirv.")
     for name, optional, _, default in signature.attributes.values():
         value = op.attributes.get(name)
         if value is None and default is not None:
             op.attributes[name] = default
+        elif optional and is_spirv and value == frozenset():
+            continue  # An optional mask of None is a word in the binary.
         elif value in _UNSAID or (optional and value is False):
             del op.attributes[name]
-    if not (op.name.startswith("spirv.") or "sym_name" in signature.attributes or signature.has_result_segments):
+    if not (is_spirv or "sym_name" in signature.attributes or signature.has_result_segments):
         # Passes keep their own notes under plain names, and must not take a user's for those.
         for name in [name for name in op.attributes if name not in signature.attributes and "." not in name]:
             del op.attributes[name]

@@ -111,7 +111,7 @@ class Attribute(NamedTuple):
 
     @property
     def is_mask(self) -> bool:
-        """Whether it is a set of flags, which has no key when it is empty."""
+        """Whether it is a set of flags, which has no key when it is empty, unless it is an optional one of spirv."""
         return isinstance(self.kind, Enum) and bool(self.kind.separator)
 
 

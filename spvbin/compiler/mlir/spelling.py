@@ -35,8 +35,8 @@ def spell(value: Any) -> str:
             return spell_numbers(value) + ("" if type == I1 else f" : {type}")
         case SymbolRef(path):
             return "::".join(map(symbol, path))
-        case DialectAttribute(name, body):
-            return f"#{name}<{body}>" if body else f"#{name}"
+        case DialectAttribute(name, body, fields):
+            return f"#{name}<{body}>" if body or fields is not None else f"#{name}"
         case Verbatim(text, type):
             return f"{text} : {type}" if type else text
         case AffineMap():

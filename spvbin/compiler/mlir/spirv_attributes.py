@@ -4,7 +4,7 @@
 | --- | --- |
 | `#spirv.entry_point_abi` | [`workgroup_size`: three ints], [`subgroup_size`], [`target_width`] |
 | `#spirv.interface_var_abi` | `descriptor_set`, `binding`, [`storage_class`: a name] |
-| `#spirv.vce` | `version`: (major, minor), `capabilities` and `extensions`: tuples of names |
+| `#spirv.vce` | `version`: (major, minor), `capabilities` and `extensions`: tuples of the grammar's names |
 | `#spirv.target_env` | those of `vce`, `limits`: the fields of `resource_limits`, [`api`], [`vendor`] |
 | `#spirv.resource_limits` | whichever are given, such as `subgroup_size` or `max_compute_workgroup_size` |
 | `#spirv.linkage_attributes` | `linkage_name`, `linkage_type`: a name |
@@ -18,6 +18,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
+from spvbin import grammar
 from spvbin.abi.types import IntegerType
 from spvbin.compiler.ir.attributes import Constant, DialectAttribute
 from spvbin.compiler.mlir.literals import quote
@@ -34,6 +35,8 @@ Fields = dict[str, Any]
 
 def vce(version: tuple[int, int], capabilities: tuple[str, ...], extensions: tuple[str, ...]) -> DialectAttribute:
     body = f"v{version[0]}.{version[1]}, [{commas(capabilities)}], [{commas(extensions)}]"
+    names, number = grammar.kind("Capability").names, spirv_enum("capability").number
+    capabilities = tuple(names[number(name)] for name in capabilities)  # MLIR spells a few in its own way.
     fields = {"version": version, "capabilities": capabilities, "extensions": extensions}
     return DialectAttribute("spirv.vce", body, fields)
 

@@ -52,7 +52,10 @@ def shader(**parts):
         ({"globals": "%sampler = OpTypeSampler", "body": "%x = OpUndef %sampler"}, "OpTypeSampler"),
         ({"entry": 'OpEntryPoint Vertex %main "other"'}, "OpEntryPoint: .* a name of its own"),
         ({"notes": "OpDecorate %array ArrayStride 0"}, "OpDecorate: ArrayStride must be greater than zero"),
-        ({"notes": "OpDecorate %private ArrayStride 8"}, "OpTypePointer .* ArrayStride"),
+        (
+            {"notes": "OpDecorate %private ArrayStride 8", "body": "%x = OpPtrAccessChain %private %table %two"},
+            "OpTypePointer .* ArrayStride",
+        ),
         (
             {"globals": "%n = OpSpecConstant %uint 2\n%a = OpTypeArray %uint %n", "body": "%x = OpUndef %a"},
             "OpTypeArray",
@@ -121,12 +124,17 @@ UNUSUAL = {
         "globals": "%int = OpTypeInt 32 1\n%one = OpConstant %int 1\n%sum = OpSpecConstantOp %int IAdd %one %two",
         "body": "%x = OpExtInst %int %glsl SClamp %two %sum %two\n%y = OpULessThan %bool %x %two",
     },
+    "a stride that nothing steps by": {
+        "notes": "OpDecorate %pointer ArrayStride 4",
+        "globals": "%pointer = OpTypePointer StorageBuffer %uint",
+        "body": "%x = OpUndef %pointer",
+    },
     "a loop of one block": {
         "body": """OpBranch %loop
             %loop = OpLabel
             %i = OpPhi %uint %two %entry %j %loop
             %j = OpIAdd %uint %i %two
-            OpLoopMerge %end %loop None
+            OpLoopMerge %end %loop DontUnroll|DependencyLength 4
             OpBranchConditional %true %end %loop
             %end = OpLabel
             %k = OpNot %uint %j"""
@@ -139,6 +147,13 @@ def test_unusual_binaries_come_back_valid(name):
     assert_valid(module := shader(**UNUSUAL[name]))
     assert_valid(rebuilt := round_trip(module))
     assert rebuilt.find("OpEntryPoint")[0].name == "main"
+
+
+def test_a_fetch_from_level_0_keeps_its_other_image_operands():
+    b = spvbin.Builder(target_env="spv1.4")
+    with b.function("f", [b.image_type(b.i32, "2D")]) as f:
+        b.op.ImageFetch(f.parameters[0], (0, 0), Lod=0, SignExtend=True)
+    assert round_trip(b.build()).find("OpImageFetch")[0].image_operands.name == "SignExtend"
 
 
 def test_parameters_and_variables_that_hold_buffer_addresses_come_back_valid():

@@ -50,9 +50,17 @@ def test_a_requires_clause_is_kept_as_written():
 def test_requirements_are_derived_without_one_and_a_target_env_bounds_them():
     derived = (1, 0), ["Shader", "Float64", "Linkage"], ["SPV_KHR_storage_buffer_storage_class"]
     assert requirements(compile_body(BUFFER)) == derived
-    bound = "#spirv.target_env<#spirv.vce<v1.3, [Shader, Linkage], []>, #spirv.resource_limits<>>"
+    bound = "#spirv.target_env<#spirv.vce<v1.3, [Shader, Bfloat16ConversionINTEL], []>, #spirv.resource_limits<>>"
     with pytest.raises(spvbin.SourceError, match=r":2:1: error: .* Float64"):
         compile_body(BUFFER, f"Logical GLSL450 attributes {{spirv.target_env = {bound}}}")
+    with pytest.raises(spvbin.SourceError, match="Float64"):
+        spvbin.compile(
+            f"module attributes {{spirv.target_env = {bound}}} {{ {module_text(BUFFER, 'Logical GLSL450')} }}"
+        )
+    assert requirements(compile_body("", f"Logical GLSL450 attributes {{spirv.target_env = {bound}}}"))[1] == [
+        "Shader",
+        "Linkage",
+    ]
 
 
 def test_a_nested_module_builds_as_a_bare_one_does():
@@ -61,12 +69,11 @@ def test_a_nested_module_builds_as_a_bare_one_does():
 
 
 GPU_KERNEL = """
-module attributes {gpu.container_module, spirv.target_env = #spirv.target_env<#spirv.vce<v1.3, [Shader], []>, #spirv.resource_limits<>>} {
+module attributes {gpu.container_module, spirv.target_env = #spirv.target_env<#spirv.vce<v1.3, [Shader], [SPV_KHR_storage_buffer_storage_class]>, #spirv.resource_limits<>>} {
   gpu.module @kernels {
-    gpu.func @sums(%a: memref<8xf32>) kernel attributes {spirv.entry_point_abi = #spirv.entry_point_abi<workgroup_size = [1, 1, 1]>} {
+    gpu.func @sums(%a: memref<8xf32>, %n: index) kernel attributes {spirv.entry_point_abi = #spirv.entry_point_abi<workgroup_size = [1, 1, 1]>} {
       %c1 = arith.constant 1 : index
-      %c8 = arith.constant 8 : index
-      scf.for %i = %c1 to %c8 step %c1 {
+      scf.for %i = %c1 to %n step %c1 {
         %before = arith.subi %i, %c1 : index
         %x = memref.load %a[%before] : memref<8xf32>
         %y = memref.load %a[%i] : memref<8xf32>
@@ -80,13 +87,66 @@ module attributes {gpu.container_module, spirv.target_env = #spirv.target_env<#s
 """  # noqa: E501
 
 
-def test_what_mlir_opt_leaves_of_a_kernel_builds_and_runs(device):
-    passes = "gpu.module(map-memref-spirv-storage-class),convert-gpu-to-spirv,spirv.module(spirv-lower-abi-attrs)"
-    text = tool("mlir-opt", f"--pass-pipeline=builtin.module({passes})", stdin=GPU_KERNEL).stdout.decode()
-    assert_valid(module := spvbin.compile(text))
+def converted(text, *passes):
+    pipeline = ["gpu.module(map-memref-spirv-storage-class)", "convert-gpu-to-spirv"]
+    pipeline += [f"spirv.module(spirv-{name})" for name in passes]
+    return tool("mlir-opt", f"--pass-pipeline=builtin.module({','.join(pipeline)})", stdin=text).stdout.decode()
+
+
+PASSES = [(), ("lower-abi-attrs",), ("update-vce",), ("lower-abi-attrs", "update-vce")]
+
+
+@pytest.mark.parametrize("passes", PASSES, ids="+".join)
+def test_what_mlir_opt_leaves_of_a_kernel_builds_and_runs(device, passes):
+    assert_valid(module := spvbin.compile(converted(GPU_KERNEL, *passes)))
     numbers = np.arange(8, dtype=np.float32)
-    device.run(module, bindings={(0, 0): numbers}, groups=1)
-    np.testing.assert_array_equal(numbers, np.cumsum(np.arange(8)))
+    device.run(module, bindings={(0, 0): numbers, (0, 1): np.uint32([6])}, groups=1)
+    np.testing.assert_array_equal(numbers, [*np.cumsum(np.arange(6)), 6, 7])
+
+
+@pytest.mark.parametrize("passes", PASSES, ids="+".join)
+def test_the_modules_of_several_gpu_modules_are_joined(device, passes):
+    start, end = GPU_KERNEL.index("  gpu.module"), GPU_KERNEL.rindex("}")
+    products = GPU_KERNEL[start:end].replace("@kernels", "@products").replace("addf", "mulf")
+    assert_valid(module := spvbin.compile(converted(GPU_KERNEL[:end] + products + "}", *passes)))
+    assert [entry.name for entry in module.find("OpEntryPoint")] == ["kernels", "products"]
+    numbers = np.arange(1, 9, dtype=np.float32)
+    device.run(module, entry="products", bindings={(0, 0): numbers, (0, 1): np.uint32([8])}, groups=1)
+    np.testing.assert_array_equal(numbers, np.cumprod(np.arange(1, 9)))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("spirv.module Logical GLSL450 {}\nspirv.module Logical GLSL450 {}", ":2:1: .* second spirv.module"),
+        ("spirv.module @a Logical GLSL450 {}\nspirv.module @b Logical Vulkan {}", ":2:1: .* those of @a"),
+        ("func.func @f(%x: f32) {\n%0 = spirv.FNegate %x : f32\nreturn }", ":2:6: .* only inside a spirv.module"),
+    ],
+)
+def test_a_file_that_is_not_one_binary_is_refused(text, message):
+    with pytest.raises(spvbin.SourceError, match=message):
+        spvbin.compile(text)
+
+
+def test_a_branch_can_hand_one_block_two_different_values():
+    body = """spirv.func @pick(%c: i1, %a: i32, %b: i32) -> i32 "None" {
+        %0 = spirv.mlir.selection -> i32 {
+            spirv.BranchConditional %c, ^merge(%a : i32), ^merge(%b : i32)
+        ^merge(%picked: i32):
+            spirv.mlir.merge %picked : i32
+        }
+        spirv.ReturnValue %0 : i32
+    }"""
+    assert_valid(module := compile_body(body), "spv1.0")
+    (phi,), (branch,) = module.find("OpPhi"), module.find("OpBranchConditional")
+    _, a, b = (parameter.result for parameter in module.find("OpFunctionParameter"))
+    assert dict(phi.incoming).keys() == {a, b} and dict(phi.incoming)[b] == branch.false_label
+
+
+def test_a_mask_of_none_survives_both_ways():
+    line = '%0 = spirv.Load "Function" %p ["None"] : f32'
+    theirs, built, printed = three_meanings(module_text(in_function("%p: !spirv.ptr<f32, Function>", line)))
+    assert theirs == built == printed and '["None"]' in theirs
 
 
 def test_array_strides_survive_both_ways():
@@ -153,6 +213,7 @@ def size_query(traits, result):
         ("spirv.GlobalVariable @v {index} : !spirv.ptr<f32, Input>", 2, "needs its operand"),
         ("spirv.GlobalVariable @v initializer(@v) : !spirv.ptr<f32, Private>", 2, "in terms of itself"),
         ("spirv.GlobalVariable @v : !spirv.ptr<!spirv.struct<S, (!spirv.struct<S>)>, Private>", 2, "itself"),
+        ('spirv.func @f() "None"', 2, "needs linkage_attributes"),
         (in_function("%t: !spirv.arm.tensor<4xi32>", ""), 2, "arm.tensor"),
     ],
 )
@@ -160,9 +221,3 @@ def test_what_cannot_be_built_is_an_error_at_its_line(body, line, message):
     with pytest.raises(spvbin.SourceError, match=message) as raised:
         compile_body(body)
     assert raised.value.location.line == line
-
-
-def test_a_kernel_whose_abi_was_not_lowered_gets_a_warning():
-    abi = "attributes {spirv.entry_point_abi = #spirv.entry_point_abi<workgroup_size = [1, 1, 1]>}"
-    with pytest.warns(spvbin.SpvbinWarning, match="spirv-lower-abi-attrs"):
-        compile_body(f'spirv.func @f() "None" {abi} {{ spirv.Return }}')

@@ -4,8 +4,6 @@ import pytest
 
 import spvbin
 from spvbin.compiler.dialect import to_mlir
-from spvbin.compiler.mlir import parse
-from spvbin.errors import Source
 from tests import kernel_cases
 from tests.builder.programs import apply, random_shader
 from tests.compiler.dialect.reference import round_trip, serialize
@@ -29,17 +27,8 @@ def test_a_kernel_computes_the_same(device, name):
         kernel_cases.check(device, rebuilt, name)
 
 
-def trips_mlir_translate(text):
-    """MLIR 22 accepts these loops, but its serializer writes the id 0 for a value: see docs/dialect.md."""
-    loops = [op for op in parse(Source("text", text)).walk() if op.name == "spirv.mlir.loop"]
-    carried = [value.definition for loop in loops for value in loop.blocks[-2].terminator.operands]
-    return any(loop.blocks[-1].arguments for loop in loops) or any(op and op.regions for op in carried)
-
-
 def assert_both_serializers_compute(device, module, expected):
-    text = to_mlir(module)
-    theirs = [] if trips_mlir_translate(text) else [spvbin.load(serialize(text))]
-    for rebuilt in (round_trip(module), *theirs):
+    for rebuilt in (round_trip(module), spvbin.load(serialize(to_mlir(module)))):
         assert_valid(rebuilt)
         assert apply(device, rebuilt, NUMBERS) == expected
 

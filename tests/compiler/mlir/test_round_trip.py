@@ -86,6 +86,12 @@ def test_target_env_has_its_fields():
     assert (fields["extensions"], fields["limits"]["subgroup_size"]) == (("SPV_KHR_8bit_storage",), 64)
 
 
+def test_attributes_without_entries_keep_their_brackets():
+    target = "#spirv.target_env<#spirv.vce<v1.0, [Shader], []>, #spirv.resource_limits<>>"
+    text = f"module attributes {{spirv.target_env = {target}, spirv.entry_point_abi = #spirv.entry_point_abi<>}} {{}}"
+    assert generic(mlir.to_text(read(text))) == generic(text)
+
+
 def test_names_that_clash_or_are_no_identifiers_print_as_unique_ones():
     location = read("").location
     emit = Emitter(location, Block(Value(I32, name) for name in ["x", "x", "x_1", "", "0", "größe", "a b"]))

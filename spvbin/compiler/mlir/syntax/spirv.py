@@ -123,8 +123,9 @@ class MemoryAccess(Bare):
             parser.expect("]")
 
     def write(self, line: Line) -> None:
-        if flags := line.op.get(self.names[0]):
-            line.add(f"[{commas([quote(self.text(line)), *([line.op[self.names[1]]] if 'Aligned' in flags else [])])}]")
+        if (flags := line.op.get(self.names[0])) is not None:
+            alignment = f", {line.op[self.names[1]]}" if "Aligned" in flags else ""
+            line.add(f"[{quote(self.text(line))}{alignment}]")
 
 
 ImageOperands = MemoryAccess
@@ -136,7 +137,7 @@ class SourceAccess(MemoryAccess):
             super().read(parser, draft)
 
     def write(self, line: Line) -> None:
-        if line.op.get(self.names[0]):
+        if self.names[0] in line.op.attributes:
             line.attach(",")
             super().write(line)
 
