@@ -90,4 +90,4 @@ class SwitchCases(Directive):
     def write(self, line: Line) -> None:
         for number, region in zip(line.op["cases"], line.op.regions[1:], strict=True):
             line.attach(f"\n{line.printer.indent}case {number}")
-            line.region(region)
+            line.add(line.printer.region(region))  # MLIR supplies no terminator here.
