@@ -104,8 +104,7 @@ def _gpu_kernel(entry: Entry, options: Options) -> Entry:
         size = own
     kernel = expand_index(inline_calls(entry.function, entry.symbols))
     if kernel.name == "func.func":
-        from spvbin.compiler.bounds import certain_accesses
-        from spvbin.compiler.passes.loops import map_to_grid
+        from spvbin.compiler.passes.loops import certain_accesses, map_to_grid
 
         arguments_of(kernel)  # Refuse a bad signature before any work is spent on it.
         entry = entry._replace(accesses=certain_accesses(kernel))

@@ -12,8 +12,7 @@ from spvbin.compiler.ir.core import Operation, Value
 from spvbin.compiler.ir.emitter import Emitter, constant_of
 from spvbin.errors import SpvbinError
 
-_LARGEST_EXPANSION = 24
-"""A value whose expression has more factors stays an atom, which keeps the analysis linear."""
+_MAX_FACTORS = 24
 
 
 def apply_map(map: AffineMap, operands: Sequence[AffineExpr | Value]) -> tuple[AffineExpr, ...]:
@@ -26,6 +25,11 @@ def as_expr(value: Value) -> AffineExpr:
     """A constant as itself, and any other value as an atom."""
     number = constant_of(value)
     return AffineExpr.of(value if number is None else number)
+
+
+def is_small(expr: AffineExpr) -> bool:
+    """Whether an analysis may put it in place of a value, and still be linear and within an index's 32 bits."""
+    return expr.size <= _MAX_FACTORS and all(abs(factor) < 2**31 for factor in expr.terms.values())
 
 
 def mixed_list(static: Sequence[int | None], dynamic: Sequence[Value]) -> list[AffineExpr]:
@@ -64,7 +68,7 @@ class IndexExprs(dict[Value, AffineExpr]):
             expr = _polynomial(op, [self[operand] for operand in op.operands])
         except SpvbinError:
             return
-        if expr is not None and expr.size <= _LARGEST_EXPANSION and all(abs(c) < 2**31 for c in expr.terms.values()):
+        if expr is not None and is_small(expr):
             self[op.result] = expr
 
     def expand(self, expr: AffineExpr) -> AffineExpr:

@@ -52,14 +52,20 @@ class _Expander(Rewriter):
         ranges: Sequence[_Range],
         carried: Sequence[Value],
         body: Callable[[Sequence[Value], Sequence[Value]], Sequence[Value]],
-        indices: Sequence[Value] = (),
+        *,
+        parallel: bool = True,
     ) -> Sequence[Value]:
         """One loop for each range. `body` takes all the indices and the carried values."""
-        if not ranges:
-            return body(indices, carried)
-        results = self.for_(*ranges[0], carried, lambda i, *inner: self.nest(ranges[1:], inner, body, [*indices, i]))
-        self.block.operations[-1].attributes["spvbin.parallel"] = True  # The source promises independent iterations.
-        return results
+
+        def loops(indices: list[Value], carried: Sequence[Value]) -> Sequence[Value]:
+            if len(indices) == len(ranges):
+                return body(indices, carried)
+            results = self.for_(*ranges[len(indices)], carried, lambda i, *inner: loops([*indices, i], inner))
+            if parallel:  # The source promises independent iterations.
+                self.block.operations[-1].attributes["spvbin.parallel"] = True
+            return results
+
+        return loops([], carried)
 
 
 @RULES("affine.apply")
@@ -203,4 +209,5 @@ def _copy(rw: _Expander, op: Operation) -> Replacement:
         return []
 
     sizes = [rw.value("memref.dim", [source, rw.constant(axis)], INDEX) for axis in range(type.rank)]
-    return rw.nest([_Range(rw.constant(0), size, rw.constant(1)) for size in sizes], [], body)
+    ranges = [_Range(rw.constant(0), size, rw.constant(1)) for size in sizes]
+    return rw.nest(ranges, [], body, parallel=False)  # The two may be views that overlap.

@@ -20,6 +20,7 @@ class Memory:
         self.values = values
         self.writers = {}
         self.readers = {}
+        self.updaters = {}
 
 
 class View(NamedTuple):
@@ -158,10 +159,7 @@ class _Invocation:
             case "memref.store", [value, view, *indices]:
                 self.store(value, view, indices)
             case "memref.atomic_rmw", [value, view, *indices]:
-                place, name = view.place(indices), combiner(op["kind"])
-                old = int(view.memory.values[place])
-                view.memory.values[place] = _signed(_ARITHMETIC[name](old, value))
-                return [old]
+                return [self.update(_ARITHMETIC[combiner(op["kind"])], value, view, indices)]
             case "vector.transfer_read", [view, *indices, _]:
                 lanes = _lanes(op, op.result.type.shape, indices)
                 return [np.array([self.load(view, at) for at in lanes]).reshape(op.result.type.shape)]
@@ -182,24 +180,32 @@ class _Invocation:
 
     def load(self, view, indices):
         place, memory = view.place(indices), view.memory
-        self.check(memory.writers.get(place, ()), indices)
+        self.check([memory.writers, memory.updaters], place)
         memory.readers.setdefault(place, set()).add(self.moment)
         return int(memory.values[place])
 
     def store(self, value, view, indices):
         place, memory = view.place(indices), view.memory
-        self.check([*memory.writers.get(place, ()), *memory.readers.get(place, ())], indices)
+        self.check([memory.writers, memory.readers, memory.updaters], place)
         memory.writers[place] = [self.moment]
         memory.values[place] = value
+
+    def update(self, combine, value, view, indices):
+        place, memory = view.place(indices), view.memory
+        self.check([memory.writers, memory.readers], place)
+        memory.updaters.setdefault(place, set()).add(self.moment)
+        old = int(memory.values[place])
+        memory.values[place] = _signed(combine(old, value))
+        return old
 
     @property
     def moment(self):
         return self.group, self.thread, self.barriers_passed
 
-    def check(self, others, indices):
-        for group, thread, barriers_passed in others:
+    def check(self, rivals, place):
+        for group, thread, barriers_passed in (moment for kind in rivals for moment in kind.get(place, ())):
             ordered = group == self.group and (thread == self.thread or barriers_passed < self.barriers_passed)
-            assert ordered, f"{group, thread} and {self.group, self.thread} race at {indices}"
+            assert ordered, f"{group, thread} and {self.group, self.thread} race at element {place}"
 
 
 def _lanes(transfer, shape, indices):

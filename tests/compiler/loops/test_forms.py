@@ -4,7 +4,15 @@ import numpy as np
 import pytest
 
 from tests.compiler.kernels import assert_refused
-from tests.compiler.loops.harness import assert_runs_like, build, function, numbers, outcome, transformed
+from tests.compiler.loops.harness import (
+    assert_runs_like,
+    assert_simulates_like,
+    build,
+    function,
+    numbers,
+    outcome,
+    transformed,
+)
 from tests.support import tool
 
 ROW = "memref<40xi32>"
@@ -42,6 +50,34 @@ def test_a_parallel_loop_promises_nothing_about_its_next_run(device):
     )
     assert outcome(text) == "one workgroup"
     assert_runs_like(device, text, lambda _, b: b.__imul__(8), [np.arange(40, dtype=np.int32), numbers(40)])
+
+
+def test_a_parallel_loop_shares_one_allocated_counter(device):
+    text = function(
+        f"%a: {ROW}",
+        f"""%zero = arith.constant 0 : i32 %one = arith.constant 1 : i32
+        %count = memref.alloca() : memref<i32>
+        memref.store %zero, %count[] : memref<i32>
+        scf.forall (%i) in (40) {{
+            %ticket = memref.atomic_rmw addi %one, %count[] : (i32, memref<i32>) -> i32
+            %at = arith.index_cast %ticket : i32 to index
+            memref.store %ticket, %a[%at] : {ROW} }}""",
+    )
+    assert_runs_like(device, text, lambda a: np.copyto(a, range(40)), [numbers(40)])
+
+
+def test_each_parallel_iteration_has_the_workgroup_memory_that_it_allocates():
+    cell = "memref<2xi32, #gpu.address_space<workgroup>>"
+    text = function(
+        f"%a: {ROW}, %b: {ROW}, %first: index, %second: index",
+        f"""scf.forall (%i) in (40) {{
+            %cell = memref.alloc() : {cell}
+            %v = memref.load %a[%i] : {ROW}
+            memref.store %v, %cell[%first] : {cell}
+            %w = memref.load %cell[%second] : {cell}
+            memref.store %w, %b[%i] : {ROW} }}""",
+    )
+    assert_simulates_like(text, lambda a, b, *_: np.copyto(b, a), [numbers(40), numbers(40), 1, 1])
 
 
 SUM = "scf.reduce(%v : f32) { ^bb0(%l: f32, %r: f32): %s = arith.addf %l, %r : f32 scf.reduce.return %s : f32 }"
@@ -240,6 +276,55 @@ def test_copies_tables_and_temporaries_are_spread(device):
 
     assert outcome(text) == "grid"
     assert_runs_like(device, text, reference, [numbers(40), numbers(40)])
+
+
+def test_a_copy_between_views_that_overlap_keeps_its_order():
+    low, high = "memref<39xi32, strided<[1]>>", "memref<39xi32, strided<[1], offset: 1>>"
+    text = function(
+        f"%a: {ROW}",
+        f"""%low = memref.subview %a[0] [39] [1] : {ROW} to {low}
+        %high = memref.subview %a[1] [39] [1] : {ROW} to {high}
+        memref.copy %high, %low : {high} to {low}""",
+    )
+    assert_simulates_like(text, lambda a: np.copyto(a[:-1], a[1:]), [numbers(40)])
+
+
+def test_each_call_has_its_own_temporary():
+    helper = f"""func.func private @move(%from: {ROW}, %to: {ROW}) {{
+        %temporary = memref.alloc() : {ROW}
+        memref.copy %from, %temporary : {ROW} to {ROW}
+        memref.copy %temporary, %to : {ROW} to {ROW}
+        return }}"""
+    calls = (f"func.call @move({pair}) : ({ROW}, {ROW}) -> ()" for pair in ("%b, %c", "%a, %b"))
+    text = helper + function(f"%a: {ROW}, %b: {ROW}, %c: {ROW}", "\n".join(calls))
+
+    def reference(a, b, c):
+        c[:] = b
+        b[:] = a
+
+    assert outcome(text) == "grid"
+    assert_simulates_like(text, reference, [row.copy() for row in numbers(3, 40)])
+
+
+def test_a_memref_of_vectors_is_filled(device):
+    text = function(
+        "%a: memref<9xvector<4xi32>>",
+        """%v = arith.constant dense<[1, 2, 3, 4]> : vector<4xi32>
+        affine.for %i = 0 to 9 { affine.store %v, %a[%i] : memref<9xvector<4xi32>> }""",
+    )
+    assert_runs_like(device, text, lambda a: np.copyto(a, [1, 2, 3, 4]), [numbers(9, 4)])
+
+
+def test_what_a_loop_prints_comes_in_order():
+    assert outcome(function("", 'affine.for %i = 0 to 40 { gpu.printf "%d", %i : index }')) == "one invocation"
+
+
+def test_a_switch_between_nests_is_shown_as_mlir(device):
+    copy = f"memref.copy %a, %b : {ROW} to {ROW} scf.yield"
+    body = f"scf.index_switch %k case 1 {{ {copy} }} default {{ scf.yield }}"
+    shown, _, _ = transformed(function(f"%k: index, %a: {ROW}, %b: {ROW}", body))
+    reprinted = tool("mlir-opt", stdin=shown).stdout.decode()
+    assert_runs_like(device, reprinted, lambda _, a, b: np.copyto(b, a), [1, numbers(40), np.zeros(40, np.int32)])
 
 
 def test_a_while_loop_inside_stays_with_its_point(device):

@@ -19,6 +19,13 @@ def test_any_workgroup_size_is_obeyed_and_gives_the_result(device, name, size):
     check(device, spvbin.compile(source(name), workgroup_size=size), name)
 
 
+def test_transformed_text_keeps_the_workgroup_size_that_it_was_made_for(device):
+    shown, _, _ = transformed(source("loops_scale_tail"))
+    with pytest.warns(spvbin.SpvbinWarning, match="keeps its workgroup size"):
+        module = spvbin.compile(shown, workgroup_size=3)
+    check(device, module, "loops_scale_tail")
+
+
 def marks(type="index", unsigned=""):
     """Adds one to `a[(i - lower) / step]` for each `i`."""
     return function(

@@ -15,10 +15,12 @@ from spvbin.compiler.passes.loops.integers import Integers
 from spvbin.compiler.passes.loops.views import flat_address, look_through
 
 Memory = Hashable
-"""Names an argument, an allocation or a global, and stays the same when the code is rewritten."""
+"""Names an argument, an allocation or a global, and stays the same when the code is rewritten.
+
+Allocations that were inlined from one place share a name.
+"""
 
 _OUTPUT = "output"
-_PRINTS = ("gpu.printf", "vector.print")
 _SCATTERED = ("vector.gather", "vector.scatter", "vector.expandload", "vector.compressstore")
 
 
@@ -46,6 +48,7 @@ class Memories:
         self._carried = frozenset(map(_name, origins.of(*(v for v in carried if isinstance(v.type, MemRefType)))))
         written = origins.written()
         self.written = frozenset([_OUTPUT, *map(_name, written)])
+        self.allocated = frozenset(_name(origin) for origin in written if origin.definition)
         self.private = frozenset(map(_name, filter(is_private, written)))
 
     def note_written(self, origins: Iterable[Value]) -> None:
@@ -66,7 +69,7 @@ class Memories:
         reads: set[Memory] = set()
         writes: set[Memory] = set()
         for inner in op.walk():
-            if inner.name in _PRINTS:
+            if inner.name == "gpu.printf":
                 writes.add(_OUTPUT)
             elif memref := accessed_memref(inner):
                 (reads if inner.name in READS else writes).update(self.of(memref))
@@ -75,7 +78,7 @@ class Memories:
     def accesses(self, operations: Iterable[Operation], conditions: tuple[AffineExpr, ...] = ()) -> Iterator[Access]:
         """Those that could take part in a dependence: all but the reads of what is never written."""
         for op in operations:
-            if op.name in _PRINTS:
+            if op.name == "gpu.printf":
                 yield Access(op, frozenset([_OUTPUT]), True, None, None, (), (), conditions)
             elif (memref := accessed_memref(op)) and (memories := self.of(memref) & self.written):
                 yield self._access(op, memref, memories, conditions)

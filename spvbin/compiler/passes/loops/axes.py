@@ -140,13 +140,13 @@ class _Search:
         index, point = loop.body.arguments[0], as_expr(self.dependences.point)
         lower, upper = (self.integers[bound] for bound in loop.operands[:2])
         accesses = self._shared_accesses([loop], conditions)
+        # The source promises nothing about two runs of the same loop.
+        promise = loop if not repeated and self._is_promised(loop, accesses) else None
         for start in self._starts(accesses, index, lower):
             end = start + upper - lower
             if not (bounds := self._bounds(start, end)):
                 self._refuse(loop, "its bounds are not known when the kernel starts")
                 continue
-            # The source promises nothing about two runs of the same loop.
-            promise = loop if loop.get("spvbin.parallel") and not repeated else None
             placement = Placement({index: point - start + lower}, (), promise)
             if conflict := self.dependences.add(accesses, placement):
                 self._refuse(loop, conflict)
@@ -158,6 +158,11 @@ class _Search:
                 self.loops[loop] = _Piece(start, end, bounds, [loop])
                 return True
         return False
+
+    def _is_promised(self, loop: Operation, accesses: Sequence[Access]) -> bool:
+        """Whether the source's word can be taken. It does not know that invocations copy or share an allocation."""
+        written = (access.memories for access in accesses if access.writes)
+        return "spvbin.parallel" in loop.attributes and all(map(self.memories.allocated.isdisjoint, written))
 
     def _refuse(self, loop: Operation, cause: Conflict | str) -> bool:
         self._refused.setdefault(loop, Obstacle(loop, cause))

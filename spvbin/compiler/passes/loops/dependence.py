@@ -113,8 +113,9 @@ class Dependences:
         return None
 
     def _independent(self, one: _Placed, other: _Placed) -> bool:
-        frame = one.access.frame
-        if frame is None or frame != other.access.frame or (frame[0] in self.inner and frame[0] != one.access.origin):
+        if one.access.origin and other.access.origin and one.access.origin is not other.access.origin:
+            return True
+        if one.frame is None or one.frame != other.frame:
             return False
         coordinates, cases = other.renamed
         equalities = [ours - theirs for ours, theirs in zip(one.coordinates, coordinates, strict=True)]
@@ -154,21 +155,24 @@ class _Placed:
         within.unknowns.update(access.lanes)
         self.within, self.access, self.placement = within, access, placement
         self.coordinates = tuple(replaced(expr, placement.indices) for expr in access.coordinates)
+        moves = access.frame and access.frame[0] in within.inner and access.frame[0] is not access.origin
+        self.frame = None if moves else access.frame
+        """A memref that a loop chooses may be another in each iteration, so its coordinates tell nothing."""
         self.owners = frozenset(self._owners())
         """Two accesses that share one of these are never at odds, which spares the proof."""
-        self.key = (id(placement), access.writes, access.frame, self.coordinates, access.conditions)
+        self.key = (id(placement), access.writes, access.origin, self.frame, self.coordinates, access.conditions)
 
     def _owners(self) -> Iterable[Hashable]:
-        within, op, frame = self.within, self.access.op, self.access.frame
+        within, op = self.within, self.access.op
         if self.placement.promise is not None:
             yield self.placement.promise
         commutes = op.name == "memref.atomic_rmw" and (op["kind"] in COMMUTING or UNORDERED in op.attributes)
         if commutes and op.result not in within.used:
             yield op["kind"]
-        if frame and (frame[0] not in within.inner or frame[0] is self.access.origin):
-            for axis, expr in enumerate(self.coordinates):
-                if (step := slope(expr, within.point)) and sum(map(within.varies, values_in(expr))) == 1:
-                    yield frame, axis, expr - expr.terms.get((), 0) % abs(step)
+        # `4 * point + 1` and `4 * point + 3` both stay within the four places that belong to their point.
+        for axis, expr in enumerate(self.coordinates if self.frame else ()):
+            if (step := slope(expr, within.point)) and sum(map(within.varies, values_in(expr))) == 1:
+                yield self.frame, axis, expr - expr.terms.get((), 0) % abs(step)
 
     @cached_property
     def cases(self) -> list[list[AffineExpr]]:

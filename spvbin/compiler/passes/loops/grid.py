@@ -8,7 +8,6 @@ from spvbin.abi.affine import AffineMap
 from spvbin.abi.expr import AffineExpr, symbol
 from spvbin.abi.kernel import Kernel
 from spvbin.abi.memref import Parameter
-from spvbin.abi.types import FloatType
 from spvbin.compiler.ir.core import Operation, Value
 from spvbin.compiler.ir.emitter import constant_of
 from spvbin.compiler.passes.loops.integers import Integers, values_in
@@ -23,19 +22,24 @@ _LARGE = 2**20
 _MAX_FACTORS = 40
 _MAX_DEPTH = 8
 
+_SAME = ("index_cast", "index_castui", "extsi", "extui", "trunci")
+_DIVISIONS = ("divsi", "divui", "floordivsi", "ceildivsi", "ceildivui", "shrsi", "shrui")
+_CHOICES = ("minsi", "minui", "maxsi", "maxui", "select")
+
+
+def host_symbols(function: Operation) -> dict[tuple[Value, Parameter | None], AffineExpr]:
+    """For each scalar argument and each dynamic parameter of a memref, its symbol in the maps that the host gets."""
+    arguments, quantities = function.body.arguments, Kernel("", arguments_of(function), (1, 1, 1)).quantities
+    return {(arguments[one.argument], one.parameter): symbol(at) for at, one in enumerate(quantities)}
+
 
 class Estimates:
     def __init__(self, function: Operation, integers: Integers) -> None:
         self._integers = integers
-        self._quantities = Kernel("", arguments_of(function), (1, 1, 1)).quantities
-        self._symbols: dict[tuple[Value, Parameter | None], AffineExpr] = {
-            (function.body.arguments[quantity.argument], quantity.parameter): symbol(position)
-            for position, quantity in enumerate(self._quantities)
-            if not isinstance(quantity.type, FloatType)
-        }
+        self._symbols = host_symbols(function)
 
     def grid(self, groups: Sequence[AffineExpr]) -> AffineMap:
-        return AffineMap(0, len(self._quantities), (*groups, *[AffineExpr.of(1)] * (3 - len(groups))))
+        return AffineMap(0, len(self._symbols), (*groups, *[AffineExpr.of(1)] * (3 - len(groups))))
 
     def count(self, expr: AffineExpr) -> AffineExpr:
         found = self._estimate(expr, _MAX_DEPTH)
@@ -72,8 +76,3 @@ class Estimates:
         if name == "select":  # The usual case comes second, as in `i < 0 ? i + n : i`.
             return last
         return first if ((first - last).evaluate(lambda _: _LARGE) > 0) == name.startswith("max") else last
-
-
-_SAME = ("index_cast", "index_castui", "extsi", "extui", "trunci")
-_DIVISIONS = ("divsi", "divui", "floordivsi", "ceildivsi", "ceildivui", "shrsi", "shrui")
-_CHOICES = ("minsi", "minui", "maxsi", "maxui", "select")

@@ -12,13 +12,12 @@ from spvbin.abi.expr import AffineExpr, Atom, Division
 from spvbin.abi.types import I1, I32, I64, INDEX
 from spvbin.compiler.ir.core import Block, Operation, Value
 from spvbin.compiler.ir.emitter import Emitter, constant_of
-from spvbin.compiler.ir.indexing import as_expr, materialize
+from spvbin.compiler.ir.indexing import as_expr, is_small, materialize
 from spvbin.compiler.passes.loops.inequalities import consequences, contradictory
 
 TYPES = (INDEX, I32, I64)
 """The types whose arithmetic is read. Narrower ones wrap around too soon."""
 
-_MAX_FACTORS = 24
 _MAX_FACTS = 60
 _SMALL_BOUND = 1024
 
@@ -44,7 +43,7 @@ class Integers:
                 self.assume(op.result, as_expr(op.result))
             elif op.name.startswith("arith.") and len(op.results) == 1 and op.result.type in TYPES:
                 expr = self._polynomial(op) if op.operands and op.operands[-1].type in TYPES else None
-                if expr is not None and expr.size <= _MAX_FACTORS and _largest_factor(expr) < 2**31:
+                if expr is not None and is_small(expr):
                     self._exprs[op.result] = expr
 
     def assume(self, value: Value, *facts: AffineExpr) -> None:

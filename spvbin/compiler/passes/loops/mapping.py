@@ -49,7 +49,12 @@ def map_to_grid(function: Operation, *, vectorize: bool, workgroup_size: Size | 
     mapper.location = function.body.terminator.location
     mapper.op("gpu.return")
     attributes = {name: value for name, value in function.attributes.items() if name != "sym_visibility"}
-    attributes |= {"gpu.kernel": True, "known_block_size": size, "spvbin.grid": mapper.estimates.grid(groups)}
+    attributes |= {
+        "gpu.kernel": True,
+        "known_block_size": size,
+        "spvbin.fixed_block_size": True,
+        "spvbin.grid": mapper.estimates.grid(groups),
+    }
     return simplify(Operation("gpu.func", function.location, attributes=attributes, regions=[[mapper.block]]))
 
 

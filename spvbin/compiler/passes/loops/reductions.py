@@ -70,7 +70,7 @@ def combine(emit: Emitter, reduction: Reduction, parts: Value, workers: Workers)
 
 def _reorderable_kind(loop: Operation, updates: _Updates) -> str | None:
     kinds = {_KINDS[op.name] for op in updates}
-    permitted = loop.get("spvbin.parallel") or all("reassoc" in op.get("fastmath", ()) for op in updates)
+    permitted = "spvbin.parallel" in loop.attributes or all("reassoc" in op.get("fastmath", ()) for op in updates)
     return kinds.pop() if len(kinds) == 1 and (permitted or kinds.issubset(_EXACT)) else None
 
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from spvbin.abi.expr import AffineExpr
 from spvbin.abi.memref import MemRefType
 from spvbin.compiler.ir.core import Block, Operation, Value
 from spvbin.compiler.ir.effects import READS
@@ -49,11 +50,16 @@ class _Aliasing:
         other, integers = _element(op), self.memories.integers
         if other is None or not (memref is element[0] and self.memories.is_injective(memref)):
             return True
-        return not any((integers[a] - integers[b]).constant for a, b in zip(element[1:], other[1:], strict=True))
+        return not any(_are_apart(integers[a], integers[b]) for a, b in zip(element[1:], other[1:], strict=True))
 
-    def is_disturbed(self, element: Element, operations: Sequence[Operation], written: bool) -> bool:
+    def is_disturbed(self, element: Element, operations: Sequence[Operation], *, written: bool) -> bool:
         """Whether the operations may write the element or, if it is `written` elsewhere, read it."""
         return any(self.may_touch(op, element) for op in operations if written or not _is_read(op))
+
+
+def _are_apart(one: AffineExpr, other: AffineExpr) -> bool:
+    """Whether they differ in their constants, and in nothing else."""
+    return one.terms != other.terms and one.terms | {(): 0} == other.terms | {(): 0}
 
 
 def _is_read(op: Operation) -> bool:
@@ -101,7 +107,7 @@ def _promotable(loop: Operation, aliasing: _Aliasing) -> dict[Element, list[Oper
     return {
         element: group
         for element, group in groups.items()
-        if not aliasing.is_disturbed(element, [op for op in accesses if op not in group], _has_store(group))
+        if not aliasing.is_disturbed(element, [op for op in accesses if op not in group], written=_has_store(group))
     }
 
 
@@ -180,8 +186,8 @@ class _Forwarder(Rewriter):
             self.block.operations.remove(self.unread.pop(element))
         if accesses := [inner for inner in op.walk() if accessed_memref(inner)]:
             is_disturbed = self.aliasing.is_disturbed
-            self.contents = {e: v for e, v in self.contents.items() if not is_disturbed(e, accesses, False)}
-            self.unread = {e: store for e, store in self.unread.items() if not is_disturbed(e, accesses, True)}
+            self.contents = {e: v for e, v in self.contents.items() if not is_disturbed(e, accesses, written=False)}
+            self.unread = {e: store for e, store in self.unread.items() if not is_disturbed(e, accesses, written=True)}
         copy = self.copy(op)
         if element and len(self.contents) < _MAX_REMEMBERED:
             self.contents[element] = copy.result if op.results else copy.operands[0]

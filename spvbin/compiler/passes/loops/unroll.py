@@ -17,9 +17,11 @@ _MAX_COPIED_OPERATIONS = 400
 
 def unroll_short_loops(body: Block) -> Block:
     """Nests such as the window of a filter go altogether."""
-    return _Unroller(
-        body, lambda loop: trip_count(loop) if _unrolled_size(loop) <= _MAX_COPIED_OPERATIONS else 1
-    ).done()
+
+    def choose(loop: Operation) -> int:
+        return (trip_count(loop) or 1) if _unrolled_size(loop) <= _MAX_COPIED_OPERATIONS else 1
+
+    return _Unroller(body, choose).run().body
 
 
 def unroll_inner_loops(body: Block, factor: int, wanted: Callable[[Operation], bool]) -> Block:
@@ -29,7 +31,7 @@ def unroll_inner_loops(body: Block, factor: int, wanted: Callable[[Operation], b
             return 1
         return factor if min(_MAX_COPIED_OPERATIONS // len(inside), trip_count(loop) or factor) >= factor else 1
 
-    return _Unroller(body, choose).done()
+    return _Unroller(body, choose).run().body
 
 
 def start_reads_early(body: Block) -> None:
@@ -64,15 +66,12 @@ def _unrolled_size(op: Operation) -> float:
 
 
 class _Unroller(Rewriter):
-    def __init__(self, body: Block, factor_of: Callable[[Operation], int | None]) -> None:
+    def __init__(self, body: Block, factor_of: Callable[[Operation], int]) -> None:
         super().__init__(holder_of(body))
         self.factor_of = factor_of
 
-    def done(self) -> Block:
-        return self.run().body
-
     def rewrite(self, op: Operation) -> Replacement:
-        factor = (self.factor_of(op) or 1) if op.name == "scf.for" else 1
+        factor = self.factor_of(op) if op.name == "scf.for" else 1
         if factor == 1:
             return self.copy(op).results
         lower, upper, one, *initial = self.operands(op)

@@ -34,7 +34,8 @@ def can_vectorize(body: Block, tile: Tile) -> bool:
     varies = varying(body, tile)
 
     def fits(op: Operation) -> bool:
-        if any(isinstance(result.type, VectorType) for result in op.results):
+        data = op.operands[:1] if op.name == "memref.store" else op.results
+        if any(isinstance(value.type, VectorType) for value in data):
             return False
         if op.name in ("scf.for", "scf.if"):
             return varies.isdisjoint(controls(op)) or _is_selection(op)

@@ -10,23 +10,21 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from spvbin.abi.affine import AffineMap
-from spvbin.abi.expr import AffineExpr, Variable, symbol
-from spvbin.abi.kernel import Access, Kernel
+from spvbin.abi.expr import AffineExpr, Variable
+from spvbin.abi.kernel import Access
 from spvbin.abi.memref import MemRefType, Parameter
-from spvbin.abi.types import I32, I64, INDEX
 from spvbin.compiler.ir.core import Block, Operation, Value
 from spvbin.compiler.ir.emitter import constant_of
-from spvbin.compiler.ir.indexing import as_expr
+from spvbin.compiler.ir.indexing import as_expr, is_small
 from spvbin.compiler.passes.expand_affine import expand_affine
+from spvbin.compiler.passes.loops.grid import host_symbols
+from spvbin.compiler.passes.loops.integers import TYPES
 from spvbin.compiler.passes.loops.views import look_through, size_of
-from spvbin.compiler.signature import arguments_of
 from spvbin.errors import SpvbinError
 
 _MAX_ACCESSES = 64
-_MAX_FACTORS = 24
 
-# Sums and products are right modulo 2**32 in these types, whatever wraps around on the way.
-_TYPES = (INDEX, I32, I64)
+# Unlike `Integers`, this must not take arithmetic to be free of overflow. These stay right modulo 2**32.
 _ARITHMETIC: dict[str, Callable[..., AffineExpr]] = {
     "arith.addi": lambda a, b: a + b,
     "arith.subi": lambda a, b: a - b,
@@ -55,10 +53,9 @@ class _Loop(NamedTuple):
 class _Finder:
     def __init__(self, function: Operation) -> None:
         arguments = function.body.arguments
-        quantities = Kernel("", arguments_of(function), (1, 1, 1)).quantities
         self._positions = {value: position for position, value in enumerate(arguments)}
-        self._symbols = {(arguments[one.argument], one.parameter): symbol(at) for at, one in enumerate(quantities)}
-        self._known = {value: self._symbols[value, None] for value in arguments if value.type in _TYPES}
+        self._symbols = host_symbols(function)
+        self._known = {value: self._symbols[value, None] for value in arguments if value.type in TYPES}
         self.tightest: dict[Hashable, tuple[int, Access]] = {}
         """Of accesses that differ only by a constant, the one with the least room to spare."""
 
@@ -72,11 +69,11 @@ class _Finder:
                     self._access(*look_through(memref, [as_expr(index) for index in indices]), loops)
                 elif op.name == "memref.dim":
                     self._known[op.result] = self._size(op.operands[0], constant_of(op.operands[1]))
-                elif op.name in _ARITHMETIC and op.result.type in _TYPES:
+                elif op.name in _ARITHMETIC and op.result.type in TYPES:
                     self._known[op.result] = _small(_ARITHMETIC[op.name](*map(self._value, op.operands)))
 
     def _value(self, value: Value) -> AffineExpr:
-        if value.type in _TYPES and constant_of(value) is not None:
+        if value.type in TYPES and constant_of(value) is not None:
             return as_expr(value)
         if value not in self._known:
             raise _UnknownError
@@ -123,7 +120,7 @@ class _UnknownError(Exception):
 
 
 def _small(expr: AffineExpr) -> AffineExpr:
-    if expr.size > _MAX_FACTORS or any(abs(factor) >= 2**31 for factor in expr.terms.values()):
+    if not is_small(expr):
         raise _UnknownError
     return expr
 
