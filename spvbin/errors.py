@@ -43,14 +43,14 @@ class Location(NamedTuple):
     def annotate(self, message: str) -> str:
         """`message` as compilers print it: after the place, and over the line with a caret."""
         start = self.offset - min(self.column - 1, _EXCERPT_COLUMNS // 2)
-        line = self.source.text[start : start + _EXCERPT_COLUMNS].partition("\n")[0].rstrip("\r")
+        line = self.source.text[start : start + _EXCERPT_COLUMNS].partition("\n")[0].partition("\r")[0]
         shown = "".join(c if c.isprintable() else " " for c in line)
         return f"{self}: {message}\n{shown}\n{' ' * (self.offset - start)}^"
 
 
 @lru_cache(maxsize=4)
 def _line_starts(text: str) -> list[int]:
-    return [0, *(newline.end() for newline in re.finditer("\n", text))]
+    return [0, *(newline.end() for newline in re.finditer("\r\n?|\n", text))]
 
 
 class SpvbinError(Exception):

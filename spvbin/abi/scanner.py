@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 MAX_NESTING = 64
 
-_BLANK = re.compile(r"(?:[ \t\r\n]+|//[^\n]*)*+")
+_BLANK = re.compile(r"(?:[ \t\r\n]+|//[^\r\n]*)*+")
 _WORD = re.compile(r"[A-Za-z_][\w$.]*", re.ASCII)
 _INTEGER = re.compile(r"-?(?:0x[0-9a-fA-F]+|[0-9]+)")
 _MAX_DIGITS = 400

@@ -25,7 +25,9 @@ _MAGIC_NUMBERS = {
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("inputs", nargs="+", metavar="IN", help=".mlir or .py files, folders of .mlir files, or - for standard input")
-    add("-o", "--output", required=True, metavar="OUT", help="a file, a folder for several inputs, or -")
+    add(
+        "-o", "--output", metavar="OUT", help="a file, a folder for several inputs, or -, which is the default for text"
+    )
     add("--target-env", choices=_TARGETS, metavar="ENV", help="vulkan1.0 to vulkan1.4 (default: vulkan1.1)")
     add("--format", choices=_SUFFIXES, help="a binary, source that embeds it, or the IR (default: as OUT is named)")
     add("--validate", action="store_true", help="check the result with spirv-val")
@@ -46,6 +48,9 @@ def _size(text: str) -> tuple[int, ...]:
 
 
 def run(args: argparse.Namespace) -> int:
+    if not args.output and args.format in (None, "spv"):
+        raise usage_error("name the binary with -o")
+    args.output = args.output or STREAM
     if args.output == STREAM and (args.depfile or is_batch(args.inputs)):
         raise usage_error("-o must name a file for --depfile, and a folder for several inputs")
     if args.depfile and Path(args.depfile).resolve() in {Path(name).resolve() for name in (*args.inputs, args.output)}:
@@ -73,7 +78,7 @@ def read_source(job: Job, data: bytes) -> tuple[Operation, list[str]]:
     if data[:4] in _MAGIC_NUMBERS:
         raise SpvbinError(f"this is {_MAGIC_NUMBERS[data[:4]]}")
     source = Source(job.name, decode_text(data))
-    if not job.source.endswith(".py"):
+    if not job.source.lower().endswith(".py"):
         return driver.read(source), [] if job.source == STREAM else [job.source]
     from spvbin.jit import translate_file
 

@@ -6,24 +6,21 @@ import operator
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeAlias
+from typing import Any
 
 from spvbin import grammar
 from spvbin.errors import SpvbinError
 from spvbin.module import Instruction, Module, load
-
-ModuleSource: TypeAlias = Module | str | os.PathLike[str] | bytes | bytearray | memoryview
+from spvbin.module.model import ModuleSource
 
 ARRAYS = ("OpTypeArray", "OpTypeRuntimeArray")
 
 
 def private_copy(source: ModuleSource) -> Module:
     """The module that a user gave, as one that can be changed without their seeing it."""
-    if not isinstance(source, Module | str | os.PathLike | bytes | bytearray | memoryview):
-        raise SpvbinError(f"expected a Module, bytes or a path, found {type(source).__name__}")
     if isinstance(source, str | os.PathLike) and ("\n" in str(source) or str(source).endswith(".mlir")):
         raise SpvbinError("expected a binary, found source code; make a Module of it with `spvbin.compile(text)`")
-    return load(bytes(source) if isinstance(source, Module) else source)
+    return load(source)
 
 
 def driver_words(module: Module) -> memoryview:

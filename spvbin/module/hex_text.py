@@ -8,7 +8,7 @@ from spvbin.errors import DecodeError, SpvbinError, warn
 from spvbin.files import decode_text
 from spvbin.schema.layout import MAGIC
 
-_COMMENT = re.compile(r"//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
+_COMMENT = re.compile(r"//[^\r\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _END = re.compile(r"[\]};]|\Z")
 
 _HEX = r"(?:0x|\\?x)"

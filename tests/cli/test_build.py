@@ -19,9 +19,10 @@ KERNEL = kernel_cases.source("basic_axpy")
         KERNEL.encode("utf-8-sig"),
         KERNEL.encode("utf-16"),
         KERNEL.replace("\n", "\r\n").encode(),
+        KERNEL.replace("\n", "\r").encode(),
         f"// na\xefve\n{KERNEL}".encode("latin-1"),
     ],
-    ids=["clean", "BOM", "UTF-16", "CRLF", "Latin-1"],
+    ids=["clean", "BOM", "UTF-16", "CRLF", "CR", "Latin-1"],
 )
 def test_a_file_gives_the_same_binary_however_it_was_saved(saved):
     assert spvbin_cli("build", "-", "-o", "-", "--validate", stdin=saved).stdout == bytes(spvbin.compile(KERNEL))
@@ -99,6 +100,10 @@ def test_a_terminal_shows_progress(folder):
 )
 def test_bad_usage_ends_with_status_2(flags):
     assert spvbin_cli("build", "k.mlir", *flags).returncode == 2
+
+
+def test_text_goes_to_standard_output_by_default():
+    assert b"gpu.func @basic_axpy" in spvbin_cli("build", "-", "--format", "mlir", stdin=KERNEL.encode()).stdout
 
 
 def test_a_missing_file_is_named():

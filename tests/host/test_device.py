@@ -181,7 +181,7 @@ def test_what_is_no_vulkan_compute_module_is_explained(device):
     module.instructions.insert(0, spvbin.Instruction("OpCapability", "Kernel"))
     with pytest.raises(SpvbinError, match="capability Kernel, which Vulkan does not allow"):
         device.run(module)
-    with pytest.raises(SpvbinError, match="expected a Module, bytes or a path, found int"):
+    with pytest.raises(SpvbinError, match="expected a module, a path or bytes, not int"):
         device.run(3)
     for source in (path := ROOT / "examples/saxpy/saxpy.mlir", path.read_text()):
         with pytest.raises(SpvbinError, match=r"spvbin\.compile"):

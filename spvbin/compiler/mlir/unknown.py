@@ -32,7 +32,7 @@ _RENAMED = {
 
 # No format tells where such an operation ends, so it ends where a line outside any bracket begins another.
 _TOKEN = r"""
-    "(?:[^"\\\n]++|\\.)*+"? | //[^\n]* | [][(){}]
+    "(?:[^"\\\n]++|\\.)*+"? | //[^\r\n]* | [][(){}]
     | %(?P<value>[\w$.-]+) (?:\#(?P<number>[0-9]{1,9}))?
     | (?P<line>\n) [ \t]*+
       (?= %[^=\n]*+= | "[\w.]++"\( | \^ | \w++\.\w | (?:return|call|module)\b | [\#!][\w$]++\s*+= | \{-\# )

@@ -14,7 +14,7 @@ from spvbin.abi.memref import MemRefType
 from spvbin.abi.syntax import TypeReader
 from spvbin.abi.types import Type
 from spvbin.errors import SpvbinError
-from spvbin.host.declarations import ModuleSource, private_copy
+from spvbin.host.declarations import private_copy
 from spvbin.host.device.arguments import call_kernel
 from spvbin.host.device.arrays import DeviceArray
 from spvbin.host.device.bindings import Bindings, Push, call_module
@@ -24,6 +24,7 @@ from spvbin.host.device.launcher import Launcher
 from spvbin.host.device.pipeline import Pipeline, Program
 from spvbin.host.device.placement import Placement, fit
 from spvbin.module import Module
+from spvbin.module.model import ModuleSource
 
 _CACHED_PROGRAMS = 128
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from spvbin.errors import SpvbinError
-from spvbin.host.declarations import ModuleSource, assuming_valid, private_copy
+from spvbin.host.declarations import assuming_valid, private_copy
 from spvbin.host.embedding import c, rust
 from spvbin.host.embedding.plan import plan
 from spvbin.host.interface import Interface
+from spvbin.module.model import ModuleSource
 
 __all__ = ["embed"]
 

@@ -11,12 +11,13 @@ from spvbin.abi.kernel import MAX_GROUPS, Kernel
 from spvbin.abi.memref import MemRefType, Space
 from spvbin.errors import SpvbinError
 from spvbin.host import requirements
-from spvbin.host.declarations import ModuleSource, assuming_valid, private_copy
+from spvbin.host.declarations import assuming_valid, private_copy
 from spvbin.host.formats import format_of
 from spvbin.host.interface import Binding, EntryPoint, Interface, by_slot, descriptor_type_of
 from spvbin.host.reflection import cross
 from spvbin.host.reflection.cross import Record
 from spvbin.host.reflection.table import table
+from spvbin.module.model import ModuleSource
 
 
 class Reflection:
