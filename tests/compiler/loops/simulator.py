@@ -146,6 +146,8 @@ class _Invocation:
                 places = np.arange(np.prod(op.result.type.shape, dtype=int)).reshape(op.result.type.shape)
                 fresh = View(Memory(np.full(places.size, -99999)), places)
                 return [self.shared.setdefault(op, fresh) if op.result.type.memory_space else fresh]
+            case "ub.poison", _:
+                return [None]
             case "memref.dim", [view, axis]:
                 return [view.places.shape[axis]]
             case "memref.extract_strided_metadata", [view]:

@@ -120,12 +120,12 @@ def test_a_float_sum_without_fastmath_is_not_shared():
 
 
 @pytest.mark.parametrize(
-    ("type", "dtype"), [("i1", bool), ("i8", np.int8), ("i16", np.int16), ("f16", np.float16), ("f64", np.float64)]
+    ("type", "dtype"), [("i1", bool), ("i8", np.int8), ("ui16", np.uint16), ("f16", np.float16), ("f64", np.float64)]
 )
 def test_every_element_type_is_tiled(device, type, dtype):
     text = speed("transpose", 22).replace("f32", type)
     arguments = [numbers(22, 22, dtype=dtype), np.zeros((22, 22), dtype)]
-    assert "vector.transfer_write" in transformed(text)[0]
+    assert b"vector.transfer_write" in tool("mlir-opt", stdin=transformed(text)[0]).stdout
     assert_runs_like(device, text, lambda a, b: np.copyto(b, a.T), arguments)
 
 

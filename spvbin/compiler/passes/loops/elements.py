@@ -72,7 +72,8 @@ def store_all(emit: Emitter, values: dict[Element, Value], address: Address) -> 
 
 
 def read_vector(emit: Emitter, address: Sequence[Value], permutation: AffineMap, type: VectorType) -> Value:
-    groups = [address[:1], address[1:], [emit.constant(0, type.element)], []]
+    padding = emit.value("ub.poison", [], type.element)  # No lane takes it, and `ui32` has no constants.
+    groups = [address[:1], address[1:], [padding], []]
     return emit.grouped("vector.transfer_read", groups, [type], **_in_bounds(permutation)).result
 
 
