@@ -228,7 +228,7 @@ def translate_file(text: Source) -> tuple[Operation, list[str]]:
             functions.append(translation.function)
             files += filter(script.is_users, translation.constants.files)
     if not functions:
-        problem = "this file has no annotated kernel; mark a function with @spvbin.kernel, and annotate its parameters"
+        problem = "this file has no annotated kernel; mark a top-level function with @spvbin.kernel, and annotate it"
         raise SourceError(problem, Location(text, 0))
     return module_of(functions), [file for file in dict.fromkeys(files) if file != text.name]
 

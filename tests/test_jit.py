@@ -299,6 +299,29 @@ def test_annotations_may_be_numpys_own():
     assert "(%a: memref<?xi8>, %b: memref<?x4xf16>, %c: index, %d: i64, %e: i1)" in spvbin.kernel(function).mlir()
 
 
+def test_the_body_tells_the_rank_that_an_annotation_leaves_open():
+    function = define("""
+        from numpy.typing import NDArray
+        A = NDArray[np.int8]
+        def f(a: A, b: A, c: A, d: A, e: A):
+            n, m = a.shape
+            b[0, ..., 1, 2] = c[n][m] + d.shape[1] + e[1:][0] + len(e[..., :2])
+    """)
+    shapes = "?x?", "?x?x?", "?x?", "?x?", "?"
+    expected = ", ".join(f"%{name}: memref<{shape}xi8>" for name, shape in zip("abcde", shapes, strict=True))
+    assert expected in spvbin.kernel(function).mlir()
+
+
+def test_build_takes_a_member_of_a_package(device, tmp_path):
+    (inner := tmp_path / "outer_package/inner").mkdir(parents=True)
+    (inner.parent / "__init__.py").write_text("A = 3\n")
+    (inner / "__init__.py").write_text("B = 4\n")
+    (inner / "k.py").write_text(f"{HEADER}from outer_package import A\nfrom . import B\n{FILL.format('A * B')}")
+    assert main(["build", str(inner / "k.py"), "-o", str(tmp_path / "k.spv")]) == 0
+    device.run(spvbin.load(tmp_path / "k.spv"), x := np.zeros(1, np.int32))
+    assert x[0] == 12
+
+
 def test_mypy_accepts_annotated_kernels_and_checks_their_calls(tmp_path):
     calls = "\nx = np.zeros(4, np.float32)\nsaxpy(2.0, x, x)\nsaxpy[4](2.0, x, x)\n"
     calls += "spvbin.Device().run(saxpy, 2.0, x, x)\nsaxpy(2.0, x)\n"

@@ -11,5 +11,6 @@ computed on the spot, calls are inlined, and whatever touches a stand-in emits o
 | `sequences`, `arrays`, `checks` | iteration, views, memory accesses and their bounds |
 | `control` | branches and loops, and the variables that they merge |
 | `arithmetic`, `indices`, `writer`, `facts` | NumPy's scalar operations, and what is known about signs |
-| `source`, `constants` | what is read from outside: text, globals and closures |
+| `doubles` | formulas for the functions that Vulkan lacks in `float64` |
+| `source`, `script`, `constants` | what is read from outside: text, globals and closures |
 """

@@ -92,9 +92,7 @@ def _spelled_out(key: object, array: Array) -> list[object]:
     before, after = parts[:gap], parts[gap + 1 :]
     spare = len(array.shape) - len(before) - len(after)
     if spare < 0:
-        raise SpvbinError(
-            f"too many indices for {describe(array)}; in an annotation, NDArray means one axis, and gpu.Array2D two"
-        )
+        raise SpvbinError(f"too many indices for {describe(array)}")
     return [*before, *[slice(None)] * spare, *after]
 
 

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from importlib.util import decode_source
 from io import StringIO
+from itertools import takewhile
 from pathlib import Path
 from types import ModuleType
 
@@ -34,8 +35,12 @@ def imported(source: Source) -> Iterator[tuple[ModuleType, list[str]]]:
     source = Source(source.name, text)
     module = ModuleType(_NAME)
     module.__file__ = source.name
+    folder = Path(os.path.abspath(source.name)).parent
+    packages = list(takewhile(lambda parent: (parent / "__init__.py").is_file(), [folder, *folder.parents]))
+    module.__package__ = ".".join(package.name for package in reversed(packages))
     path, known = list(sys.path), set(sys.modules)
-    sys.path.insert(0, os.path.dirname(os.path.abspath(source.name)))
+    # It may import as a script does, or as a member of its package.
+    sys.path[:0] = [str(package.parent) for package in packages[-1:]] + [str(folder)]
     sys.modules[_NAME] = module
     # With no time stamp, linecache never goes back to the disk for it.
     linecache.cache[source.name] = len(text), None, StringIO(text).readlines(), source.name

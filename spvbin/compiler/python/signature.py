@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from types import FunctionType
 from typing import Annotated, Any, Literal, NamedTuple, TypeAlias, get_args, get_origin
 
@@ -72,8 +73,25 @@ def of_annotations(definition: Definition) -> Signature:
     parameters = []
     for parameter in definition.parameters:
         with located(definition.location(parameter.annotation or parameter)):
-            parameters.append(_of_annotation(*_split(_annotation(definition.function, parameter.arg))))
+            annotation, image = _split(_annotation(definition.function, parameter.arg))
+            rank = max(_axes_used(node, parameter.arg) for node in ast.walk(definition.node))
+            parameters.append(_of_annotation(annotation, image, max(rank, 1)))
     return tuple(parameters)
+
+
+def _axes_used(node: ast.AST, array: str) -> int:
+    """How many axes this piece of syntax shows the array to have, at least."""
+    match node:
+        case ast.Assign([ast.Tuple(sizes)], ast.Attribute(ast.Name(name), "shape")) if name == array:
+            return len(sizes)
+        case ast.Subscript(ast.Attribute(ast.Name(name), "shape"), ast.Constant(int(axis))) if name == array:
+            return axis + 1
+        case ast.Subscript(ast.Name(name), key) if name == array:
+            parts = key.elts if isinstance(key, ast.Tuple) else [key]
+            return sum(not (isinstance(part, ast.Constant) and part.value is ...) for part in parts)
+        case ast.Subscript(ast.Subscript(_, ast.Name() | ast.BinOp() | ast.Constant(int())) as row):
+            return (axes := _axes_used(row, array)) and axes + 1
+    return 0
 
 
 def _annotation(function: FunctionType, name: str) -> object:
@@ -108,22 +126,22 @@ def _resolved(annotation: Any) -> Any:
     return annotation
 
 
-def _of_annotation(annotation: Any, image: Image | None) -> Parameter:
+def _of_annotation(annotation: Any, image: Image | None, rank_used: int) -> Parameter:
     if isinstance(annotation, type) and annotation in _PYTHON_TYPES:
         return ScalarParameter(_PYTHON_TYPES[annotation])
     if isinstance(annotation, type) and issubclass(annotation, np.generic):
         return ScalarParameter(Kind.of(annotation))
     match get_origin(annotation) is np.ndarray and get_args(annotation):
         case shape, dtype if get_args(dtype):
-            return ArrayParameter(Kind.of(get_args(dtype)[0]), _shape(shape), image=image)
+            return ArrayParameter(Kind.of(get_args(dtype)[0]), _shape(shape, rank_used), image=image)
     raise SpvbinError("expected int, float, bool, a type such as np.float32, or one such as gpu.Array2D[np.float32]")
 
 
-def _shape(annotation: Any) -> tuple[int | None, ...]:
-    """`NDArray` leaves the rank open, and is taken for one axis."""
+def _shape(annotation: Any, rank_used: int) -> tuple[int | None, ...]:
+    """`NDArray` leaves the rank open, so the body of the kernel tells it."""
     sizes = get_args(annotation)
     if get_origin(annotation) is not tuple or ... in sizes:
-        return (None,)
+        return (None,) * rank_used
     fixed = [get_args(size) if get_origin(size) is Literal else (None,) for size in sizes]
     if not all(len(size) == 1 and (size[0] is None or (type(size[0]) is int and size[0] > 0)) for size in fixed):
         raise SpvbinError("a fixed size is one positive integer, such as Literal[256]")

@@ -224,4 +224,6 @@ def describe(thing: object) -> str:
         return f"a {'list' if isinstance(thing, List) else 'tuple'} of {len(thing)}"
     if isinstance(thing, Range | Series):
         return "a range" if isinstance(thing, Range) else "an iterator"
+    if isinstance(thing, type):
+        return f"the type {thing.__name__}"
     return "None" if thing is None else f"an object of type {type(thing).__name__}"
