@@ -33,10 +33,10 @@ _SMALL_STEP = 16
 
 _LONGEST_PRODUCT = 32
 
-_BITWISE = {np.bitwise_and: "andi", np.bitwise_or: "ori", np.bitwise_xor: "xori"}
-_MODULAR = {np.add: "addi", np.subtract: "subi", np.multiply: "muli", **_BITWISE}
+_BITWISE: dict[np.ufunc, str] = {np.bitwise_and: "andi", np.bitwise_or: "ori", np.bitwise_xor: "xori"}
+_MODULAR: dict[np.ufunc, str] = {np.add: "addi", np.subtract: "subi", np.multiply: "muli", **_BITWISE}
 """The low bits of these depend only on the low bits of their operands."""
-_ON_BOOLS = {np.add: "ori", np.multiply: "andi", np.maximum: "ori", np.minimum: "andi", **_BITWISE}
+_ON_BOOLS: dict[np.ufunc, str] = {np.add: "ori", np.multiply: "andi", np.maximum: "ori", np.minimum: "andi", **_BITWISE}
 _ON_FLOATS = {
     np.add: "addf",
     np.subtract: "subf",
@@ -49,7 +49,7 @@ _ON_FLOATS = {
     np.fmod: "remf",
 }
 UNARY = [np.negative, np.positive, np.invert, np.absolute]
-COMPARISONS = {
+COMPARISONS: dict[np.ufunc, str] = {
     np.equal: "eq",
     np.not_equal: "ne",
     np.less: "lt",
@@ -172,7 +172,7 @@ def _natural(w: Writer, number: Scalar) -> bool:
 
 def _bound(w: Writer, ufunc: np.ufunc, left: Scalar, right: Scalar) -> Number | int | None:
     """An INT such that the result lies between zero and it."""
-    limits = {
+    limits: dict[np.ufunc, list[Scalar]] = {
         np.remainder: [right],
         np.bitwise_and: [right, left],
         np.floor_divide: [left] if _natural(w, right) else [],

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import inspect
 import operator
 import sys
@@ -169,8 +170,8 @@ class Expressions(ABC):
             if name in code.co_freevars and function.__closure__:
                 cell = function.__closure__[code.co_freevars.index(name)]
                 return self.constants.read(cell, name, lambda: cell.cell_contents)
-            scope, builtins = function.__globals__, function.__builtins__
-            return self.constants.read(scope, name, lambda: scope[name] if name in scope else builtins[name])
+            scope = function.__globals__
+            return self.constants.read(scope, name, lambda: scope[name] if name in scope else vars(builtins)[name])
         except (KeyError, ValueError):
             raise SpvbinError(f"name `{name}` is not defined") from None
 
@@ -186,7 +187,8 @@ class Expressions(ABC):
             case Array(), "ndim":
                 return len(owner.shape)
             case Array(), "size":
-                return reduce(partial(indices.multiply, self.w), owner.shape, 1)
+                one: Number | int = 1
+                return reduce(partial(indices.multiply, self.w), owner.shape, one)
             case Array(), "T":
                 return arrays.transposed(owner)
             case Array(), "dtype":
@@ -230,7 +232,8 @@ class Expressions(ABC):
                 return left is right
             case ast.In(), _, tuple(items) | set(items) | frozenset(items):
                 tests = [partial(self._test, ast.Eq(), left, item) for item in items]
-                return reduce(lambda found, test: self._short_circuit(False, [lambda: found, test]), tests, False)
+                nowhere: object = False
+                return reduce(lambda found, test: self._short_circuit(False, [lambda: found, test]), tests, nowhere)
             case ast.In(), _, _:
                 if not is_constant((left, right)):
                     raise SpvbinError(f"`in` takes a tuple here, not {describe(right)}; compare, or write a loop")

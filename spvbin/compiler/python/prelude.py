@@ -217,7 +217,7 @@ def _sign(x: Any, /) -> Any:
     return x if x != x else x.dtype.type(int(x > 0) - int(x < 0))
 
 
-REDUCTIONS = {min: _least, max: _greatest}
+REDUCTIONS: dict[object, Any] = {min: _least, max: _greatest}
 """For calls with one argument."""
 
 DEFINITIONS: dict[object, Any] = {

@@ -45,7 +45,7 @@ def of_argument(argument: Any, image: Image | None) -> Parameter:
     if argument is None:
         return None
     if is_scalar(argument):
-        if kind_of(argument) == LONG and not LONG.holds(argument):
+        if isinstance(argument, int) and not LONG.holds(argument):
             raise SpvbinError("this int does not fit in 64 bits; pass np.uint64 or a float")
         return ScalarParameter(kind_of(argument))
     if not (hasattr(argument, "shape") and isinstance(getattr(argument, "dtype", None), np.dtype)):

@@ -7,11 +7,11 @@ import inspect
 import linecache
 import warnings
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import lru_cache
 from importlib.machinery import SourceFileLoader
 from itertools import accumulate
 from types import CodeType, FunctionType
-from typing import NamedTuple
 
 from spvbin.errors import Location, Source, SpvbinError
 
@@ -48,7 +48,8 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
             yield from _nested(constant)
 
 
-class Definition(NamedTuple):
+@dataclass(frozen=True)
+class Definition:
     function: FunctionType
     node: ast.FunctionDef | ast.Lambda
     file: _File

@@ -7,7 +7,7 @@ follows them runs under a test of those. Where a flag is a constant the test fol
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial, reduce
 from types import FunctionType
@@ -164,7 +164,7 @@ class Call(Expressions):
     def _flag(self, name: str) -> Truth:
         return self.w.truth(self.variables[name])
 
-    def _leave(self, flags: Sequence[str] | Variables, result: Variables | None = None) -> None:
+    def _leave(self, flags: Iterable[str], result: Variables | None = None) -> None:
         self.variables |= dict.fromkeys(flags, False) | (result or {})
 
     def _resume(self, statements: Sequence[ast.stmt]) -> None:
