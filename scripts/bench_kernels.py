@@ -96,7 +96,7 @@ BENCHMARKS = [
 def compile_glsl(name, size):
     with tempfile.TemporaryDirectory() as folder:
         binary = Path(folder, "twin.spv")
-        command = ["glslang", "--quiet", "--target-env", "vulkan1.1", f"-DSIZE={size}", SPEED / f"{name}.comp"]
+        command = ["glslangValidator", "--quiet", "--target-env", "vulkan1.1", f"-DSIZE={size}", SPEED / f"{name}.comp"]
         subprocess.run([*command, "-o", binary], check=True)
         return binary.read_bytes()
 

@@ -17,7 +17,7 @@ def glsl(source, stage="comp", target="vulkan1.1", flags=()):
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "out.spv")
         text = f"#version 460\n{source}"
-        tool("glslang", "--target-env", target, *flags, "--stdin", "-S", stage, "-o", output, stdin=text)
+        tool("glslangValidator", "--target-env", target, *flags, "--stdin", "-S", stage, "-o", output, stdin=text)
         return output.read_bytes()
 
 

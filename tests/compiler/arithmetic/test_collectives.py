@@ -86,6 +86,7 @@ def ragged(device):
     return Geometry(device, 45)
 
 
+@pytest.mark.usefixtures("current_driver")
 def test_ids_give_each_invocation_a_lane_of_its_own(ragged):
     assert len(set(zip(ragged.subgroup, ragged.lane, strict=True))) == ragged.count
     assert (ragged.lane < ragged.subgroup_size).all()
@@ -108,6 +109,7 @@ def test_subgroup_reduce_takes_every_kind_and_type(device, ragged, type, lanes):
 @pytest.mark.parametrize("type", ["i8", "i32", "f32"])
 @pytest.mark.parametrize(("size", "stride"), [(1, 1), (4, 1), (2, 2), (4, 2), (2, 4)])
 @pytest.mark.parametrize("uniform", [True, False])
+@pytest.mark.usefixtures("current_driver")
 def test_clusters_reduce_apart(device, full, ragged, type, size, stride, uniform):
     geometry = full if uniform else ragged
     if size * stride > geometry.subgroup_size[0]:
@@ -143,6 +145,7 @@ def test_subgroup_reduce_counts_only_the_active_lanes(device, full):
 
 
 @pytest.mark.parametrize("type", FLOATS)
+@pytest.mark.usefixtures("current_driver")
 def test_float_extremes_across_lanes_mind_nan_and_the_sign_of_zero(device, full, type):
     pairs = np.array(
         [[np.nan, 1], [-2, np.nan], [np.nan, np.nan], [-np.inf, np.inf], [0.0, -0.0], [-0.0, 0.0], [-3, -2]]
@@ -184,6 +187,7 @@ def test_shuffle_says_which_lanes_are_valid(device, full, mode, is_whole):
 
 @pytest.mark.parametrize("type", TYPES)
 @pytest.mark.parametrize("lanes", [1, 3])
+@pytest.mark.usefixtures("current_driver")
 def test_values_of_any_type_move_between_lanes(device, full, type, lanes):
     width, values = full.subgroup_size[0], numbers(type, full.count * lanes)
     constants = f"%width = arith.constant {width} : i32\n%one = arith.constant 1 : i32\n"

@@ -20,6 +20,7 @@ def test_length_modifiers_follow_the_types(target_env):
     assert "<%d %% %d %d %u %04x %ld %lx %.1f %.2e %.10f>\n" in [each.string for each in module.find("OpString")]
 
 
+@pytest.mark.usefixtures("current_driver")
 def test_the_validation_layer_prints_what_c_would(device, tmp_path):
     build(kernel(ARGUMENTS, EVERY_TYPE)).save(tmp_path / "k.spv")
     script = f"import spvbin; spvbin.Device().run(spvbin.load('k.spv'), {VALUES}, groups=1)"

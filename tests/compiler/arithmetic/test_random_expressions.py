@@ -100,6 +100,7 @@ class Expression:
 
 
 @pytest.mark.parametrize("seed", range(16))
+@pytest.mark.usefixtures("current_driver")
 def test_random_expressions_give_what_unbounded_integers_do(device, seed):
     rng = random.Random(seed)
     types = [rng.choice(["i8", "i16", "i32", "i64", "index"])] * 2 + [rng.choice(list(WIDTHS))]

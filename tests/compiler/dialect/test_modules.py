@@ -6,7 +6,7 @@ import pytest
 import spvbin
 from spvbin.compiler.dialect import to_mlir
 from tests.compiler.dialect.reference import module_text, three_meanings
-from tests.support import FIXTURES, assert_valid, tool
+from tests.support import FIXTURES, assert_valid, need_current_spirv_tools, tool
 
 TEXTS = sorted((FIXTURES / "dialect").glob("*.mlir"))
 
@@ -20,6 +20,7 @@ def test_a_module_means_what_it_does_to_mlir_translate(path):
 
 @pytest.mark.parametrize("path", TEXTS, ids=lambda path: path.stem)
 def test_a_module_is_valid_with_its_requirements_written_or_derived(path):
+    need_current_spirv_tools()
     for text in (path.read_text(), re.sub(r"requires #spirv.vce<.*>", "", path.read_text())):
         tool("spirv-val", "-", stdin=bytes(spvbin.compile(text)))
 

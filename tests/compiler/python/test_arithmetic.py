@@ -75,6 +75,7 @@ def test_operators_promote_and_behave_at_the_edges_as_in_numpy(device, pair):
 
 
 @pytest.mark.parametrize("dtype", [np.dtype(name) for name in ("?", "i1", "u1", "i4", "u8", "f4")], ids=str)
+@pytest.mark.usefixtures("current_driver")
 def test_python_numbers_take_the_type_of_the_other_operand(device, dtype):
     forms = ["x {} 3", "x {} -2", "100 {} x", "x {} 0.5", "x {} True", "x {} s", "t {} x"]
     expressions = [form.format(operator) for form in forms for operator in ("+", "*", "/", "//", "%", ">>", "<", "==")]

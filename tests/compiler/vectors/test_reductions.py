@@ -50,6 +50,7 @@ def masked(k, mask, operation, type):
 
 @pytest.mark.parametrize("element", ["i1", "i8", "i32", "index", "f32", "f64"])
 @pytest.mark.parametrize("shape", [(), (3,), (11,)])
+@pytest.mark.usefixtures("current_driver")
 def test_reduction_has_every_kind(device, element, shape):
     rng = np.random.default_rng(3)
     a, start, mask = numbers(rng, shape, element), numbers(rng, (), element), numbers(rng, shape, "i1")
