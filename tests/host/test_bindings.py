@@ -8,13 +8,15 @@ import pytest
 import spvbin
 from spvbin import SpvbinError
 from tests.host.shaders import AXPY, axpy, glsl
-from tests.support import missing
+from tests.support import missing, need_current_spirv_tools
 
 FLOATS = np.ones(4, np.float32)
 
 
 @pytest.mark.parametrize("target", ["vulkan1.0", "vulkan1.1", "vulkan1.2", "vulkan1.3", "vulkan1.4"])
 def test_every_version_of_vulkan_runs(device, target):
+    if target == "vulkan1.4":  # An older glslang does not know it.
+        need_current_spirv_tools()
     y = FLOATS.copy()
     device.run(glsl(AXPY, target=target), bindings={1: FLOATS, 2: y}, push={"a": 2, "n": 3}, groups=1)
     assert y.tolist() == [3, 3, 3, 1]

@@ -285,6 +285,7 @@ def test_ten_thousand_launches_leak_nothing(device):
     def launch(count):
         for step in range(count):
             device.run(code, 1, x, device.array(y) if step % 10 == 0 else y)
+        sys._clear_type_cache()  # It keeps a few hundred attribute names alive.
         gc.collect()
         return len(device._context.owners), sys.getallocatedblocks()
 
