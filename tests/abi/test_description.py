@@ -10,7 +10,8 @@ VERSION_1 = (
     '{"name":"x","type":"memref<?x?xf32, strided<[?, 1], offset: ?>>","set":0,"binding":2,"written":true},'
     '{"name":"image","type":"memref<?xf32, #spirv.storage_class<Image>>","set":1,"binding":0,"written":false},'
     '{"name":"count","type":"i64"},{"name":"last","type":"i8"}],'
-    '"workgroup_size":[64,1,1],"grid":"()[s0, s1, s2, s3, s4, s5, s6, s7, s8] -> (s4 ceildiv 64, s3, s6)"}]'
+    '"workgroup_size":[64,1,1],"grid":"()[s0, s1, s2, s3, s4, s5, s6, s7, s8] -> (s4 ceildiv 64, s3, s6)",'
+    '"accesses":[{"argument":2,"axis":1,"map":"()[s0, s1, s2, s3, s4, s5, s6, s7, s8] -> (s6 - 1, s6)"}]}]'
 )
 
 
@@ -33,6 +34,7 @@ def test_version_1_keeps_its_meaning():
         ((1, 0), False),
     ]
     assert kernel.groups([1, float("nan"), 0, 100_000, 65, 65, 0, 0, 0]) == (2, 65535, 1)
+    assert [kernel.accesses[0].reached([0] * 6 + [size, 0, 0]) for size in (9, 0)] == [8, None]
     assert write_description([kernel]) == VERSION_1
 
 

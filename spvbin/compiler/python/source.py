@@ -96,7 +96,7 @@ def definition_of(function: FunctionType) -> Definition:
         return found[0]
     if found:
         raise SpvbinError(f"line {function.__code__.co_firstlineno} of {filename} has several lambdas; write a `def`")
-    if not _text(function):
+    if not _text(function) or filename == "<string>":  # Python 3.13 files the text of `-c` under the name `exec` uses.
         raise SpvbinError(
             f"there is no source for {name}(), which comes from {filename}; "
             "a kernel is compiled from its text, so define it in a file or a notebook"
