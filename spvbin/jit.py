@@ -205,9 +205,7 @@ def kernel(
     device. With one, every invocation of a grid runs the body. `checked` turns an access that is out of bounds into
     an exception. `strict_float` forbids fused operations, and keeps NaN, infinity and -0.0.
     """
-    size = None
-    if workgroup_size is not None:
-        size = as_size([workgroup_size] if isinstance(workgroup_size, int) else workgroup_size)
+    size = None if workgroup_size is None else as_size(workgroup_size)
 
     def decorate(function: Callable[P, None]) -> Kernel[P]:
         return Kernel(function, size, checked, strict_float)

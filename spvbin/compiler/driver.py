@@ -1,4 +1,4 @@
-"""The pipeline, from text to a `Module`. A pass is imported only when a kernel needs it, to start quickly."""
+"""The pipeline, from text to a `Module`. The larger passes are imported only when needed, to start quickly."""
 
 from __future__ import annotations
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 
 from spvbin.abi.affine import AffineMap
@@ -36,6 +36,12 @@ def mixed_list(static: Sequence[int | None], dynamic: Sequence[Value]) -> list[A
     """A list such as a subview's offsets, whose dynamic entries are operands."""
     operands = iter(dynamic)
     return [as_expr(next(operands)) if number is None else AffineExpr.of(number) for number in static]
+
+
+def offsets_sizes_strides(op: Operation, mixed: Callable[..., list[AffineExpr]] = mixed_list) -> list[list[AffineExpr]]:
+    """The three lists of a subview or a reinterpreting cast. A rewriter passes its own `mixed`."""
+    names = ("static_offsets", "static_sizes", "static_strides")
+    return [mixed(op[name], dynamic) for name, dynamic in zip(names, op.groups[1:], strict=True)]
 
 
 def kept_axes(sizes: Sequence[int | None], shape: Sequence[int | None]) -> list[int]:

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Generic, TypeVar
 
+from spvbin.abi.expr import AffineExpr
 from spvbin.compiler.ir.core import Block, Operation, Value
 from spvbin.compiler.ir.emitter import Emitter
+from spvbin.compiler.ir.indexing import mixed_list
 from spvbin.errors import located
 
 Context = TypeVar("Context")
@@ -49,6 +51,9 @@ class Rewriter(Emitter):
 
     def operands(self, op: Operation) -> list[Value]:
         return [self[operand] for operand in op.operands]
+
+    def mixed(self, static: Sequence[int | None], dynamic: Sequence[Value]) -> list[AffineExpr]:
+        return mixed_list(static, [self[value] for value in dynamic])
 
     def visit(self, operations: Iterable[Operation]) -> None:
         for op in operations:

@@ -44,9 +44,6 @@ class _Expander(Rewriter):
     def combine(self, name: str, values: Sequence[Value]) -> Value:
         return reduce(lambda left, right: self.arith(name, left, right), values)
 
-    def mixed(self, static: Sequence[int | None], dynamic: Sequence[Value]) -> list[AffineExpr]:
-        return mixed_list(static, [self[value] for value in dynamic])
-
     def nest(
         self,
         ranges: Sequence[_Range],

@@ -8,7 +8,7 @@ from spvbin.abi.expr import AffineExpr
 from spvbin.abi.memref import MemRefType, Space
 from spvbin.compiler.ir.core import Block, Operation, Value
 from spvbin.compiler.ir.effects import ALLOCATIONS, Origins
-from spvbin.compiler.ir.indexing import as_expr, materialize, mixed_list
+from spvbin.compiler.ir.indexing import as_expr, materialize
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter, Rules
 from spvbin.compiler.passes.flatten.alignment import Alignment
 from spvbin.compiler.passes.flatten.memories import Memories
@@ -78,9 +78,6 @@ class Flattener(Rewriter):
 
     def exprs(self, values: Sequence[Value]) -> list[AffineExpr]:
         return [as_expr(self[value]) for value in values]
-
-    def mixed(self, static: Sequence[int | None], dynamic: Sequence[Value]) -> list[AffineExpr]:
-        return mixed_list(static, [self[value] for value in dynamic])
 
     def number_of(self, memory: Value) -> int:
         """What stands for `memory` in a view's `choice`."""

@@ -6,7 +6,7 @@ from spvbin.abi.expr import AffineExpr, dim
 from spvbin.abi.memref import MemRefType, row_major
 from spvbin.compiler.ir.core import Operation
 from spvbin.compiler.ir.emitter import constant_of
-from spvbin.compiler.ir.indexing import kept_axes, materialize
+from spvbin.compiler.ir.indexing import kept_axes, materialize, offsets_sizes_strides
 from spvbin.compiler.ir.rewriter import Replacement
 from spvbin.compiler.passes.flatten.flattener import RULES, Flattener
 
@@ -26,14 +26,9 @@ def _cast(rw: Flattener, op: Operation) -> None:
     rw.views[op.result] = rw.view(op.operands[0]).narrowed(op.result.typed(MemRefType))
 
 
-def _offsets_sizes_strides(rw: Flattener, op: Operation) -> list[list[AffineExpr]]:
-    names = ("static_offsets", "static_sizes", "static_strides")
-    return [rw.mixed(op[name], dynamic) for name, dynamic in zip(names, op.groups[1:], strict=True)]
-
-
 @RULES("memref.subview")
 def _subview(rw: Flattener, op: Operation) -> None:
-    offsets, sizes, steps = _offsets_sizes_strides(rw, op)
+    offsets, sizes, steps = offsets_sizes_strides(op, rw.mixed)
     kept = kept_axes(op["static_sizes"], op.result.typed(MemRefType).shape)
     indices = [
         offset + dim(kept.index(axis)) * step if axis in kept else offset
@@ -44,7 +39,7 @@ def _subview(rw: Flattener, op: Operation) -> None:
 
 @RULES("memref.reinterpret_cast")
 def _reinterpret_cast(rw: Flattener, op: Operation) -> None:
-    (offset,), sizes, strides = _offsets_sizes_strides(rw, op)
+    (offset,), sizes, strides = offsets_sizes_strides(op, rw.mixed)
     rw.views[op.result] = rw.view(op.operands[0]).restrided(offset, sizes, strides)
 
 

@@ -8,7 +8,7 @@ from math import prod
 from spvbin.abi.expr import AffineExpr, total
 from spvbin.abi.memref import MemRefType, row_major
 from spvbin.compiler.ir.core import Operation, Value
-from spvbin.compiler.ir.indexing import kept_axes, mixed_list
+from spvbin.compiler.ir.indexing import kept_axes, mixed_list, offsets_sizes_strides
 
 Indices = Sequence[AffineExpr]
 
@@ -25,7 +25,7 @@ def look_through(memref: Value, indices: Indices, *, divide: bool = False) -> tu
 
 def flat_address(cast: Operation, indices: Indices) -> AffineExpr:
     """Where in its memory an element of a `memref.reinterpret_cast` lies."""
-    (offset,), _, strides = _offsets_sizes_strides(cast)
+    (offset,), _, strides = offsets_sizes_strides(cast)
     return total([offset, *(index * stride for index, stride in zip(indices, strides, strict=True))])
 
 
@@ -33,18 +33,13 @@ def size_of(memref: Value, axis: int) -> AffineExpr | tuple[Value, int]:
     """A view's size if its operands tell, or else the earliest memref and axis that have the same one."""
     while (op := memref.definition) and op.name in _STEPS and isinstance(op.operands[0].type, MemRefType):
         if op.name == "memref.subview":
-            return _offsets_sizes_strides(op)[1][_kept(op)[axis]]
+            return offsets_sizes_strides(op)[1][_kept(op)[axis]]
         if op.name == "memref.expand_shape":
             return _output_shape(op)[axis]
         if op.name == "memref.collapse_shape" or memref.typed(MemRefType).shape[axis] is not None:
             break
         memref, axis = op.operands[0], op["permutation"].permutation[axis] if op.name == "memref.transpose" else axis
     return memref, axis
-
-
-def _offsets_sizes_strides(op: Operation) -> list[list[AffineExpr]]:
-    names = ("static_offsets", "static_sizes", "static_strides")
-    return [mixed_list(op[name], dynamic) for name, dynamic in zip(names, op.groups[1:], strict=True)]
 
 
 def _output_shape(op: Operation) -> list[AffineExpr]:
@@ -56,7 +51,7 @@ def _kept(subview: Operation) -> list[int]:
 
 
 def _subview(op: Operation, indices: Indices) -> Indices:
-    offsets, _, steps = _offsets_sizes_strides(op)
+    offsets, _, steps = offsets_sizes_strides(op)
     given = dict(zip(_kept(op), indices, strict=True))
     return [offset + steps[axis] * given.get(axis, 0) for axis, offset in enumerate(offsets)]
 
