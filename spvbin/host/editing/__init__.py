@@ -11,8 +11,8 @@ from spvbin.abi.description import read_description, write_description
 from spvbin.abi.kernel import Kernel
 from spvbin.errors import SpvbinError
 from spvbin.host.declarations import assuming_valid, private_copy, specialization_ids
+from spvbin.host.editing.stripping import strip_debug_information
 from spvbin.host.interface import Interface, Slot, spell_slot
-from spvbin.host.stripping import strip_debug_information
 from spvbin.module import Instruction, Module
 from spvbin.module.model import ModuleSource
 
