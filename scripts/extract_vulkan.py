@@ -18,11 +18,19 @@ IMPLIED_FEATURES = re.compile(
     r"shader(Buffer|Shared|Image)(Float|Int)\d+Atomic\w+|shaderSubgroupExtendedTypes|shader(Subgroup|Device)Clock"
     r"|shaderZeroInitializeWorkgroupMemory|maintenance4|(fragment|vertexPipeline)StoresAndAtomics"
     r"|scalarBlockLayout|uniformBufferStandardLayout|workgroupMemoryExplicitLayout\w*"
+    r"|(mesh|task)Shader|multiview(|(Mesh|Geometry|Tessellation)Shader)|primitiveFragmentShadingRate(MeshShader)?"
+    r"|shader(SubgroupUniformControlFlow|MaximalReconvergence|TerminateInvocation|RelaxedExtendedInstruction)"
+    r"|shader(EarlyAndLateFragmentTests|SubgroupRotateClustered|UniformBufferUnsizedArray|FmaFloat\d+)"
+    r"|accelerationStructure|rayTracingInvocationReorder|micromap|subgroupBroadcastDynamicId|maintenance[89]"
+    r"|vulkanMemoryModelDeviceScope|variablePointersStorageBuffer|cooperativeMatrixWorkgroupScope"
+    r"|dynamicRenderingLocalRead"
 )
 # Device extensions that a compute shader may want. The rest are for graphics, and some exclude each other.
 COMPUTE_EXTENSIONS = re.compile(r"VK_[A-Z]+_(shader_|compute_shader_|cooperative_|workgroup_|zero_init|maintenance4)")
 # The numbers that an embedded module's constants stand for.
-ENUMERANTS = re.compile(r"VK_DESCRIPTOR_TYPE_\w+|VK_FORMAT_R(\d+)(G\1(B\1A\1)?)?_(SFLOAT|SINT|UINT)")
+ENUMERANTS = re.compile(
+    r"VK_DESCRIPTOR_TYPE_\w+|VK_SHADER_STAGE_\w+|VK_FORMAT_R(\d+)(G\1(B\1(A\1)?)?)?_(SFLOAT|SINT|UINT)"
+)
 
 
 class Registry:
@@ -91,16 +99,45 @@ class Registry:
                     numbers[enum.get("name")] = 1_000_000_000 + 1000 * block + int(enum.get("offset"))
                 elif enum.get("value", "").isdigit():
                     numbers[enum.get("name")] = int(enum.get("value"))
+                elif enum.get("bitpos"):
+                    numbers[enum.get("name")] = 1 << int(enum.get("bitpos"))
         return numbers
+
+    def dependencies(self, extension):
+        """Lists of versions and extensions. All of any one list must be present before `extension` is enabled."""
+        tokens = re.findall(r"\w+|\S", self.extensions[extension].get("depends", "VK_VERSION_1_0"))[::-1]
+
+        def operand():
+            token = tokens.pop()
+            return formula() if token == "(" else [[version_of(token) or token]]
+
+        def formula():  # `+` is "and" and `,` is "or", with equal precedence.
+            lists = operand()
+            while tokens and (operator := tokens.pop()) != ")":
+                others = operand()
+                lists = lists + others if operator == "," else [one + other for one in lists for other in others]
+            return lists
+
+        return formula()
 
     def stands_on(self, extension, others):
         """Whether Vulkan 1.2 and `others` are all that an extension depends on."""
 
         def given(name):
-            return str(name[0] in others or (version_of(name[0]) or self.promotion(name[0]) or "9") <= "1.2")
+            return name in others or (self.promotion(name) or "9" if name in self.extensions else name) <= "1.2"
 
-        formula = re.sub(r"[\w:]+", given, self.extensions[extension].get("depends", "VK_VERSION_1_0"))
-        return eval(formula.replace("+", " and ").replace(",", " or "))  # Only True, False and brackets are left.
+        return any(all(map(given, names)) for names in self.dependencies(extension))
+
+    def dependency_rows(self, extensions):
+        """What each of these extensions depends on, and the same for those in turn."""
+        rows, pending = {}, list(extensions)
+        while pending:
+            if (name := pending.pop()) in self.extensions and name not in rows:
+                row = {"depends": self.dependencies(name), "version": self.promotion(name)}
+                row["instance"] = self.extensions[name].get("type") == "instance"
+                rows[name] = {key: value for key, value in row.items() if value}
+                pending += [other for names in row["depends"] for other in names]
+        return dict(sorted(rows.items()))
 
 
 def version_of(name):
@@ -108,15 +145,35 @@ def version_of(name):
     return found and ".".join(found.groups())
 
 
+def implied_features(registry, structs):
+    """The options for each feature. Two extensions may each have one of the same name, as with mesh shaders."""
+    features = defaultdict(list)
+    for _, members, names in structs.values():
+        for member in filter(IMPLIED_FEATURES.fullmatch, members):
+            features[member].append({"feature": member} | registry.source(names))
+    # A structure that gathers a version's features repeats the options that have an extension too.
+    return {name: [one for one in options if "extension" in one] or options for name, options in features.items()}
+
+
+def feature_owners(registry, structs, options):
+    """The structure through which each option's feature is enabled, by version and by extension."""
+    owners = defaultdict(dict)
+    for option in options:
+        for source in filter(None, [option.get("version"), option.get("extension")]):
+            # Vulkan 1.2 added the structure that gathers the features of 1.1, so 1.1 itself cannot use it.
+            gathered = f"VkPhysicalDeviceVulkan{source.replace('.', '')}Features" if source != "1.1" else None
+            for name, (_, members, names) in structs.items():
+                declared = source in [version_of(one) or one for one in names]
+                if declared and option.get("feature") in members and (name == gathered or gathered not in structs):
+                    owners[source][option["feature"]] = name
+    return dict(sorted(owners.items()))
+
+
 def extract(registry):
     capabilities = {one.get("name"): registry.options(one) for one in registry.root.find("spirvcapabilities")}
     extensions = {one.get("name"): registry.options(one) for one in registry.root.find("spirvextensions")}
     structs = registry.feature_structs()
-    declarers = defaultdict(list)
-    for _, members, names in structs.values():
-        for member in filter(IMPLIED_FEATURES.fullmatch, members):
-            declarers[member] += names
-    features = {name: [{"feature": name} | registry.source(names)] for name, names in declarers.items()}
+    features = implied_features(registry, structs)
     options = [option for table in (capabilities, extensions, features) for row in table.values() for option in row]
     wanted = {option.get("feature") for option in options}
     compute = sorted({name for option in options if COMPUTE_EXTENSIONS.match(name := option.get("extension", ""))})
@@ -141,6 +198,8 @@ def extract(registry):
         "capabilities": capabilities,
         "extensions": extensions,
         "features": features,
+        "feature_owners": feature_owners(registry, structs, options),
+        "dependencies": registry.dependency_rows(option.get("extension") for option in options),
         "compute_extensions": {name: registry.promotion(name) for name in compute},
         "feature_structs": chained,
         "enumerants": {name: number for name, number in registry.enumerants().items() if ENUMERANTS.fullmatch(name)},
