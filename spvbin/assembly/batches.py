@@ -15,8 +15,9 @@ from typing import Any, NamedTuple, TypeVar
 
 from spvbin import grammar
 from spvbin.assembly.literals import FLOAT, survives_as_text
-from spvbin.assembly.sets import callee_plan, is_nonsemantic, named_set
+from spvbin.assembly.sets import callee_plan, named_set
 from spvbin.grammar import OperandKind
+from spvbin.grammar.tables import is_nonsemantic
 from spvbin.module import Header
 from spvbin.module.binary import Binary
 from spvbin.module.numbers import NumberType

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from spvbin import grammar
 from spvbin.grammar import InstructionInfo, InstructionSet
+from spvbin.grammar.tables import is_nonsemantic
 from spvbin.schema.plans import Plan, plan_of
 
 # spirv-dis and spirv-as lack the grammars of these, and so go by number.
@@ -13,11 +14,6 @@ _NUMBERED_SETS = ("NonSemantic.DebugPrintf", "NonSemantic.DebugBreak")
 def named_set(import_name: str) -> InstructionSet | None:
     """The set, if text calls its instructions by name."""
     return None if import_name in _NUMBERED_SETS else grammar.extended_set(import_name)
-
-
-def is_nonsemantic(import_name: str) -> bool:
-    """Such a set may be unknown: all of its operands are ids."""
-    return import_name.startswith("NonSemantic.")
 
 
 def is_readable(import_name: str) -> bool:

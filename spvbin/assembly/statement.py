@@ -7,11 +7,11 @@ from typing import NamedTuple, NoReturn
 
 from spvbin import grammar
 from spvbin.assembly.literals import FLOAT, WORD, parse_number, parse_string
-from spvbin.assembly.sets import callee_plan, is_nonsemantic, is_readable, named_set
+from spvbin.assembly.sets import callee_plan, is_readable, named_set
 from spvbin.assembly.tokens import Tokens
 from spvbin.errors import SourceError, SpvbinError, warn
 from spvbin.grammar import InstructionInfo
-from spvbin.grammar.tables import suggestion
+from spvbin.grammar.tables import is_nonsemantic, suggestion
 from spvbin.module.numbers import NumberType
 from spvbin.module.scope import Scope, declared_number
 from spvbin.schema import plans

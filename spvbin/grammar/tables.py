@@ -206,6 +206,16 @@ def extended_set(import_name: str) -> InstructionSet | None:
     return None
 
 
+def extended_sets() -> list[InstructionSet]:
+    """Every known extended instruction set."""
+    return [_extended_set(name.removesuffix(".*"), table) for name, table in core()._table["extended_sets"].items()]
+
+
+def is_nonsemantic(import_name: str) -> bool:
+    """Such a set may be unknown, or newer than its grammar: all of its operands are ids."""
+    return import_name.startswith("NonSemantic.")
+
+
 @cache
 def _extended_set(name: str, table_name: str) -> InstructionSet:
     return InstructionSet(name, read_table(table_name))

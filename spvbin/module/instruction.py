@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from types import MappingProxyType
-from typing import Any
+from typing import Any, Protocol
 
 from spvbin import grammar
 from spvbin.errors import DecodeError, SpvbinError
 from spvbin.grammar import InstructionInfo
+from spvbin.grammar.tables import is_nonsemantic
 from spvbin.schema import plans
 from spvbin.schema.instructions import MAX_WORD_COUNT, OPCODE_BITS, OPCODE_MASK, UNKNOWN_OPNAME, opcode_of
 from spvbin.schema.plans import Malformed, Span
 
-# The fields by which a module's index files an instruction.
-_KEY_FIELDS = {"result", "target", "targets", "type", "structure_type", "struct_type", "decoration_group", "member"}
+
+class Watcher(Protocol):
+    def before_change(self, instruction: Instruction) -> None: ...
+
+
+Watchers = tuple[Callable[[], Watcher | None], ...]  # Weak references.
 
 
 class Instruction:
@@ -32,15 +37,13 @@ class Instruction:
     OpExtInst's `set`: it lets `instruction` be a name, and tells which operands are ids. `extra` words come last.
     """
 
-    __slots__ = ("_extended_set", "_fields", "_literal_words", "_word_offset", "_words")
+    __slots__ = ("_extended_set", "_fields", "_literal_words", "_watchers", "_word_offset", "_words")
     _words: tuple[int, ...]
     _fields: dict[str, Any] | None
     _literal_words: int
     _extended_set: str | None
     _word_offset: int | None
-
-    # An instruction does not know which modules hold it, so their indexes watch this count instead.
-    key_edits = 0
+    _watchers: Watchers
 
     def __init__(
         self,
@@ -55,6 +58,7 @@ class Instruction:
         opcode = opcode_of(opname)
         self._adopt(_encode(opcode, operands, fields, literal_words, extended_set, extra), literal_words)
         _set(self, "_extended_set", extended_set)
+        _set(self, "_watchers", ())
 
     @classmethod
     def from_words(
@@ -69,6 +73,7 @@ class Instruction:
         self = cls.__new__(cls)
         self._adopt(tuple(words), literal_words, word_offset)
         _set(self, "_extended_set", extended_set)
+        _set(self, "_watchers", ())
         return self
 
     def _adopt(self, words: tuple[int, ...], literal_words: int, word_offset: int | None = None) -> None:
@@ -139,18 +144,44 @@ class Instruction:
         spans = self._spans()
         return self._words[spans[-1][2] if spans else 1 :]
 
-    def id_positions(self) -> list[int]:
-        """Which of `words` are ids, the result type and result included."""
+    def id_positions(self, *, complete: bool = False) -> list[int]:
+        """Which of `words` are ids, the result type and result included.
+
+        With `complete`, words that the grammar does not explain are an error, since they may be ids too.
+        """
+        if (fixed := plans.fixed_id_positions(self.opcode, len(self._words))) is not None:
+            return list(fixed)
         spans = self._spans()
-        if self._extended_set and (info := self.extended):
-            spans = [span for span in spans if span[0].name != "operands"]
-            self._locate(plans.plan_of(info.operands), spans[-1][2], spans)
+        if self._extended_set and not is_nonsemantic(self._extended_set):
+            head = [span for span in spans if span[0].name != "operands"]
+            if info := self.extended:
+                spans = self._locate(plans.plan_of(info.operands), head[-1][2], head)
+            elif complete:
+                spans = head
+        if complete and (spans[-1][2] if spans else 1) < len(self._words):
+            raise self._error(f"{self!r:.120} has operands that the grammar does not know, so its ids cannot be told")
         return [start for step, start, _ in spans if step.shape == "id"]
 
     def used_ids(self) -> list[int]:
         """The ids that it refers to, in order: all but its result."""
         result_at = plans.result_position(self.opcode)
         return [self._words[at] for at in self.id_positions() if at != result_at]
+
+    def renumbered(self, mapping: Mapping[int, int]) -> Instruction:
+        """A copy in which each id of `mapping` is replaced, its result too."""
+        copied, words = self._with_words(self._words, self._literal_words), self._words
+        copied.set_words({at: mapping[words[at]] for at in self.id_positions(complete=True) if words[at] in mapping})
+        return copied
+
+    def set_words(self, changes: Mapping[int, int]) -> None:
+        """Overwrite the words at some positions, such as those of `id_positions`."""
+        words = list(self._words)
+        for at, word in changes.items():
+            try:
+                words[at] = plans.as_word(word)
+            except (TypeError, ValueError) as error:
+                raise SpvbinError(f"{self.opname} cannot take {word!r:.80} as word {at}: {error}") from None
+        self._change(tuple(words), self._literal_words)
 
     def replace(self, **changes: Any) -> Instruction:
         """A copy with some fields changed. Parameters that a changed enumerant no longer has are dropped."""
@@ -159,14 +190,18 @@ class Instruction:
         fields = {**self.fields, **changes}
         droppable = self.fields.keys() - changes.keys()
         words = _encode(self.opcode, (), fields, literal_words, self._extended_set, extra, droppable)
-        return self.from_words(words, literal_words=literal_words, extended_set=self._extended_set)
+        return self._with_words(words, literal_words)
 
     def update(self, **changes: Any) -> None:
         """Change several fields at once, as an enumerant and its parameters must be."""
         changed = self.replace(**changes)
-        self._adopt(changed._words, changed._literal_words, self._word_offset)
-        if not _KEY_FIELDS.isdisjoint(changes):
-            Instruction.key_edits += 1
+        self._change(changed._words, changed._literal_words)
+
+    def watch(self, watchers: Watchers) -> None:
+        """Have these told before each change, as the index of every module that holds the instruction must be."""
+        if self._watchers and self._watchers is not watchers:
+            watchers += tuple(one for one in self._watchers if one() and one not in watchers)
+        _set(self, "_watchers", watchers)
 
     def __getitem__(self, name: str) -> Any:
         return self.fields[name]
@@ -204,6 +239,15 @@ class Instruction:
         shown = [f"{name}={_shown(value)!r}" for name, value in fields.items()]
         return f"Instruction({', '.join([repr(self.opname if self.info else self.opcode), *shown])})"
 
+    def _with_words(self, words: tuple[int, ...], literal_words: int) -> Instruction:
+        return self.from_words(words, literal_words=literal_words, extended_set=self._extended_set)
+
+    def _change(self, words: tuple[int, ...], literal_words: int) -> None:
+        for reference in self._watchers:
+            if watcher := reference():
+                watcher.before_change(self)
+        self._adopt(words, literal_words, self._word_offset)
+
     def _word(self, at: int) -> int:
         if at >= len(self._words):
             raise self._damaged("ends before its result")
@@ -224,7 +268,9 @@ class Instruction:
         return spans
 
     def _damaged(self, fault: str) -> SpvbinError:
-        problem = f"{self.opname} {fault}; is its word count of {len(self._words)} damaged?"
+        return self._error(f"{self.opname} {fault}; is its word count of {len(self._words)} damaged?")
+
+    def _error(self, problem: str) -> SpvbinError:
         return SpvbinError(problem) if self._word_offset is None else DecodeError(problem, self._word_offset)
 
 

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import os
 from array import array
-from collections.abc import Callable, Iterable, Iterator
-from enum import Enum
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any, NamedTuple, TypeAlias
 
 from spvbin import grammar
 from spvbin.errors import SpvbinError
 from spvbin.files import file_error, read_within, write_whole
+from spvbin.module import rewriting, search
 from spvbin.module.binary import MAX_FILE_BYTES, Binary, ByteOrder, frame, read_binary
-from spvbin.module.index import Index
+from spvbin.module.decorations import decorations_of, name_of
+from spvbin.module.functions import BlockView, FunctionView, enclosing
 from spvbin.module.instruction import Instruction
+from spvbin.module.instruction_list import InstructionList
 from spvbin.module.numbers import NumberType
 from spvbin.module.scope import Scope, declared_number
 from spvbin.schema.instructions import OPCODE_MASK
@@ -29,26 +31,6 @@ class Header(NamedTuple):
     generator: int
     bound: int
     schema: int
-
-
-class _Instructions(list[Instruction]):
-    """A list that drops its index when it changes."""
-
-    lookup: Index | None = None
-
-
-def _dropping_index(method: Callable[..., Any]) -> Callable[..., Any]:
-    def change(self: _Instructions, *args: Any, **kwargs: Any) -> Any:
-        try:
-            return method(self, *args, **kwargs)
-        finally:
-            self.lookup = None
-
-    return change
-
-
-for _name in "append extend insert pop remove clear sort reverse __setitem__ __delitem__ __iadd__ __imul__".split():  # noqa: SIM905
-    setattr(_Instructions, _name, _dropping_index(getattr(list, _name)))
 
 
 class Module:
@@ -67,7 +49,7 @@ class Module:
         schema: int = 0,
     ) -> None:
         # A loaded module stays as words until someone asks for its instructions.
-        self._content: Binary | _Instructions = _Instructions(instructions)
+        self._content: Binary | InstructionList = InstructionList(instructions)
         if bound is None:
             bound = 1 + max((one.result or 0 for one in self.instructions), default=0)
         self.header = Header(0, generator, bound, schema)
@@ -100,6 +82,10 @@ class Module:
 
     def __bytes__(self) -> bytes:
         return bytes(self.to_binary())
+
+    def __eq__(self, other: object) -> bool:
+        """Whether both would be saved as the same bytes."""
+        return self is other or bytes(self) == bytes(other) if isinstance(other, Module) else NotImplemented
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the binary. The file appears whole or not at all."""
@@ -135,29 +121,29 @@ class Module:
         return self.bound - 1
 
     @property
-    def instructions(self) -> list[Instruction]:
+    def instructions(self) -> InstructionList:
         """A list to read and change like any other."""
-        return self._instructions()
+        if isinstance(self._content, Binary):
+            self._content = InstructionList(_split(self._content))
+        return self._content
 
     @instructions.setter
     def instructions(self, instructions: Iterable[Instruction]) -> None:
         if instructions is not self._content:
-            self._content = _Instructions(instructions)
+            self._content = InstructionList(instructions)
 
     def find(self, *opnames: str, **fields: Any) -> list[Instruction]:
         """The instructions with one of these names, or any, whose fields have these values, in module order."""
-        opcodes = {grammar.instruction(opname).opcode for opname in opnames}
-        found = self._index().with_opcodes(opcodes) if opcodes else self.instructions
-        return [one for one in found if all(_matches(one, name, value) for name, value in fields.items())]
+        return search.find(self.instructions, opnames, fields)
 
     def definition(self, id: int) -> Instruction:
         """The instruction whose result is `id`."""
-        if found := self._index().definitions.get(id):
-            return found
+        if found := self.instructions.lookup.definitions(id):
+            return found[0]
         raise SpvbinError(f"no instruction defines %{id}")
 
     def defines(self, id: int) -> bool:
-        return id in self._index().definitions
+        return bool(self.instructions.lookup.definitions(id))
 
     def type_of(self, id: int) -> Instruction:
         """The instruction that declares the type of the value `id`."""
@@ -168,16 +154,15 @@ class Module:
 
     def uses(self, id: int) -> list[Instruction]:
         """The instructions that refer to `id`."""
-        return [one for one in self.instructions if id in one.words and id in one.used_ids()]
+        return self.instructions.lookup.uses(id)
 
     def name(self, id: int, member: int | None = None) -> str | None:
         """What the first OpName calls `id`, or the first OpMemberName one of its members."""
-        found = self._index().names.get((id, member))
-        return found["name"] if found else None
+        return name_of(self.instructions.lookup, id, member)
 
     def decorations(self, id: int, member: int | None = None) -> list[Instruction]:
         """The instructions that decorate `id`, or one of its members, directly or through a decoration group."""
-        return self._index().decorations(id, member)
+        return decorations_of(self.instructions.lookup, id, member)
 
     def decoration(self, id: int, decoration: str | int, member: int | None = None) -> Instruction | None:
         """The first of `decorations` that is of this kind. Its `parameters` hold the values."""
@@ -209,30 +194,51 @@ class Module:
             raise SpvbinError(f"%{id} is an {constant.opname}, which holds no number")
         constant.value = self.number_type(constant["result_type"]).encode(value)
 
-    def _instructions(self) -> _Instructions:
-        if isinstance(self._content, Binary):
-            self._content = _Instructions(_split(self._content))
-        return self._content
+    @property
+    def functions(self) -> list[FunctionView]:
+        return [FunctionView(self, one) for one in self.find("OpFunction")]
 
-    def _index(self) -> Index:
-        instructions = self._instructions()
-        if not instructions.lookup or instructions.lookup.key_edits != Instruction.key_edits:
-            instructions.lookup = Index(instructions)
-        return instructions.lookup
+    def function_of(self, instruction: Instruction) -> FunctionView | None:
+        """The function in which an instruction stands, if any."""
+        definition = enclosing(self, instruction, "OpFunction")
+        return FunctionView(self, definition) if definition else None
+
+    def block_of(self, instruction: Instruction) -> BlockView | None:
+        """The block in which an instruction stands, if any."""
+        label = enclosing(self, instruction, "OpLabel")
+        return BlockView(self, label) if label else None
+
+    def insert_before(self, anchor: Instruction, *instructions: Instruction) -> None:
+        """Insert instructions just before `anchor`, and raise the bound to fit their results."""
+        self._insert(self.instructions.position(anchor), instructions)
+
+    def insert_after(self, anchor: Instruction, *instructions: Instruction) -> None:
+        """Insert instructions just after `anchor`, and raise the bound to fit their results."""
+        self._insert(self.instructions.position(anchor) + 1, instructions)
+
+    def replace_uses(self, old: int, new: int, among: Iterable[Instruction] | None = None) -> None:
+        """Make the instructions that use `old`, or those `among` a few, use `new`.
+
+        Names and decorations stay with `old`, and the definition of `new` is left alone, since it may build on `old`.
+        """
+        rewriting.replace_uses(self.uses(old) if among is None else among, old, new)
+
+    def remove(self, *instructions: Instruction) -> None:
+        """Remove instructions with the names and decorations of their results, which also leave every interface."""
+        rewriting.remove(self.instructions, instructions)
+
+    def renumber(self, mapping: Mapping[int, int] | None = None) -> dict[int, int]:
+        """Change ids by `mapping`, or number all from 1 by first mention. Sets the bound, and returns old to new."""
+        numbers = rewriting.renumber(self.instructions, mapping)
+        self.bound = max(numbers.values(), default=0) + 1
+        return numbers
+
+    def _insert(self, position: int, instructions: Sequence[Instruction]) -> None:
+        self.instructions[position:position] = instructions
+        self.bound = max([self.bound, *((one.result or 0) + 1 for one in instructions)])
 
 
 _BOOLEANS = {"OpConstantTrue": True, "OpSpecConstantTrue": True, "OpConstantFalse": False, "OpSpecConstantFalse": False}
-
-
-def _matches(instruction: Instruction, name: str, wanted: Any) -> bool:
-    if name not in instruction.fields:
-        return False
-    value = instruction[name]
-    if isinstance(wanted, str) and isinstance(value, Enum):
-        wanted = grammar.kind(type(value).__name__).value(wanted)
-    elif isinstance(wanted, str) and name == "instruction" and (callee := instruction.extended):
-        value = callee.opname
-    return bool(value == (tuple(wanted) if isinstance(wanted, list) else wanted))
 
 
 def _split(binary: Binary) -> Iterator[Instruction]:

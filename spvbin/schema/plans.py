@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from enum import Enum
 from functools import cache, lru_cache
 from operator import index
@@ -95,6 +96,18 @@ def parameter_plan(enumerant: Enumerant, value: int) -> Plan:
 def result_position(opcode: int) -> int:
     """The word of an instruction that holds its result id, or 0 if it has none."""
     return next((at for at, step in enumerate(instruction_plan(opcode)[:2], 1) if step.name == "result"), 0)
+
+
+@lru_cache(maxsize=4096)
+def fixed_id_positions(opcode: int, word_count: int) -> tuple[int, ...] | None:
+    """Which words are ids, if all operands are single words whose values change nothing and that fill the count."""
+    plan, spans = instruction_plan(opcode), list[Span]()
+    if any(part.shape not in ("id", "integer") for step in plan for part in step.parts or (step,)):
+        return None
+    with suppress(Malformed):
+        if locate(plan, range(word_count), 1, 1, spans) == word_count:
+            return tuple(start for step, start, _ in spans if step.shape == "id")
+    return None
 
 
 def locate(plan: Plan, words: Sequence[int], at: int, literal_words: int, spans: list[Span]) -> int:
