@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import errno
 import json
 import os
+import stat
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -47,17 +51,62 @@ def file_error(error: OSError, path: str | os.PathLike[str]) -> FileError:
 
 def write_whole(path: str | os.PathLike[str], data: bytes) -> None:
     """Replace the file in one step, so that a failure leaves the old one as it was."""
-    if os.path.exists(path) and not os.path.isfile(path):  # A device or a pipe cannot be replaced.
-        Path(path).write_bytes(data)
-        return
-    target = Path(os.path.realpath(path))
-    draft = target.with_name(f".spvbin-{os.urandom(6).hex()}")
+    write_together([(path, data)])
+
+
+def write_together(files: Iterable[tuple[str | os.PathLike[str], bytes]]) -> None:
+    """As `write_whole`, but no file is replaced until the data of all is on disk."""
+    drafts: list[tuple[str, Path, Path]] = []
     try:
-        draft.write_bytes(data)
-        if target.exists():
-            draft.chmod(target.stat().st_mode)
-        draft.replace(target)
+        for given, data in files:
+            with _naming(path := os.fspath(given)):
+                if stream := _open_stream(path):
+                    with stream:
+                        stream.write(data)
+                    continue
+                target = Path(os.path.realpath(path))
+                draft = target.with_name(f".spvbin-{os.urandom(6).hex()}")
+                with draft.open("xb") as file:
+                    drafts.append((path, draft, target))
+                    if target.exists():
+                        draft.chmod(target.stat().st_mode)
+                    file.write(data)
+        for path, draft, target in drafts:
+            with _naming(path):
+                draft.replace(target)
+    finally:
+        for _, draft, _ in drafts:
+            draft.unlink(missing_ok=True)
+
+
+def names_folder(path: str) -> bool:
+    """Whether it is a folder, or is spelt as only a folder can be."""
+    return os.path.isdir(path) or (bool(path) and os.path.basename(path) in ("", ".", ".."))
+
+
+@contextmanager
+def _naming(path: str) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise file_error(error, path) from None
-    finally:
-        draft.unlink(missing_ok=True)
+
+
+def _open_stream(path: str) -> BinaryIO | None:
+    """What is written to and never replaced: a device, a pipe, or an open descriptor such as /dev/stdout."""
+    if names_folder(path) or not path:
+        number = errno.EISDIR if path else errno.ENOENT
+        raise OSError(number, os.strerror(number))
+    try:
+        mode = os.stat(path).st_mode
+    except FileNotFoundError:
+        return None
+    while True:  # The links end, or else `stat` would have failed.
+        folder, name = os.path.realpath(os.path.dirname(path)), os.path.basename(path)
+        if folder in (os.path.realpath("/dev/fd"), os.path.realpath("/proc/thread-self/fd")):
+            return open(int(name), "wb", closefd=False)  # Opened anew, it would not share its position.
+        if Path(folder).match("/proc/*/fd"):
+            return open(path, "ab")
+        if not os.path.islink(path):
+            return None if stat.S_ISREG(mode) else open(path, "wb")
+        path = os.path.join(folder, os.readlink(path))

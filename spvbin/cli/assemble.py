@@ -29,4 +29,6 @@ def run(args: argparse.Namespace) -> int:
         source = Source(job.name, decode_text(job.read()))
         job.write(assemble_bytes(source, args.target_env, args.preserve_numeric_ids))
 
-    return for_each(inputs, args.output or "out.spv", assemble, reads=[".spvasm"], writes=".spv")
+    return for_each(
+        inputs, "out.spv" if args.output is None else args.output, assemble, reads=[".spvasm"], writes=".spv"
+    )

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import argparse
-import re
 from pathlib import Path
 
-from spvbin.cli.batch import STREAM, Job, for_each, is_batch, usage_error
+from spvbin.cli.batch import STREAM, Job, for_each, is_batch, protect, usage_error
+from spvbin.cli.depfile import Depfile
 from spvbin.compiler import driver, mlir
 from spvbin.compiler.discovery import as_size
 from spvbin.compiler.ir.core import Operation
 from spvbin.errors import Source, SpvbinError
-from spvbin.files import decode_text, write_whole
+from spvbin.files import decode_text, names_folder
 from spvbin.module import validate
 
 _SUFFIXES = {"spv": ".spv", "c": ".h", "rust": ".rs", "mlir": ".mlir"}
@@ -53,28 +53,25 @@ def run(args: argparse.Namespace) -> int:
     args.output = args.output or STREAM
     if args.output == STREAM and (args.depfile or is_batch(args.inputs)):
         raise usage_error("-o must name a file for --depfile, and a folder for several inputs")
-    if args.depfile and Path(args.depfile).resolve() in {Path(name).resolve() for name in (*args.inputs, args.output)}:
-        raise usage_error("the depfile would replace an input or the output; give it another name")
+    depfile = Depfile(args.depfile, [*args.inputs, args.output]) if args.depfile else None
     options = driver.Options(args.target_env, args.vectorize, args.workgroup_size, args.strict_float, args.debug)
-    rules: list[str] = []
-    suffix = "" if is_batch(args.inputs) else Path(args.output).suffix
+    suffix = "" if is_batch(args.inputs) or names_folder(args.output) else Path(args.output).suffix
     args.format = args.format or next((name for name in _SUFFIXES if _SUFFIXES[name] == suffix), "spv")
 
     def build(job: Job) -> None:
-        if STREAM not in job and Path(job.target).exists() and Path(job.target).samefile(job.source):
-            raise SpvbinError("the output would replace this input; give -o another name")
         root, dependencies = read_source(job, job.read())
+        if depfile:
+            depfile.add(job.target, dependencies)
         job.write(_output(root, options, args, name=Path(job.source if job.target == STREAM else job.target).stem))
-        rules.append(f"{_make_word(job.target)}: {' '.join(map(_make_word, dependencies))}\n" if args.depfile else "")
 
     status = for_each(args.inputs, args.output, build, reads=[".mlir"], writes=_SUFFIXES[args.format])
-    if args.depfile and not status:
-        write_whole(args.depfile, "".join(rules).encode(errors="surrogateescape"))
+    if depfile and not status:
+        depfile.write()
     return status
 
 
 def read_source(job: Job, data: bytes) -> tuple[Operation, list[str]]:
-    """The input's IR, and the files that it came from."""
+    """The input's IR, and the files that it came from, none of which may be the job's target."""
     if data[:4] in _MAGIC_NUMBERS:
         raise SpvbinError(f"this is {_MAGIC_NUMBERS[data[:4]]}")
     source = Source(job.name, decode_text(data))
@@ -83,6 +80,7 @@ def read_source(job: Job, data: bytes) -> tuple[Operation, list[str]]:
     from spvbin.jit import translate_file
 
     root, imported = translate_file(source)
+    protect(imported, [job.target])
     return root, [job.source, *imported]
 
 
@@ -100,10 +98,3 @@ def _output(root: Operation, options: driver.Options, args: argparse.Namespace, 
     from spvbin.host.embedding import embed
 
     return embed(module, language=args.format, name="shader" if name == STREAM else name)
-
-
-def _make_word(path: str) -> str:
-    if "\n" in path or "\r" in path:
-        raise SpvbinError("a depfile cannot name a path that has a line break")
-    # Backslashes count double only before a character that is itself escaped.
-    return re.sub(r"(\\*)([ \t#:])", r"\1\1\\\2", path).replace("$", "$$")

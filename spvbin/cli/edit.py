@@ -29,7 +29,7 @@ def run(args: argparse.Namespace) -> int:
     rename_entry = unique(args.rename_entry, "--rename-entry")
     if any(type(old) is not type(new) for old, new in rebind.items()):
         raise usage_error("--rebind moves a binding to a binding (0:1=2:0), or a set to a set (0=2)")
-    job = Job(args.input, args.output)
+    job = Job(args.input, args.output, in_place=True)
     with reporting(job.name):
         edited = edit(
             job.read(),

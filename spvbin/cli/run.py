@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from spvbin.cli.batch import STREAM, Job, reporting, usage_error
+from spvbin.cli.batch import STREAM, Job, protect, reporting, usage_error
 from spvbin.cli.values import assignment, number, unique
 from spvbin.errors import SpvbinError
 from spvbin.host.device import Device
@@ -47,9 +47,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.arguments and args.bind:
         raise usage_error("give either arguments in order or --bind, not both")
-    job = Job(args.input, args.output or STREAM)
+    job = Job(args.input, STREAM if args.output is None else args.output)
     push = unique(args.push, "--push")
+    files = [*args.arguments, *push.values(), *(path for _, path in args.bind)]
     with reporting(job.name):
+        protect([job.source, *files], [job.target])
         interface = Interface(_module(job, args.workgroup_size))
         arguments = [_value(text) for text in args.arguments]
         bindings = _bindings(interface, args.bind)

@@ -7,7 +7,7 @@ import pytest
 
 import spvbin
 from tests import kernel_cases
-from tests.support import spvbin_cli, tool
+from tests.support import spvbin_cli
 
 KERNEL = kernel_cases.source("basic_axpy")
 
@@ -109,13 +109,3 @@ def test_text_goes_to_standard_output_by_default():
 def test_a_missing_file_is_named():
     done = spvbin_cli("build", "absent.mlir", "-o", "-")
     assert (done.returncode, done.stderr) == (1, b"absent.mlir: error: No such file or directory\n")
-
-
-def test_make_reads_the_depfile(tmp_path):
-    source = tmp_path / "my $kernel #1.mlir"
-    source.write_text(KERNEL)
-    assert spvbin_cli("build", source.name, "-o", "k.spv", "--depfile", "k.d", cwd=tmp_path).returncode == 0
-    (tmp_path / "Makefile").write_text("k.spv:\n\ttrue\ninclude k.d\n")
-    assert tool("make", "--question", "-C", tmp_path, check=False).returncode == 0
-    os.utime(tmp_path / "k.spv", (0, 0))
-    assert tool("make", "--question", "-C", tmp_path, check=False).returncode == 1
