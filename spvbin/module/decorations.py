@@ -8,11 +8,11 @@ from spvbin import grammar
 from spvbin.module.index import InstructionIndex
 from spvbin.module.instruction import Instruction
 
-_DECORATIONS = ("OpDecorate", "OpDecorateId", "OpDecorateString")
-_MEMBER_DECORATIONS = ("OpMemberDecorate", "OpMemberDecorateIdEXT", "OpMemberDecorateString")
+DECORATIONS = ("OpDecorate", "OpDecorateId", "OpDecorateString")
+MEMBER_DECORATIONS = ("OpMemberDecorate", "OpMemberDecorateIdEXT", "OpMemberDecorateString")
 
 # Each of these has the id that it describes as its first operand.
-ANNOTATIONS = frozenset({"OpName", "OpMemberName", *_DECORATIONS, *_MEMBER_DECORATIONS})
+ANNOTATIONS = frozenset({"OpName", "OpMemberName", *DECORATIONS, *MEMBER_DECORATIONS})
 GROUP_DECORATIONS = ("OpGroupDecorate", "OpGroupMemberDecorate")
 
 
@@ -23,12 +23,12 @@ def name_of(index: InstructionIndex, id: int, member: int | None) -> str | None:
 
 def decorations_of(index: InstructionIndex, id: int, member: int | None) -> list[Instruction]:
     if member is None:
-        found = index.with_field(_targets(*_DECORATIONS), id)
+        found = index.with_field(_targets(*DECORATIONS), id)
     else:
-        found = [one for one in index.with_field(_targets(*_MEMBER_DECORATIONS), id) if one["member"] == member]
+        found = [one for one in index.with_field(_targets(*MEMBER_DECORATIONS), id) if one["member"] == member]
     opcode = grammar.instruction("OpGroupDecorate" if member is None else "OpGroupMemberDecorate").opcode
     for one in index.with_field([(opcode, "targets")], id if member is None else (id, member)):
-        found += index.with_field(_targets(*_DECORATIONS), one["decoration_group"])
+        found += index.with_field(_targets(*DECORATIONS), one["decoration_group"])
     return found
 
 

@@ -7,6 +7,7 @@ import pytest
 
 import spvbin
 from spvbin import Instruction, Module, SpvbinError
+from spvbin.module.sections import Section, split_sections
 from tests.assembly.support import SAMPLES, sample
 from tests.support import assert_valid, tool
 
@@ -211,3 +212,12 @@ def test_a_search_that_can_never_match_is_an_error(module, opnames, fields, mess
 def test_a_search_may_name_a_parameter_or_a_field_of_one_opname(module):
     assert module.find("OpDecorate", binding_point=0) == module.find(aligned_2=4) == []
     assert len(module.find("OpVariable", "OpLoad", storage_class="Private")) == 2
+
+
+def test_sections_put_a_module_in_the_order_that_spirv_val_wants(module):
+    sections = split_sections(module)
+    assert [one for section in sections.values() for one in section] == module.instructions
+    functions = sections.pop(Section.FUNCTIONS)
+    backward = [one for section in reversed(sections.values()) for one in section] + functions
+    module.instructions = [one for section in split_sections(backward).values() for one in section]
+    assert_valid(module, "vulkan1.2")
