@@ -23,7 +23,7 @@ IMPLIED_FEATURES = re.compile(
     r"|shader(EarlyAndLateFragmentTests|SubgroupRotateClustered|UniformBufferUnsizedArray|FmaFloat\d+)"
     r"|accelerationStructure|rayTracingInvocationReorder|micromap|subgroupBroadcastDynamicId|maintenance[89]"
     r"|vulkanMemoryModelDeviceScope|variablePointersStorageBuffer|cooperativeMatrixWorkgroupScope"
-    r"|dynamicRenderingLocalRead"
+    r"|dynamicRenderingLocalRead|dualSrcBlend"
 )
 # Device extensions that a compute shader may want. The rest are for graphics, and some exclude each other.
 COMPUTE_EXTENSIONS = re.compile(r"VK_[A-Z]+_(shader_|compute_shader_|cooperative_|workgroup_|zero_init|maintenance4)")
@@ -69,7 +69,9 @@ class Registry:
         options = []
         for (feature, member, flag), names in offered.items():
             option = {"feature": feature, "property": member, "flag": flag != "VK_TRUE" and flag}
-            options.append({key: value for key, value in option.items() if value} | self.source(names))
+            option, preferred = {key: value for key, value in option.items() if value}, self.source(names)
+            others = (name for name in names if name in self.extensions and name != preferred["extension"])
+            options += [option | preferred, *(option | {"extension": name} for name in dict.fromkeys(others))]
         return options
 
     def feature_structs(self):
