@@ -1,6 +1,6 @@
 """Build modules from typed values. Ids, sections, interfaces and requirements are derived."""
 
-from spvbin.builder.building import Builder
+from spvbin.builder.builder import Builder
 from spvbin.builder.control import CountedLoop, Loop, Selection, Switch
 from spvbin.builder.functions import Function, Label
 from spvbin.builder.values import Member, Type, Value

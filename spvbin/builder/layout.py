@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from spvbin.builder.draft import Draft
+from spvbin.builder.sections import sorted_decorations
 from spvbin.builder.values import Member, Type
 from spvbin.errors import SpvbinError
-
-if TYPE_CHECKING:
-    from spvbin.builder.interning import Types
 
 _RULES = ("std140", "std430", "scalar")
 _STD140_ALIGNMENT = 16
@@ -23,13 +22,13 @@ class _Placed(NamedTuple):
     matrix_stride: int | None = None
 
 
-class Layout:
+class BlockLayout:
     """Fills in the offsets and strides that a type leaves open, and keeps those that it gives."""
 
-    def __init__(self, types: Types, rule: str) -> None:
+    def __init__(self, draft: Draft, rule: str) -> None:
         if rule not in _RULES:
             raise SpvbinError(f"unknown layout {rule!r}; choose from {', '.join(_RULES)}")
-        self._types = types
+        self._draft = draft
         self._rule = rule
         self._structs: dict[Type, _Placed] = {}
 
@@ -49,7 +48,7 @@ class Layout:
                 if end is None:
                     raise SpvbinError("a member that follows one of unknown size needs its offset given")
                 offset = _round_up(end, placed.alignment)
-            placed_members.append(Member(placed.type, member.name, offset, self._types._decorations(decorations)))
+            placed_members.append(Member(placed.type, member.name, offset, sorted_decorations(decorations)))
             end = None if placed.size is None else max(end or 0, offset + placed.size)
             alignment = max(alignment, placed.alignment)
         return placed_members, end, alignment
@@ -79,7 +78,7 @@ class Layout:
             raise SpvbinError(f"the elements of {type} have no fixed size")
         alignment = self._aggregate_alignment(element.alignment)
         stride = type.stride or _round_up(element.size, alignment)
-        array = self._types.array_type(element.type, type.fields.get("length"), stride=stride)
+        array = self._draft.array(element.type, type.fields.get("length"), stride)
         end = None if type.count is None else (type.count - 1) * stride + element.size
         return _Placed(array, self._padded(end, stride), alignment, element.matrix_stride)
 
@@ -87,7 +86,7 @@ class Layout:
         if type not in self._structs:
             members, end, alignment = self.members(type.members)
             alignment = self._aggregate_alignment(alignment)
-            struct = self._types._struct(members, type._name, type._decorations)
+            struct = self._draft.struct(members, type.name, type.decorations)
             self._structs[type] = _Placed(struct, self._padded(end, alignment), alignment)
         return self._structs[type]
 

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections import defaultdict
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any, TypeAlias
 
 from spvbin import grammar
-from spvbin.builder.binding import Call, encode, enumerant_name, keyword_enumerants
-from spvbin.builder.requirements import Needs
+from spvbin.builder.arguments import InstructionCall, check_text, encode, enumerant_name, keyword_enumerants
+from spvbin.builder.requirements import RequirementTracker
 from spvbin.builder.values import Decorations, Entity, Type, Value
 from spvbin.errors import SpvbinError
 from spvbin.module import Instruction
+from spvbin.module.sections import Section
 
-# The sections between the entry points and the functions, in the order that the specification gives them.
-_SECTIONS = ("modes", "sources", "names", "processes", "annotations", "globals")
+# An opname, and all that tells its results apart. Asking twice for the same key gives the same entity.
+Key: TypeAlias = tuple[Any, ...]
+
 _MEMBER_FORMS = {
     "OpDecorate": "OpMemberDecorate",
     "OpDecorateId": "OpMemberDecorateIdEXT",
@@ -25,117 +29,149 @@ _REPEATABLE_DECORATIONS = ("FuncParamAttr", "UserSemantic", "CacheControlLoadINT
 
 
 class Sections:
-    def __init__(self, needs: Needs) -> None:
-        self._needs = needs
-        self._bound = 1
-        self._sections: dict[str, list[Instruction]] = {name: [] for name in _SECTIONS}
-        self._strings: dict[str, Value] = {}
-        self._applied: dict[tuple[int, str], tuple[Any, ...]] = {}
-        self._narrow_names: dict[Instruction, frozenset[str]] = {}
-        self._no_type = Type(None, 0, "no value", {})
+    """What a new module holds outside its functions. `owner` is the builder, to which every entity points back."""
 
-    def require(self, *names: str) -> None:
-        """Declare capabilities and extensions (`SPV_...`) whether or not anything needs them."""
-        for name in names:
-            if name.startswith("SPV_"):
-                self._needs.extension(name, "the module")
-            else:
-                self._needs.capability(name, "the module")
+    def __init__(self, owner: object, needs: RequirementTracker) -> None:
+        self.owner = owner
+        self.needs = needs
+        self.bound = 1
+        self.no_type = Type(None, 0, "no value", {})
+        self.interned: dict[Key, Any] = {}
+        self._sections = defaultdict[Section, list[Instruction]](list)
+        self._applied = defaultdict[int, dict[str, tuple[Any, ...]]](dict)
+        self.narrow_names: dict[Instruction, frozenset[str]] = {}  # See `add_name`.
 
-    def allows(self, capability: str) -> bool:
-        """Whether the target lets the module use a capability."""
-        return self._needs.capability_problem(capability) is None
+    def new_id(self) -> int:
+        self.bound += 1
+        return self.bound - 1
+
+    def add(self, section: Section, *instructions: Instruction) -> None:
+        self._sections[section] += instructions
+
+    def section(self, section: Section) -> list[Instruction]:
+        return self._sections[section]
+
+    def find(self, key: Key) -> Any:
+        """The entity that was interned under `key`, or None."""
+        return self.interned.get(key)
 
     def string(self, text: str) -> Value:
-        """The OpString that holds `text`."""
-        if text not in self._strings:
-            string = Value(self, self._new_id(), self._no_type, "OpString")
-            self._sections["sources"].append(encode("OpString", string, text))
-            self._strings[text] = string
-        return self._strings[text]
+        return self._holding("OpString", check_text(text, "the text of a string"), Section.SOURCES)
+
+    def imported(self, import_name: str) -> Value:
+        if import_name.startswith("NonSemantic."):
+            self.needs.extension("SPV_KHR_non_semantic_info", import_name, absorbed=(1, 6))
+        return self._holding("OpExtInstImport", import_name, Section.IMPORTS)
 
     def name(self, target: Entity, name: str | None) -> None:
-        """Give a value, type, function or label a name for debuggers. None gives it none."""
-        self._check_owned(target)
+        self.check_owned(target)
         if name is not None:
-            self._check_has_id(target)
-            self._sections["names"].append(instruction := encode("OpName", target, name))
-            if isinstance(target, Value) and target.type._narrow:
-                self._narrow_names[instruction] = target.type._narrow
+            check_has_id(target)
+            instruction = encode("OpName", target, check_text(name, "a name"))
+            self.add_name(instruction, target.type.narrow_capabilities if isinstance(target, Value) else frozenset())
 
-    def decorate(self, target: Entity, **decorations: Any) -> None:
-        """Decorate a value or function: `decorate(buffer, Binding=2, NonWritable=True)`."""
-        self._check_owned(target)
+    def add_name(self, name: Instruction, capabilities: frozenset[str]) -> None:
+        """To spirv-val a name is a use, so that of an 8- or 16-bit value is valid only with these capabilities."""
+        self.add(Section.NAMES, name)
+        if capabilities:
+            self.narrow_names[name] = capabilities
+
+    def decorate(self, target: Entity, keywords: Mapping[str, Any]) -> None:
+        self.check_owned(target)
         if isinstance(target, Type):
             raise SpvbinError(f"decorations are part of a type's identity; give them when {target} is made")
-        for name, parameters in self._decorations(decorations):
-            self._check_has_id(target)
+        for name, parameters in sorted_decorations(keywords):
+            check_has_id(target)
             if name in _TYPE_DECORATIONS:
                 raise SpvbinError(f"{name} decorates a type, not {target!r}; give it when the type is made")
-            before = self._applied.get((target.id, name))
-            if before == parameters:
+            annotations = self.annotations(target, ((name, parameters),))
+            stored = annotations[0].parameters
+            before = self.decorations(target).get(name)
+            if before == stored:
                 continue
             if before is not None and name not in _REPEATABLE_DECORATIONS:
-                raise SpvbinError(f"{target!r} already has {name} {', '.join(map(str, before))}")
-            self._sections["annotations"] += self._annotations(target.id, ((name, parameters),))
-            self._applied[target.id, name] = parameters
+                shown = ", ".join(str(getattr(one, "name", one)) for one in before)
+                raise SpvbinError(f"{target!r} already has {name} {shown}")
+            self.add(Section.ANNOTATIONS, *annotations)
+            self._applied[target.id][name] = stored
 
-    def _encode_sections(self) -> Iterator[Instruction]:
-        # To spirv-val a name is a use, for which a storage capability alone is not enough.
-        unnamed = {name for name, needed in self._narrow_names.items() if not needed <= self._needs.enabled}
-        return (one for section in self._sections.values() for one in section if one not in unnamed)
+    def decorations(self, target: Entity) -> Mapping[str, tuple[Any, ...]]:
+        """The parameters of each decoration that a value or function has, as an Instruction gives them."""
+        return self._applied.get(target.id, {})
 
-    def _new_id(self) -> int:
-        self._bound += 1
-        return self._bound - 1
-
-    def _check_owned(self, entity: Any) -> None:
-        if not isinstance(entity, Entity):
-            raise SpvbinError(f"{entity!r:.80} was not made by a Builder")
-        if entity._owner is not self:
-            raise SpvbinError(f"{entity!r} belongs to another Builder")
-
-    def _check_has_id(self, entity: Entity) -> None:
-        if not entity.id:
-            raise SpvbinError("an instruction without a result cannot be an operand")
-
-    def _check_type(self, type: Any) -> None:
-        if not isinstance(type, Type):
-            raise SpvbinError(f"a type is needed, not {type!r:.80}")
-        self._check_owned(type)
-
-    def _meet(self, call: Call) -> None:
-        """Provide what the grammar says that an instruction and its enumerants need."""
-        self._needs.meet(call.info.requirements, call.opname)
-        for kind, enumerant in call.enumerants:
-            self._needs.meet(enumerant.requirements, f"{kind.name} {enumerant.name}")
-
-    def _checked(self, call: Call) -> Call:
-        """A call that has no need of constants, once its ids are known to be ours and its requirements are met."""
-        for argument in call.arguments:
-            if argument.kind.category == "Id":
-                self._check_owned(argument.value)
-        self._meet(call)
-        return call
-
-    def _decorations(self, keywords: dict[str, Any]) -> Decorations:
-        decorations = [(enumerant_name("Decoration", name), given) for name, given in keyword_enumerants(keywords)]
-        for name, parameters in decorations:
-            if name in ("ArrayStride", "MatrixStride") and parameters == (0,):
-                raise SpvbinError(f"{name} must be greater than 0")
-        return tuple(sorted(decorations, key=lambda one: grammar.kind("Decoration").value(one[0])))
-
-    def _annotations(self, target: int, decorations: Decorations, member: int | None = None) -> Iterable[Instruction]:
+    def annotations(self, target: Entity, decorations: Decorations, member: int | None = None) -> list[Instruction]:
         instructions = []
         for name, parameters in decorations:
-            takes_ids = any(one.kind.category == "Id" for one in grammar.kind("Decoration").enumerant(name).parameters)
-            opname = (
-                "OpDecorateId" if takes_ids else "OpDecorateString" if name in _STRING_DECORATIONS else "OpDecorate"
-            )
-            place: list[Any] = [Entity(self, target)]
-            if member is not None:
-                opname, place = _MEMBER_FORMS[opname], [*place, member]
-            instructions.append(
-                self._checked(Call(grammar.instruction(opname), [*place, name, *parameters], {})).encode()
-            )
+            opname = "OpDecorateString" if name in _STRING_DECORATIONS else "OpDecorate"
+            if takes_ids("Decoration", name):
+                opname = "OpDecorateId"
+            if member is None:
+                instructions.append(self.encode(opname, target, name, *parameters))
+            else:
+                instructions.append(self.encode(_MEMBER_FORMS[opname], target, member, name, *parameters))
         return instructions
+
+    def encode(
+        self, opname: str, *operands: Any, result_type: Type | None = None, result: int = 0, **named: Any
+    ) -> Instruction:
+        """An instruction that needs no constants made, with its requirements met."""
+        return self.checked(InstructionCall(grammar.instruction(opname), operands, named, result_type)).encode(result)
+
+    def checked(self, call: InstructionCall) -> InstructionCall:
+        """The call, once its ids are known to be ours and its requirements are met."""
+        for argument in call.arguments:
+            if argument.kind.category == "Id":
+                self.check_owned(argument.value)
+        self.meet(call)
+        return call
+
+    def meet(self, call: InstructionCall) -> None:
+        """Provide what the grammar says that an instruction and its enumerants need."""
+        self.needs.meet(call.info.requirements, call.opname)
+        for kind, enumerant in call.enumerants:
+            self.needs.meet(enumerant.requirements, f"{kind.name} {enumerant.name}")
+
+    def check_owned(self, entity: Any) -> None:
+        if not isinstance(entity, Entity):
+            raise SpvbinError(f"{entity!r:.80} was not made by a Builder")
+        if entity.owner is not self.owner:
+            raise SpvbinError(f"{entity!r} belongs to another Builder")
+
+    def check_type(self, type: Any) -> None:
+        if not isinstance(type, Type):
+            raise SpvbinError(f"a type is needed, not {type!r:.80}")
+        self.check_owned(type)
+
+    def check_data(self, type: Type, role: str) -> None:
+        """Check that values of a type can exist."""
+        self.check_type(type)
+        if type.kind in ("void", "function"):
+            raise SpvbinError(f"{role} cannot be of type {type}")
+
+    def _holding(self, opname: str, text: str, section: Section) -> Value:
+        found: Value | None = self.find((opname, text))
+        if found is None:
+            found = Value(self.owner, self.new_id(), self.no_type, opname)
+            self.add(section, encode(opname, found, text))
+            self.interned[opname, text] = found
+        return found
+
+
+def check_has_id(entity: Entity) -> None:
+    if not entity.id:
+        raise SpvbinError("an instruction without a result cannot be an operand")
+
+
+def takes_ids(kind_name: str, enumerant: str) -> bool:
+    return any(one.kind.category == "Id" for one in grammar.kind(kind_name).enumerant(enumerant).parameters)
+
+
+def sorted_decorations(keywords: Mapping[str, Any]) -> Decorations:
+    """Decorations under their main names and in the grammar's order, so that equal sets compare equal."""
+    decorations = [(enumerant_name("Decoration", name), given) for name, given in keyword_enumerants(keywords)]
+    for name, parameters in decorations:
+        if not all(isinstance(one, str | Real | Entity) for one in parameters):
+            raise SpvbinError(f"{name} cannot take the parameters {parameters!r:.80}")
+        if name in ("ArrayStride", "MatrixStride") and parameters == (0,):
+            raise SpvbinError(f"{name} must be greater than 0")
+    return tuple(sorted(decorations, key=lambda one: grammar.kind("Decoration").value(one[0])))

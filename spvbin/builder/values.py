@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from spvbin.errors import SpvbinError
-
-if TYPE_CHECKING:
-    from spvbin.builder.building import Builder
 
 # Each decoration's name, with its parameters.
 Decorations: TypeAlias = tuple[tuple[str, tuple[Any, ...]], ...]
@@ -33,11 +30,19 @@ _ELEMENT_FIELDS = ("component_type", "column_type", "element_type", "type", "sam
 _DESCRIPTION_CHARS = 120
 
 
+class Owner(Protocol):
+    """What a value's operators need of the builder that made it."""
+
+    def emit(self, opname: str, /, *operands: Any, result_type: Type | None = None) -> Value: ...
+
+
 class Entity:
     """Anything that has an id. Two entities are equal only if they are the same object."""
 
+    __slots__ = ("id", "owner")
+
     def __init__(self, owner: Any, id: int) -> None:
-        self._owner: Builder = owner
+        self.owner: Owner = owner
         self.id = id
 
 
@@ -59,10 +64,10 @@ class Type(Entity):
         self.fields = dict(fields)
         self.members: tuple[Member, ...] = ()
         self.stride: int | None = None
-        self._name: str | None = None
-        self._decorations: Decorations = ()
-        # What it holds, other than behind a pointer, that matters for capabilities.
-        self._narrow: frozenset[str] = frozenset()
+        self.name: str | None = None
+        self.decorations: Decorations = ()
+        # Int8, Int16 or Float16, for each such number that it holds other than behind a pointer.
+        self.narrow_capabilities: frozenset[str] = frozenset()
 
     @property
     def element(self) -> Type:
@@ -106,7 +111,7 @@ class Type(Entity):
     def storage_class(self) -> str | None:
         return self.fields.get("storage_class")
 
-    def _part(self, index: int) -> Type:
+    def part(self, index: int) -> Type:
         """The type of the constituent at `index`."""
         if self.kind not in ("vector", "matrix", "array", "runtime_array", "struct") and self.scalar is self:
             raise SpvbinError(f"{self} cannot be indexed")
@@ -114,22 +119,28 @@ class Type(Entity):
             raise SpvbinError(f"index {index} is outside {self}, which has {self.count} parts")
         return self.members[index].type if self.kind == "struct" else self.element
 
-    def _parts(self) -> list[Type]:
+    def parts(self) -> list[Type]:
         """The types of all constituents."""
         if self.count is None:
             raise SpvbinError(f"{self} is not a composite of fixed size")
         return [member.type for member in self.members] if self.kind == "struct" else [self.element] * self.count
 
+    def member_position(self, name: str) -> int:
+        names = [member.name for member in self.members]
+        if name not in names:
+            raise SpvbinError(f"{self} has no member named {name!r}")
+        return names.index(name)
+
     @property
-    def _is_unsized(self) -> bool:
+    def is_unsized(self) -> bool:
         """Whether it is a runtime array, or a struct that ends with one."""
         last = self
         while last.members:
             last = last.members[-1].type
         return last.kind == "runtime_array"
 
-    def _decorated(self, decoration: str) -> bool:
-        return any(name == decoration for name, _ in self._decorations)
+    def has_decoration(self, decoration: str) -> bool:
+        return any(name == decoration for name, _ in self.decorations)
 
     def __repr__(self) -> str:
         return self._describe(3)[:_DESCRIPTION_CHARS]
@@ -138,8 +149,8 @@ class Type(Entity):
         if self.kind in ("int", "float"):
             letter = "f" if self.kind == "float" else "i" if self.signed else "u"
             return self.fields.get("floating_point_encoding") or f"{letter}{self.width}"
-        if self._name:
-            return f"struct {self._name}"
+        if self.name:
+            return f"struct {self.name}"
         parts: Iterable[Any] = [member.type for member in self.members[:8]] or self.fields.values()
         shown = [_describe(part, depth) for part in parts if part is not None and part != ()]
         shown += [f"stride={self.stride}"] if self.stride else []
@@ -154,7 +165,7 @@ def _describe(part: Any, depth: int) -> str:
     return str(part)
 
 
-class Scope:
+class ValueScope:
     """A stretch of a function whose values dominate all that is emitted while it is open."""
 
     def __init__(self, function: Entity) -> None:
@@ -172,19 +183,23 @@ class Value(Entity):
 
     __array_ufunc__ = None  # NumPy scalars on the left defer to the reflected operators.
 
-    def __init__(self, owner: Any, id: int, type: Type, opname: str, scope: Scope | None = None) -> None:
+    def __init__(self, owner: Any, id: int, type: Type, opname: str, scope: ValueScope | None = None) -> None:
         super().__init__(owner, id)
         self.type = type
         self.constant: bool | int | float | None = None  # Of a scalar constant that cannot be specialized.
-        self._opname = opname
-        self._scope = scope  # None at module level.
+        self.opname = opname
+        self.scope = scope  # None at module level.
 
     def __repr__(self) -> str:
         return f"<Value %{self.id}: {self.type}>"
 
     @property
-    def _is_constant(self) -> bool:
-        return self._opname.startswith(("OpConstant", "OpSpecConstant"))
+    def is_constant(self) -> bool:
+        return self.opname.startswith(("OpConstant", "OpSpecConstant"))
+
+    @property
+    def is_variable(self) -> bool:
+        return self.opname in ("OpVariable", "OpUntypedVariableKHR")
 
     __add__, __radd__ = _binary("+")
     __sub__, __rsub__ = _binary("-")
@@ -208,7 +223,7 @@ class Value(Entity):
         kinds = self.type.kind, other.type.kind if isinstance(other, Value) else "vector"
         if kinds not in _PRODUCTS:
             raise SpvbinError(f"@ multiplies vectors and matrices, not {self!r} and {other!r}")
-        return self._owner.emit(_PRODUCTS[kinds], self, other)
+        return self.owner.emit(_PRODUCTS[kinds], self, other)
 
     def _apply(self, symbol: str, *operands: Operand) -> Value:
         scalar = self.type.scalar
@@ -219,7 +234,7 @@ class Value(Entity):
         if "Than" in opname and len({type.signed for type in types if type.scalar.kind == "int"}) > 1:
             raise SpvbinError(f"{symbol} could compare {types[0]} and {types[1]} in two ways; name the instruction")
         widest = max(types, key=lambda type: type.lanes)
-        return self._owner.emit(opname, *(_filled(one, widest) for one in operands))
+        return self.owner.emit(opname, *(_filled(one, widest) for one in operands))
 
     def __bool__(self) -> bool:
         if self.type.scalar.kind == "bool":
@@ -233,7 +248,7 @@ Operand: TypeAlias = Value | bool | int | float
 def _filled(operand: Operand, type: Type) -> Operand:
     """A scalar beside a vector of its type stands for each component."""
     if isinstance(operand, Value) and type.kind == "vector" and operand.type is type.scalar:
-        return operand._owner.construct(type, *[operand] * type.lanes)
+        return operand.owner.emit("OpCompositeConstruct", *[operand] * type.lanes, result_type=type)
     return operand
 
 

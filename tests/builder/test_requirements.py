@@ -165,3 +165,86 @@ def test_a_library_imports_and_exports_functions():
     with b.function("outer", returns=b.f32, LinkageAttributes=("outer", "Export")):
         b.return_(b.call(b.function("inner", [b.f32], returns=b.f32, LinkageAttributes=("inner", "Import")), 2))
     tool("spirv-val", "-", stdin=bytes(b.build()))
+
+
+def stage(model, body, target_env="vulkan1.2", **modes):
+    b = spvbin.Builder(target_env=target_env)
+    with b.function("main") as main:
+        body(b)
+    b.entry_point(model, main, **modes)
+    assert_valid(module := b.build(), target_env)
+    return module
+
+
+def payload(b):
+    b.store(b.variable(b.f32, "IncomingRayPayloadKHR"), 0)
+
+
+def hit(b):
+    b.load(b.built_in("PrimitiveId", type=b.i32))
+    b.load(b.built_in("LaunchIdKHR", type=b.vector_type(b.u32, 3)))
+    b.load(b.variable(b.f32, "HitAttributeKHR"))
+
+
+def ray_query(b):
+    b.variable(b.declare_type("OpTypeAccelerationStructureKHR"), "UniformConstant", DescriptorSet=0, Binding=0)
+    b.variable(b.declare_type("OpTypeRayQueryKHR"))
+
+
+def mesh(b):
+    b.built_in("DrawIndex")
+    b.store(b.access_chain(b.variable(b.array_type(b.f32, 1), "Output", Location=0, PerPrimitiveEXT=True), 0), 0)
+
+
+MESH = {"LocalSize": (1, 1, 1), "OutputVertices": 3, "OutputPrimitivesEXT": 1, "OutputTrianglesEXT": True}
+
+
+@pytest.mark.parametrize(
+    ("model", "body", "modes", "capability", "extension"),
+    [
+        ("MissKHR", payload, {}, "RayTracingKHR", "SPV_KHR_ray_tracing"),
+        ("MissNV", payload, {}, "RayTracingNV", "SPV_NV_ray_tracing"),
+        ("ClosestHitKHR", hit, {}, "RayTracingKHR", "SPV_KHR_ray_tracing"),
+        ("GLCompute", ray_query, {"LocalSize": (1, 1, 1)}, "RayQueryKHR", "SPV_KHR_ray_query"),
+        ("MeshEXT", mesh, MESH, "MeshShadingEXT", "SPV_EXT_mesh_shader"),
+        ("MeshNV", mesh, MESH, "MeshShadingNV", "SPV_NV_mesh_shader"),
+        (
+            "Fragment",
+            lambda b: b.variable(b.f32, "Input", Location=0, PerPrimitiveEXT=True),
+            {"OriginUpperLeft": True},
+            "MeshShadingEXT",
+            "SPV_EXT_mesh_shader",
+        ),
+        (
+            "Fragment",
+            lambda b: b.built_in("FragSizeEXT", type=b.vector_type(b.i32, 2)),
+            {"OriginUpperLeft": True},
+            "FragmentDensityEXT",
+            "SPV_EXT_fragment_invocation_density",
+        ),
+    ],
+)
+def test_one_capability_serves_all_that_have_a_choice(model, body, modes, capability, extension):
+    module = stage(model, body, **modes)
+    assert (capabilities(module), extensions(module) - {"SPV_KHR_shader_draw_parameters"}) == (
+        {capability},
+        {extension},
+    )
+
+
+def test_a_vendors_capability_does_not_stand_in_for_one_that_the_target_lacks():
+    with refused("RayTracingKHR, and so SPIR-V 1.4, but vulkan1.1 allows at most 1.3"):
+        stage("MissKHR", payload, "vulkan1.1")
+    assert capabilities(stage("MissNV", payload, "vulkan1.1")) == {"RayTracingNV"}
+
+
+@pytest.mark.parametrize(("convert", "width"), [("SConvert", 8), ("UConvert", 16), ("FConvert", 16)])
+def test_narrow_numbers_that_are_only_moved_need_only_storage(convert, width):
+    def body(b):
+        narrow, wide = (b.float_type(width), b.f32) if convert == "FConvert" else (u(b, width), b.u32)
+        pointer = buffer(b, b.vector_type(narrow, 2))
+        total = b.op[convert](b.load(pointer), result_type=b.vector_type(wide, 2)) + 1
+        b.decorate(total, NoContraction=convert == "FConvert")
+        b.store(pointer, b.op[convert](total, result_type=b.vector_type(narrow, 2)))
+
+    assert capabilities(compute(body)) == {f"StorageBuffer{width}BitAccess"}

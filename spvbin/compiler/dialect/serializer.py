@@ -92,7 +92,7 @@ class Serializer:
                 value = self._variable(op["type"], initializer)
             case "spirv.SpecConstant":
                 default: Constant = op["default_value"]
-                value = b._spec_constant_from_bits(self._type(default.type), default.bits[0])
+                value = b.spec_constant_from_bits(self._type(default.type), default.bits[0])
             case "spirv.SpecConstantComposite":
                 constituents = [self._symbol(symbol.path[0]) for symbol in op["constituents"]]
                 value = b.op.SpecConstantComposite(*constituents, result_type=self._type(op["type"]))

@@ -46,7 +46,7 @@ class Image:
         )
 
     def extent(self) -> list[spv.Value]:
-        op, type = self._builder.op, self._vector(self._builder.u32, self._rank)
+        op, type = self._builder.op, self._builder.scalar_or_vector(self._builder.u32, self._rank)
         if self._is_storage:
             sizes = op.ImageQuerySize(self._image(), result_type=type)
         else:
@@ -58,7 +58,7 @@ class Image:
         return self._builder.op.ImageTexelPointer(self._variable, self._coordinate(at), 0, result_type=pointer)
 
     def load(self, type: Type, at: Sequence[spv.Value]) -> spv.Value:
-        builder, four = self._builder, self._vector(self._channel, 4)
+        builder, four = self._builder, self._builder.vector_type(self._channel, 4)
         if self._is_storage:
             texel = builder.op.ImageRead(self._image(), self._coordinate(at), result_type=four)
         else:
@@ -68,9 +68,9 @@ class Image:
         return self._convert(texel, self._ctx.type(type))
 
     def store(self, type: Type, at: Sequence[spv.Value], value: spv.Value) -> None:
-        texel = self._convert(value, self._vector(self._channel, self._lanes))
+        texel = self._convert(value, self._builder.scalar_or_vector(self._channel, self._lanes))
         if self._lanes < 4:
-            texel = self._builder.construct(self._vector(self._channel, 4), *[texel] * (4 // self._lanes))
+            texel = self._builder.construct(self._builder.vector_type(self._channel, 4), *[texel] * (4 // self._lanes))
         self._builder.op.ImageWrite(self._image(), self._coordinate(at), texel)
 
     def _image(self) -> spv.Value:
@@ -78,10 +78,8 @@ class Image:
         return loaded if self._is_storage else self._builder.op.Image(loaded)
 
     def _coordinate(self, at: Sequence[spv.Value]) -> spv.Value:
-        return self._builder.construct(self._vector(self._builder.u32, len(at)), *at) if len(at) > 1 else at[0]
-
-    def _vector(self, scalar: spv.Type, lanes: int) -> spv.Type:
-        return self._builder.vector_type(scalar, lanes) if lanes > 1 else scalar
+        builder = self._builder
+        return builder.construct(builder.vector_type(builder.u32, len(at)), *at) if len(at) > 1 else at[0]
 
     def _convert(self, value: spv.Value, type: spv.Type) -> spv.Value:
         if value.type is type:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from spvbin.builder import Builder, Type, Value
+from spvbin.builder import Builder, Value
 
 
 def divide(builder: Builder, name: str, dividend: Value, divisor: Value) -> Value:
@@ -21,7 +21,7 @@ def change_sign(builder: Builder, instruction: Callable[[Value], Value], value: 
     """The driver widens a narrow integer before SNegate or SAbs, so that the least one does not wrap around."""
     if value.type.width >= 32:
         return instruction(value)
-    wide = instruction(builder.op.SConvert(value, result_type=_shaped_like(builder, value, builder.u32)))
+    wide = instruction(builder.op.SConvert(value, result_type=builder.scalar_or_vector(builder.u32, value.type.lanes)))
     return builder.op.UConvert(builder.op.BitFieldUExtract(wide, 0, value.type.width), result_type=value.type)
 
 
@@ -29,9 +29,6 @@ def extreme(builder: Builder, name: str, left: Value, right: Value) -> Value:
     """The driver loses a select that follows the minimum or maximum of a vector of 16-bit floats."""
     if left.type.lanes == 1 or (left.type.scalar.kind, left.type.width) != ("float", 16):
         return builder.glsl[name](left, right)
-    wide = [builder.op.FConvert(half, result_type=_shaped_like(builder, half, builder.f32)) for half in (left, right)]
+    floats = builder.vector_type(builder.f32, left.type.lanes)
+    wide = [builder.op.FConvert(half, result_type=floats) for half in (left, right)]
     return builder.op.FConvert(builder.glsl[name](*wide), result_type=left.type)
-
-
-def _shaped_like(builder: Builder, model: Value, scalar: Type) -> Type:
-    return builder.vector_type(scalar, model.type.lanes) if model.type.lanes > 1 else scalar

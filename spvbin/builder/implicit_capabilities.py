@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from spvbin.builder.binding import Call
-from spvbin.builder.requirements import Needs
+from spvbin.builder.arguments import InstructionCall
+from spvbin.builder.requirements import RequirementTracker
 from spvbin.builder.values import Type, Value
 from spvbin.errors import SpvbinError
 
@@ -57,8 +57,17 @@ _VARIABLE_POINTERS = {
 }
 
 
-def declare_type(needs: Needs, type: Type) -> None:
-    """Provide what a type needs, and note in it the narrow numbers that it holds."""
+def narrow_capabilities(type: Type) -> frozenset[str]:
+    """The capabilities for computing with the 8- and 16-bit numbers in a type."""
+    if type.kind in ("int", "float") and "floating_point_encoding" not in type.fields:
+        capability = _NUMBERS.get((type.kind, type.width))
+        return frozenset([capability] if capability in _STORAGE else [])
+    parts = [] if type.kind in ("pointer", "image") else [*type.fields.values(), *(one.type for one in type.members)]
+    return frozenset().union(*(part.narrow_capabilities for part in parts if isinstance(part, Type)))
+
+
+def for_type(needs: RequirementTracker, type: Type) -> None:
+    """Provide what declaring a type needs."""
     capabilities: Iterable[str] = ()
     if type.kind in ("int", "float"):
         capabilities = _number(needs, type)
@@ -74,42 +83,39 @@ def declare_type(needs: Needs, type: Type) -> None:
         capabilities = ["VulkanMemoryModel"]
     for capability in capabilities:
         needs.capability(capability, f"the type {type}")
-    if type.kind not in ("pointer", "image"):
-        parts = [*type.fields.values(), *(member.type for member in type.members)]
-        type._narrow = type._narrow.union(*(part._narrow for part in parts if isinstance(part, Type)))
 
 
-def compute_with(needs: Needs, type: Type, user: str) -> None:
+def for_arithmetic(needs: RequirementTracker, type: Type, user: str) -> None:
     """Provide full support for the narrow numbers in a type."""
-    for capability in sorted(type._narrow):
+    for capability in sorted(type.narrow_capabilities):
         needs.capability(capability, f"{user} on {type}")
 
 
-def choose_at_run_time(needs: Needs, type: Type, user: str) -> None:
+def for_variable_pointer(needs: RequirementTracker, type: Type, user: str) -> None:
+    """Provide what it takes to choose among pointers of this type at run time."""
     if not needs.kernel:
         needs.any_capability(_VARIABLE_POINTERS.get(type.storage_class or "", ()), f"{user} on {type}")
 
 
-def finish_type(needs: Needs, type: Type) -> None:
+def for_unused_type(needs: RequirementTracker, type: Type) -> None:
     """A narrow number that was never used still needs some capability in order to be declared."""
-    if type.kind in ("int", "float") and type._narrow:
-        needs.any_capability(_declaring(*type._narrow), f"the type {type}")
+    needs.any_capability(_declaring(*type.narrow_capabilities), f"the type {type}")
 
 
-def instruction(needs: Needs, call: Call) -> None:
+def for_instruction(needs: RequirementTracker, call: InstructionCall) -> None:
     """Provide what an instruction needs for the types that it is given."""
     opname = call.opname
     types = [argument.value.type for argument in call.arguments if isinstance(argument.value, Value)]
     for type in [*types, call.result_type] if call.result_type else types:
-        if type._narrow and (opname not in _MOVES or type.kind in ("struct", "array")):
-            compute_with(needs, type, opname)
+        if type.narrow_capabilities and (opname not in _MOVES or type.kind in ("struct", "array")):
+            for_arithmetic(needs, type, opname)
     if opname in ("OpSelect", "OpPtrAccessChain") and call.result_type:
-        choose_at_run_time(needs, call.result_type, opname)
+        for_variable_pointer(needs, call.result_type, opname)
     for capability in _by_operands(needs, call, types):
         needs.capability(capability, f"{opname} on {types[0]}" if types else opname)
 
 
-def _by_operands(needs: Needs, call: Call, types: list[Type]) -> Iterable[str]:
+def _by_operands(needs: RequirementTracker, call: InstructionCall, types: list[Type]) -> Iterable[str]:
     opname = call.opname
     if call.info.category == "Atomic" and types[0].kind == "pointer":
         yield from _atomic(opname, types[0].element)
@@ -136,7 +142,7 @@ def _declaring(arithmetic: str) -> list[str]:
     return [arithmetic, *_STORAGE[arithmetic].values()]
 
 
-def _number(needs: Needs, type: Type) -> Iterable[str]:
+def _number(needs: RequirementTracker, type: Type) -> Iterable[str]:
     if "floating_point_encoding" in type.fields:
         if type.width != (16 if type.fields["floating_point_encoding"] == "BFloat16KHR" else 8):
             raise SpvbinError(f"{type} does not have {type.width} bits")
@@ -149,26 +155,27 @@ def _number(needs: Needs, type: Type) -> Iterable[str]:
     capability = _NUMBERS[type.kind, type.width]
     if capability in _STORAGE:
         needs.choose(_declaring(capability), f"the type {type}")
-        type._narrow = frozenset([capability])
     elif capability:
         yield capability
 
 
-def _pointer(needs: Needs, type: Type) -> Iterable[str]:
+def _pointer(needs: RequirementTracker, type: Type) -> Iterable[str]:
     block = type.element
     while block.kind in ("array", "runtime_array"):
         block = block.element
     storage_class = type.storage_class or ""
-    if storage_class == "Uniform" and not block._decorated("Block"):
+    if storage_class == "Uniform" and not block.has_decoration("Block"):
         storage_class = "StorageBuffer"  # A BufferBlock, or a part of a block whose own pointer has been seen to.
-    for arithmetic in sorted(type.element._narrow):
+    for arithmetic in sorted(type.element.narrow_capabilities):
         yield arithmetic if needs.kernel else _STORAGE[arithmetic].get(storage_class, arithmetic)
-    is_descriptor = block._decorated("Block") or block._decorated("BufferBlock") or storage_class == "UniformConstant"
+    is_descriptor = (
+        block.has_decoration("Block") or block.has_decoration("BufferBlock") or storage_class == "UniformConstant"
+    )
     if type.element.kind == "runtime_array" and is_descriptor:
         yield "RuntimeDescriptorArray"
 
 
-def _image(needs: Needs, type: Type) -> Iterable[str]:
+def _image(needs: RequirementTracker, type: Type) -> Iterable[str]:
     dim, storage, arrayed = type.fields["dim"], type.fields["sampled"] == 2, type.fields["arrayed"]
     if needs.kernel:
         yield "ImageReadWrite" if type.fields.get("access_qualifier") == "ReadWrite" else "ImageBasic"

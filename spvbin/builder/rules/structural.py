@@ -3,97 +3,81 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from functools import cache
 
-from spvbin.builder.binding import Argument, Call
+from spvbin.builder.arguments import BoundArgument, InstructionCall
+from spvbin.builder.declarations import Declarations
+from spvbin.builder.draft import literal_bits
 from spvbin.builder.functions import Function
-from spvbin.builder.interning import Types
-from spvbin.builder.signatures import Rule, expect, mismatch, signature_rules, value_of
+from spvbin.builder.rules.signatures import Rule, expect, mismatch, signature_rules, value_of
 from spvbin.builder.values import Type, Value
 from spvbin.errors import SpvbinError
 
-_RULES: dict[str, Rule] = {}
+RULES: dict[str, Rule] = {}
 _READ_ONLY = ("Input", "UniformConstant", "PushConstant")
-
-
-@cache
-def rule_for(opname: str) -> Rule | None:
-    if opname.startswith(("OpImage", "OpSampledImage")):
-        from spvbin.builder import images
-
-        return images.RULES.get(opname)
-    return _RULES.get(opname) or signature_rules().get(opname)
 
 
 def _rule(*opnames: str) -> Callable[[Rule], Rule]:
     def register(rule: Rule) -> Rule:
-        _RULES.update(dict.fromkeys(opnames, rule))
+        RULES.update(dict.fromkeys(opnames, rule))
         return rule
 
     return register
 
 
-def _typed(builder: Types, call: Call, argument: Argument, kind: str) -> Type:
+def _typed(builder: Declarations, call: InstructionCall, argument: BoundArgument, kind: str) -> Type:
     found = value_of(builder, call, argument).type
     if found.kind != kind:
         raise mismatch(call, argument.name, "an integer" if kind == "int" else f"a {kind}", found)
     return found
 
 
-def _walk(call: Call, type: Type, indexes: Iterable[int]) -> Type:
+def _walk(call: InstructionCall, type: Type, indexes: Iterable[int]) -> Type:
     for index in indexes:
         if not hasattr(index, "__index__"):
             raise mismatch(call, "an index", "an integer", repr(index))
-        type = type._part(index)
+        type = type.part(index)
     return type
 
 
 @_rule("OpLoad")
-def _load(builder: Types, call: Call) -> Type | None:
+def _load(builder: Declarations, call: InstructionCall) -> Type | None:
     type = signature_rules()["OpLoad"](builder, call)
-    if type and type._is_unsized:
+    if type and type.is_unsized:
         raise SpvbinError(f"OpLoad cannot read all of {type}, whose size is not fixed; use access_chain")
     return type
 
 
 @_rule("OpStore")
-def _store(builder: Types, call: Call) -> None:
+def _store(builder: Declarations, call: InstructionCall) -> None:
     signature_rules()["OpStore"](builder, call)
     if (storage_class := call.ids()[0].value.type.storage_class) in _READ_ONLY:
         raise SpvbinError(f"OpStore cannot write to {storage_class} memory")
 
 
 @_rule("OpAccessChain", "OpInBoundsAccessChain", "OpPtrAccessChain", "OpInBoundsPtrAccessChain")
-def _access_chain(builder: Types, call: Call) -> Type:
+def _access_chain(builder: Declarations, call: InstructionCall) -> Type:
     base, *indexes = call.ids()
     pointer = _typed(builder, call, base, "pointer")
     type = pointer.element
     for argument in indexes:
         if isinstance(argument.value, str):
-            argument.value = member_position(type, argument.value)
+            argument.value = type.member_position(argument.value)
         _typed(builder, call, argument, "int")
         if argument.name == "element":
             continue
-        if (argument.value.constant or 0) < 0 and not builder._needs.kernel:
+        if (argument.value.constant or 0) < 0 and not builder.draft.needs.kernel:
             raise mismatch(call, "an index", "0 or more", argument.value.constant)
         if type.kind == "struct" and argument.value.constant is None:
             raise SpvbinError(f"{call.opname}: an index into {type} must be a constant")
-        type = type._part(argument.value.constant if type.kind == "struct" else 0)
+        type = type.part(argument.value.constant if type.kind == "struct" else 0)
     given = call.result_type
     if given and given.kind == "pointer" and (given.element, given.storage_class) == (type, pointer.storage_class):
         return given
     return builder.pointer_type(type, pointer.fields["storage_class"])
 
 
-def member_position(struct: Type, name: str) -> int:
-    names = [member.name for member in struct.members]
-    if name not in names:
-        raise SpvbinError(f"{struct} has no member named {name!r}")
-    return names.index(name)
-
-
 @_rule("OpArrayLength")
-def _array_length(builder: Types, call: Call) -> Type:
+def _array_length(builder: Declarations, call: InstructionCall) -> Type:
     struct = _typed(builder, call, call.ids()[0], "pointer").element
     if struct.kind != "struct" or _walk(call, struct, call.values("array_member")).kind != "runtime_array":
         raise mismatch(call, "the member", "the runtime array that ends a struct", struct)
@@ -101,32 +85,32 @@ def _array_length(builder: Types, call: Call) -> Type:
 
 
 @_rule("OpCopyMemory")
-def _copy_memory(builder: Types, call: Call) -> None:
+def _copy_memory(builder: Declarations, call: InstructionCall) -> None:
     target, source = (value_of(builder, call, argument).type for argument in call.ids()[:2])
     if not (target.storage_class and source.storage_class):
         raise mismatch(call, "target and source", "pointers", f"{target} and {source}")
     if target.kind == source.kind == "pointer" and target.element is not source.element:
         raise mismatch(call, "source", f"a pointer to {target.element}", source)
     if call.find("memory_access_2"):
-        builder._needs.at_least((1, 4), "OpCopyMemory with two memory operands")
+        builder.draft.needs.at_least((1, 4), "OpCopyMemory with two memory operands")
 
 
 @_rule("OpCompositeExtract")
-def _extract(builder: Types, call: Call) -> Type:
+def _extract(builder: Declarations, call: InstructionCall) -> Type:
     if not call.values("indexes"):
         raise SpvbinError(f"{call.opname} needs at least one index")
     return _walk(call, value_of(builder, call, call.ids()[-1]).type, call.values("indexes"))
 
 
 @_rule("OpCompositeInsert")
-def _insert(builder: Types, call: Call) -> Type:
+def _insert(builder: Declarations, call: InstructionCall) -> Type:
     part, composite = call.ids()
     expect(builder, call, part, _extract(builder, call) or builder.void)
     return value_of(builder, call, composite).type
 
 
 @_rule("OpCompositeConstruct")
-def _construct(builder: Types, call: Call) -> Type | None:
+def _construct(builder: Declarations, call: InstructionCall) -> Type | None:
     type, arguments = call.result_type, call.ids()
     if not type or (type.kind == "array" and type.count is None):
         return type
@@ -136,7 +120,7 @@ def _construct(builder: Types, call: Call) -> Type | None:
             raise mismatch(call, "each constituent", f"{type.scalar} or a vector of it", stray)
         wanted, found = type.lanes, sum(part.lanes for part in parts)
     else:
-        parts = type._parts() if type.scalar is type else [type.scalar]
+        parts = type.parts() if type.scalar is type else [type.scalar]
         for argument, part in zip(arguments, parts, strict=False):
             expect(builder, call, argument, part)
         wanted, found = len(parts), len(arguments)
@@ -146,7 +130,7 @@ def _construct(builder: Types, call: Call) -> Type | None:
 
 
 @_rule("OpVectorShuffle")
-def _shuffle(builder: Types, call: Call) -> Type:
+def _shuffle(builder: Declarations, call: InstructionCall) -> Type:
     first, second = (_typed(builder, call, argument, "vector") for argument in call.ids())
     if first.scalar is not second.scalar:
         raise mismatch(call, "vector_2", f"a vector of {first.scalar}", second)
@@ -158,7 +142,7 @@ def _shuffle(builder: Types, call: Call) -> Type:
 
 
 @_rule("OpSelect")
-def _select(builder: Types, call: Call) -> Type:
+def _select(builder: Declarations, call: InstructionCall) -> Type:
     condition, *objects = call.ids()
     known = next((one.value.type for one in objects if isinstance(one.value, Value)), call.result_type)
     type = known or value_of(builder, call, objects[0]).type
@@ -168,12 +152,12 @@ def _select(builder: Types, call: Call) -> Type:
     if found.scalar.kind != "bool" or found.lanes not in (1, type.lanes):
         raise mismatch(call, "condition", f"a boolean, or one for each component of {type}", found)
     if found.lanes != type.lanes or type.kind in ("struct", "array", "matrix"):
-        builder._needs.at_least((1, 4), f"OpSelect of {type} by one boolean")
+        builder.draft.needs.at_least((1, 4), f"OpSelect of {type} by one boolean")
     return type
 
 
 @_rule("OpBitcast")
-def _bitcast(builder: Types, call: Call) -> Type | None:
+def _bitcast(builder: Declarations, call: InstructionCall) -> Type | None:
     source, target = value_of(builder, call, call.ids()[0]).type, call.result_type
     if target and not (source.storage_class or target.storage_class):
         bits = source.width * source.lanes
@@ -183,28 +167,28 @@ def _bitcast(builder: Types, call: Call) -> Type | None:
 
 
 @_rule("OpTranspose")
-def _transpose(builder: Types, call: Call) -> Type:
+def _transpose(builder: Declarations, call: InstructionCall) -> Type:
     matrix = _typed(builder, call, call.ids()[0], "matrix")
     column = builder.vector_type(matrix.element.scalar, matrix.fields["column_count"])
     return builder.matrix_type(column, matrix.element.lanes)
 
 
 @_rule("OpMatrixTimesVector")
-def _matrix_times_vector(builder: Types, call: Call) -> Type:
+def _matrix_times_vector(builder: Declarations, call: InstructionCall) -> Type:
     matrix = _typed(builder, call, call.ids()[0], "matrix")
     expect(builder, call, call.ids()[1], builder.vector_type(matrix.element.scalar, matrix.fields["column_count"]))
     return matrix.element
 
 
 @_rule("OpVectorTimesMatrix")
-def _vector_times_matrix(builder: Types, call: Call) -> Type:
+def _vector_times_matrix(builder: Declarations, call: InstructionCall) -> Type:
     matrix = _typed(builder, call, call.ids()[1], "matrix")
     expect(builder, call, call.ids()[0], matrix.element)
     return builder.vector_type(matrix.element.scalar, matrix.fields["column_count"])
 
 
 @_rule("OpMatrixTimesMatrix")
-def _matrix_times_matrix(builder: Types, call: Call) -> Type:
+def _matrix_times_matrix(builder: Declarations, call: InstructionCall) -> Type:
     left, right = (_typed(builder, call, argument, "matrix") for argument in call.ids())
     if (right.element.scalar, right.element.lanes) != (left.element.scalar, left.count):
         raise mismatch(call, "right_matrix", f"a matrix of {left.element.scalar} with {left.count} rows", right)
@@ -212,7 +196,7 @@ def _matrix_times_matrix(builder: Types, call: Call) -> Type:
 
 
 @_rule("OpOuterProduct")
-def _outer_product(builder: Types, call: Call) -> Type:
+def _outer_product(builder: Declarations, call: InstructionCall) -> Type:
     column, row = (_typed(builder, call, argument, "vector") for argument in call.ids())
     if row.scalar is not column.scalar:
         raise mismatch(call, "vector_2", f"a vector of {column.scalar}", row)
@@ -220,7 +204,7 @@ def _outer_product(builder: Types, call: Call) -> Type:
 
 
 @_rule("OpFunctionCall")
-def _call(builder: Types, call: Call) -> Type:
+def _call(builder: Declarations, call: InstructionCall) -> Type:
     callee, *arguments = call.ids()
     function = callee.value
     if not isinstance(function, Function):
@@ -234,14 +218,14 @@ def _call(builder: Types, call: Call) -> Type:
 
 
 @_rule("OpBranchConditional")
-def _branch_conditional(builder: Types, call: Call) -> None:
+def _branch_conditional(builder: Declarations, call: InstructionCall) -> None:
     expect(builder, call, call.ids()[0], builder.boolean)
     if len(call.values("branch_weights")) not in (0, 2):
         raise SpvbinError("OpBranchConditional takes two branch weights or none")
 
 
 @_rule("OpSwitch")
-def _switch(builder: Types, call: Call) -> None:
+def _switch(builder: Declarations, call: InstructionCall) -> None:
     selector = _typed(builder, call, call.ids()[0], "int")
     for argument in call.arguments[2::2]:
-        argument.value = builder._literal(selector, argument.value)
+        argument.value = literal_bits(selector, argument.value)

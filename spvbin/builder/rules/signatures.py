@@ -1,4 +1,4 @@
-"""The types that instructions take and give. An instruction with no rule here is checked by the grammar alone."""
+"""Type rules that fit in a table, as signatures such as `floats: T T -> bools`."""
 
 from __future__ import annotations
 
@@ -6,21 +6,21 @@ from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
-from spvbin.builder.binding import Argument, Call
-from spvbin.builder.interning import Types
+from spvbin.builder.arguments import BoundArgument, InstructionCall
+from spvbin.builder.declarations import Declarations
 from spvbin.builder.values import Entity, Type, Value
 from spvbin.errors import SpvbinError
 
 # Checks a call, turns its numbers into constants, and returns the result type if the operands tell it.
-Rule = Callable[[Types, Call], Type | None]
+Rule = Callable[[Declarations, InstructionCall], Type | None]
 
 
 class _Term(NamedTuple):
     """How an operand or result stands to T, the type that the instruction is used at."""
 
     wanted: str
-    accepts: Callable[[Type, Type], bool]
-    default: Callable[[Types, Type], Type | None]
+    accepts: Callable[[Declarations, Type, Type], bool]
+    default: Callable[[Declarations, Type], Type | None]
 
 
 def _shape(type: Type) -> tuple[object, ...]:
@@ -35,47 +35,51 @@ def _width(type: Type) -> tuple[int, str | None]:
     return type.width, type.scalar.fields.get("floating_point_encoding")
 
 
-def _like(kind: str) -> Callable[[Type, Type], bool]:
-    return lambda t, found: found.scalar.kind == kind and _shape(found) == _shape(t)
+def _like(kind: str) -> Callable[[Declarations, Type, Type], bool]:
+    return lambda _, t, found: found.scalar.kind == kind and _shape(found) == _shape(t)
 
 
-def _exactly(wanted: str, make: Callable[[Types, Type], Type]) -> _Term:
-    return _Term(wanted, lambda t, found: found is make(t._owner, t), make)
+def _exactly(wanted: str, make: Callable[[Declarations, Type], Type]) -> _Term:
+    return _Term(wanted, lambda b, t, found: found is make(b, t), make)
 
 
 _TERMS = {
     "T": _exactly("{T}", lambda _, t: t),
     "component": _exactly("the component type of {T}", lambda _, t: (t.element if t.kind == "matrix" else t).scalar),
     "bool": _exactly("a boolean", lambda b, _: b.boolean),
-    "bools": _exactly("a boolean for each component of {T}", lambda b, t: b._shaped(b.boolean, t)),
-    "~T": _Term("{T}, of either signedness", lambda t, f: _like("int")(t, f) and f.width == t.width, lambda _, t: t),
-    "int": _Term("an integer", lambda _, found: found.kind == "int", lambda b, _: b.u32),
-    "float": _Term("a float", lambda _, found: found.kind == "float", lambda _, t: t.scalar),
+    "bools": _exactly("a boolean for each component of {T}", lambda b, t: b.scalar_or_vector(b.boolean, t.lanes)),
+    "~T": _Term(
+        "{T}, of either signedness", lambda b, t, f: _like("int")(b, t, f) and f.width == t.width, lambda _, t: t
+    ),
+    "int": _Term("an integer", lambda b, t, found: found.kind == "int", lambda b, _: b.u32),
+    "float": _Term("a float", lambda b, t, found: found.kind == "float", lambda _, t: t.scalar),
     "ints": _Term(
         "an integer for each component of {T}", _like("int"), lambda _, t: t if t.scalar.kind == "int" else None
     ),
-    "exponents": _Term("an integer for each component of {T}", _like("int"), lambda b, t: b._shaped(b.i32, t)),
+    "exponents": _Term(
+        "an integer for each component of {T}", _like("int"), lambda b, t: b.scalar_or_vector(b.i32, t.lanes)
+    ),
     "to-ints": _Term("an integer for each component of {T}", _like("int"), lambda _, t: None),
     "to-uints": _Term(
         "an unsigned integer for each component of {T}",
-        lambda t, f: _like("int")(t, f) and not f.signed,
+        lambda b, t, f: _like("int")(b, t, f) and not f.signed,
         lambda *_: None,
     ),
     "to-floats": _Term("a float for each component of {T}", _like("float"), lambda _, t: None),
     "ballot": _Term(
         "a vector of four 32-bit integers",
-        lambda _, found: (found.scalar.kind, found.width, found.lanes) == ("int", 32, 4),
+        lambda b, t, found: (found.scalar.kind, found.width, found.lanes) == ("int", 32, 4),
         lambda b, _: b.vector_type(b.u32, 4),
     ),
-    "word": _Term("a 32-bit integer", lambda _, found: (found.kind, found.width) == ("int", 32), lambda b, _: b.u32),
+    "word": _Term("a 32-bit integer", lambda b, t, found: (found.kind, found.width) == ("int", 32), lambda b, _: b.u32),
     "vec2": _exactly("a vector of two f32", lambda b, _: b.vector_type(b.f32, 2)),
     "vec4": _exactly("a vector of four f32", lambda b, _: b.vector_type(b.f32, 4)),
     "pair": _Term(
         "a struct of two {T}",
-        lambda t, found: [member.type for member in found.members] == [t, t],
+        lambda _, t, found: [member.type for member in found.members] == [t, t],
         lambda b, t: b.struct_type([t, t]),
     ),
-    "*T": _Term("a pointer", lambda _, found: found.kind == "pointer", lambda _, t: None),
+    "*T": _Term("a pointer", lambda b, t, found: found.kind == "pointer", lambda _, t: None),
 }
 
 _CLASSES: dict[str, Callable[[Type], bool]] = {
@@ -189,28 +193,32 @@ def signature_rules() -> dict[str, Rule]:
     return rules
 
 
-def value_of(builder: Types, call: Call, argument: Argument, number_type: Type | None = None) -> Value:
+def value_of(
+    builder: Declarations, call: InstructionCall, argument: BoundArgument, number_type: Type | None = None
+) -> Value:
     """An operand as a value. A Python number becomes a constant, of `number_type` if there is one."""
     given = argument.value
     if not isinstance(given, Entity):
-        argument.value = builder.constant(number_type, given) if number_type else builder._number(given)
+        argument.value = builder.constant(number_type, given) if number_type else builder.draft.number(given)
     if not isinstance(argument.value, Value):
         raise SpvbinError(f"{call.opname} takes a value as {argument.name}, not {given!r}")
     return argument.value
 
 
-def mismatch(call: Call, name: str, wanted: object, found: object) -> SpvbinError:
+def mismatch(call: InstructionCall, name: str, wanted: object, found: object) -> SpvbinError:
     return SpvbinError(f"{call.opname}: {name} must be {wanted}, not {found}")
 
 
-def expect(builder: Types, call: Call, argument: Argument, wanted: Type) -> Value:
+def expect(builder: Declarations, call: InstructionCall, argument: BoundArgument, wanted: Type) -> Value:
     value = value_of(builder, call, argument, wanted)
     if value.type is not wanted:
         raise mismatch(call, argument.name, wanted, value.type)
     return value
 
 
-def _check(class_name: str, operands: Sequence[str], result: str, builder: Types, call: Call) -> Type | None:
+def _check(
+    class_name: str, operands: Sequence[str], result: str, builder: Declarations, call: InstructionCall
+) -> Type | None:
     pairs = list(zip(operands, call.ids(), strict=False))
     t = _used_at(builder, call, pairs, result)
     if not _CLASSES[class_name](t):
@@ -218,18 +226,20 @@ def _check(class_name: str, operands: Sequence[str], result: str, builder: Types
     for name, argument in pairs:
         term = _TERMS[name]
         number_type = None if isinstance(argument.value, Entity) else term.default(builder, t)
-        if not term.accepts(t, found := value_of(builder, call, argument, number_type).type):
+        if not term.accepts(builder, t, found := value_of(builder, call, argument, number_type).type):
             raise mismatch(call, argument.name, term.wanted.format(T=t), found)
     if not call.result_type:
         return _TERMS[result].default(builder, t)
-    if not _TERMS[result].accepts(t, call.result_type):
+    if not _TERMS[result].accepts(builder, t, call.result_type):
         raise mismatch(call, "the result", _TERMS[result].wanted.format(T=t), call.result_type)
     if call.opname in ("OpFConvert", "OpSConvert", "OpUConvert") and _width(call.result_type) == _width(t):
         raise SpvbinError(f"{call.opname} must change the width of {t}")
     return call.result_type
 
 
-def _used_at(builder: Types, call: Call, pairs: Sequence[tuple[str, Argument]], result: str) -> Type:
+def _used_at(
+    builder: Declarations, call: InstructionCall, pairs: Sequence[tuple[str, BoundArgument]], result: str
+) -> Type:
     deciding = [argument for name, argument in pairs if name in ("T", "~T")]
     if pairs and pairs[0][0] == "*T":
         pointer = value_of(builder, call, pairs[0][1]).type

@@ -14,7 +14,7 @@ from spvbin.grammar import EnumerantInfo, InstructionInfo, OperandKind
 from spvbin.module import Instruction
 
 
-class Argument:
+class BoundArgument:
     """One operand as it will be stored. An enumerant's `value` is its number."""
 
     __slots__ = ("kind", "name", "value")
@@ -25,7 +25,7 @@ class Argument:
         self.value = value
 
 
-class Call:
+class InstructionCall:
     """An instruction about to be emitted: its operands in stored order, less result type and result."""
 
     def __init__(
@@ -38,7 +38,7 @@ class Call:
         self.info = info
         self.opname = info.opname
         self.result_type = result_type
-        self.arguments: list[Argument] = []
+        self.arguments: list[BoundArgument] = []
         self.enumerants: list[tuple[OperandKind, EnumerantInfo]] = []
         self._positional, self._named = list(reversed(positional)), dict(named)
         self._pairs_from: int | None = None
@@ -48,11 +48,11 @@ class Call:
         if self._positional:
             raise SpvbinError(f"{self.opname} was given {len(self._positional)} too many operands{self._usage()}")
 
-    def ids(self) -> list[Argument]:
+    def ids(self) -> list[BoundArgument]:
         """The operands that are ids, other than scopes and memory semantics."""
         return [argument for argument in self.arguments if argument.kind.name == "IdRef"]
 
-    def find(self, name: str) -> Argument | None:
+    def find(self, name: str) -> BoundArgument | None:
         return next((argument for argument in self.arguments if argument.name == name), None)
 
     def values(self, name: str) -> list[Any]:
@@ -60,6 +60,10 @@ class Call:
 
     def selects(self, name: str) -> bool:
         return any(enumerant.name == name for _, enumerant in self.enumerants)
+
+    def spelt(self) -> tuple[Any, ...]:
+        """The operands in order, with enumerants as names."""
+        return tuple(map(_spelt, self.arguments))
 
     def fields(self) -> dict[str, Any]:
         """The operands by name, with enumerants as names and repeated operands as tuples."""
@@ -111,17 +115,17 @@ class Call:
                 raise SpvbinError(f"{self.opname} takes pairs as {name}, not {value!r:.80}")
             if self._pairs_from is None:
                 self._pairs_from = len(self.arguments)
-            self.arguments += [Argument(name, base, part) for base, part in zip(kind.bases, pair, strict=True)]
+            self.arguments += [BoundArgument(name, base, part) for base, part in zip(kind.bases, pair, strict=True)]
         elif kind.is_enum:
             value = enumerant_value(kind, value)
-            self.arguments.append(Argument(name, kind, value))
+            self.arguments.append(BoundArgument(name, kind, value))
             for enumerant in kind.selected(value):
                 self.enumerants.append((kind, enumerant))
                 self._bind(enumerant.parameters)
         elif kind.category == "Literal" and isinstance(value, Entity):
             raise SpvbinError(f"{self.opname} takes a literal as {name}, not {value!r}")
         else:
-            self.arguments.append(Argument(name, kind, value))
+            self.arguments.append(BoundArgument(name, kind, value))
 
     def _usage(self) -> str:
         operands = self.info.operands[self.info.has_result_type + self.info.has_result :]
@@ -144,7 +148,7 @@ def enumerant_value(kind: OperandKind, given: Any) -> int:
     foreign = isinstance(given, Enum) and type(given).__name__ != kind.name
     if foreign or not (isinstance(given, str) or hasattr(given, "__index__")):
         raise SpvbinError(f"a {kind.name} is needed, not {given!r:.80}")
-    return kind.value(given) if isinstance(given, str) else index(given)
+    return kind.value(given) if isinstance(given, str) else check_integer(given, f"a {kind.name}")
 
 
 def enumerant_name(kind_name: str, given: str | int) -> str:
@@ -158,10 +162,28 @@ def keyword_enumerants(keywords: Mapping[str, Any]) -> Decorations:
     return tuple((name, () if given is True else tuple(_listed(given))) for name, given in present)
 
 
+def check_integer(given: Any, role: str) -> int:
+    if not hasattr(given, "__index__") or getattr(given, "shape", ()) != ():
+        raise SpvbinError(f"{role} must be an integer, not {given!r:.80}")
+    return index(given)
+
+
+def check_text(given: Any, role: str) -> str:
+    if not isinstance(given, str):
+        raise SpvbinError(f"{role} must be a string, not {given!r:.80}")
+    return given
+
+
+def check_list(given: Any, role: str) -> list[Any]:
+    if not isinstance(given, Iterable) or isinstance(given, str | bytes | Entity):
+        raise SpvbinError(f"{role} must be a list, not {given!r:.80}")
+    return list(given)
+
+
 def _listed(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
-def _spelt(argument: Argument) -> Any:
+def _spelt(argument: BoundArgument) -> Any:
     named = argument.kind.is_enum and not argument.kind.is_mask
     return argument.kind.names.get(argument.value, argument.value) if named else argument.value

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from spvbin.builder.binding import Argument, Call
-from spvbin.builder.interning import Types
-from spvbin.builder.signatures import Rule, mismatch, value_of
+from spvbin.builder.arguments import BoundArgument, InstructionCall
+from spvbin.builder.declarations import Declarations
+from spvbin.builder.rules.signatures import Rule, mismatch, value_of
 from spvbin.builder.values import Entity, Type
 from spvbin.errors import SpvbinError
 
@@ -24,10 +24,10 @@ _MIPMAPPED = ("1D", "2D", "3D", "Cube")
 _OFFSETS = ("ConstOffset", "Offset", "ConstOffsets", "Offsets")
 
 
-class _Use:
+class _ImageAccess:
     """One instruction on one image."""
 
-    def __init__(self, builder: Types, call: Call, kind: str) -> None:
+    def __init__(self, builder: Declarations, call: InstructionCall, kind: str) -> None:
         self.builder = builder
         self.call = call
         operand = call.ids()[0]
@@ -85,13 +85,13 @@ class _Use:
             return result
         if self.image.element.kind == "void":
             return None
-        texel = self.image.element if count == 1 else builder.vector_type(self.image.element, 4)
+        texel = builder.scalar_or_vector(self.image.element, count or 4)
         return builder.struct_type([builder.u32, texel]) if sparse else texel
 
     def integer_result(self, count: int) -> Type:
         builder, result = self.builder, self.call.result_type
         if not result:
-            return builder.u32 if count == 1 else builder.vector_type(builder.u32, count)
+            return builder.scalar_or_vector(builder.u32, count)
         self.need_numbers("the result", result, ("int",))
         image = f"{'an arrayed' if self.arrayed else 'a'} {self.dim} image"
         self.need(
@@ -134,19 +134,20 @@ class _Use:
             )
             self.need(fits, f"{offsets.name} must be an array of four vectors of two integers, not {found}")
         for offset in filter(None, map(self.call.find, ("const_offset", "const_offsets"))):
-            self.need(offset.value._is_constant, f"{offset.name} must be a constant")
+            self.need(offset.value.is_constant, f"{offset.name} must be a constant")
 
     def check_depth_reference(self) -> None:
         if argument := self.call.find("dref"):
             found = self._type_of(argument, "float", 1)
             self.need(found.kind == "float" and found.width == 32, f"dref must be a 32-bit float, not {found}")
-            self.need(self.dim != "3D" or not self.builder._needs.vulkan, "Vulkan has no depth comparison in 3D images")
+            self.need(
+                self.dim != "3D" or not self.builder.draft.needs.vulkan, "Vulkan has no depth comparison in 3D images"
+            )
 
-    def _type_of(self, argument: Argument, kind: str, count: int) -> Type:
+    def _type_of(self, argument: BoundArgument, kind: str, count: int) -> Type:
         builder, number_type = self.builder, None
         if not isinstance(argument.value, Entity):
-            scalar = builder.f32 if kind == "float" else builder.i32
-            number_type = scalar if count == 1 else builder.vector_type(scalar, count)
+            number_type = builder.scalar_or_vector(builder.f32 if kind == "float" else builder.i32, count)
         return value_of(builder, self.call, argument, number_type).type
 
 
@@ -154,15 +155,15 @@ def _components(count: int) -> str:
     return f"{count} component{'s' * (count != 1)}"
 
 
-def _sample(builder: Types, call: Call) -> Type | None:
-    use = _Use(builder, call, "sampled_image")
+def _sample(builder: Declarations, call: InstructionCall) -> Type | None:
+    use = _ImageAccess(builder, call, "sampled_image")
     explicit, projective, compares = ("Explicit" in call.opname), ("Proj" in call.opname), ("Dref" in call.opname)
     use.need(use.dim != "Buffer", "a Buffer image cannot be sampled")
     use.need_single_sample()
     if projective:
         use.need_dim("1D", "2D", "3D", "Rect")
         use.need(not use.arrayed, "the image must not be arrayed")
-    integral = call.opname == "OpImageSampleExplicitLod" and builder._needs.kernel
+    integral = call.opname == "OpImageSampleExplicitLod" and builder.draft.needs.kernel
     use.operand("coordinate", ("float", "int")[: 1 + integral], use.plane + use.arrayed + projective, or_more=True)
     use.check_depth_reference()
     if explicit:
@@ -173,8 +174,8 @@ def _sample(builder: Types, call: Call) -> Type | None:
     return use.texel_result(1 if compares else 4)
 
 
-def _gather(builder: Types, call: Call) -> Type | None:
-    use = _Use(builder, call, "sampled_image")
+def _gather(builder: Declarations, call: InstructionCall) -> Type | None:
+    use = _ImageAccess(builder, call, "sampled_image")
     use.need_dim("2D", "Cube", "Rect")
     use.need_single_sample()
     use.operand("coordinate", ("float",), use.plane + use.arrayed, or_more=True)
@@ -184,8 +185,8 @@ def _gather(builder: Types, call: Call) -> Type | None:
     return use.texel_result(4)
 
 
-def _fetch(builder: Types, call: Call) -> Type | None:
-    use = _Use(builder, call, "image")
+def _fetch(builder: Declarations, call: InstructionCall) -> Type | None:
+    use = _ImageAccess(builder, call, "image")
     use.need(use.dim != "Cube", "Dim must not be Cube")
     use.need(use.sampled == 1, f"the image's Sampled must be 1, not {use.sampled}")
     use.operand("coordinate", ("int",), use.plane + use.arrayed, or_more=True)
@@ -193,8 +194,8 @@ def _fetch(builder: Types, call: Call) -> Type | None:
     return use.texel_result(4)
 
 
-def _storage_access(builder: Types, call: Call) -> _Use:
-    use = _Use(builder, call, "image")
+def _storage_access(builder: Declarations, call: InstructionCall) -> _ImageAccess:
+    use = _ImageAccess(builder, call, "image")
     use.need(use.sampled != 1, "the image's Sampled must be 0 or 2, not 1")
     # The third coordinate of a cube picks face and layer at once.
     use.operand("coordinate", ("int",), 3 if use.dim == "Cube" else use.plane + use.arrayed, or_more=True)
@@ -204,11 +205,11 @@ def _storage_access(builder: Types, call: Call) -> _Use:
     return use
 
 
-def _read(builder: Types, call: Call) -> Type | None:
-    return _storage_access(builder, call).texel_result(4 if builder._needs.vulkan else None)
+def _read(builder: Declarations, call: InstructionCall) -> Type | None:
+    return _storage_access(builder, call).texel_result(4 if builder.draft.needs.vulkan else None)
 
 
-def _write(builder: Types, call: Call) -> None:
+def _write(builder: Declarations, call: InstructionCall) -> None:
     use = _storage_access(builder, call)
     use.need(use.dim != "SubpassData", "Dim must not be SubpassData")
     texel, sampled = call.ids()[2], use.image.element
@@ -217,24 +218,24 @@ def _write(builder: Types, call: Call) -> None:
     use.need_texel("texel", value_of(builder, call, texel, sampled).type, None)
 
 
-def _query_size(builder: Types, call: Call) -> Type:
-    use = _Use(builder, call, "image")
+def _query_size(builder: Declarations, call: InstructionCall) -> Type:
+    use = _ImageAccess(builder, call, "image")
     use.need_dim(*_SIZE_COMPONENTS)
     has_one_level = use.dim not in _MIPMAPPED or use.multisampled or use.sampled != 1
     use.need(has_one_level, f"a {use.dim} image must be multisampled or have Sampled 0 or 2; use OpImageQuerySizeLod")
     return use.integer_result(_SIZE_COMPONENTS[use.dim] + use.arrayed)
 
 
-def _query_size_lod(builder: Types, call: Call) -> Type:
-    use = _Use(builder, call, "image")
+def _query_size_lod(builder: Declarations, call: InstructionCall) -> Type:
+    use = _ImageAccess(builder, call, "image")
     use.need_dim(*_MIPMAPPED)
     use.need_single_sample()
     use.operand("level_of_detail", ("int",), 1)
     return use.integer_result(_SIZE_COMPONENTS[use.dim] + use.arrayed)
 
 
-def _query_lod(builder: Types, call: Call) -> Type:
-    use = _Use(builder, call, "sampled_image")
+def _query_lod(builder: Declarations, call: InstructionCall) -> Type:
+    use = _ImageAccess(builder, call, "sampled_image")
     use.need_dim(*_MIPMAPPED)
     use.operand("coordinate", ("float",), use.plane, or_more=True)
     result = call.result_type or builder.vector_type(builder.f32, 2)
@@ -242,31 +243,31 @@ def _query_lod(builder: Types, call: Call) -> Type:
     return result
 
 
-def _query_levels(builder: Types, call: Call) -> Type:
-    use = _Use(builder, call, "image")
+def _query_levels(builder: Declarations, call: InstructionCall) -> Type:
+    use = _ImageAccess(builder, call, "image")
     use.need_dim(*_MIPMAPPED)
     return use.integer_result(1)
 
 
-def _query_samples(builder: Types, call: Call) -> Type:
-    use = _Use(builder, call, "image")
+def _query_samples(builder: Declarations, call: InstructionCall) -> Type:
+    use = _ImageAccess(builder, call, "image")
     use.need(use.dim == "2D" and use.multisampled, "the image must be 2D and multisampled")
     return use.integer_result(1)
 
 
-def _image(builder: Types, call: Call) -> Type:
-    return _Use(builder, call, "sampled_image").image
+def _image(builder: Declarations, call: InstructionCall) -> Type:
+    return _ImageAccess(builder, call, "sampled_image").image
 
 
-def _sampled_image(builder: Types, call: Call) -> Type:
-    use = _Use(builder, call, "image")
+def _sampled_image(builder: Declarations, call: InstructionCall) -> Type:
+    use = _ImageAccess(builder, call, "image")
     if (found := value_of(builder, call, call.ids()[1]).type).kind != "sampler":
         raise mismatch(call, "sampler", "a sampler", found)
     return builder.sampled_image_type(use.image)
 
 
-def _if_enabled(builder: Types, capability: str, *names: str) -> tuple[str, ...]:
-    return names if capability in builder._needs.enabled else ()
+def _if_enabled(builder: Declarations, capability: str, *names: str) -> tuple[str, ...]:
+    return names if capability in builder.draft.needs.enabled else ()
 
 
 RULES: dict[str, Rule] = {
