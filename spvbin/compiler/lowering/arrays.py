@@ -28,7 +28,7 @@ from spvbin.compiler.lowering.usage import Usage
 from spvbin.errors import located
 
 
-class Array:
+class FlatArray:
     """Vulkan cannot cast a pointer, so each type that is accessed needs a variable whose elements have it."""
 
     def __init__(self, ctx: Lowering, space: Space, usage: Usage) -> None:
@@ -39,7 +39,7 @@ class Array:
         self._variables: dict[Type, spv.Value] = {}
 
     @classmethod
-    def of_argument(cls, ctx: Lowering, argument: Argument, type: MemRefType, usage: Usage) -> Array:
+    def of_argument(cls, ctx: Lowering, argument: Argument, type: MemRefType, usage: Usage) -> FlatArray:
         """A buffer may be declared several times over."""
         assert argument.slot
         array, builder = cls(ctx, Space.BUFFER, usage), ctx.builder
@@ -64,7 +64,7 @@ class Array:
         return array
 
     @classmethod
-    def of_allocation(cls, ctx: Lowering, op: Operation, usage: Usage) -> Array:
+    def of_allocation(cls, ctx: Lowering, op: Operation, usage: Usage) -> FlatArray:
         """Other memory is declared once: as vectors if every access is the same vector, and else as scalars."""
         type, initial = op.result.typed(MemRefType), op["initial"]
         array, builder = cls(ctx, type.space, usage), ctx.builder

@@ -16,8 +16,8 @@ from spvbin.compiler.options import Options
 from spvbin.errors import SpvbinError, located
 
 if TYPE_CHECKING:
-    from spvbin.compiler.lowering.arrays import Array
-    from spvbin.compiler.lowering.images import Image
+    from spvbin.compiler.lowering.arrays import FlatArray
+    from spvbin.compiler.lowering.images import ImageVariable
 
 Lowered = spv.Value | Sequence[spv.Value] | None
 
@@ -44,7 +44,7 @@ class Lowering:
         self.options = options
         self.workgroup_size: tuple[int, int, int] = kernel["known_block_size"]
         self.usages = survey(kernel)
-        self.memories: dict[Value, Array | Image] = {}
+        self.memories: dict[Value, FlatArray | ImageVariable] = {}
         self.quantities: dict[tuple[Value, object], spv.Value] = {}
         """The push constants that describe buffers, by memref and parameter."""
         self._values: dict[Value, spv.Value] = {}

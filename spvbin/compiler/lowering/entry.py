@@ -13,9 +13,9 @@ from spvbin.abi.memref import MemRefType, Space
 from spvbin.compiler.discovery import Entry, abi_fields
 from spvbin.compiler.ir.core import Operation
 from spvbin.compiler.lowering.arith import float_widths
-from spvbin.compiler.lowering.arrays import Array
+from spvbin.compiler.lowering.arrays import FlatArray
 from spvbin.compiler.lowering.context import Lowering
-from spvbin.compiler.lowering.images import Image
+from spvbin.compiler.lowering.images import ImageVariable
 from spvbin.compiler.lowering.push_constants import load_push_constants
 from spvbin.compiler.options import Options
 from spvbin.errors import located
@@ -57,7 +57,7 @@ def _lower_kernel(ctx: Lowering, kernel: Kernel, source: Operation) -> None:
     builder, arguments = ctx.builder, source.body.arguments
     for value, argument in zip(arguments, kernel.arguments, strict=True):
         if isinstance(value.type, MemRefType):
-            declare = Image if value.type.space is Space.IMAGE else Array.of_argument
+            declare = ImageVariable if value.type.space is Space.IMAGE else FlatArray.of_argument
             ctx.memories[value] = declare(ctx, argument, value.type, ctx.usages[value])
     with builder.function(kernel.name) as function:
         load_push_constants(ctx, kernel, source)

@@ -14,7 +14,7 @@ from spvbin.compiler.lowering.usage import Usage
 _CHANNELS = {1: "R", 2: "Rg", 4: "Rgba"}
 
 
-class Image:
+class ImageVariable:
     """Whatever the format, an instruction reads and writes four channels of 32 bits."""
 
     space = Space.IMAGE

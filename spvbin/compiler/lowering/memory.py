@@ -5,9 +5,9 @@ from __future__ import annotations
 from spvbin import builder as spv
 from spvbin.abi.memref import MemRefType, Space
 from spvbin.compiler.ir.core import Operation
-from spvbin.compiler.lowering.arrays import Array
+from spvbin.compiler.lowering.arrays import FlatArray
 from spvbin.compiler.lowering.context import Lowering, lowers
-from spvbin.compiler.lowering.images import Image
+from spvbin.compiler.lowering.images import ImageVariable
 
 _ATOMICS = {
     "load": "AtomicLoad",
@@ -29,7 +29,7 @@ _ATOMICS = {
 
 @lowers("spvbin.allocate")
 def lower_allocate(ctx: Lowering, op: Operation) -> None:
-    ctx.memories[op.result] = Array.of_allocation(ctx, op, ctx.usages[op.result])
+    ctx.memories[op.result] = FlatArray.of_allocation(ctx, op, ctx.usages[op.result])
 
 
 @lowers("spvbin.quantity")
@@ -40,7 +40,7 @@ def lower_quantity(ctx: Lowering, op: Operation) -> spv.Value:
 @lowers("spvbin.image_size")
 def lower_image_size(ctx: Lowering, op: Operation) -> list[spv.Value]:
     image = ctx.memories[op.operands[0]]
-    assert isinstance(image, Image)
+    assert isinstance(image, ImageVariable)
     return image.extent()
 
 

@@ -6,12 +6,9 @@ import pytest
 import spvbin
 from tests.compiler.arithmetic.accuracy import FUNCTIONS, errors_ulp, measure
 from tests.compiler.arithmetic.harness import FLOATS, Case, assert_same_floats, binary, instructions, run, source, unary
-from tests.compiler.kernels import assert_refused
 from tests.support import assert_valid
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
-
-ROOTS = ["sqrt", "rsqrt", "cbrt"]
 
 
 def case_of(name, type):
@@ -36,27 +33,46 @@ def test_f16_vectors_are_off_by_little_more_than_their_rounding(device, name):
     assert_within(errors, 7 if name in ("sqrt", "rsqrt") else 1.1, operands)
 
 
-@pytest.mark.parametrize("name", ROOTS)
-def test_f64_has_roots(device, name):
-    operands, errors = measure(device, name, "f64", lanes=2)
-    # Vulkan promises f64 roots and quotients only the precision of f32.
-    assert_within(errors, FUNCTIONS[name].bound_ulp() * 2.0**29, operands)
-    assert errors.mean() < 16  # Devices do far better, and cbrt must keep up.
+@pytest.mark.parametrize("lanes", [1, 3])
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_f64_error_is_small_at_every_magnitude(device, name, lanes):
+    operands, errors = measure(device, name, "f64", lanes=lanes)
+    assert_within(errors, 6, operands)
 
 
-@pytest.mark.parametrize("name", [*(name for name in FUNCTIONS if name not in ROOTS), "sincos"])
-def test_f64_has_no_transcendental_functions(name):
-    case = Case("%r, %cos = math.sincos %a : f64", "f64") if name == "sincos" else case_of(name, "f64")
-    assert_refused(source([case], ["f64", "f64"]), f"no math.{name} on f64", at=f"math.{name}")
+def test_f64_powers_stay_accurate_where_they_are_huge_or_tiny(device):
+    rng = np.random.default_rng(0)
+    x = np.exp(rng.uniform(-1, 1, 20_000) * 10 ** rng.uniform(-12, 2, 20_000))
+    y = rng.uniform(-700, 700, len(x)) / np.log(x)
+    (actual,) = run(device, [binary("math.powf", "f64")], [("f64", x), ("f64", y)])
+    assert_within(errors_ulp(actual, np.power, [x, y]), 2 + abs(y * np.log(x)) / 20, [x, y])
 
 
-def test_sine_and_cosine_stay_accurate_beside_their_zeros(device):
+def test_f64_answers_that_are_whole_are_exact(device):
+    powers = [(base, n, base**n) for base in range(2, 200) for n in range(54) if base**n <= 2**53]
+    x, y, wanted = np.array(
+        [*powers, *((10, n, 10**n) for n in range(23)), *((n * n, 0.5, n) for n in range(999))], float
+    ).T
+    np.testing.assert_array_equal(run(device, [binary("math.powf", "f64")], [("f64", x), ("f64", y)])[0], wanted)
+
+    tens, twos = np.arange(-300, 300), np.arange(-1022, 1024)
+    for name, x, wanted in ("log10", 10.0**tens, tens), ("log2", 2.0**twos, twos), ("exp2", twos, 2.0**twos):
+        np.testing.assert_array_equal(run(device, [case_of(name, "f64")], [("f64", x)])[0], wanted, name)
+
+
+@pytest.mark.parametrize("type", ["f32", "f64"])
+def test_sine_and_cosine_stay_accurate_beside_their_zeros(device, type):
     multiples = np.concatenate([np.arange(1, 6000), np.random.default_rng(0).integers(6000, 2**22, 20000)])
-    # With two floats that are known to lie unusually close to a multiple.
-    x = np.append(multiples * (np.pi / 2), [16367173 * 2.0**72, 10741887 * 2.0**11]).astype(np.float32)
-    cases = [Case(f"{results} = math.sincos %a : !f32", "f32") for results in ("%r, %cos", "%sin, %r")]
-    for actual, reference in zip(run(device, cases, [("f32", x)], lanes=4), (np.sin, np.cos), strict=True):
+    # With two f32s that are known to lie unusually close to a multiple.
+    x = np.append(multiples * (np.pi / 2), [16367173 * 2.0**72, 10741887 * 2.0**11]).astype(FLOATS[type])
+    cases = [Case(f"{results} = math.sincos %a : !{type}", type) for results in ("%r, %cos", "%sin, %r")]
+    for actual, reference in zip(run(device, cases, [(type, x)], lanes=4), (np.sin, np.cos), strict=True):
         assert_within(errors_ulp(actual, reference, [x]), 4, [x])
+
+
+def test_cosine_of_the_f64_closest_to_a_multiple_of_half_pi(device):
+    (actual,) = run(device, [case_of("cos", "f64")], [("f64", [6381956970095103 * 2.0**797])])
+    np.testing.assert_allclose(actual, -4.687165924254627611e-19, 5e-16)  # The C library itself is off by 7 ULP here.
 
 
 def test_zeros_and_limits_come_out_exactly(device):

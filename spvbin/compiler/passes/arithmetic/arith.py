@@ -1,4 +1,11 @@
-"""Says `index` operations as `arith` ones, and those `arith` operations that Vulkan lacks as simpler ones."""
+"""Says `index` operations as `arith` ones, and those `arith` operations that Vulkan lacks as simpler ones.
+
+%r = index.ceildivu %a, %b        %less = arith.subi %a, %c1 : index
+                                  %down = arith.divui %less, %b : index
+                                  %up = arith.addi %down, %c1 : index
+                                  %none = arith.cmpi eq, %a, %c0 : index
+                                  %r = arith.select %none, %c0, %up : index
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,10 @@
-"""Says the `math` operations that Vulkan lacks, or has too loosely, as simpler ones."""
+"""Says the `math` operations that Vulkan lacks, or has too loosely, as simpler ones.
+
+%r = math.isfinite %x : f32       %nan = math.isnan %x : f32
+                                  %inf = math.isinf %x : f32
+                                  %either = arith.ori %nan, %inf : i1
+                                  %r = arith.xori %either, %true : i1
+"""
 
 from __future__ import annotations
 
@@ -38,17 +44,13 @@ _QUICK: dict[str, Formula] = {
 def _expand_function(ctx: Expander, op: Operation) -> Expansion:
     operands = ctx.terms(op)
     scalar = operands[0].scalar
-    if scalar == F64 and op.name != "math.cbrt":
-        raise op.error(f"Vulkan has no {op.name} on f64; truncate the operand to f32 with arith.truncf")
     results = _formula(op, operands)(*(operand.widened() for operand in operands))
     return [result.to(scalar) for result in (results if isinstance(results, tuple) else [results])]
 
 
 def _formula(op: Operation, operands: list[Term]) -> Formula:
     name = op.name.removeprefix("math.")
-    if name in ("exp", "exp2"):
-        return methodcaller("math", name)
-    if name in _QUICK and allows(op, "afn"):
+    if name in _QUICK and allows(op, "afn") and operands[0].scalar != F64:
         return _QUICK[name]
     power = operands[1].constant if name == "powf" else None
     if power is not None and abs(power) <= _LONGEST_PRODUCT and power.is_integer():

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from spvbin.abi.types import F64, FloatType, ScalarType, dtype_of, scalar_of
+from spvbin.abi.types import FloatType, ScalarType, dtype_of, scalar_of
 from spvbin.compiler.ir.attributes import Constant, decode, encode
 from spvbin.compiler.ir.core import Operation
 from spvbin.compiler.ir.ranges import signed
@@ -40,7 +40,7 @@ def _lane(op: Operation, bits: Sequence[int], types: Sequence[ScalarType]) -> in
     name, result, width = op.name.partition(".")[2], scalar_of(op.result.type), types[0].width
     if name in _ON_BITS:
         return int(_ON_BITS[name](width, *bits)) & ((1 << result.width) - 1)
-    function, is_signed = _function(op, name, result)
+    function, is_signed = _function(op, name)
     numbers = [
         decode(each, type) if isinstance(type, FloatType) else signed(each, type.width) if is_signed else each
         for each, type in zip(bits, types, strict=True)
@@ -51,13 +51,13 @@ def _lane(op: Operation, bits: Sequence[int], types: Sequence[ScalarType]) -> in
     return _round(number, result) if isinstance(result, FloatType) else encode(number, result)
 
 
-def _function(op: Operation, name: str, result: ScalarType) -> tuple[Callable[..., Any], bool]:
+def _function(op: Operation, name: str) -> tuple[Callable[..., Any], bool]:
     """What computes `op`, and whether it reads integers as signed."""
     if name == "cmpi":
         return RELATIONS[op["predicate"][-2:]], op["predicate"][0] == "s"
     if name == "cmpf":
         return partial(_compare_floats, op["predicate"]), False
-    if name in TRANSCENDENTAL and result != F64:  # On f64 they are an error, whatever the operand.
+    if name in TRANSCENDENTAL:
         return TRANSCENDENTAL[name], False
     if op.get("roundingmode"):
         raise KeyError(name)
