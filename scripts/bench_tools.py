@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Time `dis`, `as` and start-up beside spirv-dis, spirv-as and bare imports, on a folder of modules.
 
-Each pair runs turn about, and the best time of each counts. The status is 1 if a limit is exceeded.
+It alternates between spvbin and the reference tool, and the best time of each counts.
+The status is 1 if a limit is exceeded.
 """
 
 import argparse
@@ -57,13 +58,20 @@ def ours_as(text):
 def enlarged(path, times):
     """The module's instructions repeated, each copy with ids of its own."""
     module = spvbin.load(path)
-    found = [(one.words, set(one.id_positions())) for one in module]
-    copies = [
-        spvbin.Instruction.from_words(word + copy * module.bound * (at in ids) for at, word in enumerate(words))
-        for copy in range(times)
-        for words, ids in found
-    ]
+    shifts = ({id: id + copy * module.bound for id in range(module.bound)} for copy in range(times))
+    copies = [one.renumbered(shift) for shift in shifts for one in module]
     return spvbin.Module(copies, version=module.version)
+
+
+def patch(module):
+    """Put a copy after every load, move the load's uses to it, and then undo all of that."""
+    for load in module.find("OpLoad"):
+        module.insert_after(
+            load, copy := spvbin.Instruction("OpCopyObject", load.result_type, module.new_id(), load.result)
+        )
+        module.replace_uses(load.result, copy.result)
+        module.replace_uses(copy.result, load.result)
+        module.remove(*module.find(result=copy.result))
 
 
 def comparisons(modules, kernel, scratch):
@@ -87,6 +95,7 @@ def show_scaling(largest, scratch):
         for command in (["dis", binary, "-o", text], ["as", text, "-o", binary]):
             took, peak = seconds(partial(run, *SPVBIN, *command)), peak_megabytes(*SPVBIN, *command)
             print(f"{f'{command[0]}, {times} x the largest':28}{took * 1e3:6.0f} ms {peak:6.0f} MB")
+        print(f"{f'patch, {times} x the largest':28}{seconds(partial(patch, spvbin.load(binary))) * 1e3:6.0f} ms")
 
 
 def main():

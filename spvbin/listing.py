@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal
 
-from spvbin.assembly.disassembler import Listing, assembly_listing, word_listing
+from spvbin.assembly.disassembler import Listing, assembly_listing, dot_listing, word_listing
 from spvbin.assembly.options import Options
 from spvbin.errors import SpvbinError
 from spvbin.module.binary import Binary
@@ -15,7 +15,7 @@ def disassemble(
     module: ModuleSource,
     *,
     lossless: bool = False,
-    format: Literal["asm", "mlir", "words"] = "asm",
+    format: Literal["asm", "mlir", "words", "dot"] = "asm",
     raw_id: bool = False,
     no_indent: bool = False,
     no_header: bool = False,
@@ -54,8 +54,8 @@ def disassemble(
 
 def conflict(options: Options, format: str) -> str | None:
     """Why these do not go together, if so."""
-    if format not in ("asm", "mlir", "words"):
-        return f"the format is asm, mlir or words, not {format!r}"
+    if format not in ("asm", "mlir", "words", "dot"):
+        return f"the format is asm, mlir, words or dot, not {format!r}"
     if options.lossless and (format != "asm" or options.no_header or options.reorder_blocks):
         return "lossless text is assembly that keeps its header and the order of its blocks"
     return None
@@ -66,4 +66,4 @@ def listing(binary: Binary, options: Options, format: str) -> Listing:
         from spvbin.compiler.dialect import to_mlir
 
         return Listing(to_mlir(Module.from_binary(binary)))
-    return word_listing(binary, options) if format == "words" else assembly_listing(binary, options)
+    return {"asm": assembly_listing, "words": word_listing, "dot": dot_listing}[format](binary, options)

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import sys
 from array import array
 from collections.abc import Mapping
 from functools import partial
 from itertools import count
 
-from spvbin.assembly import remarks
+from spvbin.assembly import comments
 from spvbin.errors import Location, Source, SourceError, SpvbinError
 from spvbin.grammar.environments import LATEST_VERSION, version_of
-from spvbin.module import Header, Module, load
-from spvbin.schema.layout import MAGIC, swap_bytes
+from spvbin.module import Module, load
+from spvbin.schema.layout import Header, version_word
+from spvbin.schema.words import MAX_WORD, ByteOrder, write_words
 
 MAX_TEXT_CHARACTERS = 1 << 30
-
-_MAX_WORD = 0xFFFFFFFF
 
 
 def assemble(text: str, *, target_env: str | None = None, preserve_numeric_ids: bool = False) -> Module:
@@ -31,7 +29,7 @@ def assemble(text: str, *, target_env: str | None = None, preserve_numeric_ids: 
 
 def assemble_bytes(source: Source, target_env: str | None, preserve_numeric_ids: bool) -> bytes:
     """Raw words can spell any binary, even one that does not load."""
-    from spvbin.assembly.program import Program  # Brings in NumPy, which disassembly does without.
+    from spvbin.assembly.encoder import TextEncoder  # Brings in NumPy, which disassembly does without.
     from spvbin.assembly.tokens import Tokens
 
     text = source.text.removeprefix("\ufeff")
@@ -41,37 +39,35 @@ def assemble_bytes(source: Source, target_env: str | None, preserve_numeric_ids:
         raise SpvbinError("the text is empty")
     tokens = Tokens(Source(source.name, text if "\n" in text else text.replace("\r", "\n")))
     try:
-        lossless = remarks.read_lossless(tokens.leading_comments, tokens.comments)
-    except remarks.BadRemark as fault:
+        lossless = comments.read_lossless(tokens.leading_comments, tokens.comments)
+    except comments.CommentError as fault:
         problem, comment = fault.args
         raise SourceError(problem, Location(tokens.source, tokens.source.text.find(comment))) from None
     version = (
-        version_of(target_env) if target_env else remarks.stated_version(tokens.leading_comments) or LATEST_VERSION
+        version_of(target_env) if target_env else comments.stated_version(tokens.leading_comments) or LATEST_VERSION
     )
-    version_word = version[0] << 16 | version[1] << 8
 
     if not lossless:
-        program = Program(tokens, partial(_keep_numbers, {}, 1) if preserve_numeric_ids else None, version)
-        header = Header(version_word, 0, min(program.greatest_id + 1, _MAX_WORD), 0)
-        return _binary(header, program.encode(), "little")
+        encoder = TextEncoder(tokens, partial(_keep_numbers, {}, 1) if preserve_numeric_ids else None, version)
+        header = Header(version_word(version), 0, min(encoder.greatest_id + 1, MAX_WORD), 0)
+        return _binary(header, encoder.encode(), "little")
 
     if "\r\n" in text:  # Lossless text has none of its own, even in strings.
         tokens = Tokens(Source(source.name, text.replace("\r\n", "\n")))
-    header = lossless.header._replace(version=version_word) if target_env else lossless.header
-    program = Program(tokens, partial(_keep_numbers, lossless.ids, header.bound), None)
+    header = lossless.header._replace(version=version_word(version)) if target_env else lossless.header
+    encoder = TextEncoder(tokens, partial(_keep_numbers, lossless.ids, header.bound), None)
     if not lossless.bound_is_fixed:
-        header = header._replace(bound=min(max(header.bound, program.greatest_id + 1), _MAX_WORD))
-    return _binary(header, program.encode() + bytes(4 * lossless.padding_words), lossless.byte_order)
+        header = header._replace(bound=min(max(header.bound, encoder.greatest_id + 1), MAX_WORD))
+    return _binary(header, encoder.encode() + array("I", [0]) * lossless.padding_words, lossless.byte_order)
 
 
-def _binary(header: Header, body: bytes, byte_order: str) -> bytes:
-    data = array("I", [MAGIC, *header]).tobytes() + body
-    return data if byte_order == sys.byteorder else swap_bytes(data)
+def _binary(header: Header, body: array[int], byte_order: ByteOrder) -> bytes:
+    return write_words(header.to_words() + body, byte_order)
 
 
 def _keep_numbers(given: Mapping[str, int], first_new: int, ids: list[str]) -> list[int]:
     """Ids keep the numbers that they spell or are given. The others take free ones from `first_new` up."""
-    kept = [given[id] if id in given else remarks.numeric_id(id[1:]) for id in ids]
+    kept = [given[id] if id in given else comments.numeric_id(id[1:]) for id in ids]
     taken = set(kept)
-    free = (number for number in count(first_new if 0 < first_new < _MAX_WORD - len(ids) else 1) if number not in taken)
+    free = (number for number in count(first_new if 0 < first_new < MAX_WORD - len(ids) else 1) if number not in taken)
     return [next(free) if number is None else number for number in kept]

@@ -10,22 +10,20 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from enum import Enum, auto
 from functools import cached_property, lru_cache
-from itertools import takewhile
+from itertools import repeat, takewhile
 from typing import Any, NamedTuple, TypeVar
 
 from spvbin import grammar
 from spvbin.assembly.literals import FLOAT, survives_as_text
-from spvbin.assembly.sets import callee_plan, named_set
+from spvbin.assembly.text_plans import callee_plan, named_set, text_plan
 from spvbin.grammar import OperandKind
 from spvbin.grammar.tables import is_nonsemantic
-from spvbin.module import Header
 from spvbin.module.binary import Binary
-from spvbin.module.numbers import NumberType
-from spvbin.module.scope import Scope
 from spvbin.schema import plans
-from spvbin.schema.instructions import OPCODE_BITS
-from spvbin.schema.layout import HEADER_WORDS
+from spvbin.schema.definitions import Definitions
+from spvbin.schema.numbers import NumberType
 from spvbin.schema.plans import Plan, Shape, Step
+from spvbin.schema.words import OPCODE_MASK, WORD_BITS, WORD_BYTES, WORD_COUNT_SHIFT
 
 _Key = TypeVar("_Key", bound=Hashable)
 
@@ -59,7 +57,7 @@ class Batch:
         self.starts = starts
         self.fields = fields
         self.fault = fault
-        self.size, self.opcode = divmod(words[starts[0]], 1 << OPCODE_BITS)
+        self.size, self.opcode = words[starts[0]] >> WORD_COUNT_SHIFT, words[starts[0]] & OPCODE_MASK
         self.opname = grammar.core().names.get(self.opcode)
         self.result_at = plans.result_position(self.opcode)
 
@@ -75,11 +73,14 @@ class Batch:
         words = self.words
         return [words[start + at] for start in self.starts]
 
+    def deciding_ids(self) -> list[int]:
+        return self.column(plans.dependent_step(self.opcode)[1])
+
     def bits(self, first: int, stop: int) -> list[int]:
         """A column of numbers that may be several words wide."""
         bits = self.column(stop - 1)
         for at in reversed(range(first, stop - 1)):
-            bits = [high << 32 | low for high, low in zip(bits, self.column(at), strict=True)]
+            bits = [high << WORD_BITS | low for high, low in zip(bits, self.column(at), strict=True)]
         return bits
 
     def split(self, keys: Sequence[_Key]) -> list[tuple[_Key, Batch]]:
@@ -91,7 +92,7 @@ class Batch:
             parts[key].append(start)
         return [(key, Batch(self.words, starts, self.fields[:], self.fault)) for key, starts in parts.items()]
 
-    def blame(self, severity: Severity, problem: str, raw_from: int) -> None:
+    def add_fault(self, severity: Severity, problem: str, raw_from: int) -> None:
         """Keep the gravest problem, and the earliest word that is to be raw."""
         fault = Fault(severity, problem, raw_from)
         if self.fault:
@@ -105,17 +106,17 @@ class Decoded:
 
     def __init__(self, binary: Binary, *, exact: bool) -> None:
         self.binary = binary
-        self.header = Header(*binary.words[1:HEADER_WORDS])
+        self.header = binary.header
         self.batches: list[Batch] = []
         self.defined_at: dict[int, int] = {}  # Where each id's first definition starts.
         self.redefinitions: list[int] = []  # Where the others do.
         self._exact = exact
-        self._scope = Scope(self.defined_at.get, binary.words_at)
+        self._definitions = Definitions(self.defined_at.get, binary.words_at)
         groups = _by_first_word(binary)
         self._find_definitions(groups)
         for batch in groups:
             if not batch.opname:
-                batch.blame(Severity.UNKNOWN, f"opcode {batch.opcode} is unknown", 0)
+                batch.add_fault(Severity.UNKNOWN, f"opcode {batch.opcode} is unknown", 0)
             fields, rest = _leading_fields(batch.opcode, batch.size)
             batch.fields += fields
             self._lay_out(batch, rest, 1 + len(fields))
@@ -123,7 +124,7 @@ class Decoded:
     def strings(self, batch: Batch, at: int) -> list[bytes]:
         """A column of strings, each up to its terminator or else the end of its instruction."""
         data, size = self._bytes, batch.size
-        return [data[4 * (start + at) : 4 * (start + size)].partition(b"\0")[0] for start in batch.starts]
+        return [data[WORD_BYTES * (s + at) : WORD_BYTES * (s + size)].partition(b"\0")[0] for s in batch.starts]
 
     def starts_before(self, end: int) -> Sequence[int]:
         return self.binary.starts[: bisect_left(self.binary.starts, end)]
@@ -151,7 +152,7 @@ class Decoded:
             if at == batch.size:
                 if step.quantifier:
                     continue
-                return self._give_up(
+                return self._leave_raw(
                     batch, Severity.DAMAGED, f"{batch.opname} ends before its operand {step.name}", None
                 )
             if step.shape == "id" or step.shape == "integer":
@@ -160,19 +161,19 @@ class Decoded:
                     batch.fields.append(Field(step, word, word + 1))
                 at = stop
             else:
-                return _DECIDERS[step.shape](self, batch, step, at, plan[taken:])
+                return _SPLITTERS[step.shape](self, batch, step, at, plan[taken:])
         if at < batch.size and batch.understood:
-            return self._give_up(batch, Severity.UNKNOWN, f"{batch.opname} has more words than operands", None)
+            return self._leave_raw(batch, Severity.UNKNOWN, f"{batch.opname} has more words than operands", None)
         self.batches.append(batch)
 
-    def _give_up(self, batch: Batch, severity: Severity, problem: str, at: int | None) -> None:
+    def _leave_raw(self, batch: Batch, severity: Severity, problem: str, at: int | None) -> None:
         """Leave the words raw from the operand at `at`, or else from the last operand found.
 
         The assembler takes a raw word into an instruction only in place of an operand that it expects.
         """
         if at is None:
             at = max((field.start for field in batch.fields if field.step.name != "result"), default=0)
-        batch.blame(severity, problem, at if batch.result_at < batch.size else 0)
+        batch.add_fault(severity, problem, at if batch.result_at < batch.size else 0)
         self.batches.append(batch)
 
     def _enumerant(self, batch: Batch, step: Step, at: int, rest: Plan) -> None:
@@ -190,50 +191,53 @@ class Decoded:
     def _string(self, batch: Batch, step: Step, at: int, rest: Plan) -> None:
         strings = self.strings(batch, at)
         keys = [
-            (at + len(string) // 4 + 1, self._exact and not self._is_plain_text(string, start + at))
+            (at + len(string) // WORD_BYTES + 1, self._exact and not self._is_plain_text(string, start + at))
             for string, start in zip(strings, batch.starts, strict=True)
         ]
         for (stop, odd), part in batch.split(keys):
             if stop > part.size:
-                self._give_up(part, Severity.DAMAGED, f"{part.opname} ends inside its string {step.name}", at)
+                self._leave_raw(part, Severity.DAMAGED, f"{part.opname} ends inside its string {step.name}", at)
                 continue
             part.fields.append(Field(step, at, stop))
             if odd:
-                part.blame(Severity.ODD, "not UTF-8, or not padded with zeros", at)
+                part.add_fault(Severity.ODD, "not UTF-8, or not padded with zeros", at)
             self._lay_out(part, rest, stop)
 
     def _is_plain_text(self, string: bytes, word_offset: int) -> bool:
         """Whether an editor can show the string, and its last word holds nothing more."""
-        end = 4 * word_offset + len(string)
-        return not any(self._bytes[end : (end | 3) + 1]) and string.decode(errors="ignore").encode() == string
+        end = WORD_BYTES * word_offset + len(string)
+        padding = self._bytes[end : end + WORD_BYTES - end % WORD_BYTES]
+        return not any(padding) and string.decode(errors="ignore").encode() == string
 
     def _float(self, batch: Batch, step: Step, at: int, rest: Plan) -> None:
         batch.fields.append(Field(step, at, at + 1, FLOAT))
         self._lay_out(batch, rest, at + 1)
 
     def _number(self, batch: Batch, step: Step, at: int, rest: Plan) -> None:
-        for number, part in batch.split(list(map(self._scope.number_type, batch.column(1), batch.starts))):
+        for number, part in self._by_literal_type(batch, step):
             self._place_numbers(part, (step,), number, at, 1)
 
     def _pairs(self, batch: Batch, step: Step, at: int, rest: Plan) -> None:
-        first, second = step.parts
+        first = step.parts[0]
         if first.shape == "number":
-            for number, part in batch.split(list(map(self._scope.selector_type, batch.column(1), batch.starts))):
+            for number, part in self._by_literal_type(batch, first):
                 pair_words = number.literal_words + 1 if number else 1
                 self._place_numbers(part, step.parts, number, at, -(-(part.size - at) // pair_words))
-        elif first.shape == second.shape:  # spirv-dis takes pairs of ids for any number of ids.
-            self._lay_out(batch, (first._replace(quantifier="*"),), at)
         else:
             self._lay_out(batch, step.parts * -(-(batch.size - at) // 2), at)
+
+    def _by_literal_type(self, batch: Batch, step: Step) -> list[tuple[NumberType | None, Batch]]:
+        types = map(self._definitions.literal_type, repeat(step.schema), batch.deciding_ids(), batch.starts)
+        return batch.split(list(types))
 
     def _place_numbers(self, batch: Batch, steps: Plan, number: NumberType | None, at: int, count: int) -> None:
         """End a batch with `count` numbers, each followed by its label if it is the case of a switch."""
         if not number or not number.is_supported:
-            return self._give_up(batch, Severity.UNKNOWN, f"{batch.opname} has a literal of an unknown type", at)
+            return self._leave_raw(batch, Severity.UNKNOWN, f"{batch.opname} has a literal of an unknown type", at)
         width, first_field = number.literal_words, len(batch.fields)
         stride = width + len(steps) - 1
         if at + count * stride != batch.size:
-            return self._give_up(batch, Severity.DAMAGED, f"{batch.opname} has the wrong length for {number}", at)
+            return self._leave_raw(batch, Severity.DAMAGED, f"{batch.opname} has the wrong length for {number}", at)
         for start in range(at, batch.size, stride):
             batch.fields.append(Field(steps[0], start, start + width, number))
             batch.fields += [Field(label, start + width, start + stride) for label in steps[1:]]
@@ -243,23 +247,23 @@ class Decoded:
         survive = [all(survives_as_text(number, bits) for bits in row) for row in zip(*columns, strict=True)]
         for plain, part in batch.split(survive):
             if not plain:
-                part.blame(Severity.ODD, f"bits are set beyond those of {number}", at)
+                part.add_fault(Severity.ODD, f"bits are set beyond those of {number}", at)
             self.batches.append(part)
 
     def _callee(self, batch: Batch, step: Step, at: int, rest: Plan) -> None:
-        set_names = map(self._scope.import_name, batch.column(at - 1), batch.starts)
+        set_names = map(self._definitions.import_name, batch.deciding_ids(), batch.starts)
         for (set_name, number), part in batch.split(list(zip(set_names, batch.column(at), strict=True))):
             instruction_set = named_set(set_name or "")
             info = instruction_set.find(number) if instruction_set else None
             part.fields.append(Field(step, at, at + 1, info.opname if info else str(number)))
             if set_name is None:
-                part.blame(Severity.UNKNOWN, f"the set of an {part.opname} is not imported before it", at)
+                part.add_fault(Severity.UNKNOWN, f"the set of an {part.opname} is not imported before it", at)
             elif not info and not is_nonsemantic(set_name):
-                part.blame(Severity.UNKNOWN, f"instruction {number} of {set_name[:80]!r} is unknown", at)
+                part.add_fault(Severity.UNKNOWN, f"instruction {number} of {set_name[:80]!r} is unknown", at)
             self._lay_out(part, callee_plan(set_name or "", info, rest), at + 1)
 
 
-_DECIDERS: dict[Shape, Callable[[Decoded, Batch, Step, int, Plan], None]] = {
+_SPLITTERS: dict[Shape, Callable[[Decoded, Batch, Step, int, Plan], None]] = {
     "enumerant": Decoded._enumerant,
     "string": Decoded._string,
     "float": Decoded._float,
@@ -279,7 +283,7 @@ def _by_first_word(binary: Binary) -> list[Batch]:
 @lru_cache(maxsize=4096)
 def _leading_fields(opcode: int, size: int) -> tuple[list[Field], Plan]:
     """The single words with which every such instruction begins, and the rest of its plan."""
-    plan = plans.instruction_plan(opcode)
+    plan = text_plan(opcode)
     single = takewhile(lambda step: step.shape in ("id", "integer") and step.quantifier != "*", plan[: size - 1])
     fields = [Field(step, at, at + 1) for at, step in enumerate(single, 1)]
     return fields, plan[len(fields) :]
@@ -291,7 +295,7 @@ def _add_enumerant(batch: Batch, step: Step, at: int, value: int) -> bool:
     text = _enumerant_text(kind, value)
     batch.fields.append(Field(step, at, at + 1, text))
     if text is None:
-        batch.blame(Severity.UNKNOWN, f"{kind.name} {value:{'#x' if kind.is_mask else 'd'}} is unknown", at)
+        batch.add_fault(Severity.UNKNOWN, f"{kind.name} {value:{'#x' if kind.is_mask else 'd'}} is unknown", at)
     return text is not None
 
 

@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from spvbin.assembly import remarks
+from spvbin.assembly import comments
 from spvbin.assembly.batches import Decoded
 from spvbin.assembly.names import friendly_names
 from spvbin.assembly.options import Options
 from spvbin.assembly.printer import Printer
-from spvbin.assembly.sets import is_readable
+from spvbin.assembly.text_plans import is_readable
 from spvbin.errors import DecodeError, warn
 from spvbin.grammar.environments import LATEST_VERSION
+from spvbin.module import Module
 from spvbin.module.binary import Binary
+from spvbin.schema.layout import version_word
 
 _MAX_WARNINGS = 20
 
@@ -29,7 +31,7 @@ def assembly_listing(binary: Binary, options: Options) -> Listing:
     decoded, names, end, damage = _read(binary, options)
     if options.lossless:
         return Listing(_lossless_text(decoded, names, options))
-    header = [] if options.no_header else remarks.header_lines(decoded.header)
+    header = [] if options.no_header else comments.header_lines(decoded.header)
     return Listing(_assembly_text(decoded, header, names, options, {}, end), damage)
 
 
@@ -38,6 +40,15 @@ def word_listing(binary: Binary, options: Options) -> Listing:
 
     decoded, names, end, damage = _read(binary, options)
     return Listing(_text(word_lines(decoded, Printer(decoded, names, Options()), end)), damage)
+
+
+def dot_listing(binary: Binary, options: Options) -> Listing:
+    from spvbin.assembly.dot import graph_lines
+
+    decoded, names, _, damage = _read(binary, options)
+    if damage:
+        raise damage
+    return Listing(_text(graph_lines(Module.from_binary(binary), Printer(decoded, names, Options(no_indent=True)))))
 
 
 def _read(binary: Binary, options: Options) -> tuple[Decoded, dict[int, str], int, DecodeError | None]:
@@ -59,9 +70,9 @@ def _assembly_text(
     printer = Printer(decoded, names, options)
     if not (notes or options.offsets or options.comment or options.nested_indent or options.reorder_blocks):
         return printer.whole_text(_text(header), end)
-    from spvbin.assembly.page import Page
+    from spvbin.assembly.formatting import Formatter
 
-    return _text(header + Page(decoded, printer, options, notes).lay_out(decoded.starts_before(end)))
+    return _text(header + Formatter(decoded, printer, options, notes).lines(decoded.starts_before(end)))
 
 
 def _lossless_text(decoded: Decoded, names: dict[int, str], options: Options) -> str:
@@ -72,9 +83,9 @@ def _lossless_text(decoded: Decoded, names: dict[int, str], options: Options) ->
     names = {
         id: name
         for id, name in names.items()
-        if id in decoded.defined_at and decoded.defined_at[id] not in uncommented and remarks.numeric_id(name) is None
+        if id in decoded.defined_at and decoded.defined_at[id] not in uncommented and comments.numeric_id(name) is None
     }
-    notes = {decoded.defined_at[id]: remarks.id_note(name, id) for id, name in names.items()}
+    notes = {decoded.defined_at[id]: comments.id_comment(name, id) for id, name in names.items()}
     ids = (
         max(batch.column(field.start))
         for batch in decoded.batches
@@ -83,8 +94,8 @@ def _lossless_text(decoded: Decoded, names: dict[int, str], options: Options) ->
     )
     words, starts, byte_order = decoded.binary
     fixed = decoded.header.bound <= max(ids, default=0)
-    header = remarks.lossless_header_lines(decoded.header, byte_order, bound_is_fixed=fixed)
-    padding = remarks.padding_lines(len(words) - starts[-1])
+    header = comments.lossless_header_lines(decoded.header, byte_order, bound_is_fixed=fixed)
+    padding = comments.padding_lines(len(words) - starts[-1])
     return _assembly_text(decoded, header, names, options, notes, starts[-1]) + _text(padding)
 
 
@@ -102,7 +113,7 @@ def _warn_of_oddities(decoded: Decoded, end: int) -> None:
     (words, starts, byte_order), header = decoded.binary, decoded.header
     if byte_order == "big":
         warn("word 0: the file is big-endian")
-    if header.version not in [1 << 16 | minor << 8 for minor in range(LATEST_VERSION[1] + 1)]:
+    if header.version not in [version_word((1, minor)) for minor in range(LATEST_VERSION[1] + 1)]:
         warn(f"word 1: the version {header.version:#010x} is unknown")
     first_starts: dict[str, int] = {}
     for start, problem in sorted(_oddities(decoded)):

@@ -9,7 +9,7 @@ from decimal import Decimal
 from struct import Struct
 
 from spvbin.errors import warn
-from spvbin.module.numbers import FloatFormat, NumberType
+from spvbin.schema.numbers import FloatFormat, NumberType
 
 WORD = NumberType("uint", 32)
 FLOAT = NumberType("float", 32)
@@ -38,7 +38,7 @@ def format_numbers(number: NumberType, column: Iterable[int]) -> list[str]:
     """Stray high bits show in an integer and are dropped from a float, as spirv-dis has it."""
     layout = number.float_format
     if not layout:
-        sign = 1 << 32 * number.literal_words - 1 if number.kind == "int" else 0
+        sign = 1 << number.literal_bits - 1 if number.kind == "int" else 0
         return [str((bits ^ sign) - sign) for bits in column]
     if number.width not in _DECIMAL_FORMATS:
         return [_format_hex_float(layout, bits) for bits in column]
@@ -94,7 +94,7 @@ def _parse_integer(number: NumberType, token: str) -> int:
         value = int(number.decode(value))  # Hex spells bits, so it may set the sign.
     if number.decode(value) != value or (sign == "-" and number.kind == "uint"):
         raise ValueError(f"{token:.40} does not fit in {number}")
-    return value & (1 << 32 * number.literal_words) - 1
+    return value & (1 << number.literal_bits) - 1
 
 
 def _parse_float(number: NumberType, layout: FloatFormat, token: str) -> int:

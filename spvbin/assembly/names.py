@@ -11,7 +11,7 @@ from string import ascii_letters, digits
 from spvbin.assembly.batches import Batch, Decoded, Field
 from spvbin.assembly.literals import format_numbers
 from spvbin.errors import warn
-from spvbin.module.scope import declared_number
+from spvbin.schema.definitions import declared_number
 
 # Names are made of other names and repeat at every use, so a small file could ask for any amount of text.
 LONG_NAME_CHARACTERS = 256
@@ -82,7 +82,7 @@ def friendly_names(decoded: Decoded) -> dict[int, str]:
     names = namer.names
     for _, id, pattern, parts in sorted(proposals):
         if id not in names:
-            namer.give(id, pattern.format(*map(names.get, parts, parts)) if parts else pattern)
+            namer.assign(id, pattern.format(*map(names.get, parts, parts)) if parts else pattern)
     return names
 
 
@@ -93,7 +93,7 @@ class _Namer:
         self._next_suffix: dict[str, int] = {}  # Has every name that is taken.
         self._budget = LONG_NAMES_BUDGET
 
-    def give(self, id: int, wanted: str) -> None:
+    def assign(self, id: int, wanted: str) -> None:
         if len(wanted) > LONG_NAME_CHARACTERS and not self._afford(len(wanted) * self._uses[id]):
             wanted = str(id)
         name = wanted

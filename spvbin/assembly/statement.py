@@ -7,17 +7,18 @@ from typing import NamedTuple, NoReturn
 
 from spvbin import grammar
 from spvbin.assembly.literals import FLOAT, WORD, parse_number, parse_string
-from spvbin.assembly.sets import callee_plan, is_readable, named_set
+from spvbin.assembly.text_plans import callee_plan, is_readable, named_set, text_plan
 from spvbin.assembly.tokens import Tokens
 from spvbin.errors import SourceError, SpvbinError, warn
 from spvbin.grammar import InstructionInfo
 from spvbin.grammar.tables import is_nonsemantic, suggestion
-from spvbin.module.numbers import NumberType
-from spvbin.module.scope import Scope, declared_number
 from spvbin.schema import plans
-from spvbin.schema.instructions import MAX_WORD_COUNT, OPCODE_BITS, UNKNOWN_OPNAME
-from spvbin.schema.operands import Number, String
+from spvbin.schema.definitions import Definitions, declared_number
+from spvbin.schema.instructions import UNKNOWN_OPNAME
+from spvbin.schema.numbers import NumberType
+from spvbin.schema.operands import Literal, String
 from spvbin.schema.plans import Plan, Step
+from spvbin.schema.words import MAX_WORD_COUNT, WORD_COUNT_SHIFT, unpack
 
 NO_SPACES = "the = after a result needs a space on each side"
 
@@ -29,19 +30,19 @@ def is_opname(token: str) -> bool:
     return token.startswith("Op") and "A" <= token[2:3] <= "Z"
 
 
-class Context(NamedTuple):
+class TextContext(NamedTuple):
     """What the statements of one text share."""
 
     tokens: Tokens
     id_of: Callable[[str], int]
-    scope: Scope
+    definitions: Definitions
     version: tuple[int, int] | None  # Without one, any instruction is allowed.
 
 
-class Statement:
+class Statement(plans.OperandSource):
     """The tokens from `begin` to `end`, as `words`. An id appears as its complement, and so is told by its sign."""
 
-    def __init__(self, context: Context, place: int, begin: int, end: int) -> None:
+    def __init__(self, context: TextContext, place: int, begin: int, end: int) -> None:
         self.words: list[int] = []
         self._context = context
         self._texts = context.tokens.texts(begin, end)
@@ -49,7 +50,8 @@ class Statement:
         self._begin = begin
         self._at = 0
         self._end = end - begin
-        self._opname = ""
+        self._opname, self._opcode = "", 0
+        self._called: tuple[str, InstructionInfo | None] = ("", None)  # The import name, and the instruction.
         self._result: str | None = None
         self._is_raw = False  # After a `!` word, operands are read by their looks alone.
         try:
@@ -60,10 +62,10 @@ class Statement:
             raise context.tokens.error(str(fault), begin + self._at - 1) from None
 
     def _statement(self) -> None:
-        token = self._take()
+        token = self._next_token()
         if self._at < self._end and token[0] == "%" and self._texts[self._at] == "=":
             self._result, self._at = token, self._at + 1
-            token = self._take("an opcode")
+            token = self._next_token("an opcode")
         if token == UNKNOWN_OPNAME:
             self._unknown_instruction()
         elif is_opname(token):
@@ -73,28 +75,28 @@ class Statement:
         if self._at < self._end and (self._result or self._texts[self._at][0] != "!"):
             self._refuse_rest()
         while self._at < self._end:  # Raw words outside of any instruction.
-            self._raw_operand(self._take())
+            self._raw_operand(self._next_token())
 
     def _refuse_rest(self) -> NoReturn:
-        token = self._take()
+        token = self._next_token()
         following = self._texts[self._at] if token[0] == "%" and self._at < self._end else ""
         if following == "=":  # A new instruction begins, and its opcode is what is wrong.
             self._at += 1
-            token, self._opname = self._take("an opcode"), ""
+            token, self._opname = self._next_token("an opcode"), ""
         elif following.startswith("="):
             raise ValueError(NO_SPACES)
         if self._opname:
             raise ValueError(f"expected the next instruction, found {token:.40}; {self._opname} has all its operands")
         raise ValueError(f"expected an opcode, found {token:.40}{suggestion(token, grammar.core().numbers)}")
 
-    def _take(self, expected: str = "an operand") -> str:
+    def _next_token(self, expected: str = "an operand") -> str:
         if self._at == self._end:
             raise ValueError(f"expected {expected} after this")
         self._at += 1
         return self._texts[self._at - 1]
 
     def _instruction(self, info: InstructionInfo) -> None:
-        self._opname, opname_at = info.opname, self._at - 1
+        self._opname, self._opcode, opname_at = info.opname, info.opcode, self._at - 1
         if self._result and not plans.result_position(info.opcode):
             raise ValueError(f"{info.opname} has no result")
         if not self._result and plans.result_position(info.opcode):
@@ -103,13 +105,13 @@ class Statement:
         if version and needs.version and needs.version > version and not (needs.capabilities or needs.extensions):
             raise ValueError(f"{info.opname} needs SPIR-V 1.{needs.version[1]}, and the target is 1.{version[1]}")
         self.words.append(0)
-        self._operands(plans.instruction_plan(info.opcode))
+        plans.walk(text_plan(info.opcode), self)
         while self._is_raw and self._at < self._end:
-            self._raw_operand(self._take())
+            self._raw_operand(self._next_token())
         if len(self.words) > MAX_WORD_COUNT:
             problem = f"this takes {len(self.words)} words, and an instruction holds at most {MAX_WORD_COUNT}"
             raise self._context.tokens.error(problem, self._begin + opname_at)
-        self.words[0] = len(self.words) << OPCODE_BITS | info.opcode
+        self.words[0] = len(self.words) << WORD_COUNT_SHIFT | info.opcode
         if version and not self._is_raw:
             self._check_declaration(info.opname)
 
@@ -126,42 +128,35 @@ class Statement:
             raise ValueError(f"{UNKNOWN_OPNAME} takes its result among its operands")
         self._opname, numbers = UNKNOWN_OPNAME, []
         for mark in "(,)":
-            if self._take(f"`{mark}`") != mark:
+            if self._next_token(f"`{mark}`") != mark:
                 raise ValueError(f"expected `{mark}`, as in {UNKNOWN_OPNAME}(opcode, word count)")
             if mark != ")":
-                numbers.append(parse_number(_HALF_WORD, self._take("a number")))
+                numbers.append(parse_number(_HALF_WORD, self._next_token("a number")))
         opcode, word_count = numbers
         if not word_count:
             raise ValueError("the word count includes the opcode's own word, so it cannot be 0")
-        self.words.append(word_count << OPCODE_BITS | opcode)
+        self.words.append(word_count << WORD_COUNT_SHIFT | opcode)
         for left in range(word_count - 1, 0, -1):  # spirv-as counts a string as one, whatever its length.
-            self._raw_operand(self._take(f"{left} more operands"))
+            self._raw_operand(self._next_token(f"{left} more operands"))
 
-    def _operands(self, plan: Plan) -> None:
-        for taken, step in enumerate(plan, 1):
-            if self._result and step.name == "result":
-                self.words.append(~self._context.id_of(self._result))
-                self._result = None
-            elif self._is_raw or (step.quantifier and self._at == self._end):
-                continue
-            elif step.quantifier == "*":
-                parts = step.parts or (step,)
-                if parts[0].shape == parts[-1].shape:  # spirv-as takes pairs of ids for any number of ids.
-                    parts = parts[:1]
-                while self._at < self._end and not self._is_raw:
-                    for part in parts:
-                        self._operand(part)
-            elif step.shape == "callee":
-                return self._callee(step, plan[taken:])
-            else:
-                self._operand(step)
+    def offers(self, step: Step) -> bool:
+        return self._at < self._end and not self._is_raw
+
+    def take(self, step: Step) -> int | None:
+        if self._result and step.name == "result":
+            self.words.append(~self._context.id_of(self._result))
+            self._result = None
+        elif not self._is_raw:
+            self._operand(step)
+        return None if self._is_raw else self.words[-1]
+
+    def callee_plan(self, any_ids: Plan) -> Plan:
+        return callee_plan(*self._called, any_ids)
 
     def _operand(self, step: Step) -> None:
-        if self._is_raw:
-            return
         if self._at == self._end:
             raise ValueError(f"expected the operand {step.name} of {self._opname} after this")
-        token = self._take()
+        token = self._next_token()
         if token[0] == "!":
             self._is_raw = True
             self._raw_operand(token)
@@ -171,7 +166,8 @@ class Statement:
             self.words.append(~self._context.id_of(token))
         elif step.shape == "enumerant":
             self.words.append(step.schema.kind.value(token))
-            self._operands(plans.parameter_plan(step.schema, self.words[-1]))
+        elif step.shape == "callee":
+            self._callee(token)
         elif step.shape == "string":
             self._string(token)
         else:
@@ -180,39 +176,35 @@ class Statement:
     def _number_type(self, step: Step) -> NumberType:
         if step.shape != "number":
             return FLOAT if step.shape == "float" else WORD
-        scope, first_id = self._context.scope, ~self.words[1]
-        if step.schema.to_end:
-            number, needed = scope.number_type(first_id, self._place), "an integer or floating-point result type"
-        else:
-            number, needed = scope.selector_type(first_id, self._place), "an integer selector"
+        number = self._context.definitions.literal_type(step.schema, self._deciding_id(), self._place)
         if not number:
+            needed = "an integer or floating-point result type" if step.schema.to_end else "an integer selector"
             raise ValueError(f"the literal needs {needed} that is defined before this {self._opname}")
         return number
 
+    def _deciding_id(self) -> int:
+        return ~self.words[plans.dependent_step(self._opcode)[1]]
+
     def _number(self, number: NumberType, token: str) -> None:
         bits = parse_number(number, token)
-        self.words += plans.unpack(Number.encode(bits, number.literal_words)) if number.width > 32 else [bits]
+        self.words += unpack(Literal.encode(bits, number.literal_words)) if number.literal_words > 1 else [bits]
 
     def _string(self, token: str) -> None:
         if token[0] != '"':
             raise ValueError(f"expected a string in double quotes, found {token:.40}")
-        self.words += plans.unpack(String.encode(parse_string(token)))
+        self.words += unpack(String.encode(parse_string(token)))
 
-    def _callee(self, step: Step, any_ids: Plan) -> None:
-        if self._at == self._end or self._texts[self._at][0] == "!":
-            return self._operand(step)
-        set_name = self._context.scope.import_name(~self.words[-1], self._place)
+    def _callee(self, token: str) -> None:
+        set_name = self._context.definitions.import_name(self._deciding_id(), self._place)
         if set_name is None:
+            self._at -= 1  # The fault is the set's.
             raise ValueError("expected the result of an earlier OpExtInstImport")
-        instruction_set, token = named_set(set_name), self._texts[self._at]
-        by_number = is_nonsemantic(set_name) and token[0].isdigit()
-        if instruction_set and not by_number:
-            info = instruction_set.instruction(self._take())
+        instruction_set = named_set(set_name)
+        if instruction_set and not (is_nonsemantic(set_name) and token[0].isdigit()):
+            self._called = set_name, (info := instruction_set.instruction(token))
             self.words.append(info.opcode)
-            self._operands(callee_plan(set_name, info, any_ids))
         else:
-            self._operand(step)
-            self._operands(any_ids)
+            self._number(WORD, token)
 
     def _raw_operand(self, token: str) -> None:
         if token[0] == "!":

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from spvbin.assembly.batches import Batch, Decoded
+from spvbin.assembly.comments import header_lines
 from spvbin.assembly.printer import Printer
-from spvbin.assembly.remarks import header_lines
+from spvbin.schema.instructions import UNKNOWN_OPNAME
 
 _WORDS_A_LINE = 4
 
@@ -23,7 +24,7 @@ def word_lines(decoded: Decoded, printer: Printer, end: int) -> Iterator[str]:
 
 
 def _instruction_lines(batch: Batch, start: int, printer: Printer) -> Iterator[str]:
-    words, at, opname = batch.words, start + 1, batch.opname or "OpUnknown"
+    words, at, opname = batch.words, start + 1, batch.opname or UNKNOWN_OPNAME
     yield from _lines(words, start, at, f"{opname} (opcode {batch.opcode}, word count {batch.size})")
     for field in () if printer.is_opaque(batch) else batch.fields:
         first, at = start + field.start, start + field.stop

@@ -24,13 +24,18 @@ _FLAGS = {
     "--color": "colour standard output even if it is not a terminal",
     "--no-color": "never colour",
 }
-_SUFFIXES = {"asm": ".spvasm", "mlir": ".mlir", "words": ".txt"}
+_SUFFIXES = {"asm": ".spvasm", "mlir": ".mlir", "words": ".txt", "dot": ".dot"}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("inputs", nargs="*", metavar="IN.spv", help="binaries, hex text or folders (default: -)")
     parser.add_argument("-o", dest="output", default=STREAM, metavar="OUT", help="a file or folder (default: -)")
-    parser.add_argument("--format", choices=_SUFFIXES, default="asm", help="assembly, spirv dialect or annotated hex")
+    parser.add_argument(
+        "--format",
+        choices=_SUFFIXES,
+        default="asm",
+        help="assembly, spirv dialect, annotated hex, or control flow for Graphviz",
+    )
     for flag, summary in _FLAGS.items():
         parser.add_argument(flag, action="store_true", help=summary)
     add_version_flag(parser)
@@ -45,7 +50,7 @@ def run(args: argparse.Namespace) -> int:
 
     def disassemble(job: Job) -> None:
         binary, damage = read_binary(job.read(limit_bytes=MAX_FILE_BYTES))
-        if damage and args.format == "mlir":
+        if damage and args.format in ("mlir", "dot"):  # Neither has a use for the part that can be read.
             raise damage
         text, earlier_damage = listing(binary, options, args.format)
         if damage := earlier_damage or damage:

@@ -206,9 +206,10 @@ def extended_set(import_name: str) -> InstructionSet | None:
     return None
 
 
-def extended_sets() -> list[InstructionSet]:
-    """Every known extended instruction set."""
-    return [_extended_set(name.removesuffix(".*"), table) for name, table in core()._table["extended_sets"].items()]
+def extended_sets() -> Iterator[tuple[str, InstructionSet]]:
+    """Every known extended instruction set, with a name that imports it."""
+    for pattern, table_name in core()._table["extended_sets"].items():
+        yield pattern.removesuffix("*"), _extended_set(pattern.removesuffix(".*"), table_name)
 
 
 def is_nonsemantic(import_name: str) -> bool:

@@ -2,22 +2,17 @@
 
 from __future__ import annotations
 
-import sys
 from array import array
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from spvbin import grammar
 from spvbin.errors import DecodeError
-from spvbin.schema.instructions import OPCODE_BITS, OPCODE_MASK
-from spvbin.schema.layout import HEADER_WORDS, MAGIC
-
-ByteOrder = Literal["little", "big"]
+from spvbin.schema.layout import HEADER_WORDS, MAGIC, Header, byte_order_of
+from spvbin.schema.words import OPCODE_MASK, WORD_BYTES, WORD_COUNT_SHIFT, ByteOrder, read_words, write_words
 
 MAX_FILE_BYTES = 1 << 28
-
-_BYTE_ORDERS: dict[bytes, ByteOrder] = {MAGIC.to_bytes(4, "little"): "little", MAGIC.to_bytes(4, "big"): "big"}
 
 
 class Binary(NamedTuple):
@@ -27,29 +22,28 @@ class Binary(NamedTuple):
     starts: Sequence[int]  # Of each instruction, and then the end of the last. Only zeros may follow.
     byte_order: ByteOrder
 
+    @property
+    def header(self) -> Header:
+        return Header.from_words(self.words)
+
     def words_at(self, start: int) -> array[int]:
         """The instruction that starts at this word."""
-        return self.words[start : start + (self.words[start] >> OPCODE_BITS)]
+        return self.words[start : start + (self.words[start] >> WORD_COUNT_SHIFT)]
 
     def __bytes__(self) -> bytes:
-        words = self.words[:]
-        if self.byte_order != sys.byteorder:
-            words.byteswap()
-        return words.tobytes()
+        return write_words(self.words, self.byte_order)
 
 
 def read_binary(data: bytes) -> tuple[Binary, DecodeError | None]:
     """As much of a file as can be framed, and what is wrong with the rest. A bad header raises."""
     if len(data) > MAX_FILE_BYTES:
         raise DecodeError(f"the file is larger than the limit of {MAX_FILE_BYTES >> 20} MiB", 0)
-    if data[:4] not in _BYTE_ORDERS:
+    if not (byte_order := byte_order_of(data)):
         from spvbin.module.hex_text import read_hex_text
 
-        data = read_hex_text(data)
-    byte_order, ragged = _BYTE_ORDERS[data[:4]], len(data) % 4
-    words = array("I", data[: len(data) - ragged])
-    if byte_order != sys.byteorder:
-        words.byteswap()
+        return read_binary(read_hex_text(data))
+    ragged = len(data) % WORD_BYTES
+    words = read_words(data[: len(data) - ragged], byte_order)
     if len(words) < HEADER_WORDS:
         raise DecodeError(f"the header needs {HEADER_WORDS} words; is the file truncated?", len(words))
     binary = Binary(words, frame(words), byte_order)
@@ -66,7 +60,7 @@ def frame(words: Sequence[int]) -> list[int]:
     """Where each instruction starts, for as long as the word counts hold."""
     starts, at = [HEADER_WORDS], HEADER_WORDS
     with suppress(IndexError):
-        while word_count := words[at] >> OPCODE_BITS:
+        while word_count := words[at] >> WORD_COUNT_SHIFT:
             at += word_count
             starts.append(at)
     if at > len(words):
@@ -78,7 +72,7 @@ def _damage(binary: Binary) -> DecodeError | None:
     words, at = binary.words, binary.starts[-1]
     if not any(words[at:]):
         return None
-    word_count = words[at] >> OPCODE_BITS
+    word_count = words[at] >> WORD_COUNT_SHIFT
     if words[at] == MAGIC:
         problem = "a second header begins here; were two modules joined?"
     elif word_count:

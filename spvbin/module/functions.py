@@ -22,15 +22,17 @@ TERMINATORS = frozenset(
         *("OpIgnoreIntersectionKHR", "OpTerminateRayKHR", "OpEmitMeshTasksEXT"),
     }
 )
-_LINES = ("OpLine", "OpNoLine")
+_DEBUG = ("OpLine", "OpNoLine", "OpNop", "OpExtInst")  # What compilers leave between a merge and its branch.
 
 
 def branch_targets(terminator: Instruction) -> list[int]:
     """The labels that a terminator names, in the order of its operands: true before false, the default first."""
-    if terminator.opname not in BRANCHES:
-        return []
-    ids = terminator.used_ids()
-    return ids if terminator.opname == "OpBranch" else ids[1:]
+    return label_operands(terminator.opname, terminator.used_ids())
+
+
+def label_operands(opname: str | None, used_ids: list[int]) -> list[int]:
+    """Those of an instruction's ids to which it branches."""
+    return [] if opname not in BRANCHES else used_ids if opname == "OpBranch" else used_ids[1:]
 
 
 @dataclass(frozen=True, repr=False)
@@ -106,7 +108,7 @@ class BlockView(_View):
     def merge(self) -> Instruction | None:
         """The OpSelectionMerge or OpLoopMerge, if the block heads a construct."""
         instructions, at = self.module.instructions, self._terminator_position() - 1
-        while instructions[at].opname in _LINES:
+        while instructions[at].opname in _DEBUG:
             at -= 1
         return instructions[at] if instructions[at].opname in MERGES else None
 

@@ -6,7 +6,7 @@ import re
 
 from spvbin.errors import DecodeError, SpvbinError, warn
 from spvbin.files import decode_text
-from spvbin.schema.layout import MAGIC
+from spvbin.schema.layout import MAGIC, byte_order_of
 
 _COMMENT = re.compile(r"//[^\r\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _END = re.compile(r"[\]};]|\Z")
@@ -51,7 +51,7 @@ def read_hex_text(data: bytes) -> bytes:
             break
         binary += value.to_bytes(size, "little")
         at = found.end()
-    if not _END.match(text, at) or binary[:4] not in (MAGIC.to_bytes(4, "little"), MAGIC.to_bytes(4, "big")):
+    if not _END.match(text, at) or not byte_order_of(bytes(binary)):
         raise DecodeError(f"expected a number of {8 * size} bits, found {text[at : at + 20]!r}", len(binary) // 4)
     if _START.search(text, at):
         warn("the text holds several modules, and only the first is read")

@@ -132,6 +132,11 @@ class InstructionIndex:
             for table in self._tables_of(place.instruction):
                 table.add(place)
 
+    def resolved(self, instruction: Instruction) -> Instruction:
+        """The instruction, or a copy with the operand that its type or set decides, once that is defined here."""
+        definitions = self.definitions(instruction.deciding_id) if instruction.is_unresolved else []
+        return instruction.resolved(definitions[0]) if definitions else instruction
+
     def before_change(self, instruction: Instruction) -> None:
         """Take an instruction out from under its keys while it still has them."""
         for place in self._table(_itself)[instruction]:

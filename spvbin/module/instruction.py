@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Mapping
 from types import MappingProxyType
 from typing import Any, Protocol
 
@@ -11,12 +10,19 @@ from spvbin import grammar
 from spvbin.errors import DecodeError, SpvbinError
 from spvbin.grammar import InstructionInfo
 from spvbin.grammar.tables import is_nonsemantic
-from spvbin.schema import plans
-from spvbin.schema.instructions import MAX_WORD_COUNT, OPCODE_BITS, OPCODE_MASK, UNKNOWN_OPNAME, opcode_of
-from spvbin.schema.plans import Malformed, Span
+from spvbin.module.encoding import Encoding, encode
+from spvbin.schema import codec, plans
+from spvbin.schema.definitions import declared_number, imported_name
+from spvbin.schema.instructions import UNKNOWN_OPNAME, opcode_of
+from spvbin.schema.plans import Malformed
+from spvbin.schema.words import OPCODE_MASK, pack
 
 
 class Watcher(Protocol):
+    """The index of a module that holds the instruction."""
+
+    def resolved(self, instruction: Instruction) -> Instruction: ...
+
     def before_change(self, instruction: Instruction) -> None: ...
 
 
@@ -33,15 +39,18 @@ class Instruction:
         Instruction("OpIAdd", 7, 8, result_type=2, result=9)
 
     Ids are integers. An absent optional operand is None and a repeated one a tuple. The `value` of OpConstant and
-    the cases of OpSwitch are bits, `literal_words` words wide. `extended_set` is the import name behind an
-    OpExtInst's `set`: it lets `instruction` be a name, and tells which operands are ids. `extra` words come last.
+    the cases of OpSwitch are bits, `literal_words` words wide. `extra` words come last.
+
+    A constant's `value` may be a float, and an OpExtInst's `instruction` a name. The module that the instruction
+    joins encodes them for its type or its set. Outside a module, `extended_set` can give the set's import name.
     """
 
-    __slots__ = ("_extended_set", "_fields", "_literal_words", "_watchers", "_word_offset", "_words")
+    __slots__ = ("_extended_set", "_fields", "_literal_words", "_unresolved", "_watchers", "_word_offset", "_words")
     _words: tuple[int, ...]
     _fields: dict[str, Any] | None
     _literal_words: int
     _extended_set: str | None
+    _unresolved: float | str | int | None
     _word_offset: int | None
     _watchers: Watchers
 
@@ -55,9 +64,8 @@ class Instruction:
         extra: Iterable[int] = (),
         **fields: Any,
     ) -> None:
-        opcode = opcode_of(opname)
-        self._adopt(_encode(opcode, operands, fields, literal_words, extended_set, extra), literal_words)
-        _set(self, "_extended_set", extended_set)
+        self._adopt(*encode(opcode_of(opname), operands, fields, literal_words, extended_set, extra))
+        _set(self, "_word_offset", None)
         _set(self, "_watchers", ())
 
     @classmethod
@@ -71,16 +79,17 @@ class Instruction:
     ) -> Instruction:
         """Wrap words that are already framed. They are not looked at until a field is."""
         self = cls.__new__(cls)
-        self._adopt(tuple(words), literal_words, word_offset)
-        _set(self, "_extended_set", extended_set)
+        self._adopt(tuple(words), literal_words, extended_set, None)
+        _set(self, "_word_offset", word_offset)
         _set(self, "_watchers", ())
         return self
 
-    def _adopt(self, words: tuple[int, ...], literal_words: int, word_offset: int | None = None) -> None:
+    def _adopt(self, words: tuple[int, ...], literal_words: int, extended_set: str | None, unresolved: Any) -> None:
         _set(self, "_words", words)
         _set(self, "_fields", None)
         _set(self, "_literal_words", literal_words)
-        _set(self, "_word_offset", word_offset)
+        _set(self, "_extended_set", extended_set)
+        _set(self, "_unresolved", unresolved)
 
     @property
     def words(self) -> tuple[int, ...]:
@@ -126,10 +135,9 @@ class Instruction:
         """Every operand by name, in order, with the parameters of enumerants."""
         if self._fields is None:
             try:
-                fields, _ = plans.decode(plans.instruction_plan(self.opcode), self._words, 1, self._literal_words)
+                _set(self, "_fields", codec.decode(self._words, self._literal_words))
             except Malformed as fault:
                 raise self._damaged(str(fault)) from None
-            _set(self, "_fields", fields)
         return MappingProxyType(self._fields or {})
 
     @property
@@ -149,15 +157,12 @@ class Instruction:
 
         With `complete`, words that the grammar does not explain are an error, since they may be ids too.
         """
-        if (fixed := plans.fixed_id_positions(self.opcode, len(self._words))) is not None:
+        if (fixed := codec.fixed_id_positions(self._words[0], len(self._words))) is not None:
             return list(fixed)
-        spans = self._spans()
+        callee: plans.Plan | None = None
         if self._extended_set and not is_nonsemantic(self._extended_set):
-            head = [span for span in spans if span[0].name != "operands"]
-            if info := self.extended:
-                spans = self._locate(plans.plan_of(info.operands), head[-1][2], head)
-            elif complete:
-                spans = head
+            callee = plans.plan_of(info.operands) if (info := self.extended) else () if complete else None
+        spans = self._spans(callee)
         if complete and (spans[-1][2] if spans else 1) < len(self._words):
             raise self._error(f"{self!r:.120} has operands that the grammar does not know, so its ids cannot be told")
         return [start for step, start, _ in spans if step.shape == "id"]
@@ -169,7 +174,7 @@ class Instruction:
 
     def renumbered(self, mapping: Mapping[int, int]) -> Instruction:
         """A copy in which each id of `mapping` is replaced, its result too."""
-        copied, words = self._with_words(self._words, self._literal_words), self._words
+        copied, words = _from_encoding(self._encoding()), self._words
         copied.set_words({at: mapping[words[at]] for at in self.id_positions(complete=True) if words[at] in mapping})
         return copied
 
@@ -178,24 +183,53 @@ class Instruction:
         words = list(self._words)
         for at, word in changes.items():
             try:
-                words[at] = plans.as_word(word)
+                words[at] = codec.as_word(word)
             except (TypeError, ValueError) as error:
                 raise SpvbinError(f"{self.opname} cannot take {word!r:.80} as word {at}: {error}") from None
-        self._change(tuple(words), self._literal_words)
+        self._change(self._encoding()._replace(words=tuple(words)))
 
     def replace(self, **changes: Any) -> Instruction:
         """A copy with some fields changed. Parameters that a changed enumerant no longer has are dropped."""
         literal_words = changes.pop("literal_words", None) or self._number_words()
         extra = changes.pop("extra", self.extra)
-        fields = {**self.fields, **changes}
-        droppable = self.fields.keys() - changes.keys()
-        words = _encode(self.opcode, (), fields, literal_words, self._extended_set, extra, droppable)
-        return self._with_words(words, literal_words)
+        fields, extended_set = self._given_fields(), self._extended_set
+        if self.is_unresolved or changes.get("set", fields.get("set")) != fields.get("set"):
+            extended_set = None  # It is only a guess from here on.
+        droppable = fields.keys() - changes.keys()
+        changed = encode(self.opcode, (), fields | changes, literal_words, extended_set, extra, droppable)
+        return _from_encoding(changed._replace(extended_set=changed.extended_set or self._extended_set))
 
     def update(self, **changes: Any) -> None:
         """Change several fields at once, as an enumerant and its parameters must be."""
         changed = self.replace(**changes)
-        self._change(changed._words, changed._literal_words)
+        for watcher in self._live_watchers():
+            changed = watcher.resolved(changed)
+        self.become(changed)
+
+    def become(self, other: Instruction) -> None:
+        """Take on the operands of an instruction of the same opcode."""
+        self._change(other._encoding())
+
+    @property
+    def is_unresolved(self) -> bool:
+        """Whether it has a float or a callee that no module has yet encoded for its type or set."""
+        return self._unresolved is not None
+
+    @property
+    def deciding_id(self) -> int:
+        """The type of a constant, the selector of a switch, or the set of an extended instruction."""
+        return self._word(plans.dependent_step(self.opcode)[1])
+
+    def resolved(self, definition: Instruction) -> Instruction:
+        """A copy with its float or callee encoded, given the definition of its `deciding_id`."""
+        given = self._unresolved
+        if isinstance(given, float):
+            if not (number := declared_number(definition.words)):
+                raise SpvbinError(f"{self.opname} %{self.result} is {given}, but its type is an {definition.opname}")
+            return self.replace(value=number.encode(given), literal_words=number.literal_words)
+        if (import_name := imported_name(definition.words)) is None:
+            return self
+        return _from_encoding(encode(self.opcode, (), self._given_fields(), 1, import_name, ()))
 
     def watch(self, watchers: Watchers) -> None:
         """Have these told before each change, as the index of every module that holds the instruction must be."""
@@ -220,16 +254,14 @@ class Instruction:
         return [*super().__dir__(), *self.fields]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return partial(self.from_words, literal_words=self._literal_words, extended_set=self._extended_set), (
-            self._words,
-        )
+        return _from_encoding, (self._encoding(),)
 
     def __bytes__(self) -> bytes:
-        return plans.pack(self._words)
+        return pack(self._words)
 
     def __repr__(self) -> str:
         try:
-            fields = {name: value for name, value in self.fields.items() if value is not None}
+            fields = {name: value for name, value in self._given_fields().items() if value is not None}
         except SpvbinError:
             return f"Instruction.from_words({self._words})"
         if self._number_words() != 1:
@@ -239,14 +271,21 @@ class Instruction:
         shown = [f"{name}={_shown(value)!r}" for name, value in fields.items()]
         return f"Instruction({', '.join([repr(self.opname if self.info else self.opcode), *shown])})"
 
-    def _with_words(self, words: tuple[int, ...], literal_words: int) -> Instruction:
-        return self.from_words(words, literal_words=literal_words, extended_set=self._extended_set)
+    def _given_fields(self) -> dict[str, Any]:
+        """The fields, with what was given in place of any guess."""
+        step, _ = plans.dependent_step(self.opcode)
+        return {**self.fields, step.name: self._unresolved} if step and self.is_unresolved else {**self.fields}
 
-    def _change(self, words: tuple[int, ...], literal_words: int) -> None:
-        for reference in self._watchers:
-            if watcher := reference():
-                watcher.before_change(self)
-        self._adopt(words, literal_words, self._word_offset)
+    def _encoding(self) -> Encoding:
+        return Encoding(self._words, self._literal_words, self._extended_set, self._unresolved)
+
+    def _live_watchers(self) -> list[Watcher]:
+        return [watcher for reference in self._watchers if (watcher := reference())]
+
+    def _change(self, encoding: Encoding) -> None:
+        for watcher in self._live_watchers():
+            watcher.before_change(self)
+        self._adopt(*encoding)
 
     def _word(self, at: int) -> int:
         if at >= len(self._words):
@@ -257,15 +296,11 @@ class Instruction:
         widths = (stop - start for step, start, stop in self._spans() if step.shape == "number")
         return next(widths, self._literal_words)
 
-    def _spans(self) -> list[Span]:
-        return self._locate(plans.instruction_plan(self.opcode), 1, [])
-
-    def _locate(self, plan: plans.Plan, at: int, spans: list[Span]) -> list[Span]:
+    def _spans(self, callee: plans.Plan | None = None) -> list[codec.Span]:
         try:
-            plans.locate(plan, self._words, at, self._literal_words, spans)
+            return codec.locate(self._words, self._literal_words, callee)
         except Malformed as fault:
             raise self._damaged(str(fault)) from None
-        return spans
 
     def _damaged(self, fault: str) -> SpvbinError:
         return self._error(f"{self.opname} {fault}; is its word count of {len(self._words)} damaged?")
@@ -277,32 +312,10 @@ class Instruction:
 _set = object.__setattr__
 
 
-def _encode(
-    opcode: int,
-    operands: Sequence[Any],
-    fields: dict[str, Any],
-    literal_words: int,
-    extended_set: str | None,
-    extra: Iterable[int],
-    droppable: Iterable[str] = (),
-) -> tuple[int, ...]:
-    if isinstance(fields.get("instruction"), str) and (instruction_set := grammar.extended_set(extended_set or "")):
-        fields["instruction"] = instruction_set.instruction(fields["instruction"]).opcode
-    words, positional = [0], list(operands)
-    try:
-        plans.encode(plans.instruction_plan(opcode), positional, fields, literal_words, words)
-        if strays := [name for name, value in fields.items() if value is not None and name not in droppable]:
-            names, _ = plans.decode(plans.instruction_plan(opcode), words, 1, literal_words)
-            raise Malformed(f"has no field {strays[0]} here, only: {', '.join(names)}")
-        if positional:
-            raise Malformed(f"has no room for the operand {positional[0]!r:.80}")
-        plans.encode(plans.EXTRA_PLAN, [], {"extra": extra}, 1, words)
-        if len(words) > MAX_WORD_COUNT:
-            raise Malformed(f"would take {len(words)} words, and an instruction holds at most {MAX_WORD_COUNT}")
-    except Malformed as fault:
-        raise SpvbinError(f"{grammar.core().names.get(opcode, UNKNOWN_OPNAME)} {fault}") from None
-    words[0] = len(words) << OPCODE_BITS | opcode
-    return tuple(words)
+def _from_encoding(encoding: Encoding) -> Instruction:
+    instruction = Instruction.from_words(())
+    instruction._adopt(*encoding)
+    return instruction
 
 
 def _shown(value: Any) -> Any:

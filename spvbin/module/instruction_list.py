@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any, Self, SupportsIndex
 
@@ -16,6 +16,10 @@ from spvbin.module.instruction import Instruction
 class InstructionList(list[Instruction]):
     """A list that tells its index of every change, and asks it where an instruction stands."""
 
+    def __init__(self, instructions: Iterable[Instruction] = ()) -> None:
+        super().__init__(instructions)
+        self.resolve(self)
+
     @cached_property
     def lookup(self) -> InstructionIndex:
         return InstructionIndex(self)
@@ -23,6 +27,14 @@ class InstructionList(list[Instruction]):
     def drop_index(self) -> None:
         """Before an edit of most instructions, after which a new index costs less."""
         vars(self).pop("lookup", None)
+
+    def resolve(self, instructions: Sequence[Instruction]) -> None:
+        """Encode their floats and callees for the types and sets that are defined among them, or here."""
+        if unresolved := [one for one in instructions if one.is_unresolved]:
+            beside = {one.result: one for one in instructions}
+            for one in unresolved:
+                definition = beside.get(one.deciding_id)
+                one.become(one.resolved(definition) if definition else self.lookup.resolved(one))
 
     def position(self, instruction: Instruction) -> int:
         if (position := self._position(instruction)) is None:
@@ -104,6 +116,7 @@ class InstructionList(list[Instruction]):
     def _splice(self, start: int, stop: int, instructions: list[Instruction]) -> None:
         if strays := [one for one in instructions if not isinstance(one, Instruction)]:
             raise TypeError(f"a module holds instructions, not {type(strays[0]).__name__}")
+        self.resolve(instructions)
         if stop - start > len(self) // 2:
             self.drop_index()
         elif "lookup" in vars(self):

@@ -3,34 +3,24 @@
 from __future__ import annotations
 
 import os
-from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 from spvbin import grammar
 from spvbin.errors import SpvbinError
 from spvbin.files import file_error, read_within, write_whole
 from spvbin.module import rewriting, search
-from spvbin.module.binary import MAX_FILE_BYTES, Binary, ByteOrder, frame, read_binary
+from spvbin.module.binary import MAX_FILE_BYTES, Binary, frame, read_binary
 from spvbin.module.decorations import decorations_of, name_of
 from spvbin.module.functions import BlockView, FunctionView, enclosing
 from spvbin.module.instruction import Instruction
 from spvbin.module.instruction_list import InstructionList
-from spvbin.module.numbers import NumberType
-from spvbin.module.scope import Scope, declared_number
-from spvbin.schema.instructions import OPCODE_MASK
-from spvbin.schema.layout import HEADER_WORDS, MAGIC
-from spvbin.schema.plans import result_position
-
-
-class Header(NamedTuple):
-    """The words after the magic number, as they are stored."""
-
-    version: int
-    generator: int
-    bound: int
-    schema: int
+from spvbin.schema.definitions import Definitions, declared_number
+from spvbin.schema.layout import HEADER_WORDS, Header, version_pair, version_word
+from spvbin.schema.numbers import NumberType
+from spvbin.schema.plans import dependent_step, result_position
+from spvbin.schema.words import OPCODE_MASK, WORD_BYTES, ByteOrder
 
 
 class Module:
@@ -61,23 +51,24 @@ class Module:
     def from_binary(cls, binary: Binary) -> Module:
         module = cls()
         module._content = binary
-        module.header = Header(*binary.words[1:HEADER_WORDS])
+        module.header = binary.header
         module.byte_order = binary.byte_order
         module.padding_words = len(binary.words) - binary.starts[-1]
         return module
 
     def to_binary(self) -> Binary:
         try:
-            words = array("I", [MAGIC, *self.header])
+            words = self.header.to_words()
         except (OverflowError, TypeError):
             raise SpvbinError(f"{self.header} does not fit in words") from None
         if isinstance(self._content, Binary):
             starts = self._content.starts
             words += self._content.words[HEADER_WORDS : starts[-1]]
         else:
+            self._content.resolve(self._content)
             words.extend(chain.from_iterable(one.words for one in self._content))
             starts = frame(words)
-        words.frombytes(bytes(4 * self.padding_words))
+        words.frombytes(bytes(WORD_BYTES * self.padding_words))
         return Binary(words, starts, self.byte_order)
 
     def __bytes__(self) -> bytes:
@@ -100,12 +91,11 @@ class Module:
 
     @property
     def version(self) -> tuple[int, int]:
-        return self.header.version >> 16 & 0xFF, self.header.version >> 8 & 0xFF
+        return version_pair(self.header.version)
 
     @version.setter
     def version(self, version: tuple[int, int]) -> None:
-        major, minor = version
-        self.header = self.header._replace(version=major << 16 | minor << 8)
+        self.header = self.header._replace(version=version_word(version))
 
     @property
     def bound(self) -> int:
@@ -179,6 +169,7 @@ class Module:
     def constant_value(self, id: int) -> bool | int | float:
         """The value of a scalar constant, or the default of a specialization constant."""
         constant = self.definition(id)
+        self.instructions.resolve([constant])
         if constant.opname in _BOOLEANS:
             return _BOOLEANS[constant.opname]
         if constant.opname == "OpConstantNull" and self.type_of(id).opname == "OpTypeBool":
@@ -243,17 +234,13 @@ _BOOLEANS = {"OpConstantTrue": True, "OpSpecConstantTrue": True, "OpConstantFals
 
 def _split(binary: Binary) -> Iterator[Instruction]:
     defined_at: dict[int, int] = {}
-    scope, opnames = Scope(defined_at.get, binary.words_at), grammar.core().names
+    definitions = Definitions(defined_at.get, binary.words_at)
     for start in binary.starts[:-1]:
         words = binary.words_at(start)
-        opcode, selector, set_name = words[0] & OPCODE_MASK, None, None
+        opcode = words[0] & OPCODE_MASK
         if 0 < (at := result_position(opcode)) < len(words):
             defined_at.setdefault(words[at], start)
-        if len(words) > 3 and opnames.get(opcode) == "OpSwitch":
-            selector = scope.selector_type(words[1], start)
-        elif len(words) > 3 and opnames.get(opcode) in ("OpExtInst", "OpExtInstWithForwardRefsKHR"):
-            set_name = scope.import_name(words[3], start)
-        literal_words = selector.literal_words if selector else 1
+        literal_words, set_name = definitions.context(words, start) if dependent_step(opcode)[0] else (1, None)
         yield Instruction.from_words(words, literal_words=literal_words, extended_set=set_name, word_offset=start)
 
 

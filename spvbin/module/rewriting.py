@@ -10,6 +10,7 @@ from spvbin.module.decorations import ANNOTATIONS, GROUP_DECORATIONS
 from spvbin.module.instruction import Instruction
 from spvbin.module.instruction_list import InstructionList
 from spvbin.schema.plans import result_position
+from spvbin.schema.words import MAX_WORD
 
 _ENTRY_POINTS = ("OpEntryPoint", "OpConditionalEntryPointINTEL")
 
@@ -55,8 +56,8 @@ def renumber(instructions: InstructionList, mapping: Mapping[int, int] | None) -
     numbers = {id: number if mapping is None else mapping.get(id, id) for number, id in enumerate(ids, 1)}
     owners: dict[int, int] = {}
     for id, number in numbers.items():
-        if not 0 < number < 0xFFFFFFFF:
-            raise SpvbinError(f"%{id} cannot become {number}; an id is from 1 to 4294967294")
+        if not 0 < number < MAX_WORD:
+            raise SpvbinError(f"%{id} cannot become {number}; an id is from 1 to {MAX_WORD - 1}")
         if owners.setdefault(number, id) != id:
             raise SpvbinError(f"%{owners[number]} and %{id} would both become %{number}")
     instructions.drop_index()

@@ -59,7 +59,7 @@ def _check(opcodes: frozenset[int], name: str, wanted: Any) -> None:
     if any(step.shape == "string" for step in steps):
         return
     if any(step.shape == "callee" for step in steps):
-        names = [key for one in extended_sets() for key in one.numbers]
+        names = [key for _, one in extended_sets() for key in one.numbers]
         parts = [wanted]
     else:
         names = [key for step in steps if step.shape == "enumerant" for key in step.schema.kind.numbers]

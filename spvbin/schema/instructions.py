@@ -12,13 +12,9 @@ from construct import Container
 
 from spvbin import grammar
 from spvbin.errors import SpvbinError
-from spvbin.schema.faults import Guarded, schema_errors
-from spvbin.schema.operands import Operands, Repeated, Schema, Word, build_part, kind_schema, parse_part
-
-# An instruction's first word holds its opcode below its length in words.
-OPCODE_BITS = 16
-OPCODE_MASK = (1 << OPCODE_BITS) - 1
-MAX_WORD_COUNT = (1 << 32 - OPCODE_BITS) - 1
+from spvbin.schema.errors import Guarded, schema_errors
+from spvbin.schema.operands import Operands, Repeated, build_part, kind_schema, parse_part
+from spvbin.schema.words import FIRST_WORD, MAX_WORD_COUNT, OPCODE_MASK, WORD_BYTES, Schema, Word
 
 UNKNOWN_OPNAME = "OpUnknown"
 
@@ -36,10 +32,11 @@ class Framed(Schema):
 
     def _parse(self, stream: Any, context: Any, path: str) -> Any:
         with schema_errors(self.opname):
-            word_count, opcode = divmod(Word.parse_stream(stream), 1 << OPCODE_BITS)
+            first = parse_part(FIRST_WORD, stream, context, path)
+            opcode, word_count = first.opcode, first.word_count
             if opcode != self.opcode or not word_count:
                 raise ValueError(f"found opcode {opcode} with {word_count} words")
-            body = io.BytesIO(construct.stream_read(stream, 4 * (word_count - 1), path))
+            body = io.BytesIO(construct.stream_read(stream, WORD_BYTES * (word_count - 1), path))
             local: dict[str, Any] = Container(context)
             fields: dict[str, Any] = Container(opname=self.opname, opcode=opcode)
             fields.update(parse_part(self.operands, body, local, path))
@@ -57,10 +54,10 @@ class Framed(Schema):
             if strays := fields.keys() - built.keys() - {"opname", "opcode", "literal_words", "extra"}:
                 raise ValueError(f"there is no field {min(strays)} here, only {', '.join(built) or 'extra'}")
             build_part(EXTRA, fields.get("extra"), body, local, path)
-            word_count = 1 + body.tell() // 4
+            word_count = 1 + body.tell() // WORD_BYTES
             if word_count > MAX_WORD_COUNT:
                 raise ValueError(f"{word_count} words are more than the {MAX_WORD_COUNT} that an instruction holds")
-            stream.write(Word.build(word_count << OPCODE_BITS | self.opcode) + body.getvalue())
+            stream.write(FIRST_WORD.build({"opcode": self.opcode, "word_count": word_count}) + body.getvalue())
             return fields
 
 

@@ -4,34 +4,62 @@ from __future__ import annotations
 
 import io
 from array import array
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 from construct import Const, Container, Default, ListContainer, Struct
 
-from spvbin.schema.faults import Guarded, schema_errors
-from spvbin.schema.instructions import OPCODE_MASK, UNKNOWN_OPNAME, instruction
-from spvbin.schema.operands import Schema, Word
+from spvbin.schema.definitions import Definitions
+from spvbin.schema.errors import Guarded, schema_errors
+from spvbin.schema.instructions import UNKNOWN_OPNAME, instruction
+from spvbin.schema.words import FIRST_WORD, VERSION, WORD_BYTES, ByteOrder, Schema, Word, read_words, write_words
 
 MAGIC = 0x07230203
 
 _HEADER = Struct(
     "magic" / Const(MAGIC, Word),
-    "version" / Word,  # 0x00010300 is 1.3.
-    "generator" / Default(Word, 0),
+    "version" / Word,  # See `words.VERSION`.
+    "generator" / Default(Word, 0),  # See `words.GENERATOR`.
     "bound" / Word,  # Kept as read: tools may leave it larger than needed.
     "schema" / Default(Word, 0),
 )
-HEADER_WORDS = len(_HEADER.subcons)
+_HEADER_NAMES = [str(subcon.name) for subcon in _HEADER.subcons]
+HEADER_WORDS = len(_HEADER_NAMES)
 
 header: Schema = Guarded("header", _HEADER)
 
+_BYTE_ORDERS: dict[bytes, ByteOrder] = {Word.build(MAGIC): "little", Word.build(MAGIC)[::-1]: "big"}
 
-def swap_bytes(data: bytes) -> bytes:
-    """The same words in the other byte order. Strings are packed into words, so they turn with them."""
-    words = array("I", data)
-    words.byteswap()
-    return words.tobytes()
+
+def byte_order_of(data: bytes) -> ByteOrder | None:
+    """What a file's magic number tells, or None if it does not begin with one."""
+    return _BYTE_ORDERS.get(data[:WORD_BYTES])
+
+
+class Header(NamedTuple):
+    """The words after the magic number, as they are stored. The schema says which lies where."""
+
+    version: int
+    generator: int
+    bound: int
+    schema: int
+
+    @classmethod
+    def from_words(cls, words: Sequence[int]) -> Header:
+        return cls(*(words[_HEADER_NAMES.index(name)] for name in cls._fields))
+
+    def to_words(self) -> array[int]:
+        return array("I", [getattr(self, name, MAGIC) for name in _HEADER_NAMES])
+
+
+def version_word(version: tuple[int, int]) -> int:
+    major, minor = version
+    return VERSION.join(major=major, minor=minor)
+
+
+def version_pair(word: int) -> tuple[int, int]:
+    parts = VERSION.split(word)
+    return parts["major"], parts["minor"]
 
 
 class _Module(Schema):
@@ -40,24 +68,29 @@ class _Module(Schema):
     def _parse(self, stream: Any, context: Any, path: str) -> Any:
         with schema_errors("module"):
             data = stream.read()
-            byte_order = "big" if data[:4] == MAGIC.to_bytes(4, "big") else "little"
-            data = swap_bytes(data) if byte_order == "big" else data
-            stream, content_end = io.BytesIO(data), len(data.rstrip(b"\0"))
+            byte_order = byte_order_of(data) or "little"
+            words = read_words(data[: len(data) - len(data) % WORD_BYTES], byte_order)
+            stream = io.BytesIO(write_words(words, "little"))
             parsed: Any = Container(byte_order=byte_order, header=header.parse_stream(stream))
         parsed.instructions = ListContainer()
-        widths: dict[int, int] = {}  # In words, of integer types and of their values.
-        while (start := stream.tell()) < content_end:
-            with schema_errors(f"word {start // 4}"):
-                schema = instruction(Word.parse(data[start : start + 4]) & OPCODE_MASK)
-                selector = Word.parse(data[start + 4 : start + 8]) if schema.opname == "OpSwitch" else -1
-                fields = schema.parse_stream(stream, literal_words=widths.get(selector, 1))
-            if fields.opname == "OpTypeInt":
-                widths[fields.result] = max(-(-fields.width // 32), 1)
-            elif "result" in fields and fields.get("result_type") in widths:
-                widths[fields.result] = widths[fields.result_type]
-            parsed.instructions.append(fields)
+
+        def words_at(start: int) -> Sequence[int]:
+            return words[start : start + max(FIRST_WORD.split(words[start])["word_count"], 1)]
+
+        defined_at: dict[int, int] = {}
+        definitions, content_end = Definitions(defined_at.get, words_at), len(stream.getvalue().rstrip(b"\0"))
+        while stream.tell() < content_end:
+            start = stream.tell() // WORD_BYTES
+            with schema_errors(f"word {start}"):
+                literal_words, _ = definitions.context(words_at(start), start)
+                schema = instruction(FIRST_WORD.split(words[start])["opcode"])
+                parsed.instructions.append(fields := schema.parse_stream(stream, literal_words=literal_words))
+            if "result" in fields:
+                defined_at.setdefault(fields.result, start)
         with schema_errors("module"):
-            parsed.padding_words = len(array("I", stream.read()))
+            if len(data) % WORD_BYTES:
+                raise ValueError(f"its {len(data)} bytes are not whole words")
+        parsed.padding_words = len(stream.read()) // WORD_BYTES
         return parsed
 
     def _build(self, parsed: Mapping[str, Any], stream: Any, context: Any, path: str) -> Any:
@@ -66,8 +99,8 @@ class _Module(Schema):
             for fields in parsed["instructions"]:
                 opname = fields.get("opname", UNKNOWN_OPNAME)
                 parts.append(instruction(fields["opcode"] if opname == UNKNOWN_OPNAME else opname).build(fields))
-            data = b"".join(parts) + bytes(4 * parsed.get("padding_words", 0))
-        stream.write(swap_bytes(data) if parsed.get("byte_order") == "big" else data)
+            words = read_words(b"".join(parts) + bytes(WORD_BYTES * parsed.get("padding_words", 0)), "little")
+        stream.write(write_words(words, "big" if parsed.get("byte_order") == "big" else "little"))
         return parsed
 
 

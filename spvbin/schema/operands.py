@@ -5,22 +5,13 @@ from __future__ import annotations
 import io
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import construct
-from construct import Container, Float32l, Int32ul, ListContainer
+from construct import Container, Float32l, ListContainer
 
 from spvbin.grammar import Operand, OperandKind
-
-# Construct's classes are generic in its type stubs alone.
-if TYPE_CHECKING:
-    Schema = construct.Construct[Any, Any]
-    Wrapper = construct.Subconstruct[Any, Any, Any, Any]
-    Adapter = construct.Adapter[Any, Any, Any, Any]
-else:
-    Schema, Wrapper, Adapter = construct.Construct, construct.Subconstruct, construct.Adapter
-
-Word = Int32ul
+from spvbin.schema.words import WORD_BITS, WORD_BYTES, Adapter, Schema, Word, Wrapper
 
 
 class Id(Wrapper):
@@ -29,6 +20,8 @@ class Id(Wrapper):
 
 class Callee(Wrapper):
     """A word that numbers an instruction of an extended set."""
+
+    decided_by = "set"
 
 
 class PaddedText(str):
@@ -42,13 +35,17 @@ class String(Schema):
 
     def _parse(self, stream: Any, context: Any, path: str) -> str:
         data = bytearray()
-        while 0 not in data[-4:]:
-            data += construct.stream_read(stream, 4, path)
+        while 0 not in data[-WORD_BYTES:]:
+            data += construct.stream_read(stream, WORD_BYTES, path)
         return self.decode(bytes(data))
 
     def _build(self, text: str, stream: Any, context: Any, path: str) -> Any:
         stream.write(self.encode(text))
         return text
+
+    @staticmethod
+    def ends_in(word: int) -> bool:
+        return 0 in word.to_bytes(WORD_BYTES)
 
     @staticmethod
     def decode(data: bytes) -> str:
@@ -64,33 +61,42 @@ class String(Schema):
         if not isinstance(text, str) or "\0" in text:
             raise ValueError("a string without NUL is needed")
         content = text.encode(errors="surrogateescape") + b"\0"
-        return content + (text.padding if isinstance(text, PaddedText) else bytes(-len(content) % 4))
+        return content + (text.padding if isinstance(text, PaddedText) else bytes(-len(content) % WORD_BYTES))
 
 
-class Number(Schema):
-    """The bits of a number whose type sets its width: `literal_words` words, the lowest first.
+class Literal(Schema):
+    """The bits of a number: `literal_words` words, the lowest first.
 
-    With `to_end`, parsing needs no such context, because the number takes the rest of its instruction.
+    The id in the field `decided_by` sets the width. It is the number's type, or a value of that type.
     """
 
-    def __init__(self, *, to_end: bool) -> None:
+    def __init__(self, decided_by: str) -> None:
         super().__init__()
-        self.to_end = to_end
+        self.decided_by = decided_by
+        self.to_end = decided_by == "result_type"  # A constant's value takes the rest of its instruction.
 
     def _parse(self, stream: Any, context: Any, path: str) -> int:
         if self.to_end:
-            context.literal_words = max(_bytes_left(stream) // 4, 1)
-        return int.from_bytes(construct.stream_read(stream, 4 * context.setdefault("literal_words", 1), path), "little")
+            context.literal_words = max(_bytes_left(stream) // WORD_BYTES, 1)
+        return self.decode(construct.stream_read(stream, WORD_BYTES * context.setdefault("literal_words", 1), path))
 
     def _build(self, bits: int, stream: Any, context: Any, path: str) -> Any:
         stream.write(self.encode(bits, context.get("literal_words", 1)))
         return bits
 
     @staticmethod
+    def word_count(width_bits: int) -> int:
+        return max(-(-width_bits // WORD_BITS), 1)
+
+    @staticmethod
+    def decode(data: bytes) -> int:
+        return int.from_bytes(data, "little")
+
+    @staticmethod
     def encode(bits: int, word_count: int) -> bytes:
-        if not -(1 << 32 * word_count - 1) <= bits < 1 << 32 * word_count:
+        if not -(1 << WORD_BITS * word_count - 1) <= bits < 1 << WORD_BITS * word_count:
             raise ValueError(f"it needs more than literal_words={word_count}")
-        return bits.to_bytes(4 * word_count, "little", signed=bits < 0)
+        return bits.to_bytes(WORD_BYTES * word_count, "little", signed=bits < 0)
 
 
 class Enumerant(Adapter):
@@ -200,7 +206,7 @@ _LITERALS: dict[str, Schema] = {
     "LiteralExtInstInteger": Callee(Word),
     "LiteralFloat": Float32l,
     "LiteralString": String(),
-    "LiteralContextDependentNumber": Number(to_end=True),
+    "LiteralContextDependentNumber": Literal("result_type"),
 }
 
 
@@ -208,8 +214,8 @@ _LITERALS: dict[str, Schema] = {
 def kind_schema(kind: OperandKind) -> Schema:
     if kind.is_enum:
         return Enumerant(kind)
-    if kind.name == "PairLiteralIntegerIdRef":  # A case of OpSwitch is as wide as the selector.
-        return Pair(Number(to_end=False), Id(Word))
+    if kind.name == "PairLiteralIntegerIdRef":  # A case of OpSwitch.
+        return Pair(Literal("selector"), Id(Word))
     if kind.bases:
         return Pair(*map(kind_schema, kind.bases))
     return Id(Word) if kind.category == "Id" else _LITERALS[kind.name]

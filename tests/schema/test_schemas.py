@@ -7,6 +7,10 @@ from hypothesis import strategies as st
 
 import spvbin
 from spvbin import Instruction, SpvbinError, grammar, schema
+from spvbin.assembly.batches import Decoded
+from spvbin.module.binary import read_binary
+from spvbin.schema import codec
+from spvbin.schema.plans import dependent_step
 from tests.assembly.support import SAMPLES, binary, sample, spirv_as, words_of
 from tests.grammar.samples import IMPORT_NAMES, core_instructions, extended_instructions
 
@@ -51,11 +55,23 @@ def assert_paths_agree(instruction, **context):
     assert repr(plain) == repr(dict(instruction.fields))
 
 
+def assert_columns_agree(instruction):
+    """Where the disassembler understands an instruction, it finds each operand where the plan's walker does."""
+    [batch] = Decoded(read_binary(binary() + bytes(instruction))[0], exact=False).batches
+    # Text takes a phi's pairs for any number of ids.
+    if batch.understood and not (instruction.opname == "OpPhi" and batch.size % 2 == 0):
+        assert [(step.name, step.shape, start, stop) for step, start, stop, _ in batch.fields] == [
+            (step.name, step.shape, start, stop) for step, start, stop in codec.locate(instruction.words)
+        ]
+    return batch.understood
+
+
 def test_every_opcode_and_enumerant_parses_and_builds():
     for instruction in core_instructions():
         assert_paths_agree(instruction)
         assert instruction.replace().words == instruction.words
         assert not instruction.extra
+        assert assert_columns_agree(instruction) or dependent_step(instruction.opcode)[0]
 
 
 @pytest.mark.parametrize("name", IMPORT_NAMES)
@@ -75,6 +91,7 @@ VARIED = [info.opcode for info in grammar.core() if any(kind.category != "Id" fo
 def test_schema_and_plan_agree_on_any_words(cases, literal_words):
     for opcode, operands in cases:
         instruction = Instruction.from_words([len(operands) + 1 << 16 | opcode, *operands], literal_words=literal_words)
+        assert_columns_agree(instruction)
         try:
             instruction.fields  # noqa: B018
         except SpvbinError:
@@ -94,6 +111,24 @@ def test_a_whole_module_parses_and_builds(path, order):
     assert parsed.padding_words == 2
     for fields, instruction in zip(parsed.instructions, spvbin.load(data), strict=True):
         assert all(fields[k] == (list(v) if type(v) is tuple else v) for k, v in instruction.fields.items())
+
+
+@given(st.sampled_from("<>"), st.dictionaries(st.integers(1, 160), WORDS, max_size=2), st.integers(0, 40))
+def test_load_and_the_schema_agree_on_a_damaged_file(order, changes, cut_bytes):
+    words = [changes.get(at, word) for at, word in enumerate(words_of(sample("switch_widths")))]
+    data = struct.pack(f"{order}{len(words)}I", *words)[: 4 * len(words) - cut_bytes]
+    try:
+        module = spvbin.load(data)
+        found = [(one.opcode, len(one.fields)) for one in module]
+    except SpvbinError:
+        with pytest.raises(SpvbinError):
+            schema.module.parse(data)
+        return
+    parsed = schema.module.parse(data)
+    assert {name: parsed.header[name] for name in module.header._fields} == module.header._asdict()
+    assert (parsed.byte_order, parsed.padding_words) == (module.byte_order, module.padding_words)
+    framing = {"opname", "opcode", "literal_words", "extra"}
+    assert [(one.opcode, len(one.keys() - framing)) for one in parsed.instructions] == found
 
 
 def test_a_module_builds_from_plain_dicts():

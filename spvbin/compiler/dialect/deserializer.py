@@ -13,7 +13,7 @@ from spvbin.compiler.dialect.decorations import name_of
 from spvbin.compiler.dialect.limits import aliasing_default
 from spvbin.compiler.dialect.operations import Context, Translator
 from spvbin.compiler.dialect.serializer import DESCRIPTION
-from spvbin.compiler.dialect.structure import Structurizer
+from spvbin.compiler.dialect.structure import Structurizer, source_blocks
 from spvbin.compiler.dialect.type_deserializer import Names, blame, blaming, enumerant
 from spvbin.compiler.ir.attributes import Constant, DialectAttribute, SymbolRef
 from spvbin.compiler.ir.core import Block, Operation, Value
@@ -22,7 +22,7 @@ from spvbin.compiler.ir.types import FunctionType
 from spvbin.compiler.mlir.signatures import spirv_enum
 from spvbin.compiler.mlir.spirv_attributes import vce
 from spvbin.errors import SourceError, SpvbinError
-from spvbin.module import Instruction, Module
+from spvbin.module import FunctionView, Instruction, Module
 
 # The stem of the symbol for each kind of instruction that has one, where no OpName gives a better.
 _SYMBOL_STEMS = {
@@ -58,7 +58,7 @@ class _Deserializer:
         self._context = Context(module)
         self._names = Names()
         self._operations: list[Operation] = []
-        self._globals, self._functions = _split(module)
+        self._globals, self._functions = _outside_functions(module), module.functions
         self._is_linkable = bool(module.find("OpCapability", capability="Linkage"))
         modes = module.find("OpExecutionMode", "OpExecutionModeId")
         self._sized = {mode.entry_point for mode in modes if mode.mode.name in _SIZES}
@@ -74,9 +74,9 @@ class _Deserializer:
         for one in self._globals:
             with blaming(one):
                 self._global(one)
-        for instructions in self._functions:
-            with blaming(instructions[0]):
-                self._function(instructions)
+        for function in self._functions:
+            with blaming(function.definition):
+                self._function(function)
         for one in self._globals:
             with blaming(one):
                 self._mode_setting(one)
@@ -115,7 +115,7 @@ class _Deserializer:
                 symbols[entry.entry_point] = self._names.take(entry.name)
             if symbols[entry.entry_point] != entry.name:
                 raise blame(entry, "the dialect needs each entry point to have a function and a name of its own")
-        for one in [*self._globals, *(instructions[0] for instructions in self._functions)]:
+        for one in [*self._globals, *(function.definition for function in self._functions)]:
             if one.opname in _SYMBOL_STEMS and (id := one["result"]) not in symbols:
                 symbols[id] = self._names.take(self._module.name(id) or f"{_SYMBOL_STEMS[one.opname]}_{id}")
 
@@ -169,9 +169,10 @@ class _Deserializer:
             self._add("spirv.SpecConstant", constant, default_value=context.type.scalar(constant))
         return SymbolRef((context.symbols[id],))
 
-    def _function(self, instructions: list[Instruction]) -> None:
-        context, head = self._context, instructions[0]
-        parameters = [one for one in instructions if one.opname == "OpFunctionParameter"]
+    def _function(self, function: FunctionView) -> None:
+        context, head, parameters = self._context, function.definition, function.parameters
+        if function.instructions[-1].opname != "OpFunctionEnd":
+            raise SpvbinError("it has no OpFunctionEnd")
         arguments = {
             one["result"]: context.named(Value(context.type(one["result_type"])), one["result"]) for one in parameters
         }
@@ -183,11 +184,11 @@ class _Deserializer:
         if any(attributes := tuple(map(self._parameter_attributes, parameters))):
             op.attributes["arg_attrs"] = attributes
         op.regions = [[]]
-        if body := instructions[1 + len(parameters) : -1]:
+        if sources := source_blocks(function, context.is_debug_information):
             translator = Translator(context)
             for variable in self._initialized_by(head["result"]):
                 translator.initialize(variable)
-            op.regions = [Structurizer(translator, body, arguments).run()]
+            op.regions = [Structurizer(translator, sources, arguments).run()]
 
     def _initialized_by(self, function: int) -> Iterator[Instruction]:
         """The dialect has no constant initializers for global variables, so each entry point stores them first."""
@@ -244,18 +245,6 @@ class _Deserializer:
         self._operations.append(Operation(name, self._context.location(source), attributes=attributes))
 
 
-def _split(module: Module) -> tuple[list[Instruction], list[list[Instruction]]]:
-    """The instructions outside functions, and each function's own, less those that only give source lines."""
-    outside: list[Instruction] = []
-    functions: list[list[Instruction]] = []
-    current = outside
-    for one in module:
-        if one.opname == "OpFunction" and current is outside:
-            functions.append(current := [])
-        if one.opname not in ("OpLine", "OpNoLine", "OpNop"):
-            current.append(one)
-        if one.opname == "OpFunctionEnd":
-            current = outside
-    if current is not outside:
-        raise blame(current[0], "it has no OpFunctionEnd")
-    return outside, functions
+def _outside_functions(module: Module) -> list[Instruction]:
+    inside = {one for function in module.functions for one in function.instructions}
+    return [one for one in module if one not in inside]

@@ -79,7 +79,7 @@ class Context:
         return str(self.module.definition(instruction.set).fields.get("name"))
 
     def is_debug_information(self, instruction: Instruction) -> bool:
-        return (
+        return instruction.opname in ("OpLine", "OpNoLine", "OpNop") or (
             instruction.opname.startswith("OpExtInst")
             and "set" in instruction.fields
             and "DebugInfo" in self.import_name(instruction)

@@ -13,7 +13,7 @@ to a block which it has already written. Such values go through variables, so th
 from __future__ import annotations
 
 import heapq
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from spvbin import grammar
@@ -25,13 +25,12 @@ from spvbin.compiler.ir.attributes import Constant
 from spvbin.compiler.ir.core import Block, Operation, Region, Value
 from spvbin.compiler.ir.spirv_types import PointerType
 from spvbin.errors import Location, SpvbinError
-from spvbin.module import Instruction
+from spvbin.module import FunctionView, Instruction
 
-_MERGES = ("OpSelectionMerge", "OpLoopMerge")
 _MAX_DEPTH = MAX_NESTING - 16  # The parser counts the module, the function and types too.
 
 
-class _Source(NamedTuple):
+class SourceBlock(NamedTuple):
     """A block of the binary."""
 
     label: int
@@ -85,10 +84,12 @@ class _Definition(NamedTuple):
 
 
 class Structurizer:
-    def __init__(self, translator: Translator, body: Sequence[Instruction], arguments: Mapping[int, Value]) -> None:
+    def __init__(
+        self, translator: Translator, sources: Mapping[int, SourceBlock], arguments: Mapping[int, Value]
+    ) -> None:
         self._translator = translator
         self._context = translator.context
-        self._sources = _blocks_of([one for one in body if not self._context.is_debug_information(one)])
+        self._sources = sources
         self._root = _Scope(None)
         self._entry = Block(arguments.values())
         self._definitions = {id: _Definition(value, self._root, self._entry) for id, value in arguments.items()}
@@ -104,7 +105,7 @@ class Structurizer:
         self._entry.operations[:0] = self._translator.prelude
         return self._root.region
 
-    def _source(self, label: int) -> _Source:
+    def _source(self, label: int) -> SourceBlock:
         if label not in self._sources:
             raise SpvbinError(f"%{label} is not a block of this function")
         return self._sources[label]
@@ -113,7 +114,7 @@ class Structurizer:
         phis = self._source(label).phis
         return Block(self._context.named(Value(self._context.type(phi["result_type"])), phi["result"]) for phi in phis)
 
-    def _bind(self, source: _Source, values: Sequence[Value], scope: _Scope, block: Block) -> None:
+    def _bind(self, source: SourceBlock, values: Sequence[Value], scope: _Scope, block: Block) -> None:
         for phi, value in zip(source.phis, values, strict=False):
             self._definitions[phi["result"]] = _Definition(value, scope, block)
 
@@ -125,7 +126,7 @@ class Structurizer:
             self._bind(source, block.arguments, scope, block)
             self._fill(scope, block, source)
 
-    def _fill(self, scope: _Scope, block: Block, source: _Source) -> None:
+    def _fill(self, scope: _Scope, block: Block, source: SourceBlock) -> None:
         """Translate `source` into `block`. If it heads a construct, go on there with the construct's merge block."""
         while True:
             if source.label in self._filled:
@@ -142,7 +143,7 @@ class Structurizer:
                 inner = self._selection(scope, block, source, source.merge)
             block, source = self._close(inner), self._source(inner.merge)
 
-    def _body(self, scope: _Scope, block: Block, source: _Source) -> None:
+    def _body(self, scope: _Scope, block: Block, source: SourceBlock) -> None:
         for one in source.body:
             with blaming(one):
                 if value := self._translator.translate(one, self._value, block):
@@ -169,13 +170,13 @@ class Structurizer:
         op.regions = [scope.region]
         return scope
 
-    def _selection(self, outer: _Scope, holder: Block, source: _Source, merge: Instruction) -> _Scope:
+    def _selection(self, outer: _Scope, holder: Block, source: SourceBlock, merge: Instruction) -> _Scope:
         scope = self._open(outer, holder, merge, "selection")
         self._terminator(scope, scope.region[0], source)
         self._drain(scope)
         return scope
 
-    def _loop(self, outer: _Scope, holder: Block, source: _Source, merge: Instruction) -> _Scope:
+    def _loop(self, outer: _Scope, holder: Block, source: SourceBlock, merge: Instruction) -> _Scope:
         scope, location = self._open(outer, holder, merge, "loop"), self._context.location(merge)
         scope.header = source.label
         header = scope.blocks[source.label] = self._new_block(source.label)
@@ -239,7 +240,7 @@ class Structurizer:
             outer.region.append(block := following)
         return block
 
-    def _terminator(self, scope: _Scope, block: Block, source: _Source) -> None:
+    def _terminator(self, scope: _Scope, block: Block, source: SourceBlock) -> None:
         one, attributes = source.terminator, dict[str, Any]()
         with blaming(one):
             if one.opname == "OpBranch":
@@ -394,16 +395,18 @@ def _hand_over(branch: Operation, place: int, value: Value) -> None:
     _set_sizes(branch, sizes)
 
 
-def _blocks_of(body: Sequence[Instruction]) -> dict[int, _Source]:
-    starts = [position for position, one in enumerate(body) if one.opname == "OpLabel"]
-    if starts[:1] != [0]:
-        raise SpvbinError("its body does not begin with OpLabel")
-    sources = {}
-    for start, end in zip(starts, [*starts[1:], len(body)], strict=True):
-        if end == start + 1:
-            raise blame(body[start], "the block is empty")
-        *inside, terminator = body[start + 1 : end]
-        merge = inside.pop() if inside and inside[-1].opname in _MERGES else None
+def source_blocks(function: FunctionView, is_ignored: Callable[[Instruction], bool]) -> dict[int, SourceBlock]:
+    sources, placed = {}, {function.definition, *function.parameters}
+    for position, block in enumerate(function.blocks):
+        label, *inside = block.instructions
+        if not inside:
+            raise blame(label, "the block is empty")
+        placed.update([label, *inside])
+        terminator, merge = inside.pop(), block.merge
+        inside = [one for one in inside if one is not merge and not is_ignored(one)]
         phis, rest = ([one for one in inside if (one.opname == "OpPhi") == wanted] for wanted in (True, False))
-        sources[body[start]["result"]] = _Source(body[start]["result"], start, phis, rest, merge, terminator)
+        sources[block.id] = SourceBlock(block.id, position, phis, rest, merge, terminator)
+    for one in function.instructions[:-1]:
+        if one not in placed and not is_ignored(one):
+            raise blame(one, "it is in no block")
     return sources

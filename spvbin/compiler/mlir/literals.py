@@ -7,7 +7,7 @@ import re
 
 from spvbin.abi.types import FloatType, IndexType, IntegerType, ScalarType, Type
 from spvbin.errors import SpvbinError
-from spvbin.module.numbers import FloatFormat
+from spvbin.schema.numbers import FloatFormat
 
 MAX_DIGITS = 1200
 """Enough for any f64 written out in full."""

@@ -12,7 +12,7 @@ from spvbin.abi.types import FloatType, ScalarType, dtype_of, scalar_of
 from spvbin.compiler.ir.attributes import Constant, decode, encode
 from spvbin.compiler.ir.core import Operation
 from spvbin.compiler.ir.ranges import signed
-from spvbin.module.numbers import FloatFormat, NumberType
+from spvbin.schema.numbers import FloatFormat, NumberType
 
 Table = dict[str, Callable[..., Any]]
 

@@ -6,12 +6,13 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from spvbin.assembly.batches import Batch
+from spvbin.module.functions import MERGES, label_operands
 
 # SPIR-V's own limit is 1023 constructs, each two levels deep. Without one, text could grow as depth squared.
 MAX_LEVEL = 2048
 
 
-class Block(NamedTuple):
+class NestedBlock(NamedTuple):
     starts: list[int]  # Of its instructions.
     level: int
 
@@ -25,7 +26,7 @@ class _Exits(NamedTuple):
     merge: list[int]
 
 
-def arrange(blocks: Sequence[list[int]], batch_at: Mapping[int, Batch], *, reorder: bool) -> list[Block]:
+def arrange(blocks: Sequence[list[int]], batch_at: Mapping[int, Batch], *, reorder: bool) -> list[NestedBlock]:
     """Give each block its level, and with `reorder` sort them in reverse postorder, the unreachable ones last."""
     by_label = {batch_at[label].words[label + 1]: index for index, (label, *_) in enumerate(blocks)}
     levels, visited, postorder = {0: 0}, set(), []
@@ -44,16 +45,15 @@ def arrange(blocks: Sequence[list[int]], batch_at: Mapping[int, Batch], *, reord
             stack += [(by_label.get(label, 0), False) for label in exits.branches + exits.continue_target + exits.merge]
     unreachable = [index for index in range(len(blocks)) if index not in visited]
     order = postorder[::-1] + unreachable if reorder else range(len(blocks))
-    return [Block(blocks[index], levels.get(index, 0)) for index in order]
+    return [NestedBlock(blocks[index], levels.get(index, 0)) for index in order]
 
 
 def _exits(starts: list[int], batch_at: Mapping[int, Batch]) -> _Exits:
-    def ids(start: int, *opnames: str) -> list[int]:
+    def ids(start: int) -> list[int]:
         batch = batch_at[start]
-        fields = batch.fields if batch.opname in opnames else []
-        return [batch.words[start + field.start] for field in fields if field.step.shape == "id"]
+        return [batch.words[start + field.start] for field in batch.fields if field.step.shape == "id"]
 
-    merged = ids(starts[-2], "OpLoopMerge", "OpSelectionMerge") if len(starts) > 2 else []
-    if target := ids(starts[-1], "OpBranch"):
-        return _Exits(target, 2 if merged else 0, merged[1:2], merged[:1])
-    return _Exits(ids(starts[-1], "OpBranchConditional", "OpSwitch")[1:], 2, merged[1:2], merged[:1])
+    merged = ids(starts[-2]) if len(starts) > 2 and batch_at[starts[-2]].opname in MERGES else []
+    terminator = batch_at[starts[-1]].opname
+    branch_depth = 0 if terminator == "OpBranch" and not merged else 2
+    return _Exits(label_operands(terminator, ids(starts[-1])), branch_depth, merged[1:2], merged[:1])

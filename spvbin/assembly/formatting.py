@@ -1,4 +1,4 @@
-"""Lays printed instructions out on the page: sections, nesting and comments."""
+"""Adds section titles, nested indents and comments to printed instructions."""
 
 from __future__ import annotations
 
@@ -8,9 +8,10 @@ from collections.abc import Iterable, Mapping
 
 from spvbin import grammar
 from spvbin.assembly.batches import Batch, Decoded
-from spvbin.assembly.blocks import arrange
+from spvbin.assembly.block_order import arrange
 from spvbin.assembly.options import Options
 from spvbin.assembly.printer import GREY, RESET, Printer
+from spvbin.schema.words import WORD_BYTES
 
 _FIRST_COMMENT_COLUMN = 52
 _LAST_STICKY_COLUMN = 256
@@ -32,7 +33,7 @@ _RECLASSED = {
 }
 
 
-class Page:
+class Formatter:
     """`notes` are more comments, by word offset."""
 
     def __init__(self, decoded: Decoded, printer: Printer, options: Options, notes: Mapping[int, str]) -> None:
@@ -46,7 +47,7 @@ class Page:
         self._comment_column = 0
         self._output: list[str] = []
 
-    def lay_out(self, starts: Iterable[int]) -> list[str]:
+    def lines(self, starts: Iterable[int]) -> list[str]:
         """The lines for the instructions at these word offsets."""
         structured = self._options.nested_indent or self._options.reorder_blocks
         blocks: list[list[int]] = []
@@ -108,7 +109,7 @@ class Page:
     def _comments(self, start: int, batch: Batch) -> list[str]:
         comments = [self._notes[start]] if start in self._notes else []
         if self._options.offsets:
-            offset = f"0x{4 * start:08x}"
+            offset = f"0x{WORD_BYTES * start:08x}"
             comments.append(f"{GREY}{offset}{RESET}" if self._options.color else offset)
         if self._options.comment:
             words = self._decoded.binary.words_at(start)

@@ -6,6 +6,8 @@ import math
 from typing import NamedTuple
 
 from spvbin.errors import SpvbinError
+from spvbin.schema.operands import Literal
+from spvbin.schema.words import WORD_BITS
 
 MAX_INTEGER_BITS = 4096
 
@@ -83,7 +85,11 @@ class NumberType(NamedTuple):
 
     @property
     def literal_words(self) -> int:
-        return max(-(-self.width // 32), 1)
+        return Literal.word_count(self.width)
+
+    @property
+    def literal_bits(self) -> int:
+        return WORD_BITS * self.literal_words
 
     @property
     def float_format(self) -> FloatFormat | None:
@@ -107,7 +113,7 @@ class NumberType(NamedTuple):
         try:
             if layout := self.float_format:
                 return layout.encode(value if isinstance(value, int) else float(value))
-            bits = int(value) & (1 << 32 * self.literal_words) - 1
+            bits = int(value) & (1 << self.literal_bits) - 1
             if self.decode(bits) == value:
                 return bits
         except (OverflowError, TypeError, ValueError):

@@ -8,29 +8,27 @@ from __future__ import annotations
 import re
 from array import array
 from collections.abc import Callable, Mapping
-from functools import cache
+from functools import cache, lru_cache
 from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from spvbin import grammar
-from spvbin.assembly.statement import NO_SPACES, Context, Statement, is_opname
+from spvbin.assembly.statement import NO_SPACES, Statement, TextContext, is_opname
 from spvbin.assembly.tokens import Tokens
-from spvbin.module.scope import Scope
+from spvbin.schema import plans
+from spvbin.schema.definitions import Definitions
 
 _Integers = NDArray[np.integer]
 
 # Given the ids in order of first mention, tells their numbers.
 Numbering = Callable[[list[str]], list[int]]
 
-# How far after these opcodes stands the id whose definition decides how their operands are read.
-_DECIDING_IDS = {"OpConstant": 1, "OpSpecConstant": 1, "OpSwitch": 1, "OpExtInst": 2, "OpExtInstWithForwardRefsKHR": 2}
-
 _ANY_ID = -1
 
 
-class Program:
+class TextEncoder:
     """Without a `numbering`, ids count up from 1. Without a `version`, whatever can be encoded is allowed.
 
     Arrays named `..._at` hold indexes of tokens, and a `place` is the index of a statement.
@@ -42,6 +40,7 @@ class Program:
         initials = np.frombuffer("".join([text[0] for text in tokens.vocabulary]).encode("ascii", "replace"), "S1")
         self._is_id = (initials == b"%")[self._codes]
         opnames = [text for code in np.flatnonzero(initials == b"O") if is_opname(text := tokens.vocabulary[code])]
+        self._opnames = opnames
         self._opnames_at = np.flatnonzero(self._look_up(dict.fromkeys(opnames, 1), self._codes))
 
         assigned = self._is_assignment(self._opnames_at - 2)
@@ -49,15 +48,14 @@ class Program:
         self._bounds = np.concatenate([[0], begins[begins > 0], [len(self._codes)] if tokens.codes else begins])
 
         results_at = begins[assigned]
-        self._mentions = self._in_word_order(results_at, opnames)
+        self._mentions = self._in_word_order(results_at)
         self._numbers = self._number(numbering)
         self.greatest_id = int(self._numbers.max(initial=0))
-        self._context = Context(
-            tokens, self._id_of, Scope(self._definitions(results_at, version), self._words), version
+        self._context = TextContext(
+            tokens, self._id_of, Definitions(self._definitions(results_at, version), self._words), version
         )
 
-    def encode(self) -> bytes:
-        """The words, in this machine's byte order."""
+    def encode(self) -> array[int]:
         keys, offsets = self._shapes().tobytes(), (self._codes.itemsize * self._bounds).tolist()
         first_place: dict[bytes, int] = {}
         models = [
@@ -76,11 +74,13 @@ class Program:
         signed = np.frombuffer(parsed, np.int64)
         words = signed.astype(np.uint32)[sources]
         words[(signed < 0)[sources]] = self._numbers[self._mentions]
-        return words.tobytes()
+        return array("I", words.tobytes())
 
     def _shapes(self) -> _Integers:
         shapes = np.where(self._is_id, _ANY_ID, self._codes)
-        distances = self._look_up(_DECIDING_IDS, self._codes[self._opnames_at])
+        distances = self._look_up(
+            {name: _deciding_distance(name) for name in self._opnames}, self._codes[self._opnames_at]
+        )
         deciding_at = np.minimum(self._opnames_at + distances, len(shapes) - 1)
         shapes[deciding_at] = self._codes[deciding_at]
         return shapes
@@ -99,9 +99,9 @@ class Program:
         assigned &= self._codes.take(at + 1, mode="clip") == equals
         return assigned
 
-    def _in_word_order(self, results_at: _Integers, opnames: list[str]) -> _Integers:
+    def _in_word_order(self, results_at: _Integers) -> _Integers:
         """The codes of all id tokens. Text puts a result before its type, and the binary after."""
-        typed = {name: 1 for name in opnames if (info := grammar.core().find(name)) and info.has_result_type}
+        typed = {name: 1 for name in self._opnames if (info := grammar.core().find(name)) and info.has_result_type}
         has_type = self._look_up(typed, self._codes[results_at + 2]) > 0
         at = results_at[has_type & self._is_id.take(results_at + 3, mode="clip")]
         codes = self._codes.copy()
@@ -143,12 +143,20 @@ class Program:
     def _id_of(self, token: str) -> int:
         return self._numbers.item(self._tokens.code_of[token])
 
-    def _parse(self, place: int, context: Context) -> list[int]:
+    def _parse(self, place: int, context: TextContext) -> list[int]:
         return Statement(context, place, self._bounds.item(place), self._bounds.item(place + 1)).words
 
     def _words(self, place: int) -> list[int]:
         """Of an earlier statement, which has had its checks and warnings."""
         return [~word if word < 0 else word for word in self._parse(place, self._context._replace(version=None))]
+
+
+@lru_cache(maxsize=1024)
+def _deciding_distance(opname: str) -> int:
+    """How far after an opname stands the id whose definition decides how operands are read, or 0."""
+    info = grammar.core().find(opname)
+    at = plans.dependent_step(info.opcode)[1] if info else 0
+    return at - 1 if info and 0 < plans.result_position(info.opcode) < at else at  # The result comes before the opname.
 
 
 def _ranges(starts: _Integers, sizes: _Integers) -> _Integers:

@@ -9,7 +9,8 @@ from typing import Any
 from construct import ConstructError
 
 from spvbin.errors import SpvbinError
-from spvbin.schema.operands import Schema, Wrapper, build_part, parse_part
+from spvbin.schema.operands import build_part, parse_part
+from spvbin.schema.words import Schema, Wrapper
 
 
 class SchemaError(ConstructError, SpvbinError):

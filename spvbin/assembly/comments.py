@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from spvbin.assembly.literals import WORD, parse_number
 from spvbin.grammar.tables import generator_name
-from spvbin.module import Header
-from spvbin.module.binary import ByteOrder
+from spvbin.schema.layout import Header, version_pair, version_word
+from spvbin.schema.words import GENERATOR, MAX_WORD, ByteOrder
 
 LOSSLESS_FORMAT = 1
 
@@ -26,7 +26,7 @@ class Lossless(NamedTuple):
     ids: dict[str, int]
 
 
-class BadRemark(Exception):
+class CommentError(Exception):
     """Its arguments are the problem and the comment."""
 
 
@@ -41,7 +41,8 @@ def header_lines(header: Header) -> list[str]:
 
 
 def lossless_header_lines(header: Header, byte_order: ByteOrder, *, bound_is_fixed: bool) -> list[str]:
-    version = f"{header.version:#010x}" if header.version & 0xFF0000FF else _version_text(header.version)
+    is_plain = version_word(version_pair(header.version)) == header.version
+    version = _version_text(header.version) if is_plain else f"{header.version:#010x}"
     return [
         "; SPIR-V",
         f"; Lossless: {LOSSLESS_FORMAT}",
@@ -53,7 +54,7 @@ def lossless_header_lines(header: Header, byte_order: ByteOrder, *, bound_is_fix
     ]
 
 
-def id_note(name: str, id: int) -> str:
+def id_comment(name: str, id: int) -> str:
     return f"%{name} is %{id}"
 
 
@@ -63,11 +64,12 @@ def padding_lines(word_count: int) -> list[str]:
 
 
 def _version_text(word: int) -> str:
-    return f"{word >> 16 & 0xFF}.{word >> 8 & 0xFF}"
+    return "{}.{}".format(*version_pair(word))
 
 
 def _generator_text(word: int) -> str:
-    tool, revision = divmod(word, 1 << 16)
+    parts = GENERATOR.split(word)
+    tool, revision = parts["tool"], parts["revision"]
     return f"{generator_name(tool) or f'Unknown({tool})'}; {revision}"
 
 
@@ -98,15 +100,15 @@ def read_lossless(leading: Sequence[str], comments: Sequence[str]) -> Lossless |
         if key in _HEADER_PATTERNS:
             if not (match := re.fullmatch(_HEADER_PATTERNS[key], value.strip())):
                 newer = key == "Lossless"
-                raise BadRemark("a newer spvbin wrote this text" if newer else f"cannot read this {key}", comment)
+                raise CommentError("a newer spvbin wrote this text" if newer else f"cannot read this {key}", comment)
             found[key] = match
     if missing := [key for key in ("Version", "Generator", "Bound", "Schema") if key not in found]:
-        raise BadRemark(f"lossless text needs the comment `; {missing[0]}:` before its first instruction", marker)
+        raise CommentError(f"lossless text needs the comment `; {missing[0]}:` before its first instruction", marker)
     major, minor, word = found["Version"].groups()
-    version = int(word, 16) if word else int(major) << 16 | int(minor) << 8
+    version = int(word, 16) if word else version_word((int(major), int(minor)))
     header = Header(version, *(int(found[key][1], 0) for key in ("Generator", "Bound", "Schema")))
-    if max(header) >> 32:
-        raise BadRemark("a number in the header does not fit in a word", marker)
+    if max(header) > MAX_WORD:
+        raise CommentError("a number in the header does not fit in a word", marker)
     big = "Byte order" in found and found["Byte order"][0] == "big"
     padding = sum(comment.count(" 0") for comment in comments if comment.startswith("; Padding:"))
     return Lossless(header, bool(found["Bound"][2]), "big" if big else "little", padding, _read_ids(comments))
@@ -116,9 +118,9 @@ def _read_ids(comments: Iterable[str]) -> dict[str, int]:
     ids: dict[str, int] = {}
     for found in filter(None, map(re.compile(r"; (%\w+) is %([0-9]{1,10})\b").match, comments)):
         if ids.setdefault(found[1], int(found[2])) != int(found[2]):
-            raise BadRemark(f"an earlier comment says that {found[1]} is %{ids[found[1]]}", found.string)
-        if int(found[2]) >> 32:
-            raise BadRemark(f"the id {found[2]} does not fit in a word", found.string)
+            raise CommentError(f"an earlier comment says that {found[1]} is %{ids[found[1]]}", found.string)
+        if int(found[2]) > MAX_WORD:
+            raise CommentError(f"the id {found[2]} does not fit in a word", found.string)
     return ids
 
 
