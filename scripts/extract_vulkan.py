@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
-"""Extract spec/vulkan.json from vk.xml: what a device must offer for each SPIR-V capability and extension.
+"""Extract spec/vulkan.json from vk.xml: what each SPIR-V capability and extension needs, and the runtime's binding.
 
 To move to a new release, run this with the prefix at which that release of Vulkan-Headers is installed.
+Run it too when the runtime names another command, structure or constant.
 """
 
 import argparse
@@ -10,6 +11,8 @@ import re
 from collections import defaultdict
 from pathlib import Path
 from xml.etree import ElementTree
+
+from vulkan_binding import declarations
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -25,8 +28,15 @@ IMPLIED_FEATURES = re.compile(
     r"|vulkanMemoryModelDeviceScope|variablePointersStorageBuffer|cooperativeMatrixWorkgroupScope"
     r"|dynamicRenderingLocalRead|dualSrcBlend"
 )
-# Device extensions that a compute shader may want. The rest are for graphics, and some exclude each other.
-COMPUTE_EXTENSIONS = re.compile(r"VK_[A-Z]+_(shader_|compute_shader_|cooperative_|workgroup_|zero_init|maintenance4)")
+# The device extensions that the runtime enables: those that a compute shader may use, and the common ones of a stage
+# that may share its module. Of the rest, some exclude each other and ray tracing is slow to start.
+COMPUTE_EXTENSIONS = re.compile(
+    r"VK_[A-Z]+_(shader_|compute_shader_|cooperative_|workgroup_|zero_init|maintenance|format_feature|raw_access)"
+    r"|VK_GOOGLE_|VK_AMD_|VK_(EXT|KHR)_(mesh_shader|fragment_shader_|post_depth_coverage|transform_feedback)"
+)
+# What the runtime itself uses where a device has it.
+RUNTIME_EXTENSIONS = ["VK_EXT_robustness2", "VK_EXT_subgroup_size_control"]
+RUNTIME_FEATURES = {"robustBufferAccess", "nullDescriptor", "subgroupSizeControl", "computeFullSubgroups"}
 # The numbers that an embedded module's constants stand for.
 ENUMERANTS = re.compile(
     r"VK_DESCRIPTOR_TYPE_\w+|VK_SHADER_STAGE_\w+|VK_FORMAT_R(\d+)(G\1(B\1(A\1)?)?)?_(SFLOAT|SINT|UINT)"
@@ -75,20 +85,18 @@ class Registry:
         return options
 
     def feature_structs(self):
-        """Each structure of features: its sType, its members, and the versions and extensions that declare it."""
+        """Each structure of features: its members, and the versions and extensions that declare it."""
         declarers = defaultdict(list)
         for owner in [*self.root.iterfind("feature"), *self.extensions.values()]:
             for required in owner.iterfind("require/type"):
                 type = self.types.get(required.get("name"), required)
                 declarers[type.get("alias") or type.get("name")].append(owner.get("name"))
-        numbers = self.enumerants()
         structs = {}
         for name, type in self.types.items():
             extends = "VkPhysicalDeviceFeatures2" in type.get("structextends", "")
             if declarers[name] and (extends or name == "VkPhysicalDeviceFeatures"):
-                tag = type[0].get("values") if extends else "VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2"
                 members = [member.findtext("name") for member in type.iterfind("member[type='VkBool32']")]
-                structs[name] = (numbers[tag], members, declarers[name])
+                structs[name] = (members, declarers[name])
         return structs
 
     def enumerants(self):
@@ -103,7 +111,8 @@ class Registry:
                     numbers[enum.get("name")] = int(enum.get("value"))
                 elif enum.get("bitpos"):
                     numbers[enum.get("name")] = 1 << int(enum.get("bitpos"))
-        return numbers
+        aliases = ((enum.get("name"), enum.get("alias")) for enum in self.root.iter("enum"))
+        return numbers | {name: numbers[alias] for name, alias in aliases if alias in numbers and "SUBGROUP" in name}
 
     def dependencies(self, extension):
         """Lists of versions and extensions. All of any one list must be present before `extension` is enabled."""
@@ -150,7 +159,7 @@ def version_of(name):
 def implied_features(registry, structs):
     """The options for each feature. Two extensions may each have one of the same name, as with mesh shaders."""
     features = defaultdict(list)
-    for _, members, names in structs.values():
+    for members, names in structs.values():
         for member in filter(IMPLIED_FEATURES.fullmatch, members):
             features[member].append({"feature": member} | registry.source(names))
     # A structure that gathers a version's features repeats the options that have an extension too.
@@ -164,11 +173,25 @@ def feature_owners(registry, structs, options):
         for source in filter(None, [option.get("version"), option.get("extension")]):
             # Vulkan 1.2 added the structure that gathers the features of 1.1, so 1.1 itself cannot use it.
             gathered = f"VkPhysicalDeviceVulkan{source.replace('.', '')}Features" if source != "1.1" else None
-            for name, (_, members, names) in structs.items():
+            for name, (members, names) in structs.items():
                 declared = source in [version_of(one) or one for one in names]
                 if declared and option.get("feature") in members and (name == gathered or gathered not in structs):
                     owners[source][option["feature"]] = name
     return dict(sorted(owners.items()))
+
+
+def feature_chain(registry, structs, extensions, needed):
+    """The structures that open a device: the version or the extensions that bring each, and the features to enable."""
+    # This one may be enabled only with fragment shading rates.
+    wanted = (needed | RUNTIME_FEATURES) - {"primitiveFragmentShadingRateMeshShader"}
+    chain = {}
+    for name, (members, names) in structs.items():
+        enable = {"enable": [member for member in members if member in wanted or member.startswith("shader")]}
+        if core := re.fullmatch(r"VkPhysicalDevice(?:Vulkan1(\d))?Features", name):
+            chain[name] = {"version": f"1.{core[1] or 0}"} | enable
+        elif bringers := [one for one in names if one in extensions and (registry.promotion(one) or "9") > "1.2"]:
+            chain[name] = {"extensions": bringers} | enable
+    return chain
 
 
 def extract(registry):
@@ -177,20 +200,11 @@ def extract(registry):
     structs = registry.feature_structs()
     features = implied_features(registry, structs)
     options = [option for table in (capabilities, extensions, features) for row in table.values() for option in row]
-    wanted = {option.get("feature") for option in options}
     compute = sorted({name for option in options if COMPUTE_EXTENSIONS.match(name := option.get("extension", ""))})
-    compute = [name for name in compute if registry.stands_on(name, compute)]
-
-    chained = {}
-    for name, (number, members, names) in structs.items():
-        core = re.fullmatch(r"VkPhysicalDevice(?:Vulkan1(\d))?Features", name)
-        source = {"version": f"1.{core[1] or 0}"} if core else {"extension": registry.source(names).get("extension")}
-        if core or (source["extension"] in compute and (registry.promotion(source["extension"]) or "9") > "1.2"):
-            # Only the features that a module can need are named: robust access, for one, would cost speed.
-            named = [member if member in wanted or member.startswith("shader") else "" for member in members]
-            chained[name] = source | {"type": number, "members": named}
-
+    compute = [name for name in compute if registry.stands_on(name, compute)] + RUNTIME_EXTENSIONS
+    chain = feature_chain(registry, structs, compute, {option.get("feature") for option in options})
     formats = registry.root.iterfind("formats/format[spirvimageformat]")
+    image_formats = {one.find("spirvimageformat").get("name"): one.get("name") for one in formats}
     return {
         "about": {
             "generated_by": "scripts/extract_vulkan.py",
@@ -203,9 +217,10 @@ def extract(registry):
         "feature_owners": feature_owners(registry, structs, options),
         "dependencies": registry.dependency_rows(option.get("extension") for option in options),
         "compute_extensions": {name: registry.promotion(name) for name in compute},
-        "feature_structs": chained,
+        "feature_structs": chain,
         "enumerants": {name: number for name, number in registry.enumerants().items() if ENUMERANTS.fullmatch(name)},
-        "image_formats": {one.find("spirvimageformat").get("name"): one.get("name") for one in formats},
+        "image_formats": image_formats,
+        **declarations(registry, chain, image_formats.values()),
     }
 
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import cache, cached_property, partial, update_wrapper
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial, update_wrapper
 from math import prod
-from types import FunctionType
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec, overload
+from types import FunctionType, NoneType
+from typing import Any, Generic, NamedTuple, ParamSpec, overload
+
+import numpy as np
 
 from spvbin.compiler import driver, mlir
 from spvbin.compiler.discovery import Size, as_size
@@ -19,14 +21,16 @@ from spvbin.compiler.python.translate import Request, Translation, module_of, tr
 from spvbin.compiler.python.values import MODEST
 from spvbin.errors import Location, Source, SourceError, SpvbinError, warn
 from spvbin.gpu import Image
+from spvbin.host.device import DeviceArray, DeviceProfile, Specialized, default_device
+from spvbin.host.device.array_likes import PLAIN_TYPES, form_of, view_of
 from spvbin.module import Module
-
-if TYPE_CHECKING:
-    from spvbin.host.device import Device
 
 P = ParamSpec("P")
 
 _SPANS = range(-(2**31), -MODEST), range(-MODEST, 0), range(1), range(1, MODEST + 1), range(MODEST + 1, 2**31)
+_SPAN_EDGES = -(2**63), *(span.start for span in _SPANS), 2**31, 2**63
+_TAKEN_AS_THEY_ARE = PLAIN_TYPES | {bool, int, float, NoneType}
+_REMEMBERED_CALLS = 1024
 _LARGE_ELEMENTS = 2**16
 _MOST_FIXED_SHAPES = 4
 """Sizes that are constants let rows be read as vectors. A kernel gets that for its first few large matrices."""
@@ -35,6 +39,8 @@ _MOST_FIXED_SHAPES = 4
 class _Compiled(NamedTuple):
     translation: Translation
     binary: bytes
+    passed: tuple[int, ...]
+    """The positions of the arguments that the module takes."""
 
 
 class Kernel(Generic[P]):
@@ -47,11 +53,15 @@ class Kernel(Generic[P]):
         update_wrapper(self, function, updated=())
         source.remember_text(function)
         self._function: FunctionType = function
-        self._binder = inspect.signature(function, follow_wrapped=False)
+        self._binder = signature.binder(function)
+        self._names = tuple(self._binder.parameters)
+        self._arity = len(self._names)
         self._workgroup_size = workgroup_size
         self._checked = checked
         self._strict_float = strict_float
-        self._compiled: dict[Signature, _Compiled] = {}
+        self._compiled: dict[tuple[Signature, DeviceProfile], _Compiled] = {}
+        self._calls: dict[object, _Compiled] = {}
+        """The same by `_call_key`, which takes far less time to work out than a signature."""
         self._fixed_shapes: set[tuple[object, ...]] = set()
 
     def __call__(self, /, *arguments: P.args, **keywords: P.kwargs) -> None:
@@ -81,40 +91,56 @@ class Kernel(Generic[P]):
         return signature.image_marks(self._function)
 
     def _launch(self, groups: int | Sequence[int] | None, /, *arguments: object, **keywords: object) -> None:
-        from spvbin.host.device import DeviceArray
-
         values = self._bind(arguments, keywords)
-        device = next((value.device for value in values if isinstance(value, DeviceArray)), None)
-        (device or _default_device()).run(self, *values, groups=groups)
+        for value in values:
+            if type(value) is DeviceArray:
+                return value.device.run(self, *values, groups=groups)
+        default_device().run(self, *values, groups=groups)
 
-    @contextmanager
-    def _launching(self, arguments: tuple[object, ...]) -> Iterator[tuple[bytes, list[object]]]:
-        """How `Device.run` takes a kernel."""
-        values = self._bind(arguments, {})
+    def _specialize(self, arguments: tuple[object, ...], profile: DeviceProfile) -> Specialized:
+        """How `Device.run` takes a kernel. A warm call does little else, so all that can be is kept in `_Compiled`."""
+        values = self._values(arguments, {})
+        compiled = self._calls.get(key := _call_key(values, profile))
+        if compiled is None or compiled.translation.constants.changed():
+            if len(self._calls) >= _REMEMBERED_CALLS:
+                self._calls.clear()
+            compiled = self._calls[key] = self._compile(values, profile)
+        passed = [values[position] for position in compiled.passed]
+        if checks := compiled.translation.checks:
+            record = checks.new_record()
+            return Specialized(compiled.binary, [*passed, record], partial(checks.raise_first, record))
+        return Specialized(compiled.binary, passed)
+
+    def _compile(self, values: Sequence[object], profile: DeviceProfile) -> _Compiled:
         types = _sharpened(self._signature(values), values, self._fixed_shapes)
-        compiled = self._compiled.get(types)
+        compiled = self._compiled.get((types, profile))
         if compiled is None or compiled.translation.constants.changed():
             translation = self._translate(types, checked=self._checked)
             binary = bytes(driver.compile_ir(module_of([translation.function]), driver.Options()))
-            compiled = self._compiled[types] = _Compiled(translation, binary)
-        passed = [
-            v for v, type in zip(values, types, strict=True) if isinstance(type, ScalarParameter | ArrayParameter)
-        ]
-        if checks := compiled.translation.checks:
-            record = checks.new_record()
-            yield compiled.binary, [*passed, record]
-            checks.raise_first(record)
-        else:
-            yield compiled.binary, passed
+            passed = tuple(at for at, type in enumerate(types) if isinstance(type, ScalarParameter | ArrayParameter))
+            compiled = self._compiled[types, profile] = _Compiled(translation, binary, passed)
+        return compiled
+
+    def _values(self, arguments: tuple[object, ...], keywords: dict[str, object]) -> Sequence[object]:
+        """One value for each parameter, with other libraries' arrays seen as NumPy's."""
+        values = self._bind(arguments, keywords)
+        if _TAKEN_AS_THEY_ARE.issuperset(map(type, values)):
+            return values
+        views: dict[int, object] = {}  # An array that is given twice stays one array.
+        for name, value in zip(self._names, values, strict=True):
+            if id(value) not in views and type(value) not in _TAKEN_AS_THEY_ARE:
+                view = view_of(value, f"argument `{name}` of {self._function.__name__}()")
+                views[id(value)] = value if view is None else view
+        return [views.get(id(value), value) for value in values]
 
     def _bind(self, arguments: tuple[object, ...], keywords: dict[str, object]) -> tuple[object, ...]:
         """One value for each parameter."""
-        if not keywords and len(arguments) == len(self._binder.parameters):
+        if not keywords and len(arguments) == self._arity:
             return arguments
         try:
             bound = self._binder.bind(*arguments, **keywords)
         except TypeError as error:
-            is_method = next(iter(self._binder.parameters), "") == "self"
+            is_method = self._names[:1] == ("self",)
             advice = "; a kernel cannot take `self`, so make it a @staticmethod" if is_method else ""
             raise _CallError(f"{self._function.__name__}(): {error}{advice}") from None
         bound.apply_defaults()
@@ -124,7 +150,7 @@ class Kernel(Generic[P]):
 
     def _signature(self, values: Sequence[object]) -> Signature:
         types = []
-        for name, value in zip(self._binder.parameters, values, strict=True):
+        for name, value in zip(self._names, values, strict=True):
             try:
                 types.append(signature.of_argument(value, self._images.get(name)))
             except SpvbinError as error:
@@ -134,7 +160,7 @@ class Kernel(Generic[P]):
     def _ir(self, arguments: tuple[object, ...], keywords: dict[str, object]) -> Operation:
         if not (arguments or keywords):
             return module_of([self._translate(signature.of_annotations(self._definition())).function])
-        values = self._bind(arguments, keywords)
+        values = self._values(arguments, keywords)
         return module_of([self._translate(_with_fixed_shapes(self._signature(values), values, set())).function])
 
     def _definition(self) -> source.Definition:
@@ -150,6 +176,19 @@ class Kernel(Generic[P]):
 
 class _CallError(SpvbinError, TypeError):
     """The arguments do not fit."""
+
+
+def _call_key(values: Sequence[Any], profile: DeviceProfile) -> object:
+    """Calls with equal keys have the same signature."""
+    identities = [*map(id, values)]
+    return profile, *map(_argument_key, values), *map(identities.index, identities)
+
+
+def _argument_key(value: Any) -> object:
+    if (kind := type(value)) in PLAIN_TYPES:
+        return form_of(value)
+    is_integer = kind is not float and issubclass(kind, int | np.integer)
+    return (kind, bisect_right(_SPAN_EDGES, int(value))) if is_integer else kind
 
 
 def _sharpened(types: Signature, values: Sequence[Any], fixed_shapes: set[tuple[object, ...]]) -> Signature:
@@ -176,13 +215,6 @@ def _with_fixed_shapes(types: Signature, values: Sequence[Any], granted: set[tup
         type._replace(shape=shape) if isinstance(type, ArrayParameter) and all(shape) else type
         for type, shape in zip(types, shapes, strict=True)
     )
-
-
-@cache
-def _default_device() -> Device:
-    from spvbin.host.device import Device
-
-    return Device()
 
 
 @overload

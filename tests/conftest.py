@@ -1,34 +1,35 @@
-import warnings
-
 import pytest
 from hypothesis import settings
 
 import spvbin
+from spvbin.host.device import loop_cap
 from tests.support import missing
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=100)
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--vulkan-version", default="1.4", help="the apiVersion under which `device` is opened")
+
+
 @pytest.fixture(scope="session")
-def opened():
-    """The device, and what it warned of when it was opened."""
+def device(request):
     try:
-        with warnings.catch_warnings(record=True, action="always", category=spvbin.SpvbinWarning) as complaints:
-            device = spvbin.Device()
+        device = spvbin.Device(vulkan_version=request.config.getoption("--vulkan-version"))
     except spvbin.SpvbinError as error:
         missing(str(error))
     with device:
-        yield device, [str(complaint.message) for complaint in complaints]
-
-
-@pytest.fixture(scope="session")
-def device(opened):
-    return opened[0]
+        yield device
 
 
 @pytest.fixture
-def current_driver(opened):
+def hardware(device):
+    return device._logical.hardware
+
+
+@pytest.fixture
+def current_driver(hardware):
     """For tests beyond Debian 12's lavapipe: its subgroups, its 64-bit comparisons and its 32 buffers."""
-    if any("lavapipe" in complaint for complaint in opened[1]):
+    if loop_cap.has_cap(hardware):
         missing("needs the newer lavapipe that scripts/test takes from conda-forge")

@@ -299,6 +299,26 @@ def test_annotations_may_be_numpys_own():
     assert "(%a: memref<?xi8>, %b: memref<?x4xf16>, %c: index, %d: i64, %e: i1)" in spvbin.kernel(function).mlir()
 
 
+def test_an_annotation_may_name_what_only_a_type_checker_imports(device):
+    quote = "" if sys.version_info >= (3, 14) else '"'
+    kernel = spvbin.kernel(define(f"def f(x: {quote}Tensor[int]{quote}, n: int):\n x[0] = n"))
+    device.run(kernel, x := ones(1), 7)
+    assert x[0] == 7
+    with pytest.raises(spvbin.SourceError, match="name 'Tensor' is not defined"):
+        kernel.mlir()
+
+
+def test_integers_on_either_side_of_an_edge_never_share_a_warm_call(device):
+    def f(x, n):
+        x[0] = n // 3
+
+    kernel = spvbin.kernel(f)
+    for n in 1, 0, -1, 2**31 - 1, 2**31, -(2**31) - 1, True, np.int8(-7), 1.5, 2**63 - 1:
+        agree(device, kernel, ones(1, dtype=np.float64), n)
+    with pytest.raises(spvbin.SpvbinError, match="64 bits"):
+        device.run(kernel, ones(1, dtype=np.float64), 2**63)
+
+
 def test_the_body_tells_the_rank_that_an_annotation_leaves_open():
     function = define("""
         from numpy.typing import NDArray
@@ -343,7 +363,9 @@ def test_build_follows_imports_and_keeps_files_apart(device, tmp_path):
     done = spvbin_cli("build", "one/k.py", "two/k.py", "-o", "out", "--depfile", "deps", cwd=tmp_path)
     assert (done.returncode, done.stdout) == (0, b"")
     for (folder, value), rule in zip(
-        [("one", 1), ("two", 2)], (tmp_path / "deps").read_text().splitlines(), strict=True
+        [("one", 1), ("two", 2)],
+        [line for line in (tmp_path / "deps").read_text().splitlines() if line.startswith("out")],
+        strict=True,
     ):
         assert rule == f"out/{folder}/k.spv: {folder}/k.py {tmp_path / folder / 'settings.py'}"
         device.run(spvbin.load(tmp_path / "out" / folder / "k.spv"), x := np.zeros(2, np.int32))

@@ -14,7 +14,9 @@ FLOATS = np.ones(4, np.float32)
 
 
 @pytest.mark.parametrize("target", ["vulkan1.0", "vulkan1.1", "vulkan1.2", "vulkan1.3", "vulkan1.4"])
-def test_every_version_of_vulkan_runs(device, target):
+def test_every_version_of_vulkan_runs(device, hardware, target):
+    if hardware.version == "1.2" < target[-3:]:
+        pytest.skip("the device is open under Vulkan 1.2")
     if target == "vulkan1.4":  # An older glslang does not know it.
         need_current_spirv_tools()
     y = FLOATS.copy()
@@ -66,8 +68,8 @@ def test_records_are_passed_as_their_bytes(device):
 
 
 @pytest.mark.parametrize("length", ["3", ""])
-def test_an_array_of_descriptors_takes_a_list(device, length):
-    if not length and "runtimeDescriptorArray" not in device._context.hardware.features:
+def test_an_array_of_descriptors_takes_a_list(device, hardware, length):
+    if not length and "runtimeDescriptorArray" not in hardware.features:
         missing("the device has no arrays of descriptors of open length")
     source = f"""
     #extension GL_EXT_nonuniform_qualifier : require

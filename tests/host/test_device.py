@@ -1,8 +1,6 @@
 """Calls, checks and lifetimes."""
 
 import gc
-import os
-import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,9 +10,9 @@ from numpy.lib.stride_tricks import as_strided
 
 import spvbin
 from spvbin import SpvbinError
-from spvbin.host.device.pipeline import Pipeline
+from spvbin.host.device.pipeline import Pipelines
 from tests.host.shaders import AXPY, axpy, described, glsl
-from tests.support import ROOT, missing, tool
+from tests.support import ROOT, tool
 
 
 def floats(*shape):
@@ -165,8 +163,7 @@ shared int64_t s; void main() { s = subgroupAdd(s); }"""
     ],
     ids=["capability", "use"],
 )
-def test_a_feature_is_enabled_and_its_absence_is_named(device, monkeypatch, source, feature, cause):
-    hardware = device._context.hardware
+def test_a_feature_is_enabled_and_its_absence_is_named(device, hardware, monkeypatch, source, feature, cause):
     with monkeypatch.context() as patch:
         patch.setattr(hardware, "features", hardware.features - {feature})
         with pytest.raises(SpvbinError, match=f"needs the feature {feature} for {cause}"):
@@ -211,8 +208,8 @@ def test_a_stale_description_is_explained(device, before, after):
 
 
 def test_a_pipeline_is_made_once_and_follows_changes_to_the_module(device, monkeypatch):
-    made, make = [], Pipeline.__init__
-    monkeypatch.setattr(Pipeline, "__init__", lambda *arguments: made.append(make(*arguments)))
+    made, make = [], Pipelines.__init__
+    monkeypatch.setattr(Pipelines, "__init__", lambda *arguments: made.append(make(*arguments)))
     module = described(AXPY.replace("a * x[i]", "123.5"), "a: f32", "x: memref<?xf32>", "!y: memref<?xf32>")
     for size in (1, 2, 3):
         device.run(module, 1, floats(size), floats(size), groups=1)
@@ -270,7 +267,7 @@ def test_closing_frees_arrays_and_refuses_further_use(device):
 @pytest.mark.usefixtures("device")
 def test_more_arrays_than_the_driver_allocates_are_refused():
     with spvbin.Device() as small:
-        small._context.hardware.limits.maxMemoryAllocationCount = 8
+        small._logical.hardware.limits.maxMemoryAllocationCount = 8
         with pytest.raises(SpvbinError, match="maxMemoryAllocationCount"):
             _ = [small.array([1]) for _ in range(9)]
         assert small.array([2]).numpy() == 2
@@ -285,48 +282,12 @@ def test_ten_thousand_launches_leak_nothing(device):
     def launch(count):
         for step in range(count):
             device.run(code, 1, x, device.array(y) if step % 10 == 0 else y)
-        sys._clear_type_cache()  # It keeps a few hundred attribute names alive.
         gc.collect()
-        return len(device._context.owners), sys.getallocatedblocks()
+        return len(device._logical.owned), sys.getallocatedblocks()
 
     code, x, y = bytes(axpy()), floats(8), floats(8)
-    owners, blocks = launch(100)
+    owners, blocks = launch(2000)
     later_owners, later_blocks = launch(10_000)
-    assert y[0] == 1 + 9090
+    assert y[0] == 1 + 10_800
     assert later_owners == owners
     assert later_blocks - blocks < 500
-
-
-def python(*arguments, **environment):
-    command = [sys.executable, *arguments]
-    return subprocess.run(command, cwd=ROOT, env=os.environ | environment, capture_output=True, text=True, timeout=600)
-
-
-@pytest.mark.usefixtures("device")
-def test_without_a_driver_the_message_says_what_to_install(tmp_path):
-    nowhere = dict.fromkeys(["VK_DRIVER_FILES", "VK_ICD_FILENAMES"], str(tmp_path / "none.json"))
-    assert "mesa-vulkan-drivers" in python("-c", "import spvbin; spvbin.Device()", **nowhere).stderr.splitlines()[-1]
-
-
-def test_without_the_vulkan_package_the_message_says_what_to_install():
-    done = python("-c", "import sys, spvbin; sys.modules['vulkan'] = None; spvbin.Device()")
-    assert "pip install vulkan" in done.stderr.splitlines()[-1]
-
-
-@pytest.mark.usefixtures("device")
-def test_the_validation_layer_has_nothing_to_say():
-    settings = {
-        "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
-        "VK_LAYER_VALIDATE_SYNC": "1",
-        "VK_LAYER_REPORT_FLAGS": "error,warn,perf",
-    }
-    fault = "import spvbin; spvbin.Device()._launcher.create('Sampler', minLod=2, maxLod=1)"
-    if "Validation" not in python("-c", fault, **settings).stdout:
-        missing("the Khronos validation layer is not installed")
-    files = [f"tests/host/test_{name}.py" for name in ("layouts", "bindings", "device")]
-    files.append("tests/compiler/test_fixtures.py::test_gives_numpys_result")
-    # Between them these make every kind of Vulkan call.
-    chosen = "test_bindings or numpys_result or device_array or image or empty or timing or closing or feature"
-    done = python("-m", "pytest", "-qs", "-pno:cacheprovider", "-k", chosen, *files, **settings)
-    assert done.returncode == 0, done.stdout
-    assert "Validation" not in done.stdout + done.stderr

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from types import FunctionType, MethodType
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,9 @@ from spvbin.compiler.python.values import Range, tuple_like
 from spvbin.errors import SpvbinError
 
 LARGEST_TABLE = 1024
+
+_UNCHANGING = {bool, int, float, str, type, BuiltinFunctionType, ModuleType, np.ufunc}
+"""A module's or a class's attributes are reads of their own."""
 
 
 class Constants:
@@ -32,13 +35,21 @@ class Constants:
 
     def changed(self) -> bool:
         try:
-            return any(_fingerprint(fetch()) != fingerprint for fetch, fingerprint, _ in self._reads.values())
+            for fetch, fingerprint, before in self._reads.values():
+                now = fetch()
+                # Every launch asks, and most reads are of things that stay as they are.
+                if not (now is before and type(now) in _UNCHANGING) and _fingerprint(now) != fingerprint:
+                    return True
         except Exception:  # It is gone, or the user's property fails. Translating again will say where.
             return True
+        return False
 
 
 def _fingerprint(thing: Any) -> object:
     """Equal for two objects only if a kernel cannot tell them apart, as it can 1 and 1.0, or 0.0 and -0.0."""
+    if isinstance(thing, FunctionType):
+        defaults = thing.__defaults__, thing.__kwdefaults__
+        return id(thing), id(thing.__code__), any(defaults) and _fingerprint(defaults)
     if isinstance(thing, np.ndarray | np.generic):
         return thing.dtype, thing.shape, thing.tobytes()
     if isinstance(thing, int | str | range | np.dtype):
@@ -51,8 +62,6 @@ def _fingerprint(thing: Any) -> object:
         return _fingerprint(tuple(thing.items()))
     if isinstance(thing, MethodType):
         return _fingerprint((thing.__func__, thing.__self__))
-    if isinstance(thing, FunctionType):
-        return id(thing), id(thing.__code__), _fingerprint((thing.__defaults__, thing.__kwdefaults__))
     return id(thing)
 
 

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import ast
+import inspect
+import sys
 from types import FunctionType
-from typing import Annotated, Any, Literal, NamedTuple, TypeAlias, get_args, get_origin
+from typing import Annotated, Any, ForwardRef, Literal, NamedTuple, TypeAlias, get_args, get_origin
 
 import numpy as np
 
@@ -12,6 +14,14 @@ from spvbin.compiler.python.source import Definition
 from spvbin.compiler.python.values import BOOL, FLOAT, INT, LONG, Kind, describe, is_scalar, kind_of
 from spvbin.errors import SpvbinError, located
 from spvbin.gpu import Image
+
+# From Python 3.14 on, reading annotations evaluates them all, and by default one that names nothing raises.
+if sys.version_info >= (3, 14):
+    from annotationlib import Format
+
+    _LENIENT: dict[str, Any] = {"annotation_format": Format.FORWARDREF}
+else:
+    _LENIENT: dict[str, Any] = {}
 
 _PYTHON_TYPES = {bool: BOOL, int: INT, float: FLOAT}
 
@@ -40,6 +50,11 @@ Parameter: TypeAlias = ScalarParameter | ArrayParameter | Repeated | None
 Signature: TypeAlias = tuple[Parameter, ...]
 
 
+def binder(function: FunctionType) -> inspect.Signature:
+    """Like CPython, this does not mind annotations that name nothing."""
+    return inspect.signature(function, follow_wrapped=False, **_LENIENT)
+
+
 def of_argument(argument: Any, image: Image | None) -> Parameter:
     """What it has in common with the other values that the same module can take."""
     if argument is None:
@@ -53,13 +68,13 @@ def of_argument(argument: Any, image: Image | None) -> Parameter:
         raise SpvbinError(f"a kernel takes numbers and NumPy arrays, not {describe(argument)}; {advice}")
     # The device packs a NumPy view as it copies it, but takes a view of its own memory as it lies.
     strided = not getattr(argument, "c_contiguous", True)
-    return ArrayParameter(Kind.of(argument.dtype), (None,) * len(argument.shape), strided, image)
+    return ArrayParameter(Kind.of(argument.dtype.newbyteorder("=")), (None,) * len(argument.shape), strided, image)
 
 
 def image_marks(function: FunctionType) -> dict[str, Image]:
     """All that a call takes from annotations. Like CPython, it does not mind those that name nothing."""
     marks = {}
-    for name in function.__code__.co_varnames:
+    for name in binder(function).parameters:
         try:
             mark = _split(_annotation(function, name))[1]
         except SpvbinError:
@@ -96,13 +111,14 @@ def _axes_used(node: ast.AST, array: str) -> int:
 
 def _annotation(function: FunctionType, name: str) -> object:
     try:
-        annotation = function.__annotations__.get(name)
+        annotation = binder(function).parameters[name].annotation
+        annotation = annotation.__forward_arg__ if isinstance(annotation, ForwardRef) else annotation
         # Quotes make a string of an annotation, and `from __future__ import annotations` does so once more.
         for _ in range(2):
             annotation = eval(annotation, dict(function.__globals__)) if isinstance(annotation, str) else annotation
     except Exception as error:
         raise SpvbinError(f"{error}; what a kernel's annotations name must be there at run time") from None
-    if annotation is None:
+    if annotation is inspect.Parameter.empty:
         raise SpvbinError(f"`{name}` needs an annotation, such as `{name}: gpu.Array1D[np.float32]` or `{name}: float`")
     return annotation
 

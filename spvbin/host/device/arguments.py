@@ -2,59 +2,116 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from spvbin.abi.kernel import Argument, Kernel
+from spvbin.abi.kernel import Kernel, Quantity
 from spvbin.abi.memref import MemRefType, Parameter, Space
 from spvbin.abi.types import dtype_of
 from spvbin.errors import SpvbinError
+from spvbin.host.device.array_likes import PLAIN_TYPES, as_array, form_of
 from spvbin.host.device.arrays import DeviceArray
-from spvbin.host.device.call import Call, Operand, as_array, as_groups, as_numbers
-from spvbin.host.device.memory import Texels
-from spvbin.host.device.placement import Array, Fit, UnknownParameterError, fit
+from spvbin.host.device.launch import Dispatch, Launch, Operand, as_groups, as_numbers
+from spvbin.host.device.memory import Texels, whole_words
+from spvbin.host.device.placement import Array, Fit, Form, UnknownParameterError, fit
 from spvbin.host.formats import format_of
 
-_Given = tuple[tuple[Parameter, int], ...]
+_CACHED_PLANS = 256
+
+_Given = tuple[tuple[int, Parameter, int], ...]
+"""The offsets, strides and symbols that the caller has chosen, each after its argument's position."""
 
 
-def call_kernel(
-    kernel: Kernel, values: Sequence[object], groups: int | Sequence[int] | None, push: Mapping[str, object]
-) -> Call:
-    if len(values) != len(kernel.arguments):
-        signature = ", ".join(f"{argument.name}: {argument.type}" for argument in kernel.arguments)
-        raise SpvbinError(f"`{kernel.name}` takes {len(kernel.arguments)} arguments, not {len(values)}: ({signature})")
-    given = _given_parameters(kernel, push)
-    operands: list[Operand] = []
-    numbers: list[Array | np.int32] = []
-    for position, (argument, value) in enumerate(zip(kernel.arguments, values, strict=True)):
-        if isinstance(argument.type, MemRefType):
-            operand, parameters = _memref(argument, argument.type, value, given.get(position, ()))
-            operands.append(operand)
-            numbers += map(np.int32, parameters)
-        else:
-            numbers.append(_scalar(argument, value))
-    block = bytearray(kernel.push_bytes)
-    for quantity, number in zip(kernel.quantities, numbers, strict=True):
-        if quantity.offset_bytes is not None:
-            block[quantity.offset_bytes : quantity.offset_bytes + number.nbytes] = number.tobytes()
-    quantities = [number.item() for number in numbers]
-    _check_bounds(kernel, values, quantities)
-    grid = kernel.groups(quantities) if groups is None else as_groups(groups)
-    if grid is None:
-        raise SpvbinError(
-            f"`{kernel.name}` reads its own place in the grid, so you must give the number of workgroups "
-            f"(`groups=` or `--groups`); each has the size {kernel.workgroup_size}"
-        )
-    return Call(grid, bytes(block), operands)
+class _Plan(NamedTuple):
+    """What calls have in common that differ only in their floats and in the elements of their arrays."""
+
+    operands: tuple[Operand, ...]
+    push: bytes
+    """With zeros for the floats."""
+    grid: tuple[int, ...] | None
 
 
-def _check_bounds(kernel: Kernel, values: Sequence[Any], quantities: Sequence[float]) -> None:
+class _Scalar:
+    """A scalar argument, and its place among the push constants."""
+
+    def __init__(self, quantity: Quantity) -> None:
+        assert quantity.offset_bytes is not None
+        self.position = quantity.argument
+        self.dtype = np.dtype(dtype_of(quantity.type))
+        self.place = slice(quantity.offset_bytes, quantity.offset_bytes + self.dtype.itemsize)
+        self._name = f"argument `{quantity.name}`"
+        self._signless = not getattr(quantity.type, "sign", "")
+        self._pack = struct.Struct(self.dtype.char if self.dtype.kind != "f" else f"={self.dtype.char}").pack
+        self._plain_types = {bool, self.dtype.type} | {"b": set(), "f": {int, float}}.get(self.dtype.kind, {int})
+
+    def pack(self, value: object) -> bytes:
+        if type(value) in self._plain_types:
+            try:
+                return self._pack(value)
+            except (struct.error, OverflowError):
+                pass  # It may be in the other range of a signless integer.
+        return _one(value, self.dtype.name, self._name, self._signless).tobytes()
+
+
+class ArgumentBinder:
+    """Makes launches of one kernel."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        self._kernel = kernel
+        self._memrefs = [(at, f"argument `{one.name}`") for at, one in enumerate(kernel.arguments) if one.slot]
+        scalars = [_Scalar(quantity) for quantity in kernel.quantities if not quantity.parameter]
+        self._floats = [scalar for scalar in scalars if scalar.dtype.kind == "f"]
+        self._integers = [scalar for scalar in scalars if scalar.dtype.kind != "f"]
+        self._plan = lru_cache(_CACHED_PLANS)(partial(_plan, kernel, self._integers))
+
+    def launch(self, values: Sequence[Any], groups: object, push: Mapping[str, object] | None) -> Launch:
+        kernel = self._kernel
+        if len(values) != (count := len(kernel.arguments)):
+            signature = ", ".join(f"{argument.name}: {argument.type}" for argument in kernel.arguments)
+            raise SpvbinError(f"`{kernel.name}` takes {count} arguments, not {len(values)}: ({signature})")
+        arrays = [one if type(one := values[at]) in PLAIN_TYPES else as_array(one, name) for at, name in self._memrefs]
+        integers = [scalar.pack(values[scalar.position]) for scalar in self._integers]
+        plan = self._plan(tuple(map(form_of, arrays)), tuple(integers), _given_parameters(kernel, push) if push else ())
+        block = bytearray(plan.push)
+        for scalar in self._floats:
+            block[scalar.place] = scalar.pack(values[scalar.position])
+        grid = plan.grid if groups is None else as_groups(groups)
+        if grid is None:
+            raise SpvbinError(
+                f"`{kernel.name}` reads its own place in the grid, so you must give the number of workgroups "
+                f"(`groups=` or `--groups`); each has the size {kernel.workgroup_size}"
+            )
+        return Launch(plan.operands, arrays, (Dispatch(kernel.name, grid, bytes(block)),))
+
+
+def _plan(
+    kernel: Kernel, scalars: Sequence[_Scalar], forms: Sequence[Form], integers: Sequence[bytes], given: _Given
+) -> _Plan:
+    form_at = dict(zip((at for at, one in enumerate(kernel.arguments) if one.slot), forms, strict=True))
+    block, operands = bytearray(kernel.push_bytes), []
+    known: dict[int, Sequence[int]] = {}
+    for scalar, packed in zip(scalars, integers, strict=True):
+        block[scalar.place], known[scalar.position] = packed, np.frombuffer(packed, scalar.dtype).tolist()
+    for position, form in form_at.items():
+        operand, known[position] = _memref(kernel, position, form, given)
+        operands.append(operand)
+    # A float stands as 0, since no grid and no index depends on one.
+    values = [value for position in range(len(kernel.arguments)) for value in known.get(position, [0])]
+    for quantity, value in zip(kernel.quantities, values, strict=True):
+        if quantity.parameter and quantity.offset_bytes is not None:
+            struct.pack_into("i", block, quantity.offset_bytes, value)
+    _check_bounds(kernel, form_at, values)
+    return _Plan(tuple(operands), bytes(block), kernel.groups(values))
+
+
+def _check_bounds(kernel: Kernel, form_at: Mapping[int, Form], quantities: Sequence[int]) -> None:
     for access in kernel.accesses:
-        index, shape = access.reached(quantities), values[access.argument].shape
+        index, shape = access.reached(quantities), form_at[access.argument].shape
         if index is not None and not 0 <= index < shape[access.axis]:
             raise SpvbinError(
                 f"argument `{kernel.arguments[access.argument].name}` has the shape {shape}, but with these "
@@ -62,23 +119,13 @@ def _check_bounds(kernel: Kernel, values: Sequence[Any], quantities: Sequence[fl
             )
 
 
-def _given_parameters(kernel: Kernel, push: Mapping[str, object]) -> dict[int, _Given]:
-    """The offsets, strides and symbols that the caller has chosen, by the argument's position."""
-    given: dict[int, _Given] = {}
-    for name, value in push.items():
-        choices = {q.name: (q.argument, q.parameter) for q in kernel.quantities if q.parameter}
-        choices = {label: choice for label, choice in choices.items() if choice[1].kind != "size"}
-        if name not in choices:
-            listing = f"only {', '.join(choices)}" if choices else "none"
-            raise SpvbinError(f"`{name}` cannot be set: of the push constants of `{kernel.name}`, {listing} can")
-        position, parameter = choices[name]
-        given[position] = (*given.get(position, ()), (parameter, int(_one(value, "int32", f"`{name}`"))))
-    return given
-
-
-def _scalar(argument: Argument, value: object) -> Array:
-    signless = not getattr(argument.type, "sign", "")
-    return _one(value, dtype_of(argument.type), f"argument `{argument.name}`", signless)
+def _given_parameters(kernel: Kernel, push: Mapping[str, object]) -> _Given:
+    choices = {q.name: (q.argument, q.parameter) for q in kernel.quantities if q.parameter}
+    choices = {label: choice for label, choice in choices.items() if choice[1].kind != "size"}
+    for name in push.keys() - choices.keys():
+        listing = f"only {', '.join(choices)}" if choices else "none"
+        raise SpvbinError(f"`{name}` cannot be set: of the push constants of `{kernel.name}`, {listing} can")
+    return tuple((*choices[name], int(_one(value, "int32", f"`{name}`"))) for name, value in push.items())
 
 
 def _one(value: object, dtype: str, name: str, signless: bool = False) -> Array:
@@ -90,30 +137,29 @@ def _one(value: object, dtype: str, name: str, signless: bool = False) -> Array:
     return number
 
 
-def _memref(argument: Argument, type: MemRefType, value: object, given: _Given) -> tuple[Operand, Sequence[int]]:
-    name = f"argument `{argument.name}`"
-    array = as_array(value, name)
+def _memref(kernel: Kernel, position: int, form: Form, given: _Given) -> tuple[Operand, Sequence[int]]:
+    argument = kernel.arguments[position]
+    name, type = f"argument `{argument.name}`", argument.type
+    assert argument.slot and isinstance(type, MemRefType)
     try:
-        parameters, placement = _fit(type, array, given)
+        parameters, placement = _fit(type, form, tuple((what, value) for at, what, value in given if at == position))
     except UnknownParameterError as error:
         label = f"{argument.name}_{error.parameter}"
         raise SpvbinError(f"{name} {error}; give it as `push={{'{label}': N}}` or `--push {label}=N`") from None
     except SpvbinError as error:
         raise SpvbinError(f"{name} {error}") from None
-    assert argument.slot
-    texels = _texels(type, array.shape) if type.space is Space.IMAGE else None
-    return Operand(name, argument.slot, array, placement, argument.written, texels), parameters
+    texels = _texels(type, form.shape) if type.space is Space.IMAGE else None
+    range_bytes = whole_words(placement.size_bytes)
+    return Operand(name, argument.slot, placement, argument.written, range_bytes, texels=texels), parameters
 
 
-def _fit(type: MemRefType, array: Array | DeviceArray, given: _Given) -> Fit:
-    if isinstance(array, np.ndarray):
-        return fit(type, array.dtype, array.shape, array.strides, given)
-    held = array._placement
-    strides = (0,) * array.ndim if held.tiling else held.strides_bytes
-    with suppress(SpvbinError):  # If the array itself is at fault, the second try says so.
-        if array._span((in_place := fit(type, array.dtype, array.shape, strides, given, held.offset_bytes)).placement):
-            return in_place
-    return fit(type, array.dtype, array.shape, strides, given)
+def _fit(type: MemRefType, form: Form, given: tuple[tuple[Parameter, int], ...]) -> Fit:
+    if form.resident:
+        with suppress(SpvbinError):  # If the array itself is at fault, the second try says so.
+            in_place = fit(type, form.dtype, form.shape, form.strides_bytes, given, form.resident.offset_bytes)
+            if form.shift_bytes(in_place.placement) is not None:
+                return in_place
+    return fit(type, form.dtype, form.shape, form.strides_bytes, given)
 
 
 def _texels(type: MemRefType, shape: Sequence[int]) -> Texels:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from functools import lru_cache, partial
 from math import prod
 from typing import Any, TypeAlias
 
@@ -10,10 +11,10 @@ import numpy as np
 
 from spvbin.errors import SpvbinError
 from spvbin.host.blocks import Field
-from spvbin.host.device.arrays import DeviceArray
-from spvbin.host.device.call import Call, Operand, as_array, as_groups, as_numbers
-from spvbin.host.device.memory import Texels
-from spvbin.host.device.placement import Array, Placement
+from spvbin.host.device.array_likes import AnyArray, as_array, form_of
+from spvbin.host.device.launch import Dispatch, Launch, Operand, as_groups, as_numbers
+from spvbin.host.device.memory import Texels, whole_words
+from spvbin.host.device.placement import Form, Placement
 from spvbin.host.formats import format_name, texel_form
 from spvbin.host.interface import Binding, EntryPoint, Interface, Slot, by_slot, spell_slot
 from spvbin.host.requirements import vulkan_table
@@ -24,29 +25,57 @@ Bindings: TypeAlias = Mapping[Any, object]
 Push: TypeAlias = Mapping[str, object] | bytes
 
 _RANKS = {"1D": 1, "2D": 2, "3D": 3, "Buffer": 1}
+_CACHED_OPERANDS = 1024
 
 
-def call_module(
-    interface: Interface, entry: EntryPoint, bindings: Bindings, push: Push, groups: int | Sequence[int] | None
-) -> Call:
-    given = {find_slot(interface, key): value for key, value in bindings.items()}
-    if len(given) < len(bindings):
-        raise SpvbinError("a binding is given twice, under different keys")
-    operands: list[Operand] = []
-    for slot, binding in entry.bindings.items():
-        name = f"binding {spell_slot(slot)} (`{binding.name}`)"
-        if binding.descriptor_type == "SAMPLER":
-            if slot in given:
-                raise SpvbinError(f"{name} takes nothing: every sampler is nearest, and clamps to the edge")
-        elif slot in given:
-            operands += [_operand(interface, binding, *one) for one in _elements(binding, given[slot], name)]
-        else:
-            raise SpvbinError(f"`{entry.name}` uses {name}, but nothing is bound to it (`bindings=` or `--bind`)")
-    if groups is None:
-        raise SpvbinError(
-            f"give the number of workgroups (`groups=` or `--groups`); each has the size {entry.workgroup_size}"
-        )
-    return Call(as_groups(groups), _push_constants(interface, entry, push), operands)
+class ResourceBinder:
+    """Makes launches of one entry point."""
+
+    def __init__(self, interface: Interface, entry: EntryPoint) -> None:
+        self._interface = interface
+        self._entry = entry
+        self._bindings = entry.bindings
+        self._slot = lru_cache(_CACHED_OPERANDS)(partial(find_slot, interface))
+        self._operand = lru_cache(_CACHED_OPERANDS)(partial(_operand, interface, self._bindings))
+        self._push_block, self._push_bytes = interface.push_block(entry), interface.push_bytes(entry)
+
+    def launch(self, bindings: Bindings, push: Push, groups: object) -> Launch:
+        entry, given = self._entry, {self._slot(key): value for key, value in bindings.items()}
+        if len(given) < len(bindings):
+            raise SpvbinError("a binding is given twice, under different keys")
+        bound: list[tuple[Operand, AnyArray]] = []
+        for slot, binding in self._bindings.items():
+            name = f"binding {spell_slot(slot)} (`{binding.name}`)"
+            if binding.descriptor_type == "SAMPLER":
+                if slot in given:
+                    raise SpvbinError(f"{name} takes nothing: every sampler is nearest, and clamps to the edge")
+            elif slot in given:
+                bound += [self._bind(binding, *one) for one in _elements(binding, given[slot], name)]
+            else:
+                raise SpvbinError(f"`{entry.name}` uses {name}, but nothing is bound to it (`bindings=` or `--bind`)")
+        if groups is None:
+            raise SpvbinError(
+                f"give the number of workgroups (`groups=` or `--groups`); each has the size {entry.workgroup_size}"
+            )
+        dispatch = Dispatch(entry.name, as_groups(groups), self._push_constants(push))
+        return Launch(tuple(operand for operand, _ in bound), [array for _, array in bound], (dispatch,))
+
+    def _bind(self, binding: Binding, value: object, name: str) -> tuple[Operand, AnyArray]:
+        first, written = binding.views[0], binding.written
+        if isinstance(value, Mapping) and not self._interface.image_type(first.element):
+            value, written = np.frombuffer(_pack_block(self._interface.block(first), value, name), np.uint8), False
+        array = as_array(value, name)
+        return self._operand(binding.slot, form_of(array), name, written), array
+
+    def _push_constants(self, push: Push) -> bytes:
+        if not (block := self._push_block):
+            if push and not any(variable.storage == "PushConstant" for variable in self._interface.variables.values()):
+                raise SpvbinError("the module has no push constants")
+            return b""
+        data = _pack_block(block, push, "the push constants") if isinstance(push, Mapping) else bytes(push)
+        if len(data) < block.end_bytes:
+            raise SpvbinError(f"the push constants take {block.end_bytes} bytes, not {len(data)}")
+        return data[: self._push_bytes].ljust(self._push_bytes, b"\0")
 
 
 def find_slot(interface: Interface, key: object) -> Slot:
@@ -71,34 +100,43 @@ def _elements(binding: Binding, value: object, name: str) -> list[tuple[object, 
     return [(one, name if binding.length == 1 else f"element {at} of {name}") for at, one in enumerate(values)]
 
 
-def _operand(interface: Interface, binding: Binding, value: object, name: str) -> Operand:
-    first, written = binding.views[0], binding.written
-    image = interface.image_type(first.element)
-    if not image and isinstance(value, Mapping):
-        value, written = np.frombuffer(_pack_block(interface.block(first), value, name), np.uint8), False
-    array = as_array(value, name)
-    if array.dtype.hasobject:
+def _operand(
+    interface: Interface, bindings: Mapping[Slot, Binding], slot: Slot, form: Form, name: str, written: bool
+) -> Operand:
+    if form.dtype.hasobject:
         raise SpvbinError(f"{name} holds Python objects, which a device cannot read")
-    if image:
-        texels = _texels(interface, image, array, name)
-        return Operand(name, binding.slot, array, Placement.dense(array.dtype, array.shape), written, texels)
-    blocks = [interface.block(view) for view in binding.views]
-    placement = _padded(blocks[0], array) or Placement.dense(array.dtype, array.shape)
+    views, dense = bindings[slot].views, Placement.dense(form.dtype, form.shape)
+    if image := interface.image_type(views[0].element):
+        return Operand(name, slot, dense, written, dense.size_bytes, texels=_texels(interface, image, form, name))
+    blocks = [interface.block(view) for view in views]
+    placement = _padded(blocks[0], form, name) or dense
     _check_buffer(blocks, placement, name)
-    return Operand(name, binding.slot, array, placement, written)
+    size_bytes = placement.size_bytes
+    if interface.descriptions:
+        return Operand(name, slot, placement, written, whole_words(size_bytes))
+    # Bytes that the shader reads as words would lose their tail, unless they are filled up to a word.
+    unit = min(4, *(scalar.element_bytes or 1 for block in blocks for scalar in block.scalars()))
+    padding = -size_bytes % unit
+    return Operand(name, slot, placement, written, size_bytes + padding, reads_padding=bool(padding))
 
 
-def _padded(block: Field, array: Array | DeviceArray) -> Placement | None:
+def _padded(block: Field, form: Form, name: str) -> Placement | None:
     """For a block that is one array, such as `vec3[]`, given in its own shape: the gaps that its strides leave."""
     if len(block.members) != 1:
         return None
     (field,) = block.members
-    shape = (array.shape[0], *field.shape[1:]) if field.shape[:1] == (0,) and array.ndim > 1 else field.shape
-    in_order = list(field.strides_bytes) == sorted(field.strides_bytes, reverse=True)
-    if not (field.dtype and field.element_bytes == array.dtype.itemsize and shape == array.shape and in_order):
+    if not (field.dtype and field.element_bytes == form.dtype.itemsize):
         return None
-    size_bytes = field._replace(shape=shape).size_bytes + field.offset_bytes
-    return Placement(array.dtype.newbyteorder("="), shape, field.strides_bytes, field.offset_bytes, size_bytes)
+    shape = (form.shape[0], *field.shape[1:]) if field.shape[:1] == (0,) and len(form.shape) > 1 else field.shape
+    size_bytes, strides = field._replace(shape=shape).size_bytes + field.offset_bytes, field.strides_bytes
+    if len(strides) > 1 and strides[-2] < strides[-1]:  # A row-major matrix is given as it lies, in rows.
+        by_columns, shape = shape, (*shape[:-2], shape[-1], shape[-2])
+        strides = (*strides[:-2], strides[-1], strides[-2])
+        if shape != form.shape == by_columns and size_bytes > prod(shape) * field.element_bytes:
+            raise SpvbinError(f"{name} holds row-major matrices, so it takes the shape {shape}, not {form.shape}")
+    if shape != form.shape:
+        return None
+    return Placement(form.dtype.newbyteorder("="), shape, strides, field.offset_bytes, size_bytes)
 
 
 def _check_buffer(blocks: list[Field], placement: Placement, name: str) -> None:
@@ -112,22 +150,22 @@ def _check_buffer(blocks: list[Field], placement: Placement, name: str) -> None:
         raise SpvbinError(f"{name} has {placement.size_bytes} bytes, but its block takes {least_bytes}")
 
 
-def _texels(interface: Interface, image: Instruction, array: Array | DeviceArray, name: str) -> Texels:
+def _texels(interface: Interface, image: Instruction, form: Form, name: str) -> Texels:
     """An array is shaped ([layers,] [depth,] [height,] width[, channels])."""
     if image["dim"].name not in _RANKS or image["ms"]:
         kind = "multisampled" if image["ms"] else image["dim"].name
         raise SpvbinError(f"{name} is a {kind} image, which spvbin cannot supply")
     rank = _RANKS[image["dim"].name] + image["arrayed"]
-    channels = array.shape[-1] if array.ndim == rank + 1 else 1
-    if array.ndim not in (rank, rank + 1) or channels not in (1, 2, 4):
-        raise SpvbinError(f"{name} has the shape {array.shape}, but takes {rank} axes and then 1, 2 or 4 channels")
+    channels = form.shape[-1] if len(form.shape) == rank + 1 else 1
+    if len(form.shape) not in (rank, rank + 1) or channels not in (1, 2, 4):
+        raise SpvbinError(f"{name} has the shape {form.shape}, but takes {rank} axes and then 1, 2 or 4 channels")
     format = vulkan_table()["image_formats"].get(image["image_format"].name)
     if not format:
-        format = _format_for(interface.module.number_type(image["sampled_type"]).kind, array.dtype, channels, name)
-    if texel_form(format) != (array.dtype.name, channels):
+        format = _format_for(interface.module.number_type(image["sampled_type"]).kind, form.dtype, channels, name)
+    if texel_form(format) != (form.dtype.name, channels):
         dtype, count = texel_form(format)
-        raise SpvbinError(f"{name} is {format}: {count} channels of {dtype}, not {channels} of {array.dtype}")
-    return Texels(format, array.shape[image["arrayed"] : rank][::-1], array.shape[0] if image["arrayed"] else None)
+        raise SpvbinError(f"{name} is {format}: {count} channels of {dtype}, not {channels} of {form.dtype}")
+    return Texels(format, form.shape[image["arrayed"] : rank][::-1], form.shape[0] if image["arrayed"] else None)
 
 
 def _format_for(sampled: str, dtype: np.dtype[Any], channels: int, name: str) -> str:
@@ -137,18 +175,6 @@ def _format_for(sampled: str, dtype: np.dtype[Any], channels: int, name: str) ->
     if dtype.name not in allowed:
         raise SpvbinError(f"{name} has dtype {dtype}, but takes {', '.join(allowed)}")
     return format_name(dtype.name, channels, normalized=sampled == "float")
-
-
-def _push_constants(interface: Interface, entry: EntryPoint, push: Push) -> bytes:
-    block, size_bytes = interface.push_block(entry), interface.push_bytes(entry)
-    if not block:
-        if push and not any(variable.storage == "PushConstant" for variable in interface.variables.values()):
-            raise SpvbinError("the module has no push constants")
-        return b""
-    data = _pack_block(block, push, "the push constants") if isinstance(push, Mapping) else bytes(push)
-    if len(data) < block.end_bytes:
-        raise SpvbinError(f"the push constants take {block.end_bytes} bytes, not {len(data)}")
-    return data[:size_bytes].ljust(size_bytes, b"\0")
 
 
 def _pack_block(block: Field, values: Mapping[str, object], name: str) -> bytes:

@@ -5,39 +5,57 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from spvbin.errors import SpvbinError, warn
-from spvbin.host.device.api import INSTALL_A_DRIVER, Handle, vulkan
+from spvbin.errors import SpvbinError
+from spvbin.host.device.api import Handle, Structure, VulkanError, fetch, fetch_all, vk
+from spvbin.host.device.loader import INSTALL_A_DRIVER
 from spvbin.host.requirements import Need, Option, vulkan_table
 
-OLDEST_VERSION, NEWEST_VERSION = "1.2", "1.4"
+VERSIONS = ("1.2", "1.3", "1.4")
 
 # VkPhysicalDeviceType, best first: discrete, integrated, virtual, other, CPU.
 _PREFERENCE = (2, 1, 3, 0, 4)
-_PORTABILITY_SUBSET = "VK_KHR_portability_subset"
+_PORTABILITY_ENUMERATION, _PORTABILITY_SUBSET = b"VK_KHR_portability_enumeration", "VK_KHR_portability_subset"
 
 
-def version_name(number: int) -> str:
-    return min(f"{number >> 22 & 0x7F}.{number >> 12 & 0x3FF}", NEWEST_VERSION)
+def open_instance(version: str) -> tuple[Handle, str]:
+    """An instance that asks for this version of Vulkan, and the version that it gets."""
+    offered = _version_name(fetch(vk.vkEnumerateInstanceVersion))
+    if offered < VERSIONS[0]:
+        raise SpvbinError(f"the Vulkan loader is older than {VERSIONS[0]}; {INSTALL_A_DRIVER}")
+    major, minor = map(int, version.split("."))
+    extensions = [one.extensionName for one in fetch_all(vk.vkEnumerateInstanceExtensionProperties, None)]
+    # Drivers that translate to another API, as on macOS, show themselves only when asked.
+    portable = _PORTABILITY_ENUMERATION in extensions
+    info = vk.VkInstanceCreateInfo(
+        flags=vk.VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR if portable else 0,
+        pApplicationInfo=vk.VkApplicationInfo(apiVersion=major << 22 | minor << 12),
+        ppEnabledExtensionNames=[_PORTABILITY_ENUMERATION] if portable else [],
+    )
+    return fetch(vk.vkCreateInstance, info, None), min(version, offered)
 
 
 def choose(instance: Handle, wanted: str | int | None) -> Handle:
     """The best device, among those with this position or with this in their name."""
-    vk = vulkan()
     try:
-        devices = list(vk.vkEnumeratePhysicalDevices(instance))
-    except vk.VkErrorInitializationFailed:
+        devices: list[Handle] = fetch_all(vk.vkEnumeratePhysicalDevices, instance)
+    except VulkanError:
         devices = []
     if not devices:
         raise SpvbinError(f"there is no Vulkan device; {INSTALL_A_DRIVER}")
-    found = [vk.vkGetPhysicalDeviceProperties(device) for device in devices]
-    fitting = [at for at, one in enumerate(found) if _is_wanted(wanted, at, one.deviceName)]
+    found = [fetch(vk.vkGetPhysicalDeviceProperties, device) for device in devices]
+    names = [one.deviceName.decode(errors="replace") for one in found]
+    fitting = [at for at, name in enumerate(names) if _is_wanted(wanted, at, name)]
     if not fitting:
-        listing = "; ".join(f"{at}: {one.deviceName}" for at, one in enumerate(found))
+        listing = "; ".join(f"{at}: {name}" for at, name in enumerate(names))
         raise SpvbinError(f"no Vulkan device matches {wanted!r}. There are: {listing}")
-    usable = [at for at in fitting if version_name(found[at].apiVersion) >= OLDEST_VERSION]
+    usable = [at for at in fitting if _version_name(found[at].apiVersion) >= VERSIONS[0]]
     if not usable:
-        raise SpvbinError(f"{found[fitting[0]].deviceName} lacks Vulkan {OLDEST_VERSION}; {INSTALL_A_DRIVER}")
+        raise SpvbinError(f"{names[fitting[0]]} lacks Vulkan {VERSIONS[0]}; {INSTALL_A_DRIVER}")
     return devices[min(usable, key=lambda at: _PREFERENCE.index(found[at].deviceType))]
+
+
+def _version_name(number: int) -> str:
+    return f"{number >> 22 & 0x7F}.{number >> 12 & 0x3FF}"
 
 
 def _is_wanted(wanted: str | int | None, position: int, name: str) -> bool:
@@ -50,31 +68,51 @@ class Hardware:
     """A physical device, with every feature and extension that a compute module might need and that it has."""
 
     def __init__(self, handle: Handle, instance_version: str) -> None:
-        vk = vulkan()
         self.handle = handle
-        self._properties12 = vk.VkPhysicalDeviceVulkan12Properties()
-        self._properties11 = vk.VkPhysicalDeviceVulkan11Properties(pNext=self._properties12)
-        self._properties = vk.VkPhysicalDeviceProperties2(pNext=self._properties11)
-        vk.lib.vkGetPhysicalDeviceProperties2(handle, vk.ffi.addressof(self._properties))
-        self.name = _text(self._properties.properties.deviceName)
-        self.version = min(version_name(self._properties.properties.apiVersion), instance_version)
-        self.limits: Any = self._properties.properties.limits
-        self.max_allocation_bytes: int = self._properties11.maxMemoryAllocationSize
+        newer = vk.VkPhysicalDeviceVulkan12Properties()
+        older = vk.VkPhysicalDeviceVulkan11Properties(pNext=newer)
+        vk.vkGetPhysicalDeviceProperties2(handle, whole := vk.VkPhysicalDeviceProperties2(pNext=older))
+        self.properties: dict[str, Any] = {name: getattr(one, name) for one in (older, newer) for name in one._types}
+        """The members of the structures that Vulkan 1.1 and 1.2 added."""
+        self.name: str = whole.properties.deviceName.decode(errors="replace")
+        self.is_cpu: bool = whole.properties.deviceType == vk.VK_PHYSICAL_DEVICE_TYPE_CPU
+        self.version = min(_version_name(whole.properties.apiVersion), instance_version)
+        self.limits: Any = whole.properties.limits
+        self.memory: Any = fetch(vk.vkGetPhysicalDeviceMemoryProperties, handle)
+        families = fetch_all(vk.vkGetPhysicalDeviceQueueFamilyProperties, handle)
+        self.queue_family = next(at for at, one in enumerate(families) if one.queueFlags & vk.VK_QUEUE_COMPUTE_BIT)
+        self.timestamp_bits: int = families[self.queue_family].timestampValidBits
 
-        offered = {one.extensionName for one in vk.vkEnumerateDeviceExtensionProperties(handle, None)}
+        offered = fetch_all(vk.vkEnumerateDeviceExtensionProperties, handle, None)
+        self._offered = {one.extensionName.decode(errors="replace") for one in offered}
         promotions = vulkan_table()["compute_extensions"] | {_PORTABILITY_SUBSET: None}
-        self.extensions = [name for name, core in promotions.items() if name in offered and not self._has(core)]
+        self.extensions = [name for name, core in promotions.items() if name in self._offered and not self._has(core)]
         self.features: set[str] = set()
-        self.feature_chain = self._query_features()
-        self._warn_of_loop_cap()
+        self._feature_chain = self._query_features()
+
+    def open(self) -> Handle:
+        """A logical device with `extensions`, `features` and one queue."""
+        info = vk.VkDeviceCreateInfo(
+            pNext=self._feature_chain,
+            pQueueCreateInfos=[vk.VkDeviceQueueCreateInfo(queueFamilyIndex=self.queue_family, pQueuePriorities=[1.0])],
+            ppEnabledExtensionNames=[name.encode() for name in self.extensions],
+        )
+        return Handle(fetch(vk.vkCreateDevice, self.handle, info, None))
+
+    def supports(self, capability: str) -> bool:
+        """Whether a module may declare this SPIR-V capability, such as `Float64`."""
+        return any(self._offers(Option(**row)) for row in vulkan_table()["capabilities"][capability])
 
     def require(self, needs: list[Need]) -> None:
         for need in needs:
             if not need.options:
                 raise SpvbinError(f"the module uses {need.cause}, which Vulkan does not allow")
             if not any(map(self._offers, need.options)):
+                unused = {option.extension for option in need.options} & self._offered.difference(self.extensions)
+                unused -= vulkan_table()["compute_extensions"].keys()
+                lack = "spvbin does not enable for compute work" if unused else f"{self.name} does not offer"
                 wanted = " or ".join(map(str, need.options))
-                raise SpvbinError(f"the module needs {wanted} for {need.cause}, which {self.name} does not offer")
+                raise SpvbinError(f"the module needs {wanted} for {need.cause}, which {lack}")
 
     def within(self, limit: str, amount: int, what: str, axis: int | None = None) -> None:
         """Check an amount against a member of VkPhysicalDeviceLimits."""
@@ -89,37 +127,21 @@ class Hardware:
         if not (self._has(option.version) or option.extension in self.extensions):
             return False
         if option.property:
-            value = getattr(self._properties11, option.property, 0) or getattr(self._properties12, option.property, 0)
-            return bool(value & (getattr(vulkan(), option.flag, 0) if option.flag else 1))
+            return bool(self.properties.get(option.property, 0) & (getattr(vk, option.flag) if option.flag else 1))
         return option.feature is None or option.feature in self.features
 
-    def _query_features(self) -> list[Handle]:
-        """The linked structures that enable `features`. They all have one form, so a table can describe them."""
-        ffi = vulkan().ffi
-        rows = vulkan_table()["feature_structs"].values()
-        rows = [row for row in rows if self._has(row.get("version")) or row.get("extension") in self.extensions]
-        header_words = ffi.sizeof("VkBaseOutStructure") // 4
-        chain = [ffi.new("uint32_t[]", header_words + len(row["members"]) + 1) for row in rows]
-        for row, words, following in zip(rows, chain, [*chain[1:], ffi.NULL], strict=True):
-            header = ffi.cast("VkBaseOutStructure*", words)
-            header.sType, header.pNext = row["type"], ffi.cast("VkBaseOutStructure*", following)
-        vulkan().lib.vkGetPhysicalDeviceFeatures2(self.handle, ffi.cast("VkPhysicalDeviceFeatures2*", chain[0]))
-        for row, words in zip(rows, chain, strict=True):
-            for at, name in enumerate(row["members"], header_words):
-                if name and words[at]:
-                    self.features.add(name)
-                else:
-                    words[at] = 0
-        return chain
-
-    def _warn_of_loop_cap(self) -> None:
-        release = re.match(r"Mesa (\d+)", _text(self._properties12.driverInfo))
-        if self.name.startswith("llvmpipe") and release and int(release[1]) < 26:
-            warn(
-                f"this lavapipe is from {release[0]}. Older releases silently end all loops once an invocation "
-                "has run 65,535 iterations; Mesa 26.2 does not"
-            )
-
-
-def _text(characters: Handle) -> str:
-    return str(vulkan().ffi.string(characters), errors="replace")
+    def _query_features(self) -> Structure:
+        """Fill in `features`, and return the linked structures that enable them."""
+        chain, parts = None, []
+        for name, row in vulkan_table()["feature_structs"].items():
+            if name == "VkPhysicalDeviceFeatures":
+                core = row
+            elif self._has(row.get("version")) or set(row.get("extensions", ())).intersection(self.extensions):
+                parts.append((chain := getattr(vk, name)(pNext=chain), row))
+        head: Structure = vk.VkPhysicalDeviceFeatures2(pNext=chain)
+        vk.vkGetPhysicalDeviceFeatures2(self.handle, head)
+        for part, row in [(head.features, core), *parts]:
+            for member in part._types.keys() - {"sType", "pNext", *row["enable"]}:
+                setattr(part, member, False)
+            self.features.update(member for member in row["enable"] if getattr(part, member))
+        return head

@@ -63,19 +63,34 @@ class Placement(NamedTuple):
         steps = zip(self.shape, self.strides_bytes, other.strides_bytes, strict=True)
         return 0 in self.shape or all(size == 1 or ours == theirs for size, ours, theirs in steps)
 
-    def pack(self, array: Array, memory: memoryview) -> None:
+    def trimmed(self) -> tuple[int, Placement]:
+        """How many unused bytes come before the elements, and the placement without those."""
+        if self.tiling or 0 in self.shape:
+            return 0, self
+        back = sum(min(stride, 0) * (size - 1) for size, stride in zip(self.shape, self.strides_bytes, strict=True))
+        start = self.offset_bytes + back
+        return start, self._replace(offset_bytes=-back, size_bytes=self.size_bytes - start)
+
+    def as_bytes(self, array: Array) -> Array | None:
+        """The array's own memory, if its elements already lie there as they do here."""
+        own = self._replace(strides_bytes=array.strides)
+        if self.is_dense and array.flags.forc and array.dtype == self.dtype and self.has_same_steps(own):
+            return array.reshape(-1, order="A").view(np.uint8)
+        return None
+
+    def pack(self, array: Array, memory: Array) -> None:
         if not self.is_dense:
-            np.frombuffer(memory, np.uint8, self.size_bytes).fill(0)
+            memory[: self.size_bytes] = 0
         self.store(array, memory)
 
-    def store(self, array: Array, memory: memoryview) -> None:
+    def store(self, array: Array, memory: Array) -> None:
         self.view(memory)[self._places() if self.tiling else ...] = array
 
-    def load(self, memory: memoryview) -> Array:
+    def load(self, memory: Array) -> Array:
         """The elements, perhaps as a view of `memory`."""
         return self.view(memory)[self._places() if self.tiling else ...]
 
-    def view(self, memory: memoryview) -> Array:
+    def view(self, memory: Array) -> Array:
         if 0 in self.shape:
             return np.empty(self.shape, self.dtype)
         return np.ndarray(self.shape, self.dtype, memory, self.offset_bytes, self.strides_bytes)
@@ -112,6 +127,26 @@ def overlaps_itself(shape: Sequence[int], strides_bytes: Sequence[int], item_byt
         return True
     starts = sum(np.ix_(*(np.arange(size) * stride for stride, size in axes)))
     return bool((np.diff(np.sort(starts, axis=None)) < item_bytes).any())
+
+
+class Form(NamedTuple):
+    """All about an array that decides how it is passed: everything but its address and its elements."""
+
+    dtype: np.dtype[Any]
+    shape: Shape
+    strides_bytes: Shape
+    resident: Placement | None = None
+    """How a device array lies in its buffer, which has `buffer_bytes`."""
+    buffer_bytes: int = 0
+
+    def shift_bytes(self, wanted: Placement) -> int | None:
+        """From where in its buffer a device array's elements lie as `wanted` places them, if they do."""
+        if not self.resident:
+            return None
+        shift = 0 if 0 in self.shape else self.resident.offset_bytes - wanted.offset_bytes
+        inside = 0 <= shift <= self.buffer_bytes - wanted.size_bytes
+        # A shifted array may be copied there and back, which would undo other writes to any gaps in it.
+        return shift if self.resident.has_same_steps(wanted) and inside and (not shift or wanted.is_dense) else None
 
 
 class Fit(NamedTuple):

@@ -2,56 +2,80 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+import weakref
+from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
-from typing import Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from spvbin.abi.memref import MemRefType
 from spvbin.abi.syntax import TypeReader
 from spvbin.abi.types import Type
 from spvbin.errors import SpvbinError
 from spvbin.host.declarations import private_copy
-from spvbin.host.device.arguments import call_kernel
+from spvbin.host.device.array_likes import view_of
 from spvbin.host.device.arrays import DeviceArray
-from spvbin.host.device.bindings import Bindings, Push, call_module
-from spvbin.host.device.call import Call, check_operands
-from spvbin.host.device.context import Context
+from spvbin.host.device.bindings import Bindings, Push
+from spvbin.host.device.executable import Executable
+from spvbin.host.device.hardware import VERSIONS
 from spvbin.host.device.launcher import Launcher
-from spvbin.host.device.pipeline import Pipeline, Program
+from spvbin.host.device.logical import LogicalDevice
 from spvbin.host.device.placement import Placement, fit
+from spvbin.host.device.transfers import Transfers
 from spvbin.module import Module
 from spvbin.module.model import ModuleSource
 
-_CACHED_PROGRAMS = 128
+_CACHED_EXECUTABLES = 128
+_OPTIONAL_TYPES = ("Float16", "Float64", "Int8", "Int16", "Int64")
+
+
+class DeviceProfile(NamedTuple):
+    """What a compiler may want to know of the device. Equal profiles take the same modules."""
+
+    name: str
+    missing_types: frozenset[str]
+    """The capabilities of number types that the device lacks, such as `Float64` and `Int64`."""
+
+
+class Specialized(NamedTuple):
+    binary: bytes
+    arguments: Sequence[object]
+    """What the module takes."""
+    finish: Callable[[], None] | None = None
+    """To be called once it has run."""
 
 
 class Specializing(Protocol):
     """Something whose module depends on its arguments, such as a Python kernel."""
 
-    def _launching(
-        self, arguments: tuple[object, ...]
-    ) -> AbstractContextManager[tuple[Module | bytes, Sequence[object]]]:
-        """The module and the arguments to pass to it. The launch takes place inside the block."""
+    def _specialize(self, arguments: tuple[object, ...], profile: DeviceProfile) -> Specialized: ...
 
 
 class Device:
     """A Vulkan device that runs compute modules on NumPy arrays. Threads may share one.
 
     `name` is part of a device's name, or its position in Vulkan's list. Without it a GPU is preferred.
+    `vulkan_version` is the newest version to use: drivers compile differently by what an application asks for.
     """
 
-    def __init__(self, name: str | int | None = None) -> None:
-        self._context = Context(name)
-        self._launcher = Launcher(self._context)
-        self._program = lru_cache(_CACHED_PROGRAMS)(partial(Program, self._context))
+    def __init__(self, name: str | int | None = None, *, vulkan_version: str = VERSIONS[-1]) -> None:
+        if vulkan_version not in VERSIONS:
+            raise SpvbinError(f"`vulkan_version` takes one of {', '.join(map(repr, VERSIONS))}, not {vulkan_version!r}")
+        self._logical = LogicalDevice(name, vulkan_version)
+        weakref.finalize(self, self._logical.close).atexit = False
+        hardware = self._logical.hardware
+        missing = frozenset(type for type in _OPTIONAL_TYPES if not hardware.supports(type))
+        self._profile = DeviceProfile(hardware.name, missing)
+        self._executable = lru_cache(_CACHED_EXECUTABLES)(partial(Executable, self._logical))
+        with self._logical:
+            self._transfers = Transfers(self._logical)
+            self._launcher = Launcher(self._logical, self._transfers)
 
     @property
     def name(self) -> str:
-        return self._context.hardware.name
+        return self._logical.hardware.name
 
     def run(
         self,
@@ -68,8 +92,12 @@ class Device:
         A kernel that spvbin built takes `arguments`, and `push` only for layout parameters that its arrays
         do not tell. Any other module takes `bindings`, `push` and `groups`.
         """
-        with self._prepared(module, arguments, entry, groups, bindings, push) as (pipeline, call):
-            self._launcher.run(pipeline, call)
+        binary, values, finish = self._resolve(module, arguments)
+        with self._logical:
+            executable = self._executable(binary, entry)
+            self._launcher.run(executable, executable.launch(values, groups, bindings, push))
+        if finish:
+            finish()
 
     def time(
         self,
@@ -86,29 +114,48 @@ class Device:
 
         It takes what `run` takes. NumPy arrays are left as they were; device arrays may be written by each dispatch.
         """
-        with self._prepared(module, arguments, entry, groups, bindings, push) as (pipeline, call):
-            return self._launcher.time(pipeline, call, seconds)
+        binary, values, _ = self._resolve(module, arguments)
+        with self._logical:
+            executable = self._executable(binary, entry)
+            return self._launcher.time(executable, executable.launch(values, groups, bindings, push), seconds)
 
     def array(self, values: ArrayLike, *, type: str | Type | None = None) -> DeviceArray:
         """A copy of `values` that stays on the device: row-major, or in the layout of the memref `type`."""
-        array = np.asarray(values)
-        if array.dtype.hasobject or not array.dtype.itemsize:
-            raise SpvbinError(f"a device array cannot have dtype {array.dtype}")
-        if type is None:
-            return DeviceArray._holding(self, array, Placement.dense(array.dtype, array.shape))
-        reader = TypeReader.of(str(type))
-        if not isinstance(memref := reader.whole(reader.type), MemRefType):
-            raise SpvbinError(f"{memref} is not a memref type")
+        array = values.numpy() if isinstance(values, DeviceArray) else view_of(values, "the array")
+        array = np.asarray(values) if array is None else array
+        placement = _row_major(array.shape, array.dtype)
+        if type is not None:
+            reader = TypeReader.of(str(type))
+            if not isinstance(memref := reader.whole(reader.type), MemRefType):
+                raise SpvbinError(f"{memref} is not a memref type")
+            try:
+                placement = fit(memref, array.dtype, array.shape, array.strides).placement
+            except SpvbinError as error:
+                raise SpvbinError(f"the array {error}") from None
+        made = DeviceArray(self, placement)
+        with self._logical:
+            self._transfers.store(array, placement, made._buffer.span(placement.size_bytes))
+        return made
+
+    def empty(self, shape: int | Sequence[int], dtype: DTypeLike = float) -> DeviceArray:
+        """A row-major array on the device, whose elements are not set."""
         try:
-            placement = fit(memref, array.dtype, array.shape, array.strides).placement
-        except SpvbinError as error:
-            raise SpvbinError(f"the array {error}") from None
-        return DeviceArray._holding(self, array, placement)
+            model = np.broadcast_to(np.empty((), dtype), shape)
+        except (TypeError, ValueError) as error:
+            raise SpvbinError(f"there is no array of the shape {shape!r} and the dtype {dtype!r}: {error}") from None
+        return DeviceArray(self, _row_major(model.shape, model.dtype))
+
+    def zeros(self, shape: int | Sequence[int], dtype: DTypeLike = float) -> DeviceArray:
+        """A row-major array of zeros on the device."""
+        made = self.empty(shape, dtype)
+        with self._logical:
+            self._transfers.clear(made._buffer.span(made._buffer.size_bytes))
+        return made
 
     def close(self) -> None:
         """Free all that is on the device, its arrays included."""
-        self._program.cache_clear()
-        self._context.close()
+        self._logical.close()
+        self._executable.cache_clear()
 
     def __enter__(self) -> Self:
         return self
@@ -116,53 +163,31 @@ class Device:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def __reduce__(self) -> Any:
+        raise TypeError("a device cannot be pickled or copied; open one in each process")
+
     def __repr__(self) -> str:
         return f"<Device: {self.name}>"
 
-    @contextmanager
-    def _prepared(
-        self,
-        module: ModuleSource | Specializing,
-        arguments: tuple[object, ...],
-        entry: str | None,
-        groups: int | Sequence[int] | None,
-        bindings: Bindings | None,
-        push: Push | None,
-    ) -> Iterator[tuple[Pipeline, Call]]:
-        """Make every check that needs no memory on the device."""
-        launching = module._launching(arguments) if hasattr(module, "_launching") else nullcontext((module, arguments))
-        with launching as (source, values), self._context.working("run the module"):
-            program = self._program(_code(source), entry)
-            call = _call(program, values, groups, bindings, {} if push is None else push)
-            check_operands(call.operands)
-            yield program.pipeline(call), call
+    def _resolve(self, module: ModuleSource | Specializing, arguments: tuple[object, ...]) -> Specialized:
+        if hasattr(module, "_specialize"):
+            return module._specialize(arguments, self._profile)
+        return Specialized(bytes(module if isinstance(module, bytes | Module) else private_copy(module)), arguments)
 
 
-def _code(source: ModuleSource) -> bytes:
-    return bytes(source if isinstance(source, bytes | Module) else private_copy(source))
+def _row_major(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Placement:
+    if dtype.hasobject or not dtype.itemsize:
+        raise SpvbinError(f"a device array cannot have dtype {dtype}")
+    return Placement.dense(dtype, shape)
 
 
-def _call(
-    program: Program,
-    values: Sequence[object],
-    groups: int | Sequence[int] | None,
-    bindings: Bindings | None,
-    push: Push,
-) -> Call:
-    if not isinstance(bindings, Mapping | None):
-        raise SpvbinError(f"`bindings` takes a dictionary, not {type(bindings).__name__}")
-    if not isinstance(push, Mapping | bytes | bytearray):
-        raise SpvbinError(f"`push` takes a dictionary or bytes, not {type(push).__name__}")
-    if bindings is None and program.kernel:
-        if not isinstance(push, Mapping):
-            raise SpvbinError("with arguments, `push` takes layout parameters by name, not bytes")
-        return call_kernel(program.kernel, values, groups, push)
-    if values and bindings is not None:
-        raise SpvbinError("give either arguments or bindings, not both")
-    if values:
-        raise SpvbinError(
-            "the module has no kernel description, so it takes no arguments in order: either spvbin did not build it, "
-            "or another tool stripped it (`spvbin edit --strip` does not). Give its bindings, push constants and "
-            "groups; `spvbin reflect` lists them"
-        )
-    return call_module(program.interface, program.entry, bindings or {}, push, groups)
+_default: list[Device] = []
+
+
+def default_device() -> Device:
+    """Where a plain call of a kernel runs. One that is lost, or stuck in an interrupted kernel, is replaced."""
+    for device in _default:
+        if not (device._logical.in_doubt and device._logical.problem()):
+            return device
+    _default[:] = [device := Device()]
+    return device

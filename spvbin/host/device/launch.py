@@ -1,14 +1,15 @@
-"""One call of a module, checked and ready: what `arguments` and `bindings` make, and `launcher` runs."""
+"""One call of a module: what `arguments` and `bindings` make of the caller's values, and `launcher` runs."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from spvbin.errors import SpvbinError
+from spvbin.host.device.array_likes import AnyArray
 from spvbin.host.device.arrays import DeviceArray
 from spvbin.host.device.memory import Texels
 from spvbin.host.device.placement import Array, Placement, overlaps_itself
@@ -19,32 +20,38 @@ _OVERLAP_WORK = 1_000_000
 
 
 class Operand(NamedTuple):
-    """An array, and how the module takes it."""
+    """How the module takes an array. It is the same for all arrays of one `Form`."""
 
     name: str
     """As messages call it."""
     slot: Slot
-    array: Array | DeviceArray
     placement: Placement
     written: bool
+    range_bytes: int
+    """How much of a buffer the module sees. This may reach the end of the placement's last word."""
+    reads_padding: bool = False
+    """Whether it matters what lies between the two ends. Zeros do, then."""
     texels: Texels | None = None
 
 
-class Call(NamedTuple):
+class Dispatch(NamedTuple):
+    entry: str
     groups: tuple[int, ...]
     push: bytes
-    operands: list[Operand]
+
+
+class Launch(NamedTuple):
+    operands: tuple[Operand, ...]
     """Those of an array of descriptors share a slot, and are in order."""
+    arrays: Sequence[AnyArray]
+    """One for each operand."""
+    dispatches: tuple[Dispatch, ...]
+    """They share the operands, and run in order with a barrier after each."""
 
 
-def as_array(value: object, name: str) -> Array | DeviceArray:
-    if not isinstance(value, np.ndarray | DeviceArray):
-        raise SpvbinError(f"{name} must be a NumPy array or a device array, not {type(value).__name__}")
-    return value
-
-
-def as_groups(groups: int | Sequence[int]) -> tuple[int, ...]:
-    counts = np.atleast_1d(np.array(groups, object)).tolist()
+def as_groups(groups: Any) -> tuple[int, ...]:
+    counts = groups.tolist() if isinstance(groups, np.ndarray) else groups
+    counts = counts if isinstance(counts, Sequence) else [counts]
     if not 1 <= len(counts) <= 3 or not all(isinstance(count, int | np.integer) and count >= 0 for count in counts):
         raise SpvbinError(f"groups must be one to three counts, not {groups!r}")
     return (*map(int, counts), 1, 1)[:3]
@@ -72,26 +79,26 @@ def as_numbers(value: object, dtype: str, name: str, *, signless: bool = False) 
     raise SpvbinError(f"{name} takes {dtype}, which cannot hold {value!s:.40}")
 
 
-def check_operands(operands: Sequence[Operand]) -> None:
+def check_arrays(launch: Launch) -> None:
     """A written array must have places of its own, on the host and on the device."""
-    for operand in operands:
+    pairs = list(zip(launch.operands, launch.arrays, strict=True))
+    for operand, array in pairs:
         if operand.written:
-            _check_writable(operand)
-        elif isinstance(operand.array, np.ndarray) and not operand.placement.is_dense:
-            _check_shared_places(operand, operand.array)
-    for first, second in combinations(operands, 2):
-        if (first.written or second.written) and _overlap(first.array, second.array):
+            _check_writable(operand, array)
+        elif isinstance(array, np.ndarray) and not operand.placement.is_dense:
+            _check_shared_places(operand, array)
+    for (first, first_array), (second, second_array) in combinations(pairs, 2):
+        if (first.written or second.written) and _overlap(first_array, second_array):
             written, other = (first, second) if first.written else (second, first)
             raise SpvbinError(f"{written.name} is written, and overlaps {other.name}; pass a copy of one of them")
 
 
-def _check_writable(operand: Operand) -> None:
-    array = operand.array
+def _check_writable(operand: Operand, array: AnyArray) -> None:
     if isinstance(array, np.ndarray):
         if not array.flags.forc and overlaps_itself(array.shape, array.strides, array.itemsize):
             raise SpvbinError(f"{operand.name} is written, and overlaps itself; pass a copy")
         if not array.flags.writeable:
-            raise SpvbinError(f"{operand.name} is written, but the array is read-only; pass a copy")
+            raise SpvbinError(f"{operand.name} is written, but the array is read-only; pass a copy as a NumPy array")
     if operand.placement.overlaps():
         raise SpvbinError(f"{operand.name} is written, and under its layout it overlaps itself")
 
@@ -100,13 +107,13 @@ def _check_shared_places(operand: Operand, array: Array) -> None:
     placement = operand.placement
     if (placement.shape, placement.strides_bytes) == (array.shape, array.strides) or not placement.overlaps():
         return
-    memory = np.empty(placement.size_bytes, np.uint8).data
+    memory = np.empty(placement.size_bytes, np.uint8)
     placement.store(array, memory)
     if placement.load(memory).tobytes() != array.astype(placement.dtype).tobytes():
         raise SpvbinError(f"{operand.name} has different values in elements that share one place under its layout")
 
 
-def _overlap(*arrays: Array | DeviceArray) -> bool:
+def _overlap(*arrays: AnyArray) -> bool:
     first, second = (array._extent() if isinstance(array, DeviceArray) else array for array in arrays)
     try:
         return np.shares_memory(first, second, max_work=_OVERLAP_WORK)  # type: ignore[arg-type]
