@@ -148,6 +148,12 @@ def find_inputs(inputs: Sequence[str], reads: Sequence[str]) -> list[str]:
     return [f"./{path}" if str(path) == STREAM else str(path) for path in dict.fromkeys(found)]
 
 
+def read_all(sources: Sequence[str]) -> dict[str, bytes]:
+    """The contents of each file, under the name that messages give it."""
+    jobs = (Job(source, STREAM) for source in sources)
+    return {job.name: job.read() for job in jobs}
+
+
 def plan_jobs(
     inputs: Sequence[str], output: str, *, reads: Sequence[str], writes: str = "", in_place: bool = False
 ) -> list[Job]:

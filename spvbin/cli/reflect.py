@@ -1,31 +1,44 @@
-"""`spvbin reflect`: tell how to bind a module."""
+"""`spvbin reflect`: tell how to bind a module, or a whole pipeline."""
 
 from __future__ import annotations
 
 import argparse
 import json
 
-from spvbin.cli.batch import STREAM, Job, for_each, is_batch
-from spvbin.host.reflection import reflect
+from spvbin.cli.batch import STREAM, Job, find_inputs, for_each, is_batch, read_all, write_output
+from spvbin.host.reflection import PipelineReflection, Reflection, reflect, reflect_pipeline
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("inputs", nargs="+", metavar="IN", help="a binary, a folder of them, or - for standard input")
-    parser.add_argument("-o", "--output", default=STREAM, metavar="OUT", help="a file, or a folder for several inputs")
-    parser.add_argument("--json", action="store_true", help="print JSON, in the shape of `spirv-cross --reflect`")
-    parser.add_argument("--entry", metavar="NAME", help="list this entry point's inputs and outputs, not the first's")
+    add = parser.add_argument
+    add("inputs", nargs="+", metavar="IN", help="binaries, folders of them, or - for standard input")
+    add("-o", "--output", default=STREAM, metavar="OUT", help="a file, or a folder for several reports")
+    add("--json", action="store_true", help="print JSON; a module's is in the shape of `spirv-cross --reflect`")
+    add("--pipeline", action="store_true", help="check that the inputs fit together, and report them as one pipeline")
+    add(
+        "--entry",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="list this entry point's inputs and outputs, not the first's; with --pipeline, take only these",
+    )
 
 
 def run(args: argparse.Namespace) -> int:
-    shares_stream = is_batch(args.inputs) and args.output == STREAM
+    def text(report: Reflection | PipelineReflection) -> str:
+        return json.dumps(report.as_dict(), indent=4) + "\n" if args.json else str(report)
 
     def work(job: Job) -> None:
-        report = reflect(job.read(), entry=args.entry)
-        if not args.json:
-            job.write(f"==> {job.name} <==\n{report}\n" if shares_stream else str(report))
-        elif shares_stream:
+        report = reflect(job.read(), entry=args.entry[-1] if args.entry else None)
+        if not is_batch(args.inputs) or args.output != STREAM:
+            job.write(text(report))
+        elif args.json:
             job.write(json.dumps({"file": job.name} | report.as_dict()) + "\n")
         else:
-            job.write(json.dumps(report.as_dict(), indent=4) + "\n")
+            job.write(f"==> {job.name} <==\n{report}\n")
 
+    if args.pipeline:
+        sources = find_inputs(args.inputs, [".spv"])
+        write_output(args.output, text(reflect_pipeline(read_all(sources), entries=args.entry)), inputs=sources)
+        return 0
     return for_each(args.inputs, args.output, work, reads=[".spv"], writes=".json" if args.json else ".txt")

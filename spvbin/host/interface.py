@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from math import prod
 from typing import NamedTuple
@@ -79,6 +79,8 @@ class EntryPoint(NamedTuple):
     """Those that its code refers to, in any function that it can reach."""
     listed: tuple[int, ...]
     """The variables that its OpEntryPoint lists."""
+    modes: tuple[tuple[str, tuple[int, ...]], ...]
+    """Its execution modes with their operands. Some come once for each width of float."""
 
     @property
     def bindings(self) -> dict[Slot, Binding]:
@@ -111,10 +113,10 @@ class Interface:
         return {kernel.name: kernel for one in self.descriptions for kernel in read_description(one["string"])}
 
     def kernel(self, entry: EntryPoint) -> Kernel | None:
-        """The description of this entry point, or None if the module has no description."""
-        if not self.kernels:
-            return None
+        """The description of this entry point, or None if another compiler made it."""
         kernel = self.kernels.get(entry.name)
+        if not kernel and self.kernels.keys() <= {one.name for one in self.entry_points}:
+            return None
         if problem := self._misfit(kernel, entry) if kernel else "does not have it":
             raise SpvbinError(
                 f"the kernel description is stale for `{entry.name}`: it {problem}. "
@@ -132,6 +134,12 @@ class Interface:
             except SpvbinError as error:
                 warn(str(error))
         return found
+
+    def among_reached(self, entry: EntryPoint, instructions: Sequence[Instruction]) -> list[Instruction]:
+        """Those of the instructions that stand in a function which the entry point can reach."""
+        reach = self._reach(entry.function) if instructions else set()
+        code = (one for one in instructions if not self._is_debug_info(one))
+        return [one for one in code if (function := self.module.function_of(one)) and function.id in reach]
 
     def block(self, variable: Variable) -> Field:
         return self.layouts.of(variable.element["result"])
@@ -210,23 +218,24 @@ class Interface:
 
     def _entry_point(self, declaration: Instruction) -> EntryPoint:
         function, model = declaration["entry_point"], declaration["execution_model"].name
-        size, size_ids = self._modes[function].get("LocalSize"), self._modes[function].get("LocalSizeId", ())
-        if model in _MODELS_WITH_WORKGROUPS:
-            size_ids = self._size_builtin or size_ids
+        modes = tuple(self._modes[function])
+        size, size_ids = dict(modes).get("LocalSize"), dict(modes).get("LocalSizeId", ())
+        if model in MODELS_WITH_WORKGROUPS:
+            size_ids = self.size_builtin or size_ids
         if size_ids:
             size = tuple(default_value(self.module, id) or 0 for id in size_ids)
         used = tuple(self.variables[id] for id in sorted(self._reach(function) & self.variables.keys()))
-        return EntryPoint(declaration["name"], model, function, size, size_ids, used, declaration["interface"])
+        return EntryPoint(declaration["name"], model, function, size, size_ids, used, declaration["interface"], modes)
 
     @cached_property
-    def _modes(self) -> defaultdict[int, dict[str, tuple[int, ...]]]:
-        modes: defaultdict[int, dict[str, tuple[int, ...]]] = defaultdict(dict)
+    def _modes(self) -> defaultdict[int, list[tuple[str, tuple[int, ...]]]]:
+        modes: defaultdict[int, list[tuple[str, tuple[int, ...]]]] = defaultdict(list)
         for one in self.module.find("OpExecutionMode", "OpExecutionModeId"):
-            modes[one["entry_point"]][one["mode"].name] = one.parameters
+            modes[one["entry_point"]].append((one["mode"].name, one.parameters))
         return modes
 
     @cached_property
-    def _size_builtin(self) -> tuple[int, ...]:
+    def size_builtin(self) -> tuple[int, ...]:
         """The parts of the constant that overrides every entry point's workgroup size."""
         for constant in self.module.find("OpConstantComposite", "OpSpecConstantComposite"):
             if getattr(decorated(self.module, constant["result"], "BuiltIn"), "name", None) == "WorkgroupSize":
@@ -258,7 +267,7 @@ class Interface:
         return one.opname == "OpExtInst" and "DebugInfo" in self.module.definition(one["set"])["name"]
 
 
-_MODELS_WITH_WORKGROUPS = {"GLCompute", "Kernel", "TaskNV", "MeshNV", "TaskEXT", "MeshEXT"}
+MODELS_WITH_WORKGROUPS = {"GLCompute", "Kernel", "TaskNV", "MeshNV", "TaskEXT", "MeshEXT"}
 _OPAQUE_DESCRIPTORS = {
     "OpTypeSampler": "SAMPLER",
     "OpTypeAccelerationStructureKHR": "ACCELERATION_STRUCTURE_KHR",

@@ -76,6 +76,14 @@ def test_embed_takes_language_and_name_from_the_output(cli, tmp_path):
     assert "--format" in cli("embed axpy.spv -o axpy.spv", status=2)
 
 
+def test_embed_writes_many_modules_to_one_file_or_to_a_folder(cli, tmp_path):
+    cli("embed axpy.spv blocks.spv -o all.h --strip")
+    assert all(f"uint32_t all_{name}_words[]" in (tmp_path / "all.h").read_text() for name in ("axpy", "blocks"))
+    cli("embed . -o source --format rust")
+    assert sorted(path.name for path in (tmp_path / "source").iterdir()) == ["axpy.rs", "blocks.rs", "plain.rs"]
+    assert "for one output" in cli("embed . -o source --name k", status=2)
+
+
 def test_edit_takes_every_change_at_once_and_may_replace_its_input(cli, tmp_path):
     cli(
         "edit blocks.spv -o blocks.spv --strip --rebind 0:1=2:0 --rebind 1=3 --compact-bindings"

@@ -5,9 +5,10 @@ import struct
 import pytest
 
 import spvbin
+from tests.host.pipelines import EMPTY, GRAPHICS, RAY_TRACING, compiled
 from tests.host.samples import SAMPLES, TWO_STAGES, sample
 from tests.host.shaders import axpy, described, glsl
-from tests.support import FIXTURES, tool
+from tests.support import FIXTURES, ROOT, assert_valid, tool
 
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Wshadow", "-Werror"]
 DIALECTS = [("gcc", "-std=c11"), ("gcc", "-std=gnu11"), ("g++", "-std=c++11"), ("g++", "-std=gnu++20")]
@@ -130,3 +131,90 @@ def test_each_of_several_kernels_has_its_own_names(tmp_path):
     body = """k_loops_scale_tail_push p = {1, 99999, 99999}; uint32_t g[3]; k_loops_scale_tail_groups(&p, g);
     printf("%u %s", g[0], K_LOOPS_FILL_MATMUL_ENTRY_POINT);"""
     assert run_c(tmp_path, {"k": module}, body).decode() == f"{groups} loops_fill_matmul"
+
+
+BLOCKS = """
+    #extension GL_EXT_scalar_block_layout : require
+    struct Light { vec3 colour; float power; };
+    layout(binding = 0) uniform Scene { float time; mat3 turn; Light lights[2]; bool on; } scene;
+    layout(binding = 1) buffer Cloud { double total; uint count; Light points[]; } cloud;
+    layout(binding = 2, scalar) buffer Mesh { vec3 corners[]; } mesh;
+    void main() {}"""
+
+
+def test_block_structs_have_the_bytes_that_the_shader_reads(tmp_path):
+    # The offsets are those of std140, std430 and the scalar layout, worked out from their rules.
+    expected = struct.pack("f 12x 20x f 24x 28x f I", 1, 2, 3, 4) + b" 16 16 12 12"
+    in_c = """static k_scene_block s; s.time = 1; s.turn[1][1] = 2; s.lights[1].power = 3; s.on = 4;
+    fwrite(&s, 1, sizeof s, stdout);
+    printf(" %u %zu %u %zu", K_CLOUD_POINTS_OFFSET, sizeof(k_cloud_points_element), K_MESH_CORNERS_STRIDE,
+        sizeof(k_mesh_corners_element));"""
+    assert run_c(tmp_path, {"k": glsl(BLOCKS)}, in_c) == expected
+    in_rust = """use core::mem::{offset_of, size_of};
+    print!("{} {} {}", offset_of!(k::SceneBlock, on), size_of::<k::CloudBlock>(), k::CLOUD_POINTS_STRIDE);"""
+    assert run_rust(tmp_path, {"k": glsl(BLOCKS)}, in_rust) == b"96 16 16"
+
+
+def test_a_struct_that_is_packed_otherwise_does_not_compile():
+    header = spvbin.embed(glsl(BLOCKS)).replace("uint8_t _pad4[12];", "")
+    assert b"reads turn at 16" in tool("gcc", "-fsyntax-only", "-xc", "-", stdin=header, check=False).stderr
+
+
+@pytest.mark.parametrize("vulkan_first", [True, False])
+def test_cpp_takes_the_constants_as_vulkans_enumerations(vulkan_first):
+    image = described("void main() {}", "!picture: memref<?x?xf32, #spirv.storage_class<Image>>")
+    headers = ["#include <vulkan/vulkan_core.h>\n", spvbin.embed(image, name="k")]
+    body = """
+    VkDescriptorSetLayoutBinding binding = {K_PICTURE_BINDING, K_PICTURE_DESCRIPTOR_TYPE, 1, K_STAGE, nullptr};
+    static_assert(K_PICTURE_FORMAT == VK_FORMAT_R32_SFLOAT && K_STAGE == VK_SHADER_STAGE_COMPUTE_BIT, "");
+    VkFormat format = K_PICTURE_FORMAT;
+    uint32_t number = K_PICTURE_DESCRIPTOR_TYPE;"""
+    text = "".join(headers if vulkan_first else headers[::-1]) + body
+    tool("g++", "-std=c++11", *STRICT, "-I", ROOT / ".tools/include", "-fsyntax-only", "-xc++", "-", stdin=text)
+
+
+def test_stripped_words_keep_their_names_in_the_source(tmp_path):
+    module = sample("blocks", "-gVS")
+    header = spvbin.embed(module, name="k", strip=True)
+    words = spvbin.load(header.encode())
+    assert_valid(words)
+    assert words.find("OpName", "OpString") == []
+    assert f"#define K_SIZE {len(bytes(words))}u" in header and "K_SCENE_BINDING" in header
+    assert "non_semantic" not in header and "non_semantic" in spvbin.embed(module)
+
+
+@pytest.mark.parametrize("dialect", [DIALECTS[0], DIALECTS[2]], ids=" ".join)
+def test_pipeline_tables_compile_cleanly_with_vulkans_header_and_without(tmp_path, dialect):
+    pipelines = {"g": compiled(GRAPHICS), "r": compiled(RAY_TRACING), "bare": compiled({"vert": EMPTY, "frag": EMPTY})}
+    assert run_c(tmp_path, pipelines, 'printf("%u %zu", G_SET_COUNT, sizeof(g_vertex));', dialect) == b"3 48"
+    body = """printf("%u %u %u", g_set_layouts[0].pBindings[1].stageFlags, g_push_constant_ranges[1].offset,
+    g_vertex_attributes[3].offset);"""
+    with_vulkan = (*dialect, "-I", ROOT / ".tools/include", "-include", "vulkan/vulkan_core.h")
+    assert run_c(tmp_path, pipelines, body, with_vulkan) == b"17 64 36"
+
+
+def test_rust_has_the_pipeline_tables(tmp_path):
+    body = """print!("{} {} {} {:x}", g::SET_LAYOUTS[0][1].stage_flags, g::PUSH_CONSTANT_RANGES[1].offset,
+    g::VERTEX_ATTRIBUTES[0].format, g::STAGES[1].words[0]);"""
+    assert run_rust(tmp_path, {"g": compiled(GRAPHICS), "r": compiled(RAY_TRACING)}, body) == b"17 64 106 7230203"
+
+
+def test_modules_that_are_no_pipeline_get_no_tables():
+    assert "_SET_COUNT" not in spvbin.embed([axpy(), sample("blocks")])
+    broken = compiled(GRAPHICS, frag=("location = 0) in", "location = 7) in"))
+    with pytest.warns(spvbin.SpvbinWarning, match=r"no pipeline tables, because .*`uv`"):
+        assert "_SET_COUNT" not in spvbin.embed(broken)
+    with pytest.raises(spvbin.SpvbinError, match="`uv`"):
+        spvbin.embed(broken, pipeline=True)
+
+
+def test_an_array_with_no_length_gets_the_count_that_is_asked_for():
+    with pytest.warns(spvbin.SpvbinWarning, match="--unsized-count"):
+        spvbin.embed(sample("pointers"), pipeline=True)
+    assert "STORAGE_BUFFER, 500u" in spvbin.embed(sample("pointers"), pipeline=True, unsized_count=500)
+
+
+def test_modules_with_like_names_stay_apart(tmp_path):
+    modules = {"a/k.spv": axpy(), "b/k.spv": sample("blocks"), "a/k_x.spv": sample("mesh"), "a_k.spv": axpy()}
+    body = 'printf("%u %u %u", ALL_A_K_PUSH_SIZE, ALL_B_K_PUSH_SIZE, ALL_A_K_2_X_BINDING);'
+    assert run_c(tmp_path, {"all": modules}, body) == b"12 52 1"

@@ -1,5 +1,6 @@
 import json
 import sys
+import warnings
 from itertools import product
 
 import pytest
@@ -207,3 +208,71 @@ def test_the_table_of_requirements_is_what_the_script_extracts(tmp_path):
         missing("needs the Vulkan headers that scripts/setup takes from conda-forge")
     tool(sys.executable, ROOT / "scripts/extract_vulkan.py", "-o", tmp_path / "vulkan.json")
     assert (tmp_path / "vulkan.json").read_text() == (ROOT / "spec/vulkan.json").read_text()
+
+
+def test_inputs_tell_how_they_are_interpolated():
+    source = """
+    layout(location = 0, component = 2) noperspective centroid in vec2 a;
+    layout(location = 1) in Block { flat int b; sample float c; };
+    layout(location = 3) in float d;
+    layout(early_fragment_tests) in;
+    void main() { gl_FragDepth = gl_FragCoord.z; }"""
+    found = report(module := glsl(source, "frag"))
+    a, block, d = sorted(found["inputs"], key=lambda one: one["location"])
+    b, c = found["types"][block["type"]]["members"]
+    assert (a["component"], a["interpolation"], a["centroid"]) == (2, "noperspective", True)
+    assert (b["interpolation"], c["sample"], d["interpolation"]) == ("flat", True, "smooth")
+    (entry,) = found["entryPoints"]
+    assert {(one["name"], one["direction"]) for one in entry["built_ins"]} == {
+        ("FragCoord", "input"),
+        ("FragDepth", "output"),
+    }
+    assert {one["name"] for one in entry["execution_modes"]} >= {"OriginUpperLeft", "EarlyFragmentTests"}
+    assert ["0", "2", "a", "vec2", "noperspective", "centroid"] in map(
+        str.split, str(spvbin.reflect(module)).splitlines()
+    )
+
+
+@pytest.mark.parametrize("flags", [(), ("-gVS",)])
+def test_of_a_block_of_built_ins_only_the_used_members_count(flags):
+    (entry,) = report(sample("patches", *flags))["entryPoints"]
+    assert sorted((one["direction"], one["name"]) for one in entry["built_ins"]) == [
+        ("input", "InvocationId"),
+        ("input", "Position"),
+        ("output", "Position"),
+    ]
+    assert entry["execution_modes"] == [{"name": "OutputVertices", "operands": [3]}]
+
+
+def test_a_mode_that_takes_ids_shows_their_values():
+    assert report(sample("pointers"))["entryPoints"][0]["execution_modes"] == [
+        {"name": "LocalSizeId", "operands": [8, 1, 1]}
+    ]
+
+
+def test_hlsl_semantics_come_from_decorations_or_from_dxcs_names(tmp_path):
+    (tmp_path / "s.vert").write_text("float4 main(float4 p : POSITION0) : SV_Position { return p; }")
+    flags = ["-V", "-D", "-e", "main", "-fhlsl_functionality1"]
+    tool("glslangValidator", *flags, tmp_path / "s.vert", "-o", tmp_path / "s.spv")
+    found = report(tmp_path / "s.spv")
+    assert found["inputs"][0]["semantic"] == "POSITION0"
+    assert found["entryPoints"][0]["built_ins"][0]["semantic"].upper() == "SV_POSITION"
+    module = spvbin.load(sample("feedback"))
+    module.find("OpName", name="model")[0].name = "in.var.TEXCOORD3"
+    assert report(module)["inputs"][0]["semantic"] == "TEXCOORD3"
+
+
+def test_the_table_shows_workgroup_memory_and_no_grid_beyond_the_limit():
+    assert "80 bytes" in str(spvbin.reflect(sample("blocks"))).splitlines()[2]
+    assert "best grid (65535, 2, 1)\n" in str(
+        spvbin.reflect(described("void main() {}", "a: f32", grid="()[a] -> (70000, 2, 1)"))
+    )
+    assert "each from 1 to 65535" in str(spvbin.reflect(axpy()))
+
+
+def test_another_compilers_entry_point_may_stand_beside_a_kernel():
+    module = axpy()
+    (entry,) = module.find("OpEntryPoint")
+    module.insert_after(entry, spvbin.Instruction("OpEntryPoint", "GLCompute", entry.entry_point, "other"))
+    with warnings.catch_warnings(action="error"):
+        assert [one["name"] for one in report(module)["kernels"]] == ["main"]

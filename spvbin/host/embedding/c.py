@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 import textwrap
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from spvbin.abi.kernel import MAX_GROUPS
-from spvbin.host.embedding.plan import Constant, Grid, Plan, expression
+from spvbin.host.embedding.definitions import Constant, Enumerants, Grid, Group, PipelineTables, Plan, Table, expression
 from spvbin.host.embedding.structs import Struct, inside_out
 
 _FLOATS = {"float32": "float", "float64": "double"}
@@ -16,6 +16,34 @@ _DIVISIONS = {
     "floordiv": "a / b - (a % b < 0)",
     "ceildiv": "a / b + (a % b > 0)",
     "mod": "a % b + (a % b < 0 ? b : 0)",
+}
+_MAY_BE_UNUSED = "#ifdef __GNUC__\n__attribute__((unused))\n#endif"
+# VK_VERSION_1_0 is looked up where a constant is used, so Vulkan's header may come before this one, after it or never.
+_ENUM_MACROS = """\
+/* In C++, Vulkan's enumerations take no plain number. Wherever its header is included, SPVBIN_ENUM_ casts. */
+#ifndef SPVBIN_ENUM_
+#ifdef __cplusplus
+#define SPVBIN_ENUM_(type, number) SPVBIN_ENUM_EXPAND_(VK_VERSION_1_0, type, number)
+#define SPVBIN_ENUM_EXPAND_(vulkan, type, number) SPVBIN_ENUM_CHOOSE_(vulkan, type, number)
+#define SPVBIN_ENUM_CHOOSE_(vulkan, type, number) SPVBIN_ENUM_IF_##vulkan(type, number)
+#define SPVBIN_ENUM_IF_1(type, number) (static_cast<type>(number))
+#define SPVBIN_ENUM_IF_VK_VERSION_1_0(type, number) number
+#else
+#define SPVBIN_ENUM_(type, number) number
+#endif
+#endif"""
+# C has no empty array, so an empty table has one such row, which its count leaves out.
+_BLANK_ROWS = {
+    "VkDescriptorSetLayoutBinding": "0, VK_DESCRIPTOR_TYPE_SAMPLER, 0, 0, NULL",
+    "VkDescriptorSetLayoutCreateInfo": "VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_CREATE_INFO, NULL, 0, 0, NULL",
+    "VkDescriptorPoolSize": "VK_DESCRIPTOR_TYPE_SAMPLER, 0",
+    "VkPushConstantRange": "0, 0, 0",
+    "VkVertexInputAttributeDescription": "0, 0, VK_FORMAT_UNDEFINED, 0",
+    "VkVertexInputBindingDescription": "0, 0, VK_VERTEX_INPUT_RATE_VERTEX",
+}
+_LAST_CELLS = {
+    "VkDescriptorSetLayoutBinding": ["NULL"],
+    "VkVertexInputBindingDescription": ["VK_VERTEX_INPUT_RATE_VERTEX"],
 }
 
 
@@ -28,29 +56,71 @@ def write(plan: Plan) -> str:
 
 
 def _paragraphs(plan: Plan) -> Iterator[str]:
-    name, grids = plan.name, [entry.grid for entry in plan.entries if entry.grid]
+    name, grids = plan.name, plan.grids
     yield "#include <assert.h>\n#include <stddef.h>\n#include <stdint.h>"
-    yield _constants(name, plan.constants)
+    yield _ENUM_MACROS
     for kind in sorted({kind for grid in grids for kind in grid.divisions}):
         yield f"static inline int64_t {name}_{kind}_(int64_t a, int64_t b) {{ return {_DIVISIONS[kind]}; }}"
     if grids:
         clamped = f"n < 1 ? 1u : n > {MAX_GROUPS} ? {MAX_GROUPS}u : (uint32_t)n"
         yield f"static inline uint32_t {name}_clamp_(int64_t n) {{ return {clamped}; }}"
-    for entry in plan.entries:
-        yield _constants(name, entry.constants)
-        if entry.push:
-            yield from (_struct(name, struct) for struct in inside_out(entry.push))
-        if entry.grid:
-            yield _grid(name, entry.grid, entry.push)
-    words = "".join(f"    {line}\n" for line in plan.word_lines())
-    yield f"#ifdef __GNUC__\n__attribute__((unused))\n#endif\nstatic const uint32_t {name}_words[] = {{\n{words}}};"
+    for group in plan.groups:
+        yield from _group(name, group)
+    if plan.pipeline:
+        yield from _group(name, plan.pipeline.group)
+    for module in plan.modules:
+        yield _array("uint32_t", f"{name}_{module.name}", module.lines())
+    if plan.pipeline:
+        yield "/* These tables are defined if Vulkan's header is included before this one. */\n#ifdef VK_VERSION_1_0"
+        yield from _tables(name, plan.pipeline)
+        yield "#endif"
 
 
-def _constants(prefix: str, constants: list[Constant]) -> str:
-    return "\n".join(
-        f"#define {prefix.upper()}_{name} {_literal(value)}{note and f' /* {note} */'}"
-        for name, value, note in constants
+def _group(prefix: str, group: Group) -> Iterator[str]:
+    yield "\n".join(_constant(prefix, constant) for constant in group.constants)
+    if group.struct:
+        yield from (_struct(prefix, struct) for struct in inside_out(group.struct))
+    if group.grid:
+        yield _grid(prefix, group.grid, group.struct)
+
+
+def _constant(prefix: str, constant: Constant) -> str:
+    name, value, note = constant
+    if isinstance(value, Enumerants):
+        return f"#define {prefix.upper()}_{name} SPVBIN_ENUM_({value.type}, {value.value}u) /* {_cell(value)} */"
+    return f"#define {prefix.upper()}_{name} {_literal(value)}{note and f' /* {note} */'}"
+
+
+def _array(type: str, name: str, lines: Iterable[str]) -> str:
+    return "\n".join([_MAY_BE_UNUSED, f"static const {type} {name}[] = {{", *(f"    {line}" for line in lines), "};"])
+
+
+def _tables(prefix: str, pipeline: PipelineTables) -> Iterator[str]:
+    def array(structure: str, name: str, rows: Iterable[str]) -> str:
+        return _array(structure, f"{prefix}_{name}", (f"{{{row}}}," for row in list(rows) or [_BLANK_ROWS[structure]]))
+
+    def table(one: Table) -> str:
+        rows = ([*map(_cell, row), *_LAST_CELLS.get(one.structure, ())] for row in one.rows)
+        return array(one.structure, one.name, map(", ".join, rows))
+
+    def head(type: str) -> str:
+        return f"VK_STRUCTURE_TYPE_{type}_CREATE_INFO, NULL, 0"
+
+    yield from map(table, [*pipeline.sets, *pipeline.others])
+    sets = (f"{head('DESCRIPTOR_SET_LAYOUT')}, {len(one.rows)}, {prefix}_{one.name}" for one in pipeline.sets)
+    yield array("VkDescriptorSetLayoutCreateInfo", "set_layouts", sets)
+    words = (f"{prefix}_{stage.words}" for stage in pipeline.stages)
+    modules = (f"{head('SHADER_MODULE')}, sizeof {name}, {name}" for name in words)
+    yield array("VkShaderModuleCreateInfo", "modules", modules)
+    stages = (
+        f"{head('PIPELINE_SHADER_STAGE')}, {_cell(one.flag)}, VK_NULL_HANDLE, {_literal(one.entry_point)}, NULL"
+        for one in pipeline.stages
     )
+    yield array("VkPipelineShaderStageCreateInfo", "stages", stages)
+
+
+def _cell(value: int | Enumerants) -> str:
+    return " | ".join(value.names) or "0" if isinstance(value, Enumerants) else f"{value}u"
 
 
 def _literal(value: int | str) -> str:
@@ -72,6 +142,10 @@ def _struct(prefix: str, struct: Struct) -> str:
         if member.source is not None:
             holds = f"offsetof({name}, {member.name}) == {member.offset_bytes}"
             checks.append(f'static_assert({holds}, "the shader reads {member.name} at {member.offset_bytes}");')
+    if struct.has_exact_size:
+        checks.append(
+            f'static_assert(sizeof({name}) == {struct.size_bytes}, "the shader takes {struct.size_bytes} bytes");'
+        )
     return "\n".join([f"typedef struct {name} {{", *lines, f"}} {name};", *checks])
 
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import re
+from collections.abc import Sequence
 
 _MAX_LENGTH = 80
 
@@ -27,13 +29,20 @@ def stem(name: str, fallback: str) -> str:
     return joined if joined[:1].isalpha() else f"{fallback}{joined}"
 
 
+def module_names(files: Sequence[str]) -> list[str]:
+    """Each file's name without `.spv`, after as many of its folders as tell the files apart."""
+    root = os.path.commonpath([os.path.dirname(os.path.abspath(file)) for file in files])
+    paths = (os.path.relpath(file, root) if file else "" for file in files)
+    return [stem(re.sub(r"\.spv$", "", path)[-_MAX_LENGTH:], "module").lower() for path in paths]
+
+
 def unreserved(identifier: str) -> str:
     """For a name that stands alone. Typedefs end in `_t`, and macros are capitals with underscores."""
     risky = identifier in _RESERVED or identifier.endswith("_t") or (identifier.isupper() and "_" in identifier)
     return f"{identifier}_" if risky else identifier
 
 
-class Scope:
+class NameTable:
     """Hands out stems that differ from each other, even in capitals if `ignore_case`."""
 
     def __init__(self, *, ignore_case: bool = True) -> None:

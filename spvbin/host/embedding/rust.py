@@ -4,14 +4,23 @@ from __future__ import annotations
 
 import re
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from spvbin.abi.kernel import MAX_GROUPS
+from spvbin.host.embedding.definitions import Constant, Enumerants, Grid, Group, PipelineTables, Plan, expression
 from spvbin.host.embedding.names import unreserved
-from spvbin.host.embedding.plan import Constant, Grid, Plan, expression
 from spvbin.host.embedding.structs import Member, Struct, inside_out
 
 _DIVISIONS = {"floordiv": "a.div_euclid(b)", "ceildiv": "-(-a).div_euclid(b)", "mod": "a.rem_euclid(b)"}
+# Plain counterparts of Vulkan's structures, under the field names that `ash` gives those.
+_FIELDS = {
+    "VkDescriptorSetLayoutBinding": ("binding", "descriptor_type", "descriptor_count", "stage_flags"),
+    "VkDescriptorPoolSize": ("ty", "descriptor_count"),
+    "VkPushConstantRange": ("stage_flags", "offset", "size"),
+    "VkVertexInputAttributeDescription": ("location", "binding", "format", "offset"),
+    "VkVertexInputBindingDescription": ("binding", "stride"),
+}
+_DERIVE = "#[derive(Clone, Copy, Debug)]"
 
 
 def write(plan: Plan) -> str:
@@ -24,29 +33,62 @@ def write(plan: Plan) -> str:
 
 
 def _paragraphs(plan: Plan) -> Iterator[str]:
-    grids = [entry.grid for entry in plan.entries if entry.grid]
-    yield "\n".join(map(_constant, plan.constants))
+    grids = plan.grids
     for kind in sorted({kind for grid in grids for kind in grid.divisions}):
         yield f"fn {kind}_(a: i64, b: i64) -> i64 {{ {_DIVISIONS[kind]} }}"
     if grids:
         yield f"fn clamp_(n: i64) -> u32 {{ n.clamp(1, {MAX_GROUPS}) as u32 }}"
-    for entry in plan.entries:
-        yield "\n".join(map(_constant, entry.constants))
-        if entry.push:
-            yield from map(_struct, inside_out(entry.push))
-        if entry.grid:
-            yield _grid(entry.grid, entry.push)
-    words = "".join(f"    {line}\n" for line in plan.word_lines())
-    yield f"pub static WORDS: [u32; {len(plan.words)}] = [\n{words}];"
+    for group in plan.groups:
+        yield from _group(group)
+    if plan.pipeline:
+        yield from _group(plan.pipeline.group)
+        yield from _tables(plan.pipeline)
+    for module in plan.modules:
+        yield _array(module.name, "u32", len(module.words), module.lines())
+
+
+def _group(group: Group) -> Iterator[str]:
+    yield "\n".join(map(_constant, group.constants))
+    if group.struct:
+        yield from map(_struct, inside_out(group.struct))
+    if group.grid:
+        yield _grid(group.grid, group.struct)
 
 
 def _constant(constant: Constant) -> str:
     name, value, note = constant
-    if isinstance(value, int):
-        return f"pub const {name}: u32 = {value};{note and f' // {note}'}"
-    data = value.encode(errors="surrogateescape") + b"\0"
-    text = re.sub(rb"[^\w .:@$-]", lambda found: b"\\x%02x" % found[0][0], data).decode()
-    return f'pub const {name}: &[u8] = b"{text}";'
+    if isinstance(value, str):
+        return f"pub const {name}: &[u8] = {_c_string(value)};"
+    return f"pub const {name}: u32 = {_number(value)};{note and f' // {note}'}"
+
+
+def _number(value: int | Enumerants) -> str:
+    return f"{value.value} /* {' | '.join(value.names) or 'none'} */" if isinstance(value, Enumerants) else str(value)
+
+
+def _c_string(text: str) -> str:
+    data = text.encode(errors="surrogateescape") + b"\0"
+    return 'b"' + re.sub(rb"[^\w .:@$-]", lambda found: b"\\x%02x" % found[0][0], data).decode() + '"'
+
+
+def _array(name: str, type: str, length: int, lines: Iterable[str]) -> str:
+    return "\n".join([f"pub static {name.upper()}: [{type}; {length}] = [", *(f"    {line}" for line in lines), "];"])
+
+
+def _tables(pipeline: PipelineTables) -> Iterator[str]:
+    for structure, fields in _FIELDS.items():
+        yield f"{_DERIVE}\npub struct {structure[2:]} {{ {', '.join(f'pub {field}: u32' for field in fields)} }}"
+    yield f"{_DERIVE}\npub struct Stage {{ pub stage: u32, pub words: &'static [u32], pub entry_point: &'static [u8] }}"
+    for name, structure, rows in [*pipeline.sets, *pipeline.others]:
+        cells = (map("{}: {}".format, _FIELDS[structure], map(_number, row)) for row in rows)
+        yield _array(name, structure[2:], len(rows), (f"{structure[2:]} {{ {', '.join(row)} }}," for row in cells))
+    sets = [f"&{one.name.upper()}," for one in pipeline.sets]
+    yield _array("set_layouts", "&[DescriptorSetLayoutBinding]", len(sets), sets)
+    stages = [
+        f"Stage {{ stage: {_number(flag)}, words: &{words.upper()}, entry_point: {_c_string(entry_point)} }},"
+        for flag, words, entry_point in pipeline.stages
+    ]
+    yield _array("stages", "Stage", len(stages), stages)
 
 
 def _type_name(struct: Struct) -> str:
@@ -67,16 +109,15 @@ def _type_and_zero(member: Member) -> tuple[str, str]:
 def _struct(struct: Struct) -> str:
     name, fields = _type_name(struct), {member.name: _type_and_zero(member) for member in struct.members}
     zeros = ", ".join(f"{field}: {zero}" for field, (_, zero) in fields.items())
-    named = (member for member in struct.members if member.source is not None)
+    named = (one for one in struct.members if one.source is not None)
+    checks = [f"core::mem::offset_of!({name}, {one.name}) == {one.offset_bytes}" for one in named]
+    checks += [f"core::mem::size_of::<{name}>() == {struct.size_bytes}"] * struct.has_exact_size
     return "\n".join(
         [
-            f"#[repr(C)]\n#[derive(Clone, Copy, Debug)]\npub struct {name} {{",
+            f"#[repr(C)]\n{_DERIVE}\npub struct {name} {{",
             *(f"    pub {field}: {type}," for field, (type, _) in fields.items()),
             f"}}\nimpl Default for {name} {{\n    fn default() -> Self {{ Self {{ {zeros} }} }}\n}}",
-            *(
-                f"const _: () = assert!(core::mem::offset_of!({name}, {one.name}) == {one.offset_bytes});"
-                for one in named
-            ),
+            *(f"const _: () = assert!({check});" for check in checks),
         ]
     )
 

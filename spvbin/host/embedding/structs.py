@@ -1,4 +1,4 @@
-"""A push-constant block as a C-like structure, with every gap spelt out so that no compiler adds its own."""
+"""A block as a C-like structure, with every gap spelt out so that no compiler adds its own."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from math import prod
 from typing import NamedTuple
 
 from spvbin.host.blocks import Field
-from spvbin.host.embedding.names import Scope, stem, unreserved
+from spvbin.host.embedding.names import NameTable, stem, unreserved
 
 # Neither language has a portable type for these, so they are held as their bits.
 _STORED_AS = {"bool": "uint8", "float16": "uint16"}
@@ -17,6 +17,9 @@ _STORED_AS = {"bool": "uint8", "float16": "uint16"}
 class Struct(NamedTuple):
     name: str
     members: list[Member]
+    size_bytes: int
+    has_exact_size: bool
+    """Push constants may end short of their alignment, so that a compiler adds padding which is not pushed."""
 
 
 class Member(NamedTuple):
@@ -29,9 +32,9 @@ class Member(NamedTuple):
     """The module's name for it. Padding has none."""
 
 
-def lay_out(name: str, block: Field, size_bytes: int, types: Scope) -> Struct:
+def lay_out(name: str, block: Field, size_bytes: int, types: NameTable) -> Struct:
     """Structures within are flattened, as `outer_inner`, unless they are in an array."""
-    scope, members, end = Scope(ignore_case=False), [], 0
+    scope, members, end = NameTable(ignore_case=False), [], 0
     fields = sorted(_flattened(block), key=lambda field: field.offset_bytes)
     limits = [*(field.offset_bytes for field in fields[1:]), size_bytes]
     for field, limit in zip(fields, limits, strict=False):
@@ -42,7 +45,13 @@ def lay_out(name: str, block: Field, size_bytes: int, types: Scope) -> Struct:
             type, shape, length = _form(field, room, f"{name}_{label.lower()}", types)
             members.append(Member(unreserved(label), type, shape, field.offset_bytes, field.name))
             end = field.offset_bytes + length
-    return Struct(types.claim(name), members + _padding(end, size_bytes))
+    is_exact = size_bytes % alignment_bytes(block) == 0
+    return Struct(types.claim(name), members + _padding(end, size_bytes), size_bytes, is_exact)
+
+
+def alignment_bytes(field: Field) -> int:
+    """That of its widest scalar, to which a compiler rounds a structure's size."""
+    return max(scalar.element_bytes for scalar in field.scalars()) or 1
 
 
 def inside_out(struct: Struct) -> Iterator[Struct]:
@@ -68,7 +77,7 @@ def _padding(start: int, end: int) -> list[Member]:
     return [Member(f"_pad{start}", "uint8", (end - start,), start)] if end > start else []
 
 
-def _form(field: Field, room: int, name: str, types: Scope) -> tuple[str | Struct, tuple[int, ...], int]:
+def _form(field: Field, room: int, name: str, types: NameTable) -> tuple[str | Struct, tuple[int, ...], int]:
     """The element, the array's shape with padding, and the bytes taken. What has no such form is plain bytes."""
     axes = sorted(zip(field.strides_bytes, field.shape, strict=True), reverse=True)
     element_bytes = axes[-1][0] if field.members else field.element_bytes
@@ -76,7 +85,7 @@ def _form(field: Field, room: int, name: str, types: Scope) -> tuple[str | Struc
     steps += [element_bytes] if steps[-1:] != [element_bytes] and axes else []
     shape = (*(size for _, size in axes[:1]), *(outer // inner for outer, inner in pairwise(steps)))
     length = prod(shape) * element_bytes
-    widest = max(scalar.element_bytes for scalar in field.scalars()) or 1
+    widest = alignment_bytes(field)
     is_regular = all(outer % inner == 0 for outer, inner in pairwise(steps))
     is_aligned = field.offset_bytes % widest == element_bytes % widest == 0
     if not (is_regular and is_aligned and length <= room and (field.members or field.dtype)):

@@ -6,10 +6,13 @@ import math
 from collections import Counter
 from typing import Any, TypeAlias
 
+from spvbin import grammar
 from spvbin.errors import SpvbinError
 from spvbin.host.declarations import ARRAYS, decorated, specialization_ids, without_arrays
+from spvbin.host.glsl_names import format_name, type_name
 from spvbin.host.interface import EntryPoint, Interface, Variable
-from spvbin.host.reflection.glsl import format_name, type_name
+from spvbin.host.stages import STAGES
+from spvbin.host.varyings import is_built_in, semantic
 from spvbin.module import Instruction, Module
 
 Record: TypeAlias = dict[str, Any]
@@ -37,25 +40,15 @@ _GROUP_OF_DESCRIPTOR = {
     "UNIFORM_BUFFER": "ubos",
     "ACCELERATION_STRUCTURE_KHR": "acceleration_structures",
 }
-_MODES = {
-    "Vertex": "vert",
-    "TessellationControl": "tesc",
-    "TessellationEvaluation": "tese",
-    "Geometry": "geom",
-    "Fragment": "frag",
-    "GLCompute": "comp",
-    "Kernel": "kernel",
-    "TaskNV": "task",
-    "MeshNV": "mesh",
-    "RayGenerationKHR": "rgen",
-    "IntersectionKHR": "rint",
-    "AnyHitKHR": "rahit",
-    "ClosestHitKHR": "rchit",
-    "MissKHR": "rmiss",
-    "CallableKHR": "rcall",
-    "TaskEXT": "task",
-    "MeshEXT": "mesh",
+_MODES = {model: stage.name for model, stage in STAGES.items()} | {"Kernel": "kernel"}
+_QUALIFIERS = {
+    "centroid": "Centroid",
+    "sample": "Sample",
+    "patch": "Patch",
+    "invariant": "Invariant",
+    "per_primitive": "PerPrimitiveEXT",
 }
+_INTERPOLATIONS = {"flat": "Flat", "noperspective": "NoPerspective", "per_vertex": "PerVertexKHR"}
 _ACCESS = {
     "writeonly": "NonReadable",
     "readonly": "NonWritable",
@@ -65,17 +58,18 @@ _ACCESS = {
 }
 _PLACES = {
     "location": "Location",
+    "component": "Component",
     "set": "DescriptorSet",
     "binding": "Binding",
     "input_attachment_index": "InputAttachmentIndex",
     "offset": "Offset",
     "index": "Index",
+    "user_type": "UserTypeGOOGLE",
 }
 
 
 def in_order(entries: list[EntryPoint]) -> list[EntryPoint]:
-    models = {model: at for at, model in enumerate(_MODES)}
-    return sorted(entries, key=lambda entry: (models.get(entry.model, len(models)), entry.name))
+    return sorted(entries, key=lambda entry: (grammar.kind("ExecutionModel").numbers.get(entry.model, 0), entry.name))
 
 
 def entry_point(module: Module, entry: EntryPoint) -> Record:
@@ -104,8 +98,13 @@ def resources(interface: Interface, entry: EntryPoint | None) -> dict[str, list[
     by_instance = _buffers_go_by_instance(interface)
     for variable in interface.variables.values():
         group = _group(variable)
-        if group and _is_listed(interface, entry, variable) and not _is_built_in(interface.module, variable):
-            groups[group].append(_resource(interface, variable, group, by_instance))
+        if group and _is_listed(interface, entry, variable) and not is_built_in(interface.module, variable):
+            record = _resource(interface, variable, group, by_instance)
+            if group in ("inputs", "outputs"):
+                is_interpolated = entry is not None and (entry.model, group) == ("Fragment", "inputs")
+                record |= {"interpolation": "smooth"} if is_interpolated else {}
+                record |= _qualifiers(interface.module, variable.id)
+            groups[group].append(record)
     return groups
 
 
@@ -120,12 +119,6 @@ def specialization_constants(module: Module) -> list[Record]:
         }
         for one, id in specialization_ids(module).items()
     ]
-
-
-def _is_built_in(module: Module, variable: Variable) -> bool:
-    members = range(len(variable.element.fields.get("member_types", ())))
-    targets = [(variable.id, None), *((variable.element["result"], member) for member in members)]
-    return any(module.decoration(id, "BuiltIn", member) for id, member in targets)
 
 
 def _default_value(module: Module, id: int) -> object:
@@ -192,6 +185,8 @@ def _member(module: Module, struct: int, at: int, type: int) -> Record:
             "type": _reference(module, type),
             **_array(module, type),
             "location": decorated(module, struct, "Location", at),
+            "component": decorated(module, struct, "Component", at),
+            **_qualifiers(module, struct, at),
             "offset": decorated(module, struct, "Offset", at),
             "array_stride": decorated(module, type, "ArrayStride"),
             "matrix_stride": decorated(module, struct, "MatrixStride", at),
@@ -199,6 +194,13 @@ def _member(module: Module, struct: int, at: int, type: int) -> Record:
             "physical_pointer": _is_reference(module.definition(type)) or None,
         }
     )
+
+
+def _qualifiers(module: Module, id: int, member: int | None = None) -> Record:
+    """How an input or output, or a member of one, passes between stages."""
+    record = {key: decorated(module, id, decoration, member) for key, decoration in _QUALIFIERS.items()}
+    kinds = (kind for kind, decoration in _INTERPOLATIONS.items() if decorated(module, id, decoration, member))
+    return _present(record | {"interpolation": next(kinds, None), "semantic": semantic(module, id, member)})
 
 
 def _referent_record(module: Module, type: Instruction) -> Record:

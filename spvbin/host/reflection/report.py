@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from copy import deepcopy
-from typing import Any
+from typing import Any, cast
 
+from spvbin import grammar
 from spvbin.abi.kernel import MAX_GROUPS, Kernel
 from spvbin.abi.memref import MemRefType, Space
 from spvbin.errors import SpvbinError
 from spvbin.host import requirements
-from spvbin.host.declarations import assuming_valid, private_copy
+from spvbin.host.declarations import assuming_valid, default_value, private_copy
 from spvbin.host.formats import format_of
+from spvbin.host.glsl_names import type_name
 from spvbin.host.interface import Binding, EntryPoint, Interface, by_slot, descriptor_type_of
 from spvbin.host.reflection import cross
 from spvbin.host.reflection.cross import Record
 from spvbin.host.reflection.table import table
+from spvbin.host.varyings import built_ins
+from spvbin.module import Module
 from spvbin.module.model import ModuleSource
 
 
@@ -55,8 +59,8 @@ def reflect(module: ModuleSource, *, entry: str | None = None) -> Reflection:
             {
                 "entryPoints": [_entry_point(interface, one) for one in cross.in_order(interface.entry_points)],
                 **{key: section for key, section in sections.items() if section},
-                "bindings": _bindings(by_slot(interface.variables.values()).values()),
-                "requirements": _requirements(interface),
+                "bindings": [*map(binding_record, by_slot(interface.variables.values()).values())],
+                "requirements": requirements_record(requirements.needs(interface), [interface.module]),
             }
         )
 
@@ -66,29 +70,48 @@ def _entry_point(interface: Interface, entry: EntryPoint) -> Record:
     if entry.workgroup_size:
         record["default_workgroup_size"] = list(entry.workgroup_size)
         record["workgroup_memory_size"] = interface.workgroup_bytes(entry)
-    return record | {"bindings": _bindings(entry.bindings.values()), "push_constant_size": interface.push_bytes(entry)}
+    return record | {
+        "bindings": [*map(binding_record, entry.bindings.values())],
+        "push_constant_size": interface.push_bytes(entry),
+        "built_ins": [
+            {"name": one.name, "direction": one.storage.lower()} | ({"semantic": one.semantic} if one.semantic else {})
+            for one in built_ins(interface, entry)
+        ],
+        "execution_modes": [_execution_mode(interface.module, *mode) for mode in entry.modes],
+    }
 
 
-def _bindings(bindings: Iterable[Binding]) -> list[Record]:
-    return [
-        {
-            "name": binding.name,
-            "set": binding.slot[0],
-            "binding": binding.slot[1],
-            "descriptor_type": f"VK_DESCRIPTOR_TYPE_{binding.descriptor_type}",
-            "count": binding.length,
-            "written": binding.written,
-        }
-        for binding in bindings
-    ]
+def _execution_mode(module: Module, name: str, operands: Sequence[object]) -> Record:
+    """An operand that is an id is given as its constant's default, or as its type's name."""
+    kind = grammar.kind("ExecutionMode")
+    parameters = kind.enumerant(name).parameters if name in kind.numbers else ()
+    if any(parameter.kind.name == "IdRef" for parameter in parameters):
+        ids = cast("Sequence[int]", operands)
+        operands = [
+            default_value(module, id) if module.definition(id).result_type else type_name(module, id) for id in ids
+        ]
+    return {"name": name, "operands": [getattr(operand, "name", operand) for operand in operands]}
 
 
-def _requirements(interface: Interface) -> Record:
-    module = interface.module
-    return requirements.summary(interface) | {
-        "spirv_version": f"{module.version[0]}.{module.version[1]}",
-        "spirv_capabilities": [one["capability"].name for one in module.find("OpCapability")],
-        "spirv_extensions": [one["name"] for one in module.find("OpExtension")],
+def binding_record(binding: Binding) -> Record:
+    return {
+        "name": binding.name,
+        "set": binding.slot[0],
+        "binding": binding.slot[1],
+        "descriptor_type": f"VK_DESCRIPTOR_TYPE_{binding.descriptor_type}",
+        "count": binding.length,
+        "written": binding.written,
+    }
+
+
+def requirements_record(needs: Sequence[requirements.Need], modules: Sequence[Module]) -> Record:
+    def declared(opname: str, field: str) -> list[Any]:
+        return list(dict.fromkeys(one[field] for module in modules for one in module.find(opname)))
+
+    return requirements.summary(needs) | {
+        "spirv_version": ".".join(map(str, max(module.version for module in modules))),
+        "spirv_capabilities": [capability.name for capability in declared("OpCapability", "capability")],
+        "spirv_extensions": declared("OpExtension", "name"),
     }
 
 
@@ -120,4 +143,5 @@ def _grid(kernel: Kernel) -> Record | None:
         return None
     names = [quantity.name for quantity in kernel.quantities]
     groups = [re.sub(r"\bs(\d+)", lambda found: names[int(found[1])], str(axis)) for axis in kernel.grid.results]
+    groups = [str(min(max(int(axis), 1), MAX_GROUPS)) if re.fullmatch(r"-?\d+", axis) else axis for axis in groups]
     return {"groups": groups, "max_groups": MAX_GROUPS, "map": str(kernel.grid), "symbols": names}

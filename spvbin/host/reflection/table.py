@@ -3,31 +3,68 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import compress
 
 from spvbin.host.reflection.cross import Record
 
 _MAX_MEMBER_DEPTH = 3
+_BINDING_HEADING = ("set:binding", "name", "descriptor", "count", "access")
+_VARYING_HEADING = ("location", "component", "name", "type", "qualifiers", "semantic")
+_QUALIFIERS = ("centroid", "sample", "patch", "invariant", "per_primitive")
 _Rows = list[Sequence[object]]
 
 
 def table(report: Record) -> str:
     sections = [
-        _section("Entry points", ["name", "stage", "workgroup", "push bytes", "bindings used"], _entry_points(report)),
+        _entry_points(report),
+        *map(_entry_details, report["entryPoints"]),
         *(_kernel(kernel) for kernel in report.get("kernels", ())),
-        _section("Bindings", ["set:binding", "name", "descriptor", "count", "access", "type"], _bindings(report)),
+        _section("Bindings", [*_BINDING_HEADING, "type"], _bindings(report)),
         *(_blocks(report) if "kernels" not in report else ()),
-        _section("Inputs", ["location", "name", "type"], _located(report, "inputs")),
-        _section("Outputs", ["location", "name", "type"], _located(report, "outputs")),
+        _section("Inputs", _VARYING_HEADING, _varyings(report, "inputs")),
+        _section("Outputs", _VARYING_HEADING, _varyings(report, "outputs")),
         _section("Specialization constants", ["id", "name", "type", "default"], _constants(report)),
         _section("Requirements", [], _requirements(report["requirements"])),
     ]
     return "\n".join(filter(None, sections))
 
 
+def pipeline_table(report: Record) -> str:
+    def ranges(key: str) -> _Rows:
+        return [(one["offset"], one["size"], " ".join(one["stages"])) for one in report[key]]
+
+    def bindings(key: str) -> _Rows:
+        return [(*_binding(one), " ".join(one["stages"])) for one in report[key]]
+
+    def formats(key: str) -> _Rows:
+        return [
+            (one["location"], one["name"], one["format"].removeprefix("VK_FORMAT_"), one.get("semantic", ""))
+            for one in report[key]
+        ]
+
+    stages: _Rows = [(one["stage"], one["entry_point"], one["file"]) for one in report["stages"]]
+    updates = (
+        ranges("push_constant_updates") if ranges("push_constant_updates") != ranges("push_constant_ranges") else []
+    )
+    sections = [
+        _section(f"Stages of a {report['kind']} pipeline", ["stage", "entry point", "file"], stages),
+        _section("Bindings", [*_BINDING_HEADING, "stages"], bindings("bindings")),
+        _section("Bindings that no stage uses", [*_BINDING_HEADING, "stages"], bindings("unused_bindings")),
+        _section("Push-constant ranges", ["offset", "size", "stages"], ranges("push_constant_ranges")),
+        _section("Push-constant updates", ["offset", "size", "stages"], updates),
+        _section("Vertex attributes", ["location", "name", "format", "semantic"], formats("vertex_attributes")),
+        _section("Fragment outputs", ["location", "name", "format", "semantic"], formats("fragment_outputs")),
+        _section("Requirements", [], _requirements(report["requirements"])),
+    ]
+    return "\n".join(filter(None, sections))
+
+
 def _section(title: str, heading: Sequence[str], rows: _Rows) -> str:
+    """A column with nothing in it is left out."""
     if not rows:
         return ""
-    cells = [[_printable(cell) for cell in row] for row in [heading, *rows] if row]
+    filled = [any(cell != "" for cell in column) for column in zip(*rows, strict=True)]
+    cells = [[_printable(cell) for cell in compress(row, filled)] for row in [heading, *rows] if row]
     widths = [min(max(map(len, column)), 60) for column in zip(*cells, strict=True)]
     lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
     return f"{_printable(title)}\n" + "".join(f"  {line}\n" for line in lines)
@@ -55,17 +92,36 @@ def _constant_name(report: Record, id: int) -> str:
     return next(named, "") or f"%{id}"
 
 
-def _entry_points(report: Record) -> _Rows:
-    return [
+def _entry_points(report: Record) -> str:
+    rows: _Rows = [
         (
             entry["name"],
             entry["mode"],
             " x ".join(map(str, entry.get("default_workgroup_size", ()))),
+            f"{entry['workgroup_memory_size']} bytes" if entry.get("workgroup_memory_size") else "",
             entry["push_constant_size"],
             " ".join(map(_slot, entry["bindings"])),
         )
         for entry in report["entryPoints"]
     ]
+    return _section(
+        "Entry points", ["name", "stage", "workgroup", "workgroup memory", "push bytes", "bindings used"], rows
+    )
+
+
+def _entry_details(entry: Record) -> str:
+    def built_ins(direction: str) -> list[str]:
+        found = (one for one in entry["built_ins"] if one["direction"] == direction)
+        return [one["name"] + (f" ({one['semantic']})" if "semantic" in one else "") for one in found]
+
+    modes = (mode for mode in entry["execution_modes"] if mode["name"] not in ("LocalSize", "LocalSizeId"))
+    lists = {
+        "execution modes": [" ".join(map(str, [mode["name"], *mode["operands"]])) for mode in modes],
+        "built-in inputs": built_ins("input"),
+        "built-in outputs": built_ins("output"),
+    }
+    rows: _Rows = [(label, ", ".join(names)) for label, names in lists.items() if names]
+    return _section(f"Entry point {entry['name']} ({entry['mode']})", [], rows)
 
 
 def _kernel(kernel: Record) -> str:
@@ -78,24 +134,32 @@ def _kernel(kernel: Record) -> str:
         )
         for argument in kernel["arguments"]
     ]
-    grid = f"best grid ({', '.join(kernel['grid']['groups'])})" if kernel["grid"] else "the caller chooses the grid"
-    return _section(f"Kernel {kernel['name']}: {grid}", ["argument", "type", "set:binding", "push constants"], rows)
+    title = f"Kernel {kernel['name']}: {_grid(kernel['grid'])}"
+    return _section(title, ["argument", "type", "set:binding", "push constants"], rows)
+
+
+def _grid(grid: Record | None) -> str:
+    if not grid:
+        return "the caller chooses the grid"
+    limit = "" if all(map(str.isdecimal, grid["groups"])) else f", each from 1 to {grid['max_groups']}"
+    return f"best grid ({', '.join(grid['groups'])}){limit}"
 
 
 def _bindings(report: Record) -> _Rows:
     groups = [group for group in report.values() if isinstance(group, list) and group and "type" in group[0]]
     types = {_slot(one): _type(report, one) for group in groups for one in reversed(group)}
-    return [
-        (
-            _slot(binding),
-            binding["name"],
-            binding["descriptor_type"].removeprefix("VK_DESCRIPTOR_TYPE_"),
-            binding["count"] or "any",
-            "write" if binding["written"] else "read",
-            types.get(_slot(binding), ""),
-        )
-        for binding in report["bindings"]
-    ]
+    return [(*_binding(binding), types.get(_slot(binding), "")) for binding in report["bindings"]]
+
+
+def _binding(binding: Record) -> Sequence[object]:
+    descriptor = binding["descriptor_type"].removeprefix("VK_DESCRIPTOR_TYPE_")
+    return (
+        _slot(binding),
+        binding["name"],
+        descriptor,
+        binding["count"] or "any",
+        "write" if binding["written"] else "read",
+    )
 
 
 def _blocks(report: Record) -> Iterator[str]:
@@ -114,9 +178,16 @@ def _members(report: Record, owner: Record, start: int, depth: int) -> Iterator[
             yield from _members(report, member, offset, depth + 1)
 
 
-def _located(report: Record, group: str) -> _Rows:
-    variables = sorted(report.get(group, ()), key=lambda one: one.get("location", -1))
-    return [(one.get("location", ""), one["name"], _type(report, one)) for one in variables]
+def _varyings(report: Record, group: str) -> _Rows:
+    rows: _Rows = []
+    for variable in sorted(report.get(group, ()), key=lambda one: (one.get("location", -1), one.get("component", 0))):
+        members = report.get("types", {}).get(variable["type"], {}).get("members", ())
+        for indent, one in [("", variable), *(("  ", member) for member in members)]:
+            qualifiers = [one.get("interpolation", "smooth"), *filter(one.get, _QUALIFIERS)]
+            place = one.get("location", ""), one.get("component", "")
+            shown = " ".join(qualifier for qualifier in qualifiers if qualifier != "smooth")
+            rows.append((*place, indent + one["name"], _type(report, one), shown, one.get("semantic", "")))
+    return rows
 
 
 def _constants(report: Record) -> _Rows:
@@ -129,7 +200,7 @@ def _number(value: object, type: str) -> str:
 
 
 def _requirements(needs: Record) -> _Rows:
-    lists = ("features", "extensions", "properties", "not_in_vulkan")
+    lists = ("features", "extensions", "instance_extensions", "properties", "not_in_vulkan")
     return [
         ("version", f"Vulkan {needs['vulkan_version']} (SPIR-V {needs['spirv_version']})"),
         *((key.replace("_", " ").replace("vulkan", "Vulkan"), ", ".join(needs[key])) for key in lists if needs[key]),

@@ -1,0 +1,130 @@
+"""What the generated source defines, in terms that C and Rust share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from spvbin.abi.expr import AffineExpr, Atom, Division, Variable
+from spvbin.host.embedding.names import NameTable
+from spvbin.host.embedding.structs import Struct
+from spvbin.host.requirements import vulkan_table
+
+_WORDS_A_LINE = 8
+
+
+class Enumerants(NamedTuple):
+    """A value of one of Vulkan's enumerations, or a mask of several."""
+
+    type: str
+    names: tuple[str, ...]
+
+    @property
+    def value(self) -> int:
+        return sum(vulkan_table()["enumerants"][name] for name in self.names)
+
+
+class Constant(NamedTuple):
+    name: str
+    value: int | str | Enumerants
+    note: str = ""
+    """Never text from the module."""
+
+
+class Names:
+    """The names of one generated file. Constants and arrays have capitals in Rust; types and functions do not."""
+
+    def __init__(self) -> None:
+        self.values, self.items = NameTable(), NameTable()
+
+    def constant(self, name: str, value: int | str | Enumerants, note: str = "") -> Constant:
+        return Constant(self.values.claim(name).upper(), value, note)
+
+
+def descriptor_type(name: str) -> Enumerants:
+    return Enumerants("VkDescriptorType", (f"VK_DESCRIPTOR_TYPE_{name}",))
+
+
+class Grid(NamedTuple):
+    """A function from push constants and image sizes to the number of workgroups."""
+
+    name: str
+    axes: tuple[AffineExpr, ...]
+    members: Mapping[int, str]
+    """The push constant behind each symbol."""
+    parameters: Mapping[int, str]
+    """The function's own parameter for each symbol that is an image's size."""
+
+    @property
+    def symbols(self) -> list[int]:
+        return sorted({atom.position for axis in self.axes for atom in axis.atoms() if isinstance(atom, Variable)})
+
+    @property
+    def divisions(self) -> set[str]:
+        return {atom.kind for axis in self.axes for atom in axis.atoms() if isinstance(atom, Division)}
+
+
+class Group(NamedTuple):
+    """What belongs to one entry point or to one block."""
+
+    constants: list[Constant]
+    struct: Struct | None
+    grid: Grid | None = None
+
+
+class Words(NamedTuple):
+    name: str
+    words: Sequence[int]
+
+    def lines(self) -> Iterator[str]:
+        for start in range(0, len(self.words), _WORDS_A_LINE):
+            yield " ".join(f"{word:#010x}," for word in self.words[start : start + _WORDS_A_LINE])
+
+
+class Table(NamedTuple):
+    """An array of one of Vulkan's structures."""
+
+    name: str
+    structure: str
+    rows: list[tuple[int | Enumerants, ...]]
+
+
+class StageRow(NamedTuple):
+    flag: Enumerants
+    words: str
+    entry_point: str
+
+
+class PipelineTables(NamedTuple):
+    group: Group
+    """The tables' lengths, and a vertex."""
+    sets: list[Table]
+    others: list[Table]
+    stages: list[StageRow]
+
+
+class Plan(NamedTuple):
+    name: str
+    needs: str
+    groups: list[Group]
+    modules: list[Words]
+    pipeline: PipelineTables | None
+
+    @property
+    def grids(self) -> list[Grid]:
+        return [group.grid for group in self.groups if group.grid]
+
+
+def expression(expr: AffineExpr, helper: str) -> str:
+    """As C or Rust, where symbol N is `sN` and `helper` is the pattern of the name of each division's function."""
+
+    def factor(atom: Atom) -> str:
+        if not isinstance(atom, Division):
+            return str(atom)
+        operands = (expression(part, helper) for part in (atom.dividend, atom.divisor))
+        return f"{helper.format(atom.kind)}({', '.join(operands)})"
+
+    terms = (
+        [*map(factor, product), *[str(scale)] * (scale != 1 or not product)] for product, scale in expr.terms.items()
+    )
+    return " + ".join(" * ".join(term) for term in terms).replace("+ -", "- ") or "0"

@@ -1,0 +1,27 @@
+"""Several stages as one pipeline: whether they fit together, and the layout that they share."""
+
+from spvbin.host.pipeline_layout.layout import Attribute, PipelineLayout, PushRange, SharedBinding, lay_out_pipeline
+from spvbin.host.pipeline_layout.shaders import (
+    Modules,
+    Shader,
+    is_single,
+    is_whole_pipeline,
+    read_modules,
+    reading,
+    shaders_of,
+)
+
+__all__ = [
+    "Attribute",
+    "Modules",
+    "PipelineLayout",
+    "PushRange",
+    "Shader",
+    "SharedBinding",
+    "is_single",
+    "is_whole_pipeline",
+    "lay_out_pipeline",
+    "read_modules",
+    "reading",
+    "shaders_of",
+]
