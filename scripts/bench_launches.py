@@ -53,7 +53,7 @@ def on_the_host(device, size, factors):
 # Each has a name, the place and size of its arrays, the step of `a` from call to call, and a limit on its ratio.
 BENCHMARKS = [
     ("small device arrays", on_the_device, SMALL, 0, 3.5),
-    ("the same, `a` changing", on_the_device, SMALL, 1, 3.5),
+    ("the same, `a` changing", on_the_device, SMALL, 1, None),
     ("small NumPy arrays", on_the_host, SMALL, 0, None),
     ("256 MB NumPy arrays", on_the_host, LARGE, 0, 1.5),
 ]

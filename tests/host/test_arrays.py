@@ -76,7 +76,7 @@ def test_an_impossible_array_is_refused(device, shape, dtype):
 
 @pytest.mark.parametrize("view", [np.s_[:], np.s_[::-2]])
 @pytest.mark.parametrize("dtype", ["<f4", ">f4"])
-@pytest.mark.parametrize("size", [9, CHUNK_BYTES * 5 // 4 + 6])
+@pytest.mark.parametrize("size", [9, CHUNK_BYTES * 5 // 8 + 6])
 def test_arrays_of_any_size_stride_and_byte_order_travel_whole(device, view, dtype, size):
     @spvbin.kernel
     def add(x, y):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +13,11 @@ from spvbin.host.device.logical import LogicalDevice
 from spvbin.host.device.memory import HostBuffer
 from spvbin.host.device.placement import Array, Placement
 
-CHUNK_BYTES = 4 << 20
+CHUNK_BYTES = 8 << 20
+
+_COPIERS = min(os.cpu_count() or 1, 4)
+"""One core copies far more slowly than the bus does."""
+_SHARED_BYTES = 1 << 20
 
 
 class Transfers:
@@ -23,6 +29,7 @@ class Transfers:
     def __init__(self, device: LogicalDevice) -> None:
         self._device = device
         self._commands = Commands(device)
+        self._copiers = ThreadPoolExecutor(_COPIERS, "spvbin")
 
     def store(self, array: Array, placement: Placement, target: Span) -> None:
         """Lay an array out in `target`, with zeros in any gaps."""
@@ -40,7 +47,7 @@ class Transfers:
 
     def upload(self, data: Array, target: Span) -> None:
         for part, staged, staging, remote in self._chunks(data, target):
-            staged[...] = part
+            self._copy_on_host(staged, part)
             self._start(staging, remote)
         self._device.queue.wait()
 
@@ -49,11 +56,11 @@ class Transfers:
         for part, staged, staging, remote in self._chunks(data, source):
             self._start(remote, staging)
             if arrived:
-                np.copyto(*arrived)
+                self._copy_on_host(*arrived)
             arrived = part, staged
         self._device.queue.wait()
         if arrived:
-            np.copyto(*arrived)
+            self._copy_on_host(*arrived)
 
     def copy(self, source: Span, target: Span) -> None:
         self._start(source, target)
@@ -77,6 +84,19 @@ class Transfers:
             remote = Span(whole.buffer, whole.offset_bytes + start, len(part))
             chunks.append((part, self._staging.data[half:][: len(part)], self._staging.span(len(part), half), remote))
         return chunks
+
+    def _copy_on_host(self, target: Array, source: Array) -> None:
+        step = max(-(-len(source) // _COPIERS), _SHARED_BYTES)
+        mine, *others = (slice(start, start + step) for start in range(0, len(source), step))
+        shared = []
+        try:
+            for part in others:
+                shared.append(self._copiers.submit(np.copyto, target[part], source[part]))
+        except RuntimeError:  # Python is shutting down, and starts no more work on other threads.
+            mine = slice(None)
+        finally:
+            target[mine] = source[mine]
+            wait(shared)
 
     def _start(self, source: Span, target: Span) -> None:
         """Begin a copy, once the one before it has ended."""
