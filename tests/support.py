@@ -45,3 +45,12 @@ def spvbin_cli(*args, stdin=b"", cwd=None):
     done = subprocess.run(command, input=stdin, capture_output=True, cwd=cwd, timeout=300)
     assert b"Traceback" not in done.stderr, done.stderr.decode(errors="replace")
     return done
+
+
+def mypy(folder):
+    """What mypy, with its default settings, finds wrong with a user's files in `folder`."""
+    command = [sys.executable, "-m", "mypy", "--no-error-summary", "--cache-dir", ROOT / ".mypy_cache/users", "."]
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}  # So that it sees spvbin as an installed package.
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, timeout=600)
+    assert done.returncode in (0, 1) and not done.stderr, done.stdout + done.stderr
+    return [line for line in done.stdout.splitlines() if ": error: " in line]

@@ -125,6 +125,7 @@ class InstructionCall:
         elif kind.category == "Literal" and isinstance(value, Entity):
             raise SpvbinError(f"{self.opname} takes a literal as {name}, not {value!r}")
         else:
+            value = check_integer(value, f"{self.opname}: {name}") if kind.name == "LiteralInteger" else value
             self.arguments.append(BoundArgument(name, kind, value))
 
     def _usage(self) -> str:

@@ -4,35 +4,43 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast, overload
 
 from spvbin import grammar
 from spvbin.builder import built_ins, implicit_capabilities, vulkan
 from spvbin.builder.arguments import check_integer, check_list, check_text, encode, enumerant_name, keyword_enumerants
 from spvbin.builder.control import CountedLoop, Loop, Selection, Switch
 from spvbin.builder.declarations import Declarations
-from spvbin.builder.draft import Draft, derive_models
+from spvbin.builder.draft import Draft
 from spvbin.builder.emitter import Emitter, Namespace
 from spvbin.builder.functions import Cursor, Function, Label
 from spvbin.builder.requirements import Declared, RequirementTracker, Target, Version, checked_version
 from spvbin.builder.values import Entity, Operand, Type, Value
 from spvbin.builder.writer import EntryPointDraft, ModuleWriter
 from spvbin.errors import SpvbinError
-from spvbin.module import Module
+from spvbin.module import Instruction, Module
+from spvbin.module.functions import FunctionView
 from spvbin.module.sections import Section
+
+if TYPE_CHECKING:
+    from spvbin.builder.instructions import CoreInstructions, GlslInstructions
+    from spvbin.builder.patching.writer import PatchWriter
 
 
 class Builder(Declarations):
-    """Builds one module. docs/builder.md is the manual.
+    """Builds a new module, or goes on with `module` and changes it in place. See docs/builder.md and docs/patching.md.
 
     `target_env` caps the SPIR-V version. `max_version`, `capabilities` and `extensions` bound what may be derived:
     a call that needs more raises. The addressing and memory models are derived too, unless they are given.
     """
 
+    _patcher: PatchWriter | None
+
     def __init__(
         self,
+        module: Module | None = None,
         *,
-        target_env: str = "vulkan1.1",
+        target_env: str | None = None,
         min_version: Version = (1, 0),
         max_version: Version | None = None,
         capabilities: Iterable[str] | None = None,
@@ -40,13 +48,26 @@ class Builder(Declarations):
         addressing_model: str | int | None = None,
         memory_model: str | int | None = None,
     ) -> None:
-        target = Target.checked(target_env, max_version, capabilities, extensions, memory_model)
-        super().__init__(Draft(self, RequirementTracker(target, Declared())))
-        self._cursor = Cursor(self)
+        bounds = max_version, capabilities, extensions, memory_model
+        if module is None:
+            target = Target.checked("vulkan1.1" if target_env is None else target_env, *bounds)
+            super().__init__(Draft(self, RequirementTracker(target, Declared())))
+            self._cursor, self._patcher = Cursor(self), None
+        else:
+            from spvbin.builder.patching.draft import PatchDraft, default_environment
+            from spvbin.builder.patching.writer import PatchWriter
+
+            if not isinstance(module, Module):
+                raise SpvbinError(f"a Builder goes on with a Module, such as spvbin.load gives, not {module!r:.80}")
+            if addressing_model is not None or memory_model is not None:
+                raise SpvbinError("an existing module has its own addressing_model and memory_model")
+            target = Target.checked(default_environment(module) if target_env is None else target_env, *bounds)
+            super().__init__(patched := PatchDraft(self, module, target))
+            self._cursor = Cursor(self)
+            self._patcher = PatchWriter(patched, self._cursor)
         self._emitter = Emitter(self, self._cursor)
-        self._writer = ModuleWriter(self.draft, addressing_model)
-        self.draft.needs.at_least(checked_version(min_version, "min_version"), "the module")
-        derive_models(self.draft.needs, addressing_model)
+        self._writer = self._patcher or ModuleWriter(self.draft, addressing_model)
+        self._writer.begin(checked_version(min_version, "min_version"))
 
     def require(self, *names: str) -> None:
         """Declare capabilities and extensions (`SPV_...`) whether or not anything needs them."""
@@ -98,7 +119,7 @@ class Builder(Declarations):
             initializer = self.constant(type, initializer)
         if draft.needs.vulkan:
             vulkan.check_variable(type, pointer.fields["storage_class"], initializer)
-        variable = Value(self, draft.new_id(), pointer, "OpVariable", body.scopes[0] if body else None)
+        variable = draft.new_value(pointer, "OpVariable", body.scopes[0] if body else None)
         instruction = draft.encode("OpVariable", storage_class, initializer, result_type=pointer, result=variable.id)
         body.variables.append(instruction) if body else draft.add(Section.GLOBALS, instruction)
         draft.name(variable, name)
@@ -146,6 +167,7 @@ class Builder(Declarations):
         implicit_capabilities.for_arithmetic(draft.needs, type, "a function")
         function = Function(self._cursor, draft.new_id(), name, type, (draft.new_id() for _ in parameters))
         function.head = draft.encode("OpFunction", control, type, result_type=returns, result=function.id)
+        draft.note(function)
         draft.name(function, name)
         draft.decorate(function, decorations)
         self._writer.functions.append(function)
@@ -192,14 +214,14 @@ class Builder(Declarations):
             self._writer.add_mode(function, name, parameters)
 
     @property
-    def op(self) -> Namespace:
+    def op(self) -> CoreInstructions:
         """The core instructions, without their Op: `op.IAdd(x, y)` is `emit("OpIAdd", x, y)`."""
-        return Namespace(self.emit, grammar.core(), "Op")
+        return cast("CoreInstructions", Namespace(self.emit, grammar.core(), "Op"))
 
     @property
-    def glsl(self) -> Namespace:
+    def glsl(self) -> GlslInstructions:
         """The instructions of GLSL.std.450."""
-        return self.extended("GLSL.std.450")
+        return cast("GlslInstructions", self.extended("GLSL.std.450"))
 
     def extended(self, import_name: str) -> Namespace:
         """The instructions of an extended set, which is imported when first used."""
@@ -281,7 +303,7 @@ class Builder(Declarations):
         values = self._cursor.values(bounds, [type] * 3, "for_")
         if values[2].constant == 0:
             raise SpvbinError("the step of for_ must not be 0")
-        letter = "S" if (type.signed if signed is None else signed) else "U"
+        letter = "S" if (type.signed if signed is None else check_integer(signed, "signed")) else "U"
         comparison = f"Op{letter}{'Greater' if (values[2].constant or 0) < 0 else 'Less'}Than"
         initial = self._cursor.values(check_list(carried, "carried"), None, "for_")
         return CountedLoop(self._cursor, values, initial, comparison, control).open()
@@ -302,8 +324,35 @@ class Builder(Declarations):
         label.body.place(label)
 
     def build(self) -> Module:
-        """The module as it stands. The builder can go on afterwards."""
+        """The module as it stands: a new one, or the one that was given. The builder can go on afterwards."""
         return self._writer.build()
+
+    @overload
+    def value(self, id: int) -> Value: ...
+    @overload
+    def value(self, id: FunctionView) -> Function: ...
+    @overload
+    def value(self, id: Instruction) -> Any: ...
+    def value(self, id: int | FunctionView | Instruction) -> Any:
+        """An id of the module, or an instruction's result, as a typed value. A type or function is itself."""
+        patcher = self._patching("value")
+        definition = id.definition if isinstance(id, FunctionView) else id
+        if isinstance(definition, Instruction) and definition.result is None:
+            raise SpvbinError(f"{definition.opname} has no result")
+        return patcher.entity(check_integer(getattr(definition, "result", definition), "an id"))
+
+    def before(self, instruction: Instruction) -> AbstractContextManager[None]:
+        """`with builder.before(instruction):` inserts its code there, when the block ends."""
+        return self._patching("before").inserting(instruction, after=False)
+
+    def after(self, instruction: Instruction) -> AbstractContextManager[None]:
+        """`with builder.after(instruction):` inserts its code there, when the block ends."""
+        return self._patching("after").inserting(instruction, after=True)
+
+    def _patching(self, method: str) -> PatchWriter:
+        if not self._patcher:
+            raise SpvbinError(f"{method} is for a Builder that goes on with a module: Builder(module)")
+        return self._patcher
 
     def _check_function(self, function: Function) -> None:
         if not isinstance(function, Function):

@@ -24,8 +24,8 @@ class Draft(Sections):
     def __init__(self, owner: object, needs: RequirementTracker) -> None:
         super().__init__(owner, needs)
         self.forward_pointers: list[Type] = []  # Those that await their pointee.
-        self._narrow_numbers: list[Type] = []
-        self._uses_device_scope = False
+        self.narrow_numbers: list[Type] = []
+        self.uses_device_scope = False
 
     def type(
         self,
@@ -42,6 +42,7 @@ class Draft(Sections):
         call = self.checked(InstructionCall(grammar.instruction(opname), operands, {}))
         type = Type(self.owner, self.new_id(), opname, call.fields())
         describe_type(type, decorations, members, name)
+        self.note(type)
         # Nothing is added until all that can fail has been done.
         declaration, annotations = call.encode(type.id), self.annotations(type, decorations)
         for position, member in enumerate(members):
@@ -52,7 +53,7 @@ class Draft(Sections):
         implicit_capabilities.for_type(self.needs, type)
         self.name(type, name)
         if type.kind in SCALARS and type.narrow_capabilities:
-            self._narrow_numbers.append(type)
+            self.narrow_numbers.append(type)
         self.add(Section.NAMES, *member_names)
         self.add(Section.ANNOTATIONS, *annotations)
         self.add(Section.GLOBALS, declaration)
@@ -74,6 +75,7 @@ class Draft(Sections):
         pointer = Type(self.owner, self.new_id(), "OpTypePointer", {"storage_class": storage_class})
         self.add(Section.GLOBALS, self.encode("OpTypeForwardPointer", pointer, storage_class))
         self.forward_pointers.append(pointer)
+        self.note(pointer)
         return pointer
 
     def complete_pointer(self, pointer: Type, pointee: Type) -> None:
@@ -95,7 +97,7 @@ class Draft(Sections):
     def new_constant(self, type: Type, opname: str, *operands: Any) -> Value:
         call = self.checked(InstructionCall(grammar.instruction(opname), operands, {}, type))
         implicit_capabilities.for_arithmetic(self.needs, type, opname)
-        value = Value(self.owner, self.new_id(), type, opname)
+        value = self.new_value(type, opname)
         value.constant = scalar_value(type, opname, operands)
         self.add(Section.GLOBALS, call.encode(value.id, literal_words=literal_words(type)))
         return value
@@ -128,16 +130,16 @@ class Draft(Sections):
     def settled_needs(self, addressing_model: str | int | None) -> tuple[RequirementTracker, Instruction]:
         """The final requirements, and the OpMemoryModel that goes with them."""
         needs = self.needs.settled()
-        for type in self._narrow_numbers:
+        for type in self.narrow_numbers:
             implicit_capabilities.for_unused_type(needs, type)
-        return needs, derive_models(needs, addressing_model, uses_device_scope=self._uses_device_scope)
+        return needs, derive_models(needs, addressing_model, uses_device_scope=self.uses_device_scope)
 
     def _enumerant_constant(self, kind_name: str, given: str | int) -> Value:
         kind = grammar.kind(kind_name)
         value = enumerant_value(kind, given)
         for enumerant in kind.selected(value):
             self.needs.meet(enumerant.requirements, f"{kind.name} {enumerant.name}")
-            self._uses_device_scope |= enumerant.name == "Device"
+            self.uses_device_scope |= enumerant.name == "Device"
         u32 = self.type("OpTypeInt", 32, 0)
         return self.constant(u32, *scalar_operands(u32, value, "OpConstant"))
 

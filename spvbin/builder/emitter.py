@@ -15,7 +15,7 @@ from spvbin.builder.functions import Cursor, Jump, Label
 from spvbin.builder.rules import rule_for
 from spvbin.builder.rules.signatures import expect, mismatch
 from spvbin.builder.sections import check_has_id
-from spvbin.builder.values import Entity, Type, Value
+from spvbin.builder.values import Entity, NoSuchAttribute, Type, Value
 from spvbin.errors import SpvbinError
 from spvbin.grammar import InstructionInfo
 from spvbin.module import Instruction
@@ -46,8 +46,9 @@ _DERIVED = {
 _ANYWHERE = ("OpUndef", "OpUntypedVariableKHR", "OpPoisonKHR", "@exclude", "Reserved", "Graph", "Extension")
 
 
-class _NoSuchInstruction(SpvbinError, AttributeError):
-    """So that `hasattr` and `getattr` with a default work on a Namespace."""
+def method_for(opname: str) -> str | None:
+    """The builder's method that emits an instruction, if `emit` does not."""
+    return _DERIVED.get(opname, "declare_type" if opname.startswith("OpType") else None)
 
 
 class Namespace:
@@ -70,7 +71,7 @@ class Namespace:
         try:
             return self[name]
         except SpvbinError as error:
-            raise _NoSuchInstruction(str(error)) from None
+            raise NoSuchAttribute(str(error)) from None
 
     def __dir__(self) -> list[str]:
         return [name.removeprefix(self._prefix) for name in self._instructions.numbers]
@@ -89,7 +90,7 @@ class Emitter:
 
     def emit(self, opname: str, /, *operands: Any, result_type: Type | None = None, **named: Any) -> Value:
         info = grammar.instruction(check_text(opname, "an opname"))
-        if method := _DERIVED.get(info.opname, "declare_type" if info.opname.startswith("OpType") else None):
+        if method := method_for(info.opname):
             raise SpvbinError(f"{opname} is emitted by Builder.{method}")
         call = InstructionCall(info, operands, named, result_type)
         edges = self._take_edges(call)
@@ -187,9 +188,9 @@ class Emitter:
             if found is not None:
                 return found
         body = None if section else self._cursor.body
-        id = draft.new_id() if info.has_result else 0
-        value = Value(draft.owner, id, call.result_type or draft.no_type, opname, body.scopes[-1] if body else None)
-        instruction = encode_call(id)
+        type, scope = call.result_type or draft.no_type, body.scopes[-1] if body else None
+        value = draft.new_value(type, opname, scope) if info.has_result else Value(draft.owner, 0, type, opname, scope)
+        instruction = encode_call(value.id)
         if not body:
             draft.add(section or Section.GLOBALS, instruction)
         elif opname in TERMINATORS:

@@ -70,7 +70,7 @@ class Label(Entity):
         draft.check_data(type, "a carried value")
         implicit_capabilities.for_arithmetic(draft.needs, type, "OpPhi")
         implicit_capabilities.for_variable_pointer(draft.needs, type, "OpPhi")
-        phi = Value(self.owner, draft.new_id(), type, "OpPhi", scope)
+        phi = draft.new_value(type, "OpPhi", scope)
         self._phis.append((position, phi))
         return phi
 

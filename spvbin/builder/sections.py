@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, TypeAlias
 
 from spvbin import grammar
 from spvbin.builder.arguments import InstructionCall, check_text, encode, enumerant_name, keyword_enumerants
 from spvbin.builder.requirements import RequirementTracker
-from spvbin.builder.values import Decorations, Entity, Type, Value
+from spvbin.builder.values import Decorations, Entity, Type, Value, ValueScope
 from spvbin.errors import SpvbinError
 from spvbin.module import Instruction
 from spvbin.module.sections import Section
@@ -44,6 +44,13 @@ class Sections:
     def new_id(self) -> int:
         self.bound += 1
         return self.bound - 1
+
+    def new_value(self, type: Type, opname: str, scope: ValueScope | None = None) -> Value:
+        self.note(value := Value(self.owner, self.new_id(), type, opname, scope))
+        return value
+
+    def note(self, entity: Entity) -> None:
+        """Called for each new value, type and function. A patch must be able to find them by id."""
 
     def add(self, section: Section, *instructions: Instruction) -> None:
         self._sections[section] += instructions
@@ -151,7 +158,7 @@ class Sections:
     def _holding(self, opname: str, text: str, section: Section) -> Value:
         found: Value | None = self.find((opname, text))
         if found is None:
-            found = Value(self.owner, self.new_id(), self.no_type, opname)
+            found = self.new_value(self.no_type, opname)
             self.add(section, encode(opname, found, text))
             self.interned[opname, text] = found
         return found
@@ -172,6 +179,7 @@ def sorted_decorations(keywords: Mapping[str, Any]) -> Decorations:
     for name, parameters in decorations:
         if not all(isinstance(one, str | Real | Entity) for one in parameters):
             raise SpvbinError(f"{name} cannot take the parameters {parameters!r:.80}")
-        if name in ("ArrayStride", "MatrixStride") and parameters == (0,):
-            raise SpvbinError(f"{name} must be greater than 0")
+        is_size = len(parameters) == 1 and isinstance(parameters[0], Integral) and int(parameters[0]) > 0
+        if name in ("ArrayStride", "MatrixStride") and not is_size:
+            raise SpvbinError(f"{name} must be an integer greater than 0")
     return tuple(sorted(decorations, key=lambda one: grammar.kind("Decoration").value(one[0])))

@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
 from spvbin.errors import SpvbinError
+
+if TYPE_CHECKING:
+    from spvbin.builder.swizzles import Swizzles
+else:
+    Swizzles = object
 
 # Each decoration's name, with its parameters.
 Decorations: TypeAlias = tuple[tuple[str, tuple[Any, ...]], ...]
@@ -28,6 +34,11 @@ _KINDS = {
 }
 _ELEMENT_FIELDS = ("component_type", "column_type", "element_type", "type", "sampled_type", "image_type")
 _DESCRIPTION_CHARS = 120
+SWIZZLE_LETTERS = ("xyzw", "rgba")
+
+
+class NoSuchAttribute(SpvbinError, AttributeError):
+    """A misspelt instruction or swizzle. It is an AttributeError so that `hasattr` works."""
 
 
 class Owner(Protocol):
@@ -178,9 +189,10 @@ def _binary(symbol: str) -> tuple[Callable[[Value, Operand], Value], Callable[[V
     return lambda self, other: self._apply(symbol, self, other), lambda self, other: self._apply(symbol, other, self)
 
 
-class Value(Entity):
+class Value(Entity, Swizzles):
     """The result of an instruction. Arithmetic, bitwise and ordering operators emit what suits its type."""
 
+    __slots__ = ("constant", "opname", "scope", "type")  # So that `vector.x = 1` is an error.
     __array_ufunc__ = None  # NumPy scalars on the left defer to the reflected operators.
 
     def __init__(self, owner: Any, id: int, type: Type, opname: str, scope: ValueScope | None = None) -> None:
@@ -236,6 +248,48 @@ class Value(Entity):
         widest = max(types, key=lambda type: type.lanes)
         return self.owner.emit(opname, *(_filled(one, widest) for one in operands))
 
+    def __getitem__(self, key: Index | slice | tuple[Index, ...]) -> Value:
+        """A part of a composite, or from a pointer a pointer to a part. A string names a member."""
+        if isinstance(key, slice):
+            bounds = (key.start, key.stop, key.step)
+            if self.type.kind != "vector" or not all(one is None or isinstance(one, int) for one in bounds):
+                raise SpvbinError(f"only a vector can be sliced, and only by numbers, not {self!r}")
+            return self._components(range(self.type.lanes)[key])
+        indexes = key if isinstance(key, tuple) else (key,)
+        if self.type.kind == "pointer":
+            return self.owner.emit("OpAccessChain", self, *_positions(self.type.element, indexes))
+        positions = _positions(self.type, indexes)
+        if not any(isinstance(one, Value) for one in positions):
+            return self.owner.emit("OpCompositeExtract", self, *positions)
+        if len(positions) > 1:
+            return self[positions[0]][tuple(positions[1:])]
+        if self.type.kind != "vector":
+            raise SpvbinError(f"only a vector or a pointer takes an index that is not constant, not {self.type}")
+        return self.owner.emit("OpVectorExtractDynamic", self, *positions)
+
+    def __iter__(self) -> Iterator[Value]:
+        """The parts of a composite: `x, y, z = vector`."""
+        return (self[position] for position in range(len(self.type.parts())))
+
+    def _swizzle(self, name: str) -> Value:
+        """`vector.zyx` or `colour.rgb`. From a pointer to a vector, one letter gives a pointer to that component."""
+        letters = next((one for one in SWIZZLE_LETTERS if set(name) <= set(one)), None)
+        if not letters or len(name) > 4:
+            raise NoSuchAttribute(f"a value has no attribute {name!r}; a swizzle has up to four of xyzw or of rgba")
+        is_pointer = self.type.kind == "pointer"
+        vector, lanes = self.type.element if is_pointer else self.type, [letters.index(one) for one in name]
+        if vector.kind != "vector" or max(lanes) >= vector.lanes:
+            raise NoSuchAttribute(f"{vector} has no component {letters[max(lanes)]}")
+        if is_pointer and len(lanes) > 1:
+            raise NoSuchAttribute(f"a pointer can point to one component only; load it before taking .{name}")
+        return self._components(lanes)
+
+    if not TYPE_CHECKING:  # A visible __getattr__ would hide misspellings from mypy.
+        __getattr__ = _swizzle
+
+    def _components(self, lanes: Sequence[int]) -> Value:
+        return self[lanes[0]] if len(lanes) == 1 else self.owner.emit("OpVectorShuffle", self, self, *lanes)
+
     def __bool__(self) -> bool:
         if self.type.scalar.kind == "bool":
             raise SpvbinError("a condition is known only when the shader runs; use Builder.if_, & and |")
@@ -243,6 +297,24 @@ class Value(Entity):
 
 
 Operand: TypeAlias = Value | bool | int | float
+Index: TypeAlias = Value | int | str
+
+
+def _positions(type: Type, indexes: Iterable[Any]) -> list[Any]:
+    """Indexes as numbers where they are known: members' names, constants, and those that count from the end."""
+    positions = []
+    for index in indexes:
+        if isinstance(index, str):
+            index = type.member_position(index)
+        elif isinstance(index, Value):
+            index = index.constant if index.type.kind == "int" and index.constant is not None else index
+        elif not isinstance(index, Integral):
+            raise SpvbinError(f"an index is an integer, an integer value or a member's name, not {index!r:.80}")
+        elif -(type.count or 0) <= int(index) < 0:
+            index = int(index) + (type.count or 0)
+        type = type.part(0 if isinstance(index, Value) else index)
+        positions.append(index)
+    return positions
 
 
 def _filled(operand: Operand, type: Type) -> Operand:

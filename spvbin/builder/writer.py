@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from spvbin import grammar
 from spvbin.builder import built_ins, vulkan
 from spvbin.builder.arguments import InstructionCall, encode
-from spvbin.builder.draft import Draft
+from spvbin.builder.draft import Draft, derive_models
 from spvbin.builder.functions import Function
 from spvbin.builder.requirements import Version
 from spvbin.builder.sections import takes_ids
@@ -41,6 +41,10 @@ class ModuleWriter:
         self.entry_points: dict[tuple[str, str], EntryPointDraft] = {}
         self.built_ins: dict[tuple[str, str], Value] = {}  # By name and storage class.
         self._flat_copies: dict[Value, Value] = {}
+
+    def begin(self, min_version: Version) -> None:
+        self.draft.needs.at_least(min_version, "the module")
+        derive_models(self.draft.needs, self.addressing_model)
 
     def require(self, name: str) -> None:
         if name.startswith("SPV_"):
@@ -136,7 +140,7 @@ class ModuleWriter:
     def _flat_copy(self, variable: Value) -> Value:
         if variable not in self._flat_copies:
             draft = self.draft
-            flat = self._flat_copies[variable] = Value(draft.owner, draft.new_id(), variable.type, "OpVariable")
+            flat = self._flat_copies[variable] = draft.new_value(variable.type, "OpVariable")
             draft.add(Section.GLOBALS, encode("OpVariable", flat.type, flat, "Input"))
             draft.decorate(flat, {**draft.decorations(variable), "Flat": True})
         return self._flat_copies[variable]

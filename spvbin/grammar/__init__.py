@@ -6,7 +6,7 @@ Each enumerated operand kind is an attribute, built on first use: `grammar.Stora
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from spvbin.grammar.tables import (
     EnumerantInfo,
@@ -43,10 +43,14 @@ def kind(name: str) -> OperandKind:
     return core().kind(name)
 
 
-def __getattr__(name: str) -> Any:
-    if name.startswith("_") or name not in core().kind_names or not kind(name).is_enum:
-        raise AttributeError(f"module 'spvbin.grammar' has no attribute {name!r}")
-    return globals().setdefault(name, kind(name).enum)
+if TYPE_CHECKING:  # A visible __getattr__ would hide users' misspellings from mypy.
+    from spvbin.grammar.enums import *  # noqa: F403
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name.startswith("_") or name not in core().kind_names or not kind(name).is_enum:
+            raise AttributeError(f"module 'spvbin.grammar' has no attribute {name!r}")
+        return globals().setdefault(name, kind(name).enum)
 
 
 def __dir__() -> list[str]:

@@ -7,7 +7,8 @@ from tests.support import ROOT
 
 FILES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): ast.parse(path.read_text())
-    for path in (ROOT / "spvbin/builder").rglob("*.py")
+    for path in (ROOT / "spvbin/builder").rglob("*.py*")
+    if path.suffix in (".py", ".pyi")
 }
 
 

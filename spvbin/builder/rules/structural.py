@@ -31,10 +31,8 @@ def _typed(builder: Declarations, call: InstructionCall, argument: BoundArgument
     return found
 
 
-def _walk(call: InstructionCall, type: Type, indexes: Iterable[int]) -> Type:
+def _walk(type: Type, indexes: Iterable[int]) -> Type:
     for index in indexes:
-        if not hasattr(index, "__index__"):
-            raise mismatch(call, "an index", "an integer", repr(index))
         type = type.part(index)
     return type
 
@@ -79,7 +77,7 @@ def _access_chain(builder: Declarations, call: InstructionCall) -> Type:
 @_rule("OpArrayLength")
 def _array_length(builder: Declarations, call: InstructionCall) -> Type:
     struct = _typed(builder, call, call.ids()[0], "pointer").element
-    if struct.kind != "struct" or _walk(call, struct, call.values("array_member")).kind != "runtime_array":
+    if struct.kind != "struct" or _walk(struct, call.values("array_member")).kind != "runtime_array":
         raise mismatch(call, "the member", "the runtime array that ends a struct", struct)
     return call.result_type or builder.u32
 
@@ -99,7 +97,7 @@ def _copy_memory(builder: Declarations, call: InstructionCall) -> None:
 def _extract(builder: Declarations, call: InstructionCall) -> Type:
     if not call.values("indexes"):
         raise SpvbinError(f"{call.opname} needs at least one index")
-    return _walk(call, value_of(builder, call, call.ids()[-1]).type, call.values("indexes"))
+    return _walk(value_of(builder, call, call.ids()[-1]).type, call.values("indexes"))
 
 
 @_rule("OpCompositeInsert")

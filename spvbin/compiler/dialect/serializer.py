@@ -274,7 +274,9 @@ class Serializer:
             case "FunctionCall":
                 return b.op.FunctionCall(self._symbol(op["callee"]), *map(self._value, op.operands), result_type=type)
             case "GenericCastToPtrExplicit" if type:
-                return b.op.GenericCastToPtrExplicit(self._value(op.operands[0]), type.storage_class, result_type=type)
+                return b.op["GenericCastToPtrExplicit"](
+                    self._value(op.operands[0]), type.storage_class, result_type=type
+                )
             case "EntryPoint":
                 interface = [self._symbol(symbol.path[0]) for symbol in op.get("interface", ())]
                 self._entry_point(number("execution_model", op["execution_model"]), op["fn"], interface=interface)
