@@ -35,7 +35,8 @@ static void open_device(void) {
     VkDeviceQueueCreateInfo queue = {.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
         .queueFamilyIndex = family, .queueCount = 1, .pQueuePriorities = &(float){1}};
     CHECK(vkCreateDevice(hardware, &(VkDeviceCreateInfo){.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
-        .queueCreateInfoCount = 1, .pQueueCreateInfos = &queue}, NULL, &device));
+        .queueCreateInfoCount = 1, .pQueueCreateInfos = &queue,
+        .enabledExtensionCount = SAXPY_EXTENSION_COUNT, .ppEnabledExtensionNames = saxpy_extensions}, NULL, &device));
 }
 
 /* A storage buffer of floats that the host can see. */

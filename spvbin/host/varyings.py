@@ -12,7 +12,7 @@ from spvbin.host.glsl_names import type_name
 from spvbin.host.interface import EntryPoint, Interface, Variable
 from spvbin.module import Instruction, Module
 
-_MAX_PARTS = 10_000
+_MAX_PARTS = 1024
 """Far more than any device has locations for."""
 
 # These have one more axis, over vertices or primitives, which takes no locations.

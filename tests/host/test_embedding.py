@@ -118,6 +118,12 @@ def test_the_grid_rounds_and_clamps_as_the_description_does(tmp_path):
     assert list(map(int, run_rust(tmp_path, {"k": module}, in_rust).split())) == expected
 
 
+def test_the_extensions_to_enable_are_listed(tmp_path):
+    source = "#extension GL_EXT_shader_atomic_float : require\nshared float s; void main() { atomicAdd(s, 1); }"
+    printed = run_c(tmp_path, {"k": glsl(source)}, 'printf("%u %s", K_EXTENSION_COUNT, k_extensions[0]);')
+    assert printed == b"1 VK_EXT_shader_atomic_float"
+
+
 def test_an_unknown_language_is_an_error():
     with pytest.raises(spvbin.SpvbinError, match="c or rust, not 'go'"):
         spvbin.embed(axpy(), language="go")

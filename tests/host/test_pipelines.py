@@ -162,7 +162,7 @@ def test_a_kernels_range_has_every_argument():
 def test_an_endless_array_of_varyings_is_refused_quickly():
     module = spvbin.load(glsl("layout(location = 0) in float a[7];" + EMPTY, "vert"))
     module.set_constant_value(module.find("OpTypeArray")[0].length, 4_000_000_000)
-    with pytest.raises(SpvbinError, match="limit of 10,000"):
+    with pytest.raises(SpvbinError, match="limit of 1,024"):
         report(module)
 
 

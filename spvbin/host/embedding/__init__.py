@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
+from contextlib import AbstractContextManager
+from typing import Any
 
 from spvbin.errors import SpvbinError, warn
 from spvbin.host import requirements
 from spvbin.host.declarations import assuming_valid, driver_words, private_copy
 from spvbin.host.editing import edit
 from spvbin.host.embedding import c, rust
-from spvbin.host.embedding.definitions import Names, Plan, Words
+from spvbin.host.embedding.definitions import Group, Names, Plan, Words
 from spvbin.host.embedding.module_plan import ModulePlanner
-from spvbin.host.embedding.names import NameTable, module_names, stem
+from spvbin.host.embedding.names import module_prefixes, stem
 from spvbin.host.embedding.pipeline_plan import plan_pipeline
 from spvbin.host.interface import Interface
 from spvbin.host.pipeline_layout import (
@@ -54,23 +56,34 @@ def embed(
             f"the count of descriptors must be positive and fit in 32 bits, which {unsized_count} does not"
         )
     if is_single(module):
-        interfaces, prefixes = {name: Interface(private_copy(module))}, [""]
+        interfaces, prefixes = {name: Interface(private_copy(module))}, {name: ""}
     else:
-        interfaces, taken = read_modules(module), NameTable()
-        prefixes = [f"{taken.claim(one)}_" for one in module_names(list(interfaces))]
+        interfaces = read_modules(module)
+        prefixes = module_prefixes(interfaces)
+
+    def about(file: str) -> AbstractContextManager[None]:
+        return reading(file) if prefixes[file] else assuming_valid()
+
     layout = _layout(interfaces, pipeline, entries)
 
-    names, groups, words, needs = Names(), [], {}, list(layout.needs if layout else ())
-    for (file, interface), prefix in zip(interfaces.items(), prefixes, strict=True):
-        with reading(file) if prefix else assuming_valid():
+    names, words, needs = Names(), {}, list(layout.needs if layout else ())
+    for file, interface in interfaces.items():
+        with about(file):
             shipped = Interface(edit(interface.module, strip=True)) if strip else interface
-            words[file] = Words(names.values.claim(f"{prefix}words"), driver_words(shipped.module))
-            groups += ModulePlanner(interface, names, prefix).groups(len(words[file].words))
+            words[file] = Words(names.values.claim(f"{prefixes[file]}words"), driver_words(shipped.module))
             needs += requirements.needs(shipped)
+    # The fixed names are claimed first, so that a resource of the same name is the one to give way.
+    summary = requirements.summary(needs)
+    groups = [Group([names.constant("extension_count", len(summary["extensions"]))], None)]
     with assuming_valid():
         arrays = {file: one.name for file, one in words.items()}
         tables = plan_pipeline(layout, names, arrays, unsized_count) if layout else None
-        return _WRITERS[language](Plan(stem(name, "shader").lower(), _spell(needs), groups, [*words.values()], tables))
+    for file, interface in interfaces.items():
+        with about(file):
+            groups += ModulePlanner(interface, names, prefixes[file]).groups(len(words[file].words))
+    plan = Plan(stem(name, "shader").lower(), _spell(summary), summary["extensions"], groups, [*words.values()], tables)
+    with assuming_valid():
+        return _WRITERS[language](plan)
 
 
 def _layout(
@@ -86,7 +99,6 @@ def _layout(
     return None
 
 
-def _spell(needs: list[requirements.Need]) -> str:
-    summary = requirements.summary(needs)
+def _spell(summary: Mapping[str, Any]) -> str:
     lists = (summary[key] for key in ("instance_extensions", "extensions", "features", "properties"))
     return ", ".join([f"Vulkan {summary['vulkan_version']}", *(name for names in lists for name in names)])

@@ -68,6 +68,7 @@ def _paragraphs(plan: Plan) -> Iterator[str]:
         yield from _group(name, group)
     if plan.pipeline:
         yield from _group(name, plan.pipeline.group)
+    yield _array("char *const", f"{name}_extensions", [*(f'"{one}",' for one in plan.extensions), "NULL,"])
     for module in plan.modules:
         yield _array("uint32_t", f"{name}_{module.name}", module.lines())
     if plan.pipeline:

@@ -106,6 +106,8 @@ class PipelineTables(NamedTuple):
 class Plan(NamedTuple):
     name: str
     needs: str
+    extensions: list[str]
+    """Those of the device."""
     groups: list[Group]
     modules: list[Words]
     pipeline: PipelineTables | None

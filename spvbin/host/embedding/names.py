@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Collection
 
 _MAX_LENGTH = 80
 
@@ -29,11 +29,11 @@ def stem(name: str, fallback: str) -> str:
     return joined if joined[:1].isalpha() else f"{fallback}{joined}"
 
 
-def module_names(files: Sequence[str]) -> list[str]:
+def module_prefixes(files: Collection[str]) -> dict[str, str]:
     """Each file's name without `.spv`, after as many of its folders as tell the files apart."""
-    root = os.path.commonpath([os.path.dirname(os.path.abspath(file)) for file in files])
-    paths = (os.path.relpath(file, root) if file else "" for file in files)
-    return [stem(re.sub(r"\.spv$", "", path)[-_MAX_LENGTH:], "module").lower() for path in paths]
+    root, taken = os.path.commonpath([os.path.dirname(os.path.abspath(file)) for file in files]), NameTable()
+    paths = {file: os.path.relpath(os.path.abspath(file), root).removesuffix(".spv") for file in files}
+    return {file: taken.claim(stem(path[-_MAX_LENGTH:], "module").lower()) + "_" for file, path in paths.items()}
 
 
 def unreserved(identifier: str) -> str:

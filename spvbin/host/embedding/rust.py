@@ -43,6 +43,7 @@ def _paragraphs(plan: Plan) -> Iterator[str]:
     if plan.pipeline:
         yield from _group(plan.pipeline.group)
         yield from _tables(plan.pipeline)
+    yield _array("extensions", "&[u8]", len(plan.extensions), (f"{_c_string(one)}," for one in plan.extensions))
     for module in plan.modules:
         yield _array(module.name, "u32", len(module.words), module.lines())
 
