@@ -36,7 +36,8 @@ COMPUTE_EXTENSIONS = re.compile(
 )
 # What the runtime itself uses where a device has it.
 RUNTIME_EXTENSIONS = ["VK_EXT_robustness2", "VK_EXT_subgroup_size_control"]
-RUNTIME_FEATURES = {"robustBufferAccess", "nullDescriptor", "subgroupSizeControl", "computeFullSubgroups"}
+RUNTIME_FEATURES = {"robustBufferAccess", "pipelineRobustness", "nullDescriptor"}
+RUNTIME_FEATURES |= {"subgroupSizeControl", "computeFullSubgroups"}
 # The numbers that an embedded module's constants stand for.
 ENUMERANTS = re.compile(
     r"VK_DESCRIPTOR_TYPE_\w+|VK_SHADER_STAGE_\w+|VK_FORMAT_R(\d+)(G\1(B\1(A\1)?)?)?_(SFLOAT|SINT|UINT)"

@@ -108,8 +108,8 @@ class Kernel(Generic[P]):
         passed = [values[position] for position in compiled.passed]
         if checks := compiled.translation.checks:
             record = checks.new_record()
-            return Specialized(compiled.binary, [*passed, record], partial(checks.raise_first, record))
-        return Specialized(compiled.binary, passed)
+            return Specialized(compiled.binary, [*passed, record], partial(checks.raise_first, record), in_bounds=True)
+        return Specialized(compiled.binary, passed, in_bounds=self._checked)
 
     def _compile(self, values: Sequence[object], profile: DeviceProfile) -> _Compiled:
         types = _sharpened(self._signature(values), values, self._fixed_shapes)

@@ -11,12 +11,14 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--vulkan-version", default="1.4", help="the apiVersion under which `device` is opened")
+    parser.addoption("--no-robust-access", action="store_true", help="open it without robustBufferAccess")
 
 
 @pytest.fixture(scope="session")
 def device(request):
     try:
-        device = spvbin.Device(vulkan_version=request.config.getoption("--vulkan-version"))
+        options = request.config.option
+        device = spvbin.Device(vulkan_version=options.vulkan_version, robust_access=not options.no_robust_access)
     except spvbin.SpvbinError as error:
         missing(str(error))
     with device:

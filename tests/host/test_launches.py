@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -82,7 +83,7 @@ def test_the_dispatches_of_one_launch_run_in_order(device):
     source = """layout(binding = 0) buffer B { int n; }; layout(push_constant) uniform P { int digit; };
     void main() { n = n * 10 + digit; }"""
     with device._logical:
-        executable = device._executable(glsl(source), None)
+        executable = device._executable(glsl(source), None, False)
         launch = executable.launch((), 1, {0: (n := np.zeros(1, np.int32))}, {"digit": 0})
         dispatches = tuple(Dispatch("main", (1, 1, 1), np.int32(digit).tobytes()) for digit in (1, 2, 3))
         device._launcher.run(executable, launch._replace(dispatches=dispatches))
@@ -96,9 +97,11 @@ def test_a_shader_sees_the_true_length(device, hardware, type, resident):
     layout(binding = 1) buffer Out {{ int count; }};
     void main() {{ count = x.length() + (count < 0 ? int(x[0]) : 0); }}"""
     whole, count = device.zeros(9, type) if resident else np.zeros(9, type), np.zeros(1, np.int32)
-    for length in 9, 5, 1, *[0] * ("nullDescriptor" in hardware.features):
-        device.run(glsl(source), bindings={0: whole[:length], 1: count}, groups=1)
-        assert count[0] == length
+    for length in 9, 5, 1, 0:
+        refused = (length, type) == (0, "uint8") and "nullDescriptor" not in hardware.features
+        with pytest.raises(SpvbinError, match="is empty") if refused else nullcontext():
+            device.run(glsl(source), bindings={0: whole[:length], 1: count}, groups=1)
+            assert count[0] == length
 
 
 @pytest.mark.parametrize("resident", [False, True])
@@ -190,3 +193,16 @@ def test_a_compiler_can_ask_which_types_the_device_lacks(hardware, monkeypatch):
     monkeypatch.setitem(vulkan_table()["feature_structs"]["VkPhysicalDeviceFeatures"], "enable", ["shaderInt64"])
     with spvbin.Device(hardware.name) as lacking:
         assert lacking._profile.missing_types & {"Float64", "Int64"} == {"Float64"}
+
+
+@pytest.mark.parametrize("checked", [False, True])
+def test_only_a_checked_kernel_goes_without_robust_access(device, hardware, monkeypatch, checked):
+    def scatter(x, at):
+        x[at[0]] = 1
+
+    pipelines = spy_on(monkeypatch, "vkCreateComputePipelines")
+    with spvbin.Device(device.name) as robust, spvbin.Device(device.name, robust_access=False) as bare:
+        robust.run(spvbin.kernel(checked=checked)(scatter), np.zeros(1), np.zeros(1, np.int32))
+        enabled, without = (one._logical.hardware.features for one in (robust, bare))
+    assert enabled - without == {"robustBufferAccess"}
+    assert bool(pipelines[0][3].pNext) == (checked and "pipelineRobustness" in enabled)

@@ -149,10 +149,12 @@ def test_a_lost_device_says_so_and_the_default_one_is_replaced(monkeypatch):
     assert x[0] == 2 and default_device() is not lost
 
 
-def test_a_stray_access_stays_inside_its_buffer(device):
+def test_a_stray_access_stays_inside_its_buffer():
     source = """layout(binding = 0) buffer A { int a[]; }; layout(binding = 1) buffer B { int b[]; };
     void main() { for (int i = 4; i < 1 << 29; i += i / 2) a[i] = a[i + 1] + 7; b[0] += 1; }"""
-    device.run(glsl(source), bindings={0: np.zeros(4, np.int32), 1: (b := np.zeros(4096, np.int32))}, groups=1)
+    default_device().run(
+        glsl(source), bindings={0: np.zeros(4, np.int32), 1: (b := np.zeros(4096, np.int32))}, groups=1
+    )
     assert b.sum() == 1
 
 

@@ -116,6 +116,8 @@ def _operand(
         return Operand(name, slot, placement, written, whole_words(size_bytes))
     # Bytes that the shader reads as words would lose their tail, unless they are filled up to a word.
     unit = min(4, *(scalar.element_bytes or 1 for block in blocks for scalar in block.scalars()))
+    if not size_bytes and not (unit == 1 and interface.module.find("OpArrayLength")):
+        return Operand(name, slot, placement, written, 1)  # A range cannot be empty, but this one looks it.
     padding = -size_bytes % unit
     return Operand(name, slot, placement, written, size_bytes + padding, reads_padding=bool(padding))
 

@@ -40,8 +40,9 @@ _warned_of_floats: WeakSet[Hardware] = WeakSet()
 class Executable:
     """One entry point. All that does not depend on the arguments is worked out once."""
 
-    def __init__(self, device: LogicalDevice, code: bytes, entry: str | None) -> None:
+    def __init__(self, device: LogicalDevice, code: bytes, entry: str | None, in_bounds: bool) -> None:
         self._device, hardware = device, device.hardware
+        self._in_bounds = in_bounds
         self._pipelines: dict[tuple[int, ...], Pipelines] = {}
         check_structure(module := load(code))
         with assuming_valid():
@@ -90,7 +91,7 @@ class Executable:
                 module = loop_cap.with_probe(module, entries, self.probe_slot)
                 descriptors[self.probe_slot] = Descriptors("STORAGE_BUFFER", 1)
             push_bytes = self._interface.push_bytes(self._entry)
-            self._pipelines[key] = Pipelines(self._device, module, entries, descriptors, push_bytes)
+            self._pipelines[key] = Pipelines(self._device, module, entries, descriptors, push_bytes, self._in_bounds)
         return self._pipelines[key]
 
     @cached_property

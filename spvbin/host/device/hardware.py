@@ -67,7 +67,7 @@ def _is_wanted(wanted: str | int | None, position: int, name: str) -> bool:
 class Hardware:
     """A physical device, with every feature and extension that a compute module might need and that it has."""
 
-    def __init__(self, handle: Handle, instance_version: str) -> None:
+    def __init__(self, handle: Handle, instance_version: str, robust_access: bool) -> None:
         self.handle = handle
         newer = vk.VkPhysicalDeviceVulkan12Properties()
         older = vk.VkPhysicalDeviceVulkan11Properties(pNext=newer)
@@ -88,7 +88,10 @@ class Hardware:
         promotions = vulkan_table()["compute_extensions"] | {_PORTABILITY_SUBSET: None}
         self.extensions = [name for name, core in promotions.items() if name in self._offered and not self._has(core)]
         self.features: set[str] = set()
-        self._feature_chain = self._query_features()
+        unwanted = set() if robust_access else {"robustBufferAccess"}
+        if self.properties["driverID"] == vk.VK_DRIVER_ID_NVIDIA_PROPRIETARY:
+            unwanted.add("nullDescriptor")  # There it slows every pipeline as much as robust access does.
+        self._feature_chain = self._query_features(unwanted)
 
     def open(self) -> Handle:
         """A logical device with `extensions`, `features` and one queue."""
@@ -130,7 +133,7 @@ class Hardware:
             return bool(self.properties.get(option.property, 0) & (getattr(vk, option.flag) if option.flag else 1))
         return option.feature is None or option.feature in self.features
 
-    def _query_features(self) -> Structure:
+    def _query_features(self, unwanted: set[str]) -> Structure:
         """Fill in `features`, and return the linked structures that enable them."""
         chain, parts = None, []
         for name, row in vulkan_table()["feature_structs"].items():
@@ -141,7 +144,8 @@ class Hardware:
         head: Structure = vk.VkPhysicalDeviceFeatures2(pNext=chain)
         vk.vkGetPhysicalDeviceFeatures2(self.handle, head)
         for part, row in [(head.features, core), *parts]:
-            for member in part._types.keys() - {"sType", "pNext", *row["enable"]}:
+            wanted = set(row["enable"]) - unwanted
+            for member in part._types.keys() - {"sType", "pNext", *wanted}:
                 setattr(part, member, False)
-            self.features.update(member for member in row["enable"] if getattr(part, member))
+            self.features.update(member for member in wanted if getattr(part, member))
         return head

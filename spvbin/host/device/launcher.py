@@ -267,10 +267,11 @@ class Launcher(Owner):
             layout = vk.VK_IMAGE_LAYOUT_GENERAL
             return vk.VkDescriptorImageInfo(sampler=self._sampler, imageView=route.image.view, imageLayout=layout)
         (buffer, offset_bytes, _), range_bytes = route.spans[-1], route.operand.range_bytes
-        # A range cannot be empty. Without null descriptors, one byte is as near as Vulkan comes.
-        if not range_bytes and "nullDescriptor" in self.device.hardware.features:
-            return vk.VkDescriptorBufferInfo(range=WHOLE_SIZE)
-        return vk.VkDescriptorBufferInfo(buffer=buffer, offset=offset_bytes, range=range_bytes or 1)
+        if range_bytes:
+            return vk.VkDescriptorBufferInfo(buffer=buffer, offset=offset_bytes, range=range_bytes)
+        if "nullDescriptor" not in self.device.hardware.features:
+            raise SpvbinError(f"{route.operand.name} is empty, but on this device the shader would see one byte of it")
+        return vk.VkDescriptorBufferInfo(range=WHOLE_SIZE)
 
     @cached_property
     def _sampler(self) -> Handle:

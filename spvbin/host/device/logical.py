@@ -36,7 +36,7 @@ _serials = count()
 class LogicalDevice:
     """All work on it goes inside `with device:`, which has it to itself."""
 
-    def __init__(self, wanted: str | int | None, version: str) -> None:
+    def __init__(self, wanted: str | int | None, version: str, robust_access: bool) -> None:
         self._lock = threading.RLock()
         self._refusal: str | None = None
         """Why it can never be used again."""
@@ -51,16 +51,16 @@ class LogicalDevice:
             _open.add(self)
             try:
                 stop_if_exiting()
-                self._create(wanted, version)
+                self._create(wanted, version, robust_access)
             except BaseException:
                 self._cleanup.close()
                 _open.discard(self)
                 raise
 
-    def _create(self, wanted: str | int | None, version: str) -> None:
+    def _create(self, wanted: str | int | None, version: str, robust_access: bool) -> None:
         instance, version = open_instance(version)
         self._cleanup.callback(vk.vkDestroyInstance, instance, None)
-        self.hardware = Hardware(choose(instance, wanted), version)
+        self.hardware = Hardware(choose(instance, wanted), version, robust_access)
         self.handle = self.hardware.open()
         self._cleanup.callback(vk.vkDestroyDevice, self.handle, None)
         self.queue = Queue(self.handle, self.hardware)

@@ -62,6 +62,7 @@ class Pipelines(Owner):
         entries: Iterable[EntryPoint],
         descriptors: Mapping[Slot, Descriptors],
         push_bytes: int,
+        in_bounds: bool,
     ) -> None:
         super().__init__(device)
         self.descriptors = descriptors
@@ -77,7 +78,7 @@ class Pipelines(Owner):
         code = (ctypes.c_uint32 * len(words)).from_buffer_copy(words)
         info = vk.VkShaderModuleCreateInfo(codeSize=words.nbytes, pCode=code)
         shader = self.create(vk.vkCreateShaderModule, vk.vkDestroyShaderModule, info)
-        self._handles = {entry.name: self._pipeline(module, shader, entry) for entry in entries}
+        self._handles = {entry.name: self._pipeline(module, shader, entry, in_bounds) for entry in entries}
 
     def descriptor_sets(self, owner: Owner, resources: Mapping[Slot, list[Any]]) -> Sequence[Handle]:
         """Sets that live as long as `owner`. A resource is a buffer's info, an image's info or a buffer view."""
@@ -141,7 +142,7 @@ class Pipelines(Owner):
         info = vk.VkDescriptorSetLayoutCreateInfo(pBindings=bindings)
         return self.create(vk.vkCreateDescriptorSetLayout, vk.vkDestroyDescriptorSetLayout, info)
 
-    def _pipeline(self, module: Module, shader: Handle, entry: EntryPoint) -> Handle:
+    def _pipeline(self, module: Module, shader: Handle, entry: EntryPoint, in_bounds: bool) -> Handle:
         full = _asks_for_full_subgroups(self.device.hardware, module, entry)
         stage = vk.VkPipelineShaderStageCreateInfo(
             flags=vk.VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT if full else 0,
@@ -149,7 +150,11 @@ class Pipelines(Owner):
             module=shader,
             pName=entry.name.encode(errors="surrogateescape"),
         )
-        info = vk.VkComputePipelineCreateInfo(stage=stage, layout=self._layout)
+        robustness = None
+        if in_bounds and "pipelineRobustness" in self.device.hardware.features:
+            disabled = vk.VK_PIPELINE_ROBUSTNESS_BUFFER_BEHAVIOR_DISABLED
+            robustness = vk.VkPipelineRobustnessCreateInfo(storageBuffers=disabled, uniformBuffers=disabled)
+        info = vk.VkComputePipelineCreateInfo(pNext=robustness, stage=stage, layout=self._layout)
         handle: Handle = fetch(vk.vkCreateComputePipelines, self.device.handle, 0, 1, info, None)
         self.at_end(partial(vk.vkDestroyPipeline, self.device.handle, handle, None))
         return handle

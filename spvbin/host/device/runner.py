@@ -45,6 +45,8 @@ class Specialized(NamedTuple):
     """What the module takes."""
     finish: Callable[[], None] | None = None
     """To be called once it has run."""
+    in_bounds: bool = False
+    """Whether each of its accesses is proven or checked to be in bounds, so that the driver need not guard them."""
 
 
 class Specializing(Protocol):
@@ -58,12 +60,15 @@ class Device:
 
     `name` is part of a device's name, or its position in Vulkan's list. Without it a GPU is preferred.
     `vulkan_version` is the newest version to use: drivers compile differently by what an application asks for.
+    `robust_access` keeps a stray access inside its buffer, which costs some kernels time.
     """
 
-    def __init__(self, name: str | int | None = None, *, vulkan_version: str = VERSIONS[-1]) -> None:
+    def __init__(
+        self, name: str | int | None = None, *, vulkan_version: str = VERSIONS[-1], robust_access: bool = True
+    ) -> None:
         if vulkan_version not in VERSIONS:
             raise SpvbinError(f"`vulkan_version` takes one of {', '.join(map(repr, VERSIONS))}, not {vulkan_version!r}")
-        self._logical = LogicalDevice(name, vulkan_version)
+        self._logical = LogicalDevice(name, vulkan_version, robust_access)
         weakref.finalize(self, self._logical.close).atexit = False
         hardware = self._logical.hardware
         missing = frozenset(type for type in _OPTIONAL_TYPES if not hardware.supports(type))
@@ -92,9 +97,9 @@ class Device:
         A kernel that spvbin built takes `arguments`, and `push` only for layout parameters that its arrays
         do not tell. Any other module takes `bindings`, `push` and `groups`.
         """
-        binary, values, finish = self._resolve(module, arguments)
+        binary, values, finish, in_bounds = self._resolve(module, arguments)
         with self._logical:
-            executable = self._executable(binary, entry)
+            executable = self._executable(binary, entry, in_bounds)
             self._launcher.run(executable, executable.launch(values, groups, bindings, push))
         if finish:
             finish()
@@ -114,9 +119,9 @@ class Device:
 
         It takes what `run` takes. NumPy arrays are left as they were; device arrays may be written by each dispatch.
         """
-        binary, values, _ = self._resolve(module, arguments)
+        binary, values, _, in_bounds = self._resolve(module, arguments)
         with self._logical:
-            executable = self._executable(binary, entry)
+            executable = self._executable(binary, entry, in_bounds)
             return self._launcher.time(executable, executable.launch(values, groups, bindings, push), seconds)
 
     def array(self, values: ArrayLike, *, type: str | Type | None = None) -> DeviceArray:
