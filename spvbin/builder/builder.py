@@ -10,9 +10,9 @@ from spvbin import grammar
 from spvbin.builder import built_ins, implicit_capabilities, vulkan
 from spvbin.builder.arguments import check_integer, check_list, check_text, encode, enumerant_name, keyword_enumerants
 from spvbin.builder.control import CountedLoop, Loop, Selection, Switch
-from spvbin.builder.declarations import Declarations
-from spvbin.builder.draft import Draft
-from spvbin.builder.emitter import Emitter, Namespace
+from spvbin.builder.declarations import TypesAndConstants
+from spvbin.builder.draft import ModuleDraft
+from spvbin.builder.emitter import InstructionEmitter, Namespace
 from spvbin.builder.functions import Cursor, Function, Label
 from spvbin.builder.requirements import Declared, RequirementTracker, Target, Version, checked_version
 from spvbin.builder.values import Entity, Operand, Type, Value
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from spvbin.builder.patching.writer import PatchWriter
 
 
-class Builder(Declarations):
+class Builder(TypesAndConstants):
     """Builds a new module, or goes on with `module` and changes it in place. See docs/builder.md and docs/patching.md.
 
     `target_env` caps the SPIR-V version. `max_version`, `capabilities` and `extensions` bound what may be derived:
@@ -51,7 +51,7 @@ class Builder(Declarations):
         bounds = max_version, capabilities, extensions, memory_model
         if module is None:
             target = Target.checked("vulkan1.1" if target_env is None else target_env, *bounds)
-            super().__init__(Draft(self, RequirementTracker(target, Declared())))
+            super().__init__(ModuleDraft(self, RequirementTracker(target, Declared())))
             self._cursor, self._patcher = Cursor(self), None
         else:
             from spvbin.builder.patching.draft import PatchDraft, default_environment
@@ -65,7 +65,7 @@ class Builder(Declarations):
             super().__init__(patched := PatchDraft(self, module, target))
             self._cursor = Cursor(self)
             self._patcher = PatchWriter(patched, self._cursor)
-        self._emitter = Emitter(self, self._cursor)
+        self._emitter = InstructionEmitter(self, self._cursor)
         self._writer = self._patcher or ModuleWriter(self.draft, addressing_model)
         self._writer.begin(checked_version(min_version, "min_version"))
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from spvbin.builder.draft import Draft
+from spvbin.builder.draft import ModuleDraft
+from spvbin.builder.sections import enumerant_at
 from spvbin.builder.values import Value
 
 
@@ -45,13 +46,13 @@ _REPACKING_MODELS = ("RayGenerationKHR", "IntersectionKHR", "ClosestHitKHR", "Mi
 _UNINTERPOLATED = ("Flat", "PerVertexKHR", "ExplicitInterpAMD")
 
 
-def built_in_of(draft: Draft, variable: Value) -> str:
+def built_in_of(draft: ModuleDraft, variable: Value) -> str:
     """The name of the built-in that a value is, or "" if it is none."""
-    parameters = draft.decorations(variable).get("BuiltIn")
-    return parameters[0].name if parameters else ""
+    decoration = draft.decorations(variable).get("BuiltIn")
+    return enumerant_at(decoration, 3, "BuiltIn") if decoration else ""
 
 
-def lacks_flat(draft: Draft, variable: Value) -> bool:
+def lacks_flat(draft: ModuleDraft, variable: Value) -> bool:
     """Whether, as an input of a fragment shader, it would be interpolated though its type cannot be."""
     if variable.type.kind != "pointer" or variable.type.storage_class != "Input":
         return False
@@ -62,7 +63,7 @@ def lacks_flat(draft: Draft, variable: Value) -> bool:
     return is_exact and draft.decorations(variable).keys().isdisjoint(_UNINTERPOLATED)
 
 
-def fit_to_stage(draft: Draft, model: str, variable: Value) -> str | None:
+def fit_to_stage(draft: ModuleDraft, model: str, variable: Value) -> str | None:
     """Give a variable the decorations and capabilities that a stage asks of it. Returns any execution mode it needs."""
     name, is_output = built_in_of(draft, variable), variable.type.storage_class == "Output"
     needs = draft.needs

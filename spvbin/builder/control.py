@@ -21,19 +21,17 @@ class _Construct:
         self._outer = body.scopes[-1]
         self._merge = Label(body)
         body.targets.append(self._merge)
+        body.joins.append((self._merge, self._outer))
         self._result_types: list[Type] | None = None
-        self._joined = False
 
     @property
     def results(self) -> tuple[Value, ...]:
         """The values that were handed out of it, once it has ended."""
         if not self._merge.placed:
             raise SpvbinError("results are known only after the `with` block")
-        if not self._joined:
-            if len({len(values) for values in self._merge.incoming.values()}) > 1:
-                raise SpvbinError("a selection that yields values needs an else or a default that yields them too")
-            self._merge.join(self._outer)
-            self._joined = True
+        if not self._merge.can_join:
+            raise SpvbinError("a selection that yields values needs an else or a default that yields them too")
+        self._merge.join(self._outer)
         return self._merge.arguments
 
     def _handed_out(self, values: Sequence[Operand], verb: str) -> list[Value]:
@@ -96,7 +94,7 @@ class Selection(_Choice):
     def else_(self) -> Iterator[None]:
         """The arm for a false condition. It must come straight after the first."""
         body, merge = self._body, self._merge
-        if body.block is not merge or merge.instructions or self._joined or self._has_else:
+        if body.block is not merge or merge.instructions or merge.joined or self._has_else:
             raise SpvbinError("else_ must come straight after the `with` block of its if_, and only once")
         body.blocks.pop()
         del merge.incoming[self._header]

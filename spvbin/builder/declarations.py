@@ -8,7 +8,7 @@ from typing import Any
 from spvbin import grammar
 from spvbin.builder import vulkan
 from spvbin.builder.arguments import InstructionCall, check_integer, check_list, check_text, enumerant_name
-from spvbin.builder.draft import SCALARS, Draft, scalar_operands, stored_bits, stride_decorations
+from spvbin.builder.draft import SCALARS, ModuleDraft, scalar_operands, stored_bits, stride_decorations
 from spvbin.builder.layout import BlockLayout
 from spvbin.builder.sections import sorted_decorations
 from spvbin.builder.values import Member, Type, Value
@@ -28,8 +28,10 @@ _HAS_OWN_METHOD = {
 }
 
 
-class Declarations:
-    def __init__(self, draft: Draft) -> None:
+class TypesAndConstants:
+    """The base of Builder, and all that the type rules may ask of it. `draft` is not for users."""
+
+    def __init__(self, draft: ModuleDraft) -> None:
         self.draft = draft
 
     @property

@@ -18,8 +18,8 @@ from spvbin.module.sections import Section
 SCALARS = ("bool", "int", "float")
 
 
-class Draft(Sections):
-    """Its methods trust their arguments. `Declarations` checks those of users first."""
+class ModuleDraft(Sections):
+    """Its methods trust their arguments. `TypesAndConstants` checks those of users first."""
 
     def __init__(self, owner: object, needs: RequirementTracker) -> None:
         super().__init__(owner, needs)

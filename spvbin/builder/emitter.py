@@ -9,7 +9,7 @@ from typing import Any
 from spvbin import grammar
 from spvbin.builder import implicit_capabilities
 from spvbin.builder.arguments import InstructionCall, check_integer, check_text, encode
-from spvbin.builder.declarations import Declarations
+from spvbin.builder.declarations import TypesAndConstants
 from spvbin.builder.draft import literal_words
 from spvbin.builder.functions import Cursor, Jump, Label
 from spvbin.builder.rules import rule_for
@@ -77,8 +77,8 @@ class Namespace:
         return [name.removeprefix(self._prefix) for name in self._instructions.numbers]
 
 
-class Emitter:
-    def __init__(self, declarations: Declarations, cursor: Cursor) -> None:
+class InstructionEmitter:
+    def __init__(self, declarations: TypesAndConstants, cursor: Cursor) -> None:
         self._declarations = declarations
         self._draft = declarations.draft
         self._cursor = cursor

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from spvbin.builder import implicit_capabilities
 from spvbin.builder.arguments import encode
-from spvbin.builder.declarations import Declarations
+from spvbin.builder.declarations import TypesAndConstants
 from spvbin.builder.sections import check_has_id
 from spvbin.builder.values import Entity, Operand, Type, Value, ValueScope
 from spvbin.errors import SpvbinError
@@ -32,6 +32,7 @@ class Label(Entity):
         self.instructions: list[Instruction] = []
         self.incoming: dict[Label, Sequence[Value]] = {}
         self.placed = False
+        self.joined = False
         self.ended_by: str | None = None
         self.reachable = True
         self.loop_merge: Instruction | None = None  # Of a loop's header, until its branch is known.
@@ -47,9 +48,15 @@ class Label(Entity):
     def take_arguments(self, types: Iterable[Type], scope: ValueScope) -> None:
         self.arguments = tuple(self._add_phi(position, type, scope) for position, type in enumerate(types))
 
+    @property
+    def can_join(self) -> bool:
+        return len({len(values) for values in self.incoming.values()}) < 2
+
     def join(self, scope: ValueScope) -> None:
         """Make arguments of what every branch so far has handed in, with a phi only where they differ."""
-        arguments = []
+        if self.joined:
+            return
+        self.joined, arguments = True, []
         for position, values in enumerate(zip(*self.incoming.values(), strict=True)):
             first = values[0]
             if any(value.id != first.id for value in values):
@@ -140,10 +147,11 @@ class FunctionBody:
         self.variables: list[Instruction] = []
         self.blocks: list[Label] = []
         self.targets: list[Label] = []  # The labels that must be placed before the end.
+        self.joins: list[tuple[Label, ValueScope]] = []  # Merge blocks, whose phis are made when first asked for.
         self.loops: list[object] = []
         self.uses: dict[Entity, None] = {}  # The global variables and functions that it refers to.
         self.finished = False
-        self._cursor = cursor
+        self.cursor = cursor
         self.place(Label(self, first_label))
 
     @property
@@ -164,7 +172,7 @@ class FunctionBody:
         self.place(label, reachable=any(source.reachable for source in label.incoming))
 
     def append(self, instruction: Instruction) -> None:
-        block, line = self.open_block(), self._cursor.line
+        block, line = self.open_block(), self.cursor.line
         if line is not block.line:
             block.instructions.append(line or encode("OpNoLine"))
             block.line = line
@@ -231,6 +239,12 @@ class FunctionBody:
         self.check_targets()
         self.finished = True
 
+    def join_all(self) -> None:
+        """Make the phis of all results now, for a body that cannot change any more when they are asked for."""
+        for label, scope in self.joins:
+            if label.can_join:
+                label.join(scope)
+
     def check_targets(self) -> None:
         if missing := next((label for label in self.targets if not label.placed), None):
             problem = "which was never placed, or its construct never ended"
@@ -244,7 +258,7 @@ class FunctionBody:
 class Cursor:
     """Where instructions go now, and which values they can use there."""
 
-    def __init__(self, declarations: Declarations) -> None:
+    def __init__(self, declarations: TypesAndConstants) -> None:
         self.draft = declarations.draft
         self.bodies: list[FunctionBody] = []  # Those that are open, the innermost last.
         self.line: Instruction | None = None

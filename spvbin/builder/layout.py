@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from spvbin.builder.draft import Draft
+from spvbin.builder.draft import ModuleDraft
 from spvbin.builder.sections import sorted_decorations
 from spvbin.builder.values import Member, Type
 from spvbin.errors import SpvbinError
@@ -15,7 +15,7 @@ _STD140_ALIGNMENT = 16
 _POINTER_BYTES = 8
 
 
-class _Placed(NamedTuple):
+class _LaidOut(NamedTuple):
     type: Type  # With every stride and offset in it given.
     size: int | None  # None if only known at run time.
     alignment: int
@@ -25,12 +25,12 @@ class _Placed(NamedTuple):
 class BlockLayout:
     """Fills in the offsets and strides that a type leaves open, and keeps those that it gives."""
 
-    def __init__(self, draft: Draft, rule: str) -> None:
+    def __init__(self, draft: ModuleDraft, rule: str) -> None:
         if rule not in _RULES:
             raise SpvbinError(f"unknown layout {rule!r}; choose from {', '.join(_RULES)}")
         self._draft = draft
         self._rule = rule
-        self._structs: dict[Type, _Placed] = {}
+        self._structs: dict[Type, _LaidOut] = {}
 
     def members(self, members: Iterable[Member]) -> tuple[list[Member], int | None, int]:
         """The members with their offsets, where they end, and their greatest alignment."""
@@ -53,11 +53,11 @@ class BlockLayout:
             alignment = max(alignment, placed.alignment)
         return placed_members, end, alignment
 
-    def _place(self, type: Type, row_major: bool, matrix_stride: int | None) -> _Placed:
+    def _place(self, type: Type, row_major: bool, matrix_stride: int | None) -> _LaidOut:
         if type.scalar.kind in ("int", "float") and (type.kind == "vector" or type is type.scalar):
-            return _Placed(type, type.lanes * type.width // 8, self._vector_alignment(type.width // 8, type.lanes))
+            return _LaidOut(type, type.lanes * type.width // 8, self._vector_alignment(type.width // 8, type.lanes))
         if type.storage_class == "PhysicalStorageBuffer":
-            return _Placed(type, _POINTER_BYTES, _POINTER_BYTES)
+            return _LaidOut(type, _POINTER_BYTES, _POINTER_BYTES)
         if type.kind == "matrix":
             return self._matrix(type, row_major, matrix_stride)
         if type.kind in ("array", "runtime_array"):
@@ -66,28 +66,28 @@ class BlockLayout:
             return self._struct(type)
         raise SpvbinError(f"{type} has no size in memory, so it cannot be laid out")
 
-    def _matrix(self, type: Type, row_major: bool, stride: int | None) -> _Placed:
+    def _matrix(self, type: Type, row_major: bool, stride: int | None) -> _LaidOut:
         columns, rows, scalar_bytes = type.fields["column_count"], type.element.lanes, type.element.width // 8
         vectors, lanes = (rows, columns) if row_major else (columns, rows)
         alignment = self._aggregate_alignment(self._vector_alignment(scalar_bytes, lanes))
         stride = stride or _round_up(lanes * scalar_bytes, alignment)
-        return _Placed(type, vectors * stride, alignment, stride)
+        return _LaidOut(type, vectors * stride, alignment, stride)
 
-    def _array(self, type: Type, element: _Placed) -> _Placed:
+    def _array(self, type: Type, element: _LaidOut) -> _LaidOut:
         if element.size is None:
             raise SpvbinError(f"the elements of {type} have no fixed size")
         alignment = self._aggregate_alignment(element.alignment)
         stride = type.stride or _round_up(element.size, alignment)
         array = self._draft.array(element.type, type.fields.get("length"), stride)
         end = None if type.count is None else (type.count - 1) * stride + element.size
-        return _Placed(array, self._padded(end, stride), alignment, element.matrix_stride)
+        return _LaidOut(array, self._padded(end, stride), alignment, element.matrix_stride)
 
-    def _struct(self, type: Type) -> _Placed:
+    def _struct(self, type: Type) -> _LaidOut:
         if type not in self._structs:
             members, end, alignment = self.members(type.members)
             alignment = self._aggregate_alignment(alignment)
             struct = self._draft.struct(members, type.name, type.decorations)
-            self._structs[type] = _Placed(struct, self._padded(end, alignment), alignment)
+            self._structs[type] = _LaidOut(struct, self._padded(end, alignment), alignment)
         return self._structs[type]
 
     def _padded(self, size: int | None, multiple: int) -> int | None:

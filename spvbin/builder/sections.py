@@ -38,7 +38,7 @@ class Sections:
         self.no_type = Type(None, 0, "no value", {})
         self.interned: dict[Key, Any] = {}
         self._sections = defaultdict[Section, list[Instruction]](list)
-        self._applied = defaultdict[int, dict[str, tuple[Any, ...]]](dict)
+        self._applied = defaultdict[int, dict[str, Instruction]](dict)
         self.narrow_names: dict[Instruction, frozenset[str]] = {}  # See `add_name`.
 
     def new_id(self) -> int:
@@ -91,19 +91,18 @@ class Sections:
             check_has_id(target)
             if name in _TYPE_DECORATIONS:
                 raise SpvbinError(f"{name} decorates a type, not {target!r}; give it when the type is made")
-            annotations = self.annotations(target, ((name, parameters),))
-            stored = annotations[0].parameters
+            (annotation,) = self.annotations(target, ((name, parameters),))
             before = self.decorations(target).get(name)
-            if before == stored:
+            if before and before.words[2:] == annotation.words[2:]:
                 continue
-            if before is not None and name not in _REPEATABLE_DECORATIONS:
-                shown = ", ".join(str(getattr(one, "name", one)) for one in before)
+            if before and name not in _REPEATABLE_DECORATIONS:
+                shown = ", ".join(str(getattr(one, "name", one)) for one in before.parameters)
                 raise SpvbinError(f"{target!r} already has {name} {shown}")
-            self.add(Section.ANNOTATIONS, *annotations)
-            self._applied[target.id][name] = stored
+            self.add(Section.ANNOTATIONS, annotation)
+            self._applied[target.id][name] = annotation
 
-    def decorations(self, target: Entity) -> Mapping[str, tuple[Any, ...]]:
-        """The parameters of each decoration that a value or function has, as an Instruction gives them."""
+    def decorations(self, target: Entity) -> Mapping[str, Instruction]:
+        """The instructions that decorate a value or function, by the decoration's name."""
         return self._applied.get(target.id, {})
 
     def annotations(self, target: Entity, decorations: Decorations, member: int | None = None) -> list[Instruction]:
@@ -167,6 +166,11 @@ class Sections:
 def check_has_id(entity: Entity) -> None:
     if not entity.id:
         raise SpvbinError("an instruction without a result cannot be an operand")
+
+
+def enumerant_at(instruction: Instruction, position: int, kind_name: str) -> str:
+    """The name of one of its words. Reading the field would build the kind's whole enum, which delays start-up."""
+    return grammar.kind(kind_name).names.get(instruction.words[position], "")
 
 
 def takes_ids(kind_name: str, enumerant: str) -> bool:

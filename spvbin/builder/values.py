@@ -41,7 +41,7 @@ class NoSuchAttribute(SpvbinError, AttributeError):
     """A misspelt instruction or swizzle. It is an AttributeError so that `hasattr` works."""
 
 
-class Owner(Protocol):
+class ValueOwner(Protocol):
     """What a value's operators need of the builder that made it."""
 
     def emit(self, opname: str, /, *operands: Any, result_type: Type | None = None) -> Value: ...
@@ -53,7 +53,7 @@ class Entity:
     __slots__ = ("id", "owner")
 
     def __init__(self, owner: Any, id: int) -> None:
-        self.owner: Owner = owner
+        self.owner: ValueOwner = owner
         self.id = id
 
 

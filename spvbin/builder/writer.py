@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 from spvbin import grammar
 from spvbin.builder import built_ins, vulkan
 from spvbin.builder.arguments import InstructionCall, encode
-from spvbin.builder.draft import Draft, derive_models
+from spvbin.builder.draft import ModuleDraft, derive_models
 from spvbin.builder.functions import Function
 from spvbin.builder.requirements import Version
-from spvbin.builder.sections import takes_ids
+from spvbin.builder.sections import enumerant_at, takes_ids
 from spvbin.builder.values import Value
 from spvbin.errors import SpvbinError
 from spvbin.module import Instruction, Module
@@ -34,7 +34,7 @@ def is_listed(storage_class: str | None, version: Version) -> bool:
 class ModuleWriter:
     """Makes a new module at each `build`."""
 
-    def __init__(self, draft: Draft, addressing_model: str | int | None) -> None:
+    def __init__(self, draft: ModuleDraft, addressing_model: str | int | None) -> None:
         self.draft = draft
         self.addressing_model = addressing_model
         self.functions: list[Function] = []
@@ -90,7 +90,7 @@ class ModuleWriter:
             if not function.body and "LinkageAttributes" not in draft.decorations(function):
                 raise SpvbinError(f"{function} has no body, and no LinkageAttributes to import one")
         for entry in self.entry_points.values() if draft.needs.vulkan else ():
-            modes = {one.mode.name for one in self.modes_of(entry.function)}
+            modes = {enumerant_at(one, 2, "ExecutionMode") for one in self.modes_of(entry.function)}
             vulkan.check_modes(entry.model, entry.name, modes, self.has_workgroup_size)
             for used in entry.function.reached():
                 if isinstance(used, Value):
@@ -142,7 +142,8 @@ class ModuleWriter:
             draft = self.draft
             flat = self._flat_copies[variable] = draft.new_value(variable.type, "OpVariable")
             draft.add(Section.GLOBALS, encode("OpVariable", flat.type, flat, "Input"))
-            draft.decorate(flat, {**draft.decorations(variable), "Flat": True})
+            decorations = {name: one.parameters for name, one in draft.decorations(variable).items()}
+            draft.decorate(flat, decorations | {"Flat": ()})
         return self._flat_copies[variable]
 
     def _functions_of(self, model: str) -> Iterator[Function]:

@@ -247,6 +247,33 @@ def test_a_value_serves_in_later_blocks_and_the_code_may_return(device):
     assert_valid(module)
 
 
+def test_results_can_be_asked_for_after_the_block(device):
+    module, b = opened(glsl(DOUBLE))
+    [store] = module.find("OpStore")
+    with b.before(store):
+        with b.if_(b.value(store.object) > 5) as choice:
+            choice.yield_(5.0)
+        with choice.else_():
+            choice.yield_(b.value(store.object))
+    store.object = choice.results[0].id
+    device.run(module, bindings={0: (x := np.array([3, 0], np.float32))}, groups=1)
+    assert x.tolist() == [3, 5]
+
+
+def test_blocks_can_be_nested(device):
+    module, b = opened(glsl(DOUBLE))
+    [store], entry = module.find("OpStore"), module.functions[0].definition
+    with b.after(entry):
+        six = b.op.ConvertUToF(loop(b), result_type=b.f32)
+        with b.before(store):
+            total = b.value(store.object) + six
+            store.object = total.id
+            with refused("a path leads here"), b.after(entry):
+                total + 1
+    device.run(module, bindings={0: (x := np.array([3, 0], np.float32))}, groups=1)
+    assert x.tolist() == [3, 12]
+
+
 def test_a_block_that_raises_leaves_the_module_as_it_was():
     module, b = opened(binary := glsl(DOUBLE))
     [product] = module.find("OpFMul")

@@ -9,7 +9,7 @@ from typing import Any
 
 from spvbin import grammar
 from spvbin.builder.arguments import encode
-from spvbin.builder.draft import Draft
+from spvbin.builder.draft import ModuleDraft
 from spvbin.builder.patching.adoption import REPEATABLE_TYPES, AdoptedGlobals
 from spvbin.builder.requirements import Declared, RequirementTracker, Target
 from spvbin.builder.sections import Key
@@ -23,7 +23,7 @@ from spvbin.module.sections import Section, section_of
 _FUNCTION = [grammar.instruction("OpFunction").opcode]
 
 
-class PatchDraft(Draft):
+class PatchDraft(ModuleDraft):
     """Whatever is added goes into the module at once, with the capabilities, extensions and version that it needs."""
 
     def __init__(self, owner: object, module: Module, target: Target) -> None:
@@ -86,9 +86,9 @@ class PatchDraft(Draft):
         elif capabilities <= self.needs.enabled:
             self.add(Section.NAMES, name)
 
-    def decorations(self, target: Entity) -> Mapping[str, tuple[Any, ...]]:
+    def decorations(self, target: Entity) -> Mapping[str, Instruction]:
         waiting = (one for one in self._waiting.get(target.id, ()) if one.opname in DECORATIONS)
-        return {one.decoration.name: one.parameters for one in (*self.module.decorations(target.id), *waiting)}
+        return {one.decoration.name: one for one in (*self.module.decorations(target.id), *waiting)}
 
     def declare_requirements(self) -> None:
         """Bring the module's capabilities, extensions, addressing model and version up to date."""

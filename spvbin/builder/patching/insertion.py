@@ -49,7 +49,7 @@ class InsertedBody(FunctionBody):
         self, cursor: Cursor, draft: PatchDraft, function: Function, marker: Instruction, dominance: Dominance
     ) -> None:
         self._patched = draft
-        self._marker = marker
+        self.marker = marker
         self._dominance = dominance
         self._splitter = BlockSplitter(draft.module, draft.new_id)
         super().__init__(cursor, function, ValueScope(function), self._splitter.block_of(marker).id)
@@ -57,7 +57,14 @@ class InsertedBody(FunctionBody):
     def use_local(self, value: Value) -> None:
         super().use_local(value)
         module = self._patched.module
-        if module.defines(value.id) and not self._dominance.holds(module.definition(value.id), self._marker):
+        if module.defines(value.id):
+            definition = module.definition(value.id)
+        elif value.scope in self.scopes:
+            return
+        else:  # It is from an enclosing `with` block, and will stand where that one's marker does.
+            outer = (one for one in self.cursor.bodies if isinstance(one, InsertedBody))
+            definition = next((one.marker for one in outer if one.scopes[0] is value.scope), self.marker)
+        if not self._dominance.holds(definition, self.marker):
             raise SpvbinError(f"{value!r} cannot be used here, since a path leads here that does not compute it")
 
     def is_called_by(self, caller: Function) -> bool:
@@ -66,9 +73,10 @@ class InsertedBody(FunctionBody):
     def finish(self) -> None:
         """Put the code in place of the marker."""
         self.check_targets()
+        self.join_all()
         if self.block.ended_by:  # It always leaves. What followed still needs a block, which nothing reaches.
             self.place(Label(self))
-        draft, splitter, marker = self._patched, self._splitter, self._marker
+        draft, splitter, marker = self._patched, self._splitter, self.marker
         module, splits = draft.module, len(self.blocks) > 1
         position = module.instructions.position
         restored = splitter.debug_state(marker) if splits or self.block.line else []

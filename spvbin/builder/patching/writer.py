@@ -133,6 +133,7 @@ class PatchWriter(ModuleWriter):
 
     def _add_function(self, function: Function) -> None:
         assert function.body
+        function.body.join_all()
         self.draft.insert(len(self._module.instructions), list(function.encode()))
         function.head = None
         self._expose(function, function.body.uses)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from spvbin.builder.arguments import BoundArgument, InstructionCall
-from spvbin.builder.declarations import Declarations
+from spvbin.builder.declarations import TypesAndConstants
 from spvbin.builder.rules.signatures import Rule, mismatch, value_of
 from spvbin.builder.values import Entity, Type
 from spvbin.errors import SpvbinError
@@ -27,7 +27,7 @@ _OFFSETS = ("ConstOffset", "Offset", "ConstOffsets", "Offsets")
 class _ImageAccess:
     """One instruction on one image."""
 
-    def __init__(self, builder: Declarations, call: InstructionCall, kind: str) -> None:
+    def __init__(self, builder: TypesAndConstants, call: InstructionCall, kind: str) -> None:
         self.builder = builder
         self.call = call
         operand = call.ids()[0]
@@ -155,7 +155,7 @@ def _components(count: int) -> str:
     return f"{count} component{'s' * (count != 1)}"
 
 
-def _sample(builder: Declarations, call: InstructionCall) -> Type | None:
+def _sample(builder: TypesAndConstants, call: InstructionCall) -> Type | None:
     use = _ImageAccess(builder, call, "sampled_image")
     explicit, projective, compares = ("Explicit" in call.opname), ("Proj" in call.opname), ("Dref" in call.opname)
     use.need(use.dim != "Buffer", "a Buffer image cannot be sampled")
@@ -174,7 +174,7 @@ def _sample(builder: Declarations, call: InstructionCall) -> Type | None:
     return use.texel_result(1 if compares else 4)
 
 
-def _gather(builder: Declarations, call: InstructionCall) -> Type | None:
+def _gather(builder: TypesAndConstants, call: InstructionCall) -> Type | None:
     use = _ImageAccess(builder, call, "sampled_image")
     use.need_dim("2D", "Cube", "Rect")
     use.need_single_sample()
@@ -185,7 +185,7 @@ def _gather(builder: Declarations, call: InstructionCall) -> Type | None:
     return use.texel_result(4)
 
 
-def _fetch(builder: Declarations, call: InstructionCall) -> Type | None:
+def _fetch(builder: TypesAndConstants, call: InstructionCall) -> Type | None:
     use = _ImageAccess(builder, call, "image")
     use.need(use.dim != "Cube", "Dim must not be Cube")
     use.need(use.sampled == 1, f"the image's Sampled must be 1, not {use.sampled}")
@@ -194,7 +194,7 @@ def _fetch(builder: Declarations, call: InstructionCall) -> Type | None:
     return use.texel_result(4)
 
 
-def _storage_access(builder: Declarations, call: InstructionCall) -> _ImageAccess:
+def _storage_access(builder: TypesAndConstants, call: InstructionCall) -> _ImageAccess:
     use = _ImageAccess(builder, call, "image")
     use.need(use.sampled != 1, "the image's Sampled must be 0 or 2, not 1")
     # The third coordinate of a cube picks face and layer at once.
@@ -205,11 +205,11 @@ def _storage_access(builder: Declarations, call: InstructionCall) -> _ImageAcces
     return use
 
 
-def _read(builder: Declarations, call: InstructionCall) -> Type | None:
+def _read(builder: TypesAndConstants, call: InstructionCall) -> Type | None:
     return _storage_access(builder, call).texel_result(4 if builder.draft.needs.vulkan else None)
 
 
-def _write(builder: Declarations, call: InstructionCall) -> None:
+def _write(builder: TypesAndConstants, call: InstructionCall) -> None:
     use = _storage_access(builder, call)
     use.need(use.dim != "SubpassData", "Dim must not be SubpassData")
     texel, sampled = call.ids()[2], use.image.element
@@ -218,7 +218,7 @@ def _write(builder: Declarations, call: InstructionCall) -> None:
     use.need_texel("texel", value_of(builder, call, texel, sampled).type, None)
 
 
-def _query_size(builder: Declarations, call: InstructionCall) -> Type:
+def _query_size(builder: TypesAndConstants, call: InstructionCall) -> Type:
     use = _ImageAccess(builder, call, "image")
     use.need_dim(*_SIZE_COMPONENTS)
     has_one_level = use.dim not in _MIPMAPPED or use.multisampled or use.sampled != 1
@@ -226,7 +226,7 @@ def _query_size(builder: Declarations, call: InstructionCall) -> Type:
     return use.integer_result(_SIZE_COMPONENTS[use.dim] + use.arrayed)
 
 
-def _query_size_lod(builder: Declarations, call: InstructionCall) -> Type:
+def _query_size_lod(builder: TypesAndConstants, call: InstructionCall) -> Type:
     use = _ImageAccess(builder, call, "image")
     use.need_dim(*_MIPMAPPED)
     use.need_single_sample()
@@ -234,7 +234,7 @@ def _query_size_lod(builder: Declarations, call: InstructionCall) -> Type:
     return use.integer_result(_SIZE_COMPONENTS[use.dim] + use.arrayed)
 
 
-def _query_lod(builder: Declarations, call: InstructionCall) -> Type:
+def _query_lod(builder: TypesAndConstants, call: InstructionCall) -> Type:
     use = _ImageAccess(builder, call, "sampled_image")
     use.need_dim(*_MIPMAPPED)
     use.operand("coordinate", ("float",), use.plane, or_more=True)
@@ -243,30 +243,30 @@ def _query_lod(builder: Declarations, call: InstructionCall) -> Type:
     return result
 
 
-def _query_levels(builder: Declarations, call: InstructionCall) -> Type:
+def _query_levels(builder: TypesAndConstants, call: InstructionCall) -> Type:
     use = _ImageAccess(builder, call, "image")
     use.need_dim(*_MIPMAPPED)
     return use.integer_result(1)
 
 
-def _query_samples(builder: Declarations, call: InstructionCall) -> Type:
+def _query_samples(builder: TypesAndConstants, call: InstructionCall) -> Type:
     use = _ImageAccess(builder, call, "image")
     use.need(use.dim == "2D" and use.multisampled, "the image must be 2D and multisampled")
     return use.integer_result(1)
 
 
-def _image(builder: Declarations, call: InstructionCall) -> Type:
+def _image(builder: TypesAndConstants, call: InstructionCall) -> Type:
     return _ImageAccess(builder, call, "sampled_image").image
 
 
-def _sampled_image(builder: Declarations, call: InstructionCall) -> Type:
+def _sampled_image(builder: TypesAndConstants, call: InstructionCall) -> Type:
     use = _ImageAccess(builder, call, "image")
     if (found := value_of(builder, call, call.ids()[1]).type).kind != "sampler":
         raise mismatch(call, "sampler", "a sampler", found)
     return builder.sampled_image_type(use.image)
 
 
-def _if_enabled(builder: Declarations, capability: str, *names: str) -> tuple[str, ...]:
+def _if_enabled(builder: TypesAndConstants, capability: str, *names: str) -> tuple[str, ...]:
     return names if capability in builder.draft.needs.enabled else ()
 
 

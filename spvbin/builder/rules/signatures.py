@@ -7,20 +7,20 @@ from functools import cache, partial
 from typing import NamedTuple
 
 from spvbin.builder.arguments import BoundArgument, InstructionCall
-from spvbin.builder.declarations import Declarations
+from spvbin.builder.declarations import TypesAndConstants
 from spvbin.builder.values import Entity, Type, Value
 from spvbin.errors import SpvbinError
 
 # Checks a call, turns its numbers into constants, and returns the result type if the operands tell it.
-Rule = Callable[[Declarations, InstructionCall], Type | None]
+Rule = Callable[[TypesAndConstants, InstructionCall], Type | None]
 
 
 class _Term(NamedTuple):
     """How an operand or result stands to T, the type that the instruction is used at."""
 
     wanted: str
-    accepts: Callable[[Declarations, Type, Type], bool]
-    default: Callable[[Declarations, Type], Type | None]
+    accepts: Callable[[TypesAndConstants, Type, Type], bool]
+    default: Callable[[TypesAndConstants, Type], Type | None]
 
 
 def _shape(type: Type) -> tuple[object, ...]:
@@ -35,11 +35,11 @@ def _width(type: Type) -> tuple[int, str | None]:
     return type.width, type.scalar.fields.get("floating_point_encoding")
 
 
-def _like(kind: str) -> Callable[[Declarations, Type, Type], bool]:
+def _like(kind: str) -> Callable[[TypesAndConstants, Type, Type], bool]:
     return lambda _, t, found: found.scalar.kind == kind and _shape(found) == _shape(t)
 
 
-def _exactly(wanted: str, make: Callable[[Declarations, Type], Type]) -> _Term:
+def _exactly(wanted: str, make: Callable[[TypesAndConstants, Type], Type]) -> _Term:
     return _Term(wanted, lambda b, t, found: found is make(b, t), make)
 
 
@@ -194,7 +194,7 @@ def signature_rules() -> dict[str, Rule]:
 
 
 def value_of(
-    builder: Declarations, call: InstructionCall, argument: BoundArgument, number_type: Type | None = None
+    builder: TypesAndConstants, call: InstructionCall, argument: BoundArgument, number_type: Type | None = None
 ) -> Value:
     """An operand as a value. A Python number becomes a constant, of `number_type` if there is one."""
     given = argument.value
@@ -209,7 +209,7 @@ def mismatch(call: InstructionCall, name: str, wanted: object, found: object) ->
     return SpvbinError(f"{call.opname}: {name} must be {wanted}, not {found}")
 
 
-def expect(builder: Declarations, call: InstructionCall, argument: BoundArgument, wanted: Type) -> Value:
+def expect(builder: TypesAndConstants, call: InstructionCall, argument: BoundArgument, wanted: Type) -> Value:
     value = value_of(builder, call, argument, wanted)
     if value.type is not wanted:
         raise mismatch(call, argument.name, wanted, value.type)
@@ -217,7 +217,7 @@ def expect(builder: Declarations, call: InstructionCall, argument: BoundArgument
 
 
 def _check(
-    class_name: str, operands: Sequence[str], result: str, builder: Declarations, call: InstructionCall
+    class_name: str, operands: Sequence[str], result: str, builder: TypesAndConstants, call: InstructionCall
 ) -> Type | None:
     pairs = list(zip(operands, call.ids(), strict=False))
     t = _used_at(builder, call, pairs, result)
@@ -238,7 +238,7 @@ def _check(
 
 
 def _used_at(
-    builder: Declarations, call: InstructionCall, pairs: Sequence[tuple[str, BoundArgument]], result: str
+    builder: TypesAndConstants, call: InstructionCall, pairs: Sequence[tuple[str, BoundArgument]], result: str
 ) -> Type:
     deciding = [argument for name, argument in pairs if name in ("T", "~T")]
     if pairs and pairs[0][0] == "*T":

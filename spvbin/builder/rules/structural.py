@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 from spvbin.builder.arguments import BoundArgument, InstructionCall
-from spvbin.builder.declarations import Declarations
+from spvbin.builder.declarations import TypesAndConstants
 from spvbin.builder.draft import literal_bits
 from spvbin.builder.functions import Function
 from spvbin.builder.rules.signatures import Rule, expect, mismatch, signature_rules, value_of
@@ -24,7 +24,7 @@ def _rule(*opnames: str) -> Callable[[Rule], Rule]:
     return register
 
 
-def _typed(builder: Declarations, call: InstructionCall, argument: BoundArgument, kind: str) -> Type:
+def _typed(builder: TypesAndConstants, call: InstructionCall, argument: BoundArgument, kind: str) -> Type:
     found = value_of(builder, call, argument).type
     if found.kind != kind:
         raise mismatch(call, argument.name, "an integer" if kind == "int" else f"a {kind}", found)
@@ -38,7 +38,7 @@ def _walk(type: Type, indexes: Iterable[int]) -> Type:
 
 
 @_rule("OpLoad")
-def _load(builder: Declarations, call: InstructionCall) -> Type | None:
+def _load(builder: TypesAndConstants, call: InstructionCall) -> Type | None:
     type = signature_rules()["OpLoad"](builder, call)
     if type and type.is_unsized:
         raise SpvbinError(f"OpLoad cannot read all of {type}, whose size is not fixed; use access_chain")
@@ -46,14 +46,14 @@ def _load(builder: Declarations, call: InstructionCall) -> Type | None:
 
 
 @_rule("OpStore")
-def _store(builder: Declarations, call: InstructionCall) -> None:
+def _store(builder: TypesAndConstants, call: InstructionCall) -> None:
     signature_rules()["OpStore"](builder, call)
     if (storage_class := call.ids()[0].value.type.storage_class) in _READ_ONLY:
         raise SpvbinError(f"OpStore cannot write to {storage_class} memory")
 
 
 @_rule("OpAccessChain", "OpInBoundsAccessChain", "OpPtrAccessChain", "OpInBoundsPtrAccessChain")
-def _access_chain(builder: Declarations, call: InstructionCall) -> Type:
+def _access_chain(builder: TypesAndConstants, call: InstructionCall) -> Type:
     base, *indexes = call.ids()
     pointer = _typed(builder, call, base, "pointer")
     type = pointer.element
@@ -75,7 +75,7 @@ def _access_chain(builder: Declarations, call: InstructionCall) -> Type:
 
 
 @_rule("OpArrayLength")
-def _array_length(builder: Declarations, call: InstructionCall) -> Type:
+def _array_length(builder: TypesAndConstants, call: InstructionCall) -> Type:
     struct = _typed(builder, call, call.ids()[0], "pointer").element
     if struct.kind != "struct" or _walk(struct, call.values("array_member")).kind != "runtime_array":
         raise mismatch(call, "the member", "the runtime array that ends a struct", struct)
@@ -83,7 +83,7 @@ def _array_length(builder: Declarations, call: InstructionCall) -> Type:
 
 
 @_rule("OpCopyMemory")
-def _copy_memory(builder: Declarations, call: InstructionCall) -> None:
+def _copy_memory(builder: TypesAndConstants, call: InstructionCall) -> None:
     target, source = (value_of(builder, call, argument).type for argument in call.ids()[:2])
     if not (target.storage_class and source.storage_class):
         raise mismatch(call, "target and source", "pointers", f"{target} and {source}")
@@ -94,21 +94,21 @@ def _copy_memory(builder: Declarations, call: InstructionCall) -> None:
 
 
 @_rule("OpCompositeExtract")
-def _extract(builder: Declarations, call: InstructionCall) -> Type:
+def _extract(builder: TypesAndConstants, call: InstructionCall) -> Type:
     if not call.values("indexes"):
         raise SpvbinError(f"{call.opname} needs at least one index")
     return _walk(value_of(builder, call, call.ids()[-1]).type, call.values("indexes"))
 
 
 @_rule("OpCompositeInsert")
-def _insert(builder: Declarations, call: InstructionCall) -> Type:
+def _insert(builder: TypesAndConstants, call: InstructionCall) -> Type:
     part, composite = call.ids()
     expect(builder, call, part, _extract(builder, call) or builder.void)
     return value_of(builder, call, composite).type
 
 
 @_rule("OpCompositeConstruct")
-def _construct(builder: Declarations, call: InstructionCall) -> Type | None:
+def _construct(builder: TypesAndConstants, call: InstructionCall) -> Type | None:
     type, arguments = call.result_type, call.ids()
     if not type or (type.kind == "array" and type.count is None):
         return type
@@ -128,7 +128,7 @@ def _construct(builder: Declarations, call: InstructionCall) -> Type | None:
 
 
 @_rule("OpVectorShuffle")
-def _shuffle(builder: Declarations, call: InstructionCall) -> Type:
+def _shuffle(builder: TypesAndConstants, call: InstructionCall) -> Type:
     first, second = (_typed(builder, call, argument, "vector") for argument in call.ids())
     if first.scalar is not second.scalar:
         raise mismatch(call, "vector_2", f"a vector of {first.scalar}", second)
@@ -140,7 +140,7 @@ def _shuffle(builder: Declarations, call: InstructionCall) -> Type:
 
 
 @_rule("OpSelect")
-def _select(builder: Declarations, call: InstructionCall) -> Type:
+def _select(builder: TypesAndConstants, call: InstructionCall) -> Type:
     condition, *objects = call.ids()
     known = next((one.value.type for one in objects if isinstance(one.value, Value)), call.result_type)
     type = known or value_of(builder, call, objects[0]).type
@@ -155,7 +155,7 @@ def _select(builder: Declarations, call: InstructionCall) -> Type:
 
 
 @_rule("OpBitcast")
-def _bitcast(builder: Declarations, call: InstructionCall) -> Type | None:
+def _bitcast(builder: TypesAndConstants, call: InstructionCall) -> Type | None:
     source, target = value_of(builder, call, call.ids()[0]).type, call.result_type
     if target and not (source.storage_class or target.storage_class):
         bits = source.width * source.lanes
@@ -165,28 +165,28 @@ def _bitcast(builder: Declarations, call: InstructionCall) -> Type | None:
 
 
 @_rule("OpTranspose")
-def _transpose(builder: Declarations, call: InstructionCall) -> Type:
+def _transpose(builder: TypesAndConstants, call: InstructionCall) -> Type:
     matrix = _typed(builder, call, call.ids()[0], "matrix")
     column = builder.vector_type(matrix.element.scalar, matrix.fields["column_count"])
     return builder.matrix_type(column, matrix.element.lanes)
 
 
 @_rule("OpMatrixTimesVector")
-def _matrix_times_vector(builder: Declarations, call: InstructionCall) -> Type:
+def _matrix_times_vector(builder: TypesAndConstants, call: InstructionCall) -> Type:
     matrix = _typed(builder, call, call.ids()[0], "matrix")
     expect(builder, call, call.ids()[1], builder.vector_type(matrix.element.scalar, matrix.fields["column_count"]))
     return matrix.element
 
 
 @_rule("OpVectorTimesMatrix")
-def _vector_times_matrix(builder: Declarations, call: InstructionCall) -> Type:
+def _vector_times_matrix(builder: TypesAndConstants, call: InstructionCall) -> Type:
     matrix = _typed(builder, call, call.ids()[1], "matrix")
     expect(builder, call, call.ids()[0], matrix.element)
     return builder.vector_type(matrix.element.scalar, matrix.fields["column_count"])
 
 
 @_rule("OpMatrixTimesMatrix")
-def _matrix_times_matrix(builder: Declarations, call: InstructionCall) -> Type:
+def _matrix_times_matrix(builder: TypesAndConstants, call: InstructionCall) -> Type:
     left, right = (_typed(builder, call, argument, "matrix") for argument in call.ids())
     if (right.element.scalar, right.element.lanes) != (left.element.scalar, left.count):
         raise mismatch(call, "right_matrix", f"a matrix of {left.element.scalar} with {left.count} rows", right)
@@ -194,7 +194,7 @@ def _matrix_times_matrix(builder: Declarations, call: InstructionCall) -> Type:
 
 
 @_rule("OpOuterProduct")
-def _outer_product(builder: Declarations, call: InstructionCall) -> Type:
+def _outer_product(builder: TypesAndConstants, call: InstructionCall) -> Type:
     column, row = (_typed(builder, call, argument, "vector") for argument in call.ids())
     if row.scalar is not column.scalar:
         raise mismatch(call, "vector_2", f"a vector of {column.scalar}", row)
@@ -202,7 +202,7 @@ def _outer_product(builder: Declarations, call: InstructionCall) -> Type:
 
 
 @_rule("OpFunctionCall")
-def _call(builder: Declarations, call: InstructionCall) -> Type:
+def _call(builder: TypesAndConstants, call: InstructionCall) -> Type:
     callee, *arguments = call.ids()
     function = callee.value
     if not isinstance(function, Function):
@@ -216,14 +216,14 @@ def _call(builder: Declarations, call: InstructionCall) -> Type:
 
 
 @_rule("OpBranchConditional")
-def _branch_conditional(builder: Declarations, call: InstructionCall) -> None:
+def _branch_conditional(builder: TypesAndConstants, call: InstructionCall) -> None:
     expect(builder, call, call.ids()[0], builder.boolean)
     if len(call.values("branch_weights")) not in (0, 2):
         raise SpvbinError("OpBranchConditional takes two branch weights or none")
 
 
 @_rule("OpSwitch")
-def _switch(builder: Declarations, call: InstructionCall) -> None:
+def _switch(builder: TypesAndConstants, call: InstructionCall) -> None:
     selector = _typed(builder, call, call.ids()[0], "int")
     for argument in call.arguments[2::2]:
         argument.value = literal_bits(selector, argument.value)
