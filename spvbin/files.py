@@ -88,6 +88,8 @@ def names_folder(path: str) -> bool:
 def _naming(path: str) -> Iterator[None]:
     try:
         yield
+    except BrokenPipeError:  # The reader has had enough, which is no fault of the file's.
+        raise
     except OSError as error:
         raise file_error(error, path) from None
 

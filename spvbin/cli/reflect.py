@@ -6,7 +6,7 @@ import argparse
 import json
 
 from spvbin.cli.batch import STREAM, Job, find_inputs, for_each, is_batch, read_all, write_output
-from spvbin.host.reflection import PipelineReflection, Reflection, reflect, reflect_pipeline
+from spvbin.host.reflection import Reflection, reflect, reflect_pipeline
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -25,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    def text(report: Reflection | PipelineReflection) -> str:
+    def text(report: Reflection) -> str:
         return json.dumps(report.as_dict(), indent=4) + "\n" if args.json else str(report)
 
     def work(job: Job) -> None:

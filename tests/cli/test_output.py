@@ -92,6 +92,13 @@ def test_an_open_descriptor_is_written_where_it_stands(shell, tmp_path, name):
     assert (lines[0], lines[1], lines[-1]) == ("first", "; SPIR-V", "last")
 
 
+@pytest.mark.parametrize("name", ["-", "/dev/stdout"])
+def test_a_reader_that_has_had_enough_is_no_fault(shell, tmp_path, name):
+    (tmp_path / "long.spvasm").write_text("OpNop\n" * 50_000)
+    done = shell(f"set -o pipefail; spvbin as long.spvasm -o {name} | head -c 1 > /dev/null")
+    assert (done.returncode, done.stderr) == (0, "")
+
+
 def test_an_output_that_is_spelt_as_a_folder_is_one(shell, tmp_path):
     assert shell("spvbin dis k.spv -o new/ && spvbin as new/k.spvasm -o new").returncode == 0
     assert sorted(os.listdir(tmp_path / "new")) == ["k.spv", "k.spvasm"]

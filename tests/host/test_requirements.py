@@ -4,6 +4,7 @@ import pytest
 
 import spvbin
 from spvbin.host.reflection import reflect_pipeline
+from spvbin.host.requirements import Need, Option, summary, vulkan_table
 from tests.host.application import make_pipeline
 from tests.host.pipelines import EMPTY, GRAPHICS, MESHES, RAY_TRACING, TESSELLATION, compiled
 from tests.host.shaders import glsl
@@ -174,3 +175,21 @@ def test_val_is_silent_about_opencl_and_about_what_a_feature_allows():
     for module in (glsl(scalar), bytes(spvbin.assemble(kernel))):
         done = spvbin_cli("val", stdin=module)
         assert (done.returncode, done.stderr) == (0, b"")
+
+
+@pytest.mark.parametrize("version", ["1.0", "1.1", "1.2", "1.3", "1.4"])
+def test_every_need_in_the_registry_can_be_met(version):
+    table = vulkan_table()
+    rows = [row for section in ("capabilities", "extensions", "features") for row in table[section].values()]
+    for options in filter(None, rows):
+        needs = [Need("", (Option(version),)), Need("", tuple(Option(**option) for option in options))]
+        found = summary(needs)
+        assert found["vulkan_version"] >= version and not found["not_in_vulkan"]
+        enabled = {*found["extensions"], *found["instance_extensions"]}
+        for name in enabled:
+            assert any(all(has(found, enabled, one) for one in names) for names in table["dependencies"][name]["depends"])
+
+
+def has(found, enabled, name):
+    core = name if name[0].isdigit() else vulkan_table()["dependencies"][name].get("version", "9")
+    return name in enabled or core <= found["vulkan_version"]

@@ -11,7 +11,7 @@ from spvbin.host import requirements
 from spvbin.host.declarations import assuming_valid, driver_words, private_copy
 from spvbin.host.editing import edit
 from spvbin.host.embedding import c, rust
-from spvbin.host.embedding.definitions import Group, Names, Plan, Words
+from spvbin.host.embedding.definitions import Group, SourceNames, SourcePlan, Words
 from spvbin.host.embedding.module_plan import ModulePlanner
 from spvbin.host.embedding.names import module_prefixes, stem
 from spvbin.host.embedding.pipeline_plan import plan_pipeline
@@ -66,7 +66,7 @@ def embed(
 
     layout = _layout(interfaces, pipeline, entries)
 
-    names, words, needs = Names(), {}, list(layout.needs if layout else ())
+    names, words, needs = SourceNames(), {}, list(layout.needs if layout else ())
     for file, interface in interfaces.items():
         with about(file):
             shipped = Interface(edit(interface.module, strip=True)) if strip else interface
@@ -81,7 +81,9 @@ def embed(
     for file, interface in interfaces.items():
         with about(file):
             groups += ModulePlanner(interface, names, prefixes[file]).groups(len(words[file].words))
-    plan = Plan(stem(name, "shader").lower(), _spell(summary), summary["extensions"], groups, [*words.values()], tables)
+    plan = SourcePlan(
+        stem(name, "shader").lower(), _spell(summary), summary["extensions"], groups, [*words.values()], tables
+    )
     with assuming_valid():
         return _WRITERS[language](plan)
 

@@ -8,7 +8,16 @@ import zlib
 from collections.abc import Iterable, Iterator
 
 from spvbin.abi.kernel import MAX_GROUPS
-from spvbin.host.embedding.definitions import Constant, Enumerants, Grid, Group, PipelineTables, Plan, Table, expression
+from spvbin.host.embedding.definitions import (
+    Enumerants,
+    Grid,
+    Group,
+    NamedConstant,
+    PipelineTables,
+    SourcePlan,
+    Table,
+    expression,
+)
 from spvbin.host.embedding.structs import Struct, inside_out
 
 _FLOATS = {"float32": "float", "float64": "double"}
@@ -47,7 +56,7 @@ _LAST_CELLS = {
 }
 
 
-def write(plan: Plan) -> str:
+def write(plan: SourcePlan) -> str:
     body = "\n\n".join(filter(None, _paragraphs(plan)))
     # With its content in the guard, a different header of the same name is an error, and not silently skipped.
     guard = f"SPVBIN_{plan.name.upper()}_{zlib.crc32(body.encode()):08X}_H"
@@ -55,7 +64,7 @@ def write(plan: Plan) -> str:
     return f"{notice}\n#ifndef {guard}\n#define {guard}\n\n{body}\n\n#endif\n"
 
 
-def _paragraphs(plan: Plan) -> Iterator[str]:
+def _paragraphs(plan: SourcePlan) -> Iterator[str]:
     name, grids = plan.name, plan.grids
     yield "#include <assert.h>\n#include <stddef.h>\n#include <stdint.h>"
     yield _ENUM_MACROS
@@ -85,7 +94,7 @@ def _group(prefix: str, group: Group) -> Iterator[str]:
         yield _grid(prefix, group.grid, group.struct)
 
 
-def _constant(prefix: str, constant: Constant) -> str:
+def _constant(prefix: str, constant: NamedConstant) -> str:
     name, value, note = constant
     if isinstance(value, Enumerants):
         return f"#define {prefix.upper()}_{name} SPVBIN_ENUM_({value.type}, {value.value}u) /* {_cell(value)} */"

@@ -24,21 +24,21 @@ class Enumerants(NamedTuple):
         return sum(vulkan_table()["enumerants"][name] for name in self.names)
 
 
-class Constant(NamedTuple):
+class NamedConstant(NamedTuple):
     name: str
     value: int | str | Enumerants
     note: str = ""
     """Never text from the module."""
 
 
-class Names:
+class SourceNames:
     """The names of one generated file. Constants and arrays have capitals in Rust; types and functions do not."""
 
     def __init__(self) -> None:
         self.values, self.items = NameTable(), NameTable()
 
-    def constant(self, name: str, value: int | str | Enumerants, note: str = "") -> Constant:
-        return Constant(self.values.claim(name).upper(), value, note)
+    def constant(self, name: str, value: int | str | Enumerants, note: str = "") -> NamedConstant:
+        return NamedConstant(self.values.claim(name).upper(), value, note)
 
 
 def descriptor_type(name: str) -> Enumerants:
@@ -67,7 +67,7 @@ class Grid(NamedTuple):
 class Group(NamedTuple):
     """What belongs to one entry point or to one block."""
 
-    constants: list[Constant]
+    constants: list[NamedConstant]
     struct: Struct | None
     grid: Grid | None = None
 
@@ -103,7 +103,7 @@ class PipelineTables(NamedTuple):
     stages: list[StageRow]
 
 
-class Plan(NamedTuple):
+class SourcePlan(NamedTuple):
     name: str
     needs: str
     extensions: list[str]

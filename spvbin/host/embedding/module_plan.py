@@ -10,7 +10,7 @@ from spvbin.abi.memref import MemRefType, Space
 from spvbin.abi.types import dtype_of, size_bytes
 from spvbin.host.blocks import Field
 from spvbin.host.declarations import specialization_ids
-from spvbin.host.embedding.definitions import Constant, Enumerants, Grid, Group, Names, descriptor_type
+from spvbin.host.embedding.definitions import Enumerants, Grid, Group, NamedConstant, SourceNames, descriptor_type
 from spvbin.host.embedding.names import NameTable, stem
 from spvbin.host.embedding.structs import Struct, alignment_bytes, lay_out
 from spvbin.host.formats import format_of
@@ -21,7 +21,7 @@ _BLOCK_STORAGE = ("Uniform", "StorageBuffer", "ShaderRecordBufferKHR")
 
 
 class ModulePlanner:
-    def __init__(self, interface: Interface, names: Names, prefix: str) -> None:
+    def __init__(self, interface: Interface, names: SourceNames, prefix: str) -> None:
         """Every name starts with `prefix`, which tells the modules of one file apart."""
         self._interface, self._names, self._prefix = interface, names, prefix
         self._kernels = interface.current_kernels()
@@ -42,7 +42,7 @@ class ModulePlanner:
             *(group for one in variables if one.storage in _BLOCK_STORAGE for group in self._block(one)),
         ]
 
-    def _constant(self, name: str, value: int | str | Enumerants, note: str = "") -> Constant:
+    def _constant(self, name: str, value: int | str | Enumerants, note: str = "") -> NamedConstant:
         return self._names.constant(self._prefix + name, value, note)
 
     def _struct(self, name: str, block: Field, size_bytes: int) -> Struct:
@@ -66,7 +66,7 @@ class ModulePlanner:
                 self._struct(f"{label}_element", element, stride),
             )
 
-    def _binding(self, name: str, slot: Slot, type: str, count: int = 1) -> list[Constant]:
+    def _binding(self, name: str, slot: Slot, type: str, count: int = 1) -> list[NamedConstant]:
         return [
             self._constant(f"{name}_set", slot[0]),
             self._constant(f"{name}_binding", slot[1]),
@@ -74,7 +74,7 @@ class ModulePlanner:
             *([self._constant(f"{name}_count", count, "" if count else "any number")] if count != 1 else []),
         ]
 
-    def _specialization_ids(self) -> list[Constant]:
+    def _specialization_ids(self) -> list[NamedConstant]:
         module, names = self._interface.module, dict[int, str]()
         for one, id in specialization_ids(module).items():
             if name := module.name(one["result"]):
@@ -105,7 +105,7 @@ class ModulePlanner:
         push = self._struct(f"{lead}push", block, push_bytes) if block and push_bytes else None
         return Group(constants, push, self._grid(kernel, push, lead) if kernel else None)
 
-    def _arguments(self, kernel: Kernel, lead: str) -> Iterator[Constant]:
+    def _arguments(self, kernel: Kernel, lead: str) -> Iterator[NamedConstant]:
         for argument in kernel.arguments:
             name = lead + stem(argument.name, "arg")
             if argument.slot:

@@ -8,10 +8,18 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from spvbin.errors import SpvbinError, warn
 from spvbin.host.blocks import Field
-from spvbin.host.embedding.definitions import Enumerants, Group, Names, PipelineTables, StageRow, Table, descriptor_type
+from spvbin.host.embedding.definitions import (
+    Enumerants,
+    Group,
+    PipelineTables,
+    SourceNames,
+    StageRow,
+    Table,
+    descriptor_type,
+)
 from spvbin.host.embedding.structs import alignment_bytes, lay_out
 from spvbin.host.interface import spell_slot
-from spvbin.host.pipeline_layout import Attribute, PipelineLayout, PushRange
+from spvbin.host.pipeline_layout import PipelineLayout, PushRange, StageAttribute
 from spvbin.host.stages import STAGE_FLAGS
 
 _MAX_SETS = 256
@@ -19,7 +27,7 @@ _MAX_SETS = 256
 
 
 def plan_pipeline(
-    layout: PipelineLayout, names: Names, words: Mapping[str, str], unsized_count: int | None
+    layout: PipelineLayout, names: SourceNames, words: Mapping[str, str], unsized_count: int | None
 ) -> PipelineTables:
     """`words` has the name of each file's array."""
     sets, pool = _sets(layout, unsized_count)
@@ -76,7 +84,7 @@ def _stage_flags(stages: Iterable[str]) -> Enumerants:
     return Enumerants("VkShaderStageFlags", tuple(STAGE_FLAGS[stage] for stage in stages))
 
 
-def _vertex(attributes: Sequence[Attribute]) -> Field:
+def _vertex(attributes: Sequence[StageAttribute]) -> Field:
     """The attributes one after another in one buffer, each on a whole word or on its scalar's alignment."""
     members, end = [], 0
     for one in attributes:

@@ -7,9 +7,17 @@ import textwrap
 from collections.abc import Iterable, Iterator
 
 from spvbin.abi.kernel import MAX_GROUPS
-from spvbin.host.embedding.definitions import Constant, Enumerants, Grid, Group, PipelineTables, Plan, expression
+from spvbin.host.embedding.definitions import (
+    Enumerants,
+    Grid,
+    Group,
+    NamedConstant,
+    PipelineTables,
+    SourcePlan,
+    expression,
+)
 from spvbin.host.embedding.names import unreserved
-from spvbin.host.embedding.structs import Member, Struct, inside_out
+from spvbin.host.embedding.structs import Struct, StructMember, inside_out
 
 _DIVISIONS = {"floordiv": "a.div_euclid(b)", "ceildiv": "-(-a).div_euclid(b)", "mod": "a.rem_euclid(b)"}
 # Plain counterparts of Vulkan's structures, under the field names that `ash` gives those.
@@ -23,7 +31,7 @@ _FIELDS = {
 _DERIVE = "#[derive(Clone, Copy, Debug)]"
 
 
-def write(plan: Plan) -> str:
+def write(plan: SourcePlan) -> str:
     body = textwrap.indent("\n\n".join(filter(None, _paragraphs(plan))), "    ")
     notice = textwrap.fill(f"// Written by spvbin; do not edit. Needs {plan.needs}.", 120, subsequent_indent="// ")
     attributes = (
@@ -32,7 +40,7 @@ def write(plan: Plan) -> str:
     return f"{notice}\n{attributes}\npub mod {unreserved(plan.name)} {{\n{body}\n}}\n"
 
 
-def _paragraphs(plan: Plan) -> Iterator[str]:
+def _paragraphs(plan: SourcePlan) -> Iterator[str]:
     grids = plan.grids
     for kind in sorted({kind for grid in grids for kind in grid.divisions}):
         yield f"fn {kind}_(a: i64, b: i64) -> i64 {{ {_DIVISIONS[kind]} }}"
@@ -56,7 +64,7 @@ def _group(group: Group) -> Iterator[str]:
         yield _grid(group.grid, group.struct)
 
 
-def _constant(constant: Constant) -> str:
+def _constant(constant: NamedConstant) -> str:
     name, value, note = constant
     if isinstance(value, str):
         return f"pub const {name}: &[u8] = {_c_string(value)};"
@@ -97,7 +105,7 @@ def _type_name(struct: Struct) -> str:
     return re.sub(r"(?:^|_)([a-z])", lambda found: found[1].upper(), struct.name)
 
 
-def _type_and_zero(member: Member) -> tuple[str, str]:
+def _type_and_zero(member: StructMember) -> tuple[str, str]:
     if isinstance(member.type, Struct):
         type, zero = _type_name(member.type), f"{_type_name(member.type)}::default()"
     else:

@@ -16,13 +16,13 @@ _STORED_AS = {"bool": "uint8", "float16": "uint16"}
 
 class Struct(NamedTuple):
     name: str
-    members: list[Member]
+    members: list[StructMember]
     size_bytes: int
     has_exact_size: bool
     """Push constants may end short of their alignment, so that a compiler adds padding which is not pushed."""
 
 
-class Member(NamedTuple):
+class StructMember(NamedTuple):
     name: str
     type: str | Struct
     """NumPy's name for a scalar."""
@@ -43,7 +43,7 @@ def lay_out(name: str, block: Field, size_bytes: int, types: NameTable) -> Struc
             members += _padding(end, field.offset_bytes)
             label = scope.claim(stem(field.name, "m"))
             type, shape, length = _form(field, room, f"{name}_{label.lower()}", types)
-            members.append(Member(unreserved(label), type, shape, field.offset_bytes, field.name))
+            members.append(StructMember(unreserved(label), type, shape, field.offset_bytes, field.name))
             end = field.offset_bytes + length
     is_exact = size_bytes % alignment_bytes(block) == 0
     return Struct(types.claim(name), members + _padding(end, size_bytes), size_bytes, is_exact)
@@ -73,8 +73,8 @@ def _flattened(block: Field) -> Iterator[Field]:
             )
 
 
-def _padding(start: int, end: int) -> list[Member]:
-    return [Member(f"_pad{start}", "uint8", (end - start,), start)] if end > start else []
+def _padding(start: int, end: int) -> list[StructMember]:
+    return [StructMember(f"_pad{start}", "uint8", (end - start,), start)] if end > start else []
 
 
 def _form(field: Field, room: int, name: str, types: NameTable) -> tuple[str | Struct, tuple[int, ...], int]:

@@ -1,6 +1,12 @@
 """Several stages as one pipeline: whether they fit together, and the layout that they share."""
 
-from spvbin.host.pipeline_layout.layout import Attribute, PipelineLayout, PushRange, SharedBinding, lay_out_pipeline
+from spvbin.host.pipeline_layout.layout import (
+    PipelineLayout,
+    PushRange,
+    SharedBinding,
+    StageAttribute,
+    lay_out_pipeline,
+)
 from spvbin.host.pipeline_layout.shaders import (
     Modules,
     Shader,
@@ -12,12 +18,12 @@ from spvbin.host.pipeline_layout.shaders import (
 )
 
 __all__ = [
-    "Attribute",
     "Modules",
     "PipelineLayout",
     "PushRange",
     "Shader",
     "SharedBinding",
+    "StageAttribute",
     "is_single",
     "is_whole_pipeline",
     "lay_out_pipeline",

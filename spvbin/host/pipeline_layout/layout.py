@@ -12,7 +12,7 @@ from spvbin.host.declarations import assuming_valid
 from spvbin.host.formats import format_name
 from spvbin.host.interface import Binding, Slot, by_slot, spell_slot
 from spvbin.host.pipeline_layout import matching
-from spvbin.host.pipeline_layout.matching import Use
+from spvbin.host.pipeline_layout.matching import BindingUse
 from spvbin.host.pipeline_layout.shaders import Shader, in_pipeline_order, kind_of, warn_of_missing_stages
 from spvbin.host.requirements import Need
 from spvbin.host.varyings import semantic
@@ -34,7 +34,7 @@ class PushRange(NamedTuple):
         return self.offset_bytes + self.size_bytes
 
 
-class Attribute(NamedTuple):
+class StageAttribute(NamedTuple):
     """All that a vertex shader reads, or a fragment shader writes, at one location."""
 
     name: str
@@ -53,8 +53,8 @@ class PipelineLayout(NamedTuple):
     shaders: Sequence[Shader]
     bindings: list[SharedBinding]
     push_ranges: list[PushRange]
-    vertex_attributes: list[Attribute]
-    fragment_outputs: list[Attribute]
+    vertex_attributes: list[StageAttribute]
+    fragment_outputs: list[StageAttribute]
     needs: list[Need]
     """What the device needs beyond what each module does."""
 
@@ -77,7 +77,7 @@ def lay_out_pipeline(shaders: Sequence[Shader]) -> PipelineLayout:
         uses = defaultdict(list)
         for shader in shaders:
             for slot, binding in shader.entry.bindings.items():
-                uses[slot].append(Use(shader, binding))
+                uses[slot].append(BindingUse(shader, binding))
         links = list(matching.links(shaders)) if kind in ("graphics", "mesh") else []
         faults = [fault for slot in sorted(uses) for fault in matching.binding_faults(uses[slot])]
         if faults := [*faults, *matching.link_faults(links), *matching.payload_faults(shaders)]:
@@ -96,7 +96,7 @@ def lay_out_pipeline(shaders: Sequence[Shader]) -> PipelineLayout:
         )
 
 
-def _compare_blocks(shaders: Sequence[Shader], uses: dict[Slot, list[Use]]) -> None:
+def _compare_blocks(shaders: Sequence[Shader], uses: dict[Slot, list[BindingUse]]) -> None:
     for slot, users in uses.items():
         if users[0].binding.descriptor_type == "UNIFORM_BUFFER":
             blocks = [(shader, shader.interface.block(binding.views[0])) for shader, binding in users]
@@ -105,7 +105,7 @@ def _compare_blocks(shaders: Sequence[Shader], uses: dict[Slot, list[Use]]) -> N
     matching.warn_of_different_blocks("the push constants", pushed)
 
 
-def _bindings(shaders: Sequence[Shader], uses: dict[Slot, list[Use]]) -> list[SharedBinding]:
+def _bindings(shaders: Sequence[Shader], uses: dict[Slot, list[BindingUse]]) -> list[SharedBinding]:
     found = {
         slot: SharedBinding(binding, ())
         for shader in reversed(shaders)
@@ -132,7 +132,7 @@ def _push_ranges(shaders: Sequence[Shader]) -> list[PushRange]:
     return [PushRange(start, end - start, tuple(names)) for (start, end), names in stages.items() if end > start]
 
 
-def _attributes(shaders: Sequence[Shader], stage: str, storage: str) -> list[Attribute]:
+def _attributes(shaders: Sequence[Shader], stage: str, storage: str) -> list[StageAttribute]:
     """Variables that share a location, each with some of its components, share one attribute."""
     found = []
     for shader in (one for one in shaders if one.stage.name == stage):
@@ -141,7 +141,9 @@ def _attributes(shaders: Sequence[Shader], stage: str, storage: str) -> list[Att
             channels = max(one.component // (2 if one.dtype.endswith("64") else 1) + one.lanes for one in parts)
             name = ", ".join(one.name for one in parts)
             found.append(
-                Attribute(name, location, first.dtype, channels, semantic(shader.interface.module, first.variable.id))
+                StageAttribute(
+                    name, location, first.dtype, channels, semantic(shader.interface.module, first.variable.id)
+                )
             )
     return found
 

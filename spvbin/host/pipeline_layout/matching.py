@@ -33,7 +33,7 @@ class Link(NamedTuple):
     input: Varying
 
 
-class Use(NamedTuple):
+class BindingUse(NamedTuple):
     shader: Shader
     binding: Binding
 
@@ -119,7 +119,7 @@ def _form(field: Field) -> tuple[object, ...]:
     return tuple((one.dtype, one.shape) for one in field.scalars())
 
 
-def binding_faults(uses: Sequence[Use]) -> Iterator[str]:
+def binding_faults(uses: Sequence[BindingUse]) -> Iterator[str]:
     """The first conflict among the stages that use one binding. Arrays may differ in length; the longest counts."""
     distinct = {(use.binding.descriptor_type, _image_forms(use)): use for use in reversed(uses)}
     for one, other in combinations(reversed(distinct.values()), 2):
@@ -130,7 +130,7 @@ def binding_faults(uses: Sequence[Use]) -> Iterator[str]:
             return
 
 
-def _image_forms(use: Use) -> frozenset[tuple[object, ...]]:
+def _image_forms(use: BindingUse) -> frozenset[tuple[object, ...]]:
     """What an image view must be to serve. An array of descriptors may hold a mix, and so has none."""
     interface = use.shader.interface
     images = (interface.image_type(view.element) for view in use.binding.views if view.length == 1)
@@ -141,7 +141,7 @@ def _image_forms(use: Use) -> frozenset[tuple[object, ...]]:
     )
 
 
-def _describe_use(use: Use) -> str:
+def _describe_use(use: BindingUse) -> str:
     view = use.binding.views[0]
     type = "" if view.storage != "UniformConstant" else f" ({type_name(use.shader.interface.module, view.type)})"
     return f"the {use.binding.descriptor_type} `{view.name}`{type} in {use.shader}"

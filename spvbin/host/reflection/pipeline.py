@@ -3,33 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from copy import deepcopy
-from typing import Any
 
 from spvbin.host import requirements
 from spvbin.host.pipeline_layout import (
-    Attribute,
     Modules,
     PushRange,
+    StageAttribute,
     lay_out_pipeline,
     read_modules,
     reading,
     shaders_of,
 )
 from spvbin.host.reflection.cross import Record
-from spvbin.host.reflection.report import binding_record, requirements_record
+from spvbin.host.reflection.report import Reflection, binding_record, requirements_record
 from spvbin.host.reflection.table import pipeline_table
 
 
-class PipelineReflection:
-    """How to make a pipeline. `str` gives the table that `spvbin reflect --pipeline` prints."""
-
-    def __init__(self, report: Record) -> None:
-        self._report = report
-
-    def as_dict(self) -> dict[str, Any]:
-        """What `spvbin reflect --pipeline --json` prints."""
-        return deepcopy(self._report)
+class PipelineReflection(Reflection):
+    """How to make a pipeline, as `spvbin reflect --pipeline` prints it."""
 
     def __str__(self) -> str:
         return pipeline_table(self._report)
@@ -70,6 +61,6 @@ def _push_range(range: PushRange) -> Record:
     return {"stages": list(range.stages), "offset": range.offset_bytes, "size": range.size_bytes}
 
 
-def _attribute(attribute: Attribute) -> Record:
+def _attribute(attribute: StageAttribute) -> Record:
     record = {"location": attribute.location, "name": attribute.name, "format": attribute.format}
     return record | ({"semantic": attribute.semantic} if attribute.semantic else {})
