@@ -187,7 +187,9 @@ def test_every_need_in_the_registry_can_be_met(version):
         assert found["vulkan_version"] >= version and not found["not_in_vulkan"]
         enabled = {*found["extensions"], *found["instance_extensions"]}
         for name in enabled:
-            assert any(all(has(found, enabled, one) for one in names) for names in table["dependencies"][name]["depends"])
+            assert any(
+                all(has(found, enabled, one) for one in names) for names in table["dependencies"][name]["depends"]
+            )
 
 
 def has(found, enabled, name):
