@@ -6,16 +6,17 @@ from typing import TYPE_CHECKING
 from spvbin.errors import DecodeError, SourceError, SpvbinError, SpvbinWarning
 
 if TYPE_CHECKING:
-    from spvbin import gpu, grammar, schema
+    from spvbin import gpu, grammar, schema, testing
     from spvbin.abi.affine import AffineMap
     from spvbin.assembly.assembler import assemble
     from spvbin.builder import Builder
+    from spvbin.compare.report import diff
     from spvbin.compiler.driver import compile
     from spvbin.compiler.mlir import parse_type
     from spvbin.host.device import Device
     from spvbin.host.editing import edit
     from spvbin.host.embedding import embed
-    from spvbin.host.reflection import reflect
+    from spvbin.host.reflection import reflect, reflect_pipeline
     from spvbin.jit import kernel
     from spvbin.listing import disassemble
     from spvbin.module import Instruction, Module, load, validate
@@ -32,6 +33,7 @@ __all__ = [
     "SpvbinWarning",
     "assemble",
     "compile",
+    "diff",
     "disassemble",
     "edit",
     "embed",
@@ -41,7 +43,9 @@ __all__ = [
     "load",
     "parse_type",
     "reflect",
+    "reflect_pipeline",
     "schema",
+    "testing",
     "validate",
 ]
 
@@ -54,6 +58,7 @@ _HOMES = {
     "Module": "module",
     "assemble": "assembly.assembler",
     "compile": "compiler.driver",
+    "diff": "compare.report",
     "disassemble": "listing",
     "edit": "host.editing",
     "embed": "host.embedding",
@@ -61,6 +66,7 @@ _HOMES = {
     "load": "module",
     "parse_type": "compiler.mlir",
     "reflect": "host.reflection",
+    "reflect_pipeline": "host.reflection",
     "validate": "module",
 }
 

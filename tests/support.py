@@ -1,12 +1,15 @@
 """What tests share: fixtures on disk, reference tools and the command line."""
 
 import os
+import random
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+
+import spvbin
 
 ROOT = Path(__file__).resolve().parent.parent
 FIXTURES = ROOT / "fixtures"
@@ -54,3 +57,11 @@ def mypy(folder):
     done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, timeout=600)
     assert done.returncode in (0, 1) and not done.stderr, done.stdout + done.stderr
     return [line for line in done.stdout.splitlines() if ": error: " in line]
+
+
+def shuffled(source):
+    """A copy of a module with its ids in another, seeded order."""
+    module = spvbin.load(source)
+    ids = list(module.renumber().values())
+    module.renumber(dict(zip(ids, random.Random(0).sample(ids, len(ids)), strict=True)))
+    return module

@@ -11,8 +11,8 @@ import spvbin
 from tests.support import ROOT
 
 # Names in one group do not import each other.
-LAYERS = ["errors", "files", "grammar", "schema", "module", "assembly", "builder", "abi gpu", "host compiler"]
-LAYERS += ["jit listing", "cli", "__init__ __main__"]
+LAYERS = ["errors", "files", "grammar", "schema", "module", "assembly", "builder compare", "abi gpu"]
+LAYERS += ["host compiler", "jit listing", "testing", "cli", "__init__ __main__"]
 HEIGHTS = {name: height for height, names in enumerate(LAYERS) for name in names.split()}
 
 

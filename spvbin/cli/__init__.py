@@ -15,9 +15,10 @@ _COMMANDS = {
     "dis": ("disassemble", "print a binary as text"),
     "as": ("assemble", "turn assembly text into a binary"),
     "val": ("validate", "check a binary with spirv-val"),
+    "diff": ("diff", "show how two binaries differ, apart from their ids"),
     "reflect": ("reflect", "tell how to bind a module"),
-    "embed": ("embed", "write a module as C or Rust source"),
-    "edit": ("edit", "strip, rebind, specialize or rename"),
+    "embed": ("embed", "write modules as C or Rust source"),
+    "edit": ("edit", "strip, slim, rebind, specialize or rename"),
     "run": ("run", "run a compute module on NumPy arrays"),
 }
 

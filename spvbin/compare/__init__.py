@@ -1,0 +1,1 @@
+"""Modules apart from their numbering: the structure of one, and the difference between two."""
