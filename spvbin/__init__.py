@@ -14,8 +14,9 @@ if TYPE_CHECKING:
     from spvbin.compiler.driver import compile
     from spvbin.compiler.mlir import parse_type
     from spvbin.host.device import Device
-    from spvbin.host.editing import edit
+    from spvbin.host.editing import edit, edit_pipeline
     from spvbin.host.embedding import embed
+    from spvbin.host.linking import link
     from spvbin.host.reflection import reflect, reflect_pipeline
     from spvbin.jit import kernel
     from spvbin.listing import disassemble
@@ -36,10 +37,12 @@ __all__ = [
     "diff",
     "disassemble",
     "edit",
+    "edit_pipeline",
     "embed",
     "gpu",
     "grammar",
     "kernel",
+    "link",
     "load",
     "parse_type",
     "reflect",
@@ -61,8 +64,10 @@ _HOMES = {
     "diff": "compare.report",
     "disassemble": "listing",
     "edit": "host.editing",
+    "edit_pipeline": "host.editing",
     "embed": "host.embedding",
     "kernel": "jit",
+    "link": "host.linking",
     "load": "module",
     "parse_type": "compiler.mlir",
     "reflect": "host.reflection",

@@ -19,6 +19,7 @@ _COMMANDS = {
     "reflect": ("reflect", "tell how to bind a module"),
     "embed": ("embed", "write modules as C or Rust source"),
     "edit": ("edit", "strip, slim, rebind, specialize or rename"),
+    "link": ("link", "join modules into one"),
     "run": ("run", "run a compute module on NumPy arrays"),
 }
 

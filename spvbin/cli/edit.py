@@ -1,4 +1,4 @@
-"""`spvbin edit`: strip, rebind, specialize or rename."""
+"""`spvbin edit`: strip, slim, rebind, specialize or rename one module, or all the stages of a pipeline."""
 
 from __future__ import annotations
 
@@ -6,42 +6,64 @@ import argparse
 import re
 from typing import Any
 
-from spvbin.cli.batch import Job, reporting, usage_error
+from spvbin.cli.batch import STREAM, plan_jobs, reporting, usage_error, write_all
+from spvbin.cli.inputs import load_all
 from spvbin.cli.values import assignment, number, unique
-from spvbin.host.editing import edit
+from spvbin.host.editing import Edits, edit_in_place
+from spvbin.host.inputs import NamedModule
 from spvbin.host.interface import Slot
+
+_SWITCHES = {
+    "--strip": "remove names, lines, sources and other debug information",
+    "--strip-reflection": "remove HLSL's SPV_GOOGLE_* decorations",
+    "--remove-unused": "remove the functions, declarations and capabilities that nothing needs",
+    "--compact-bindings": "after any moves and removals, number each set's bindings from 0",
+    "--canonical-ids": "number ids by what they stand for",
+}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("input", metavar="IN", help="a binary, or - for standard input")
-    parser.add_argument("-o", "--output", required=True, metavar="OUT", help="it may be IN, or - for standard output")
-    parser.add_argument("--strip", action="store_true", help="remove names, lines, sources and other debug information")
+    parser.add_argument("inputs", nargs="+", metavar="IN", help="a binary or -; or a pipeline's binaries or folder")
+    parser.add_argument("-o", "--output", required=True, metavar="OUT", help="a file, a folder or -; it may be IN")
     many: dict[str, Any] = {"action": "append", "default": [], "type": assignment}
-    parser.add_argument("--rebind", **many, metavar="0:1=2:0", help="move a binding, or with 0=2 a whole set")
-    parser.add_argument("--compact-bindings", action="store_true", help="then number each set's bindings from 0")
     parser.add_argument("--specialize", **many, metavar="ID=VALUE", help="set a specialization constant's default")
+    parser.add_argument("--rebind", **many, metavar="0:1=2:0", help="move a binding, or with 0=2 a whole set")
+    parser.add_argument("--keep-entry", action="append", metavar="NAME[:STAGE]", help="keep only this and what it uses")
     parser.add_argument("--rename-entry", **many, metavar="OLD=NEW", help="rename an entry point")
+    for flag, summary in _SWITCHES.items():
+        parser.add_argument(flag, action="store_true", help=summary)
 
 
 def run(args: argparse.Namespace) -> int:
-    rebind = {_place(old): _place(new) for old, new in unique(args.rebind, "--rebind").items()}
-    specialize = dict(_default(*pair) for pair in unique(args.specialize, "--specialize").items())
-    rename_entry = unique(args.rename_entry, "--rename-entry")
-    if any(type(old) is not type(new) for old, new in rebind.items()):
-        raise usage_error("--rebind moves a binding to a binding (0:1=2:0), or a set to a set (0=2)")
-    job = Job(args.input, args.output, in_place=True)
-    with reporting(job.name):
-        edited = edit(
-            job.read(),
-            strip=args.strip,
-            rebind=rebind,
-            compact_bindings=args.compact_bindings,
-            specialize=specialize,
-            rename_entry=rename_entry,
-        )
-        job.write(bytes(edited))
+    edits = _edits(args)
+    jobs = plan_jobs(args.inputs, args.output, reads=[".spv"], in_place=True)
+    if len(jobs) > 1 and args.output == STREAM:
+        raise usage_error("several binaries cannot go to standard output; give -o a folder")
+    if not (modules := load_all(jobs)):
+        return 1
+    is_alone = len(jobs) == 1
+    with reporting(jobs[0].name if is_alone else "spvbin"):
+        edit_in_place([NamedModule("" if is_alone else job.name, module) for job, module in modules], edits)
+        write_all({job: bytes(module) for job, module in modules})
         return 0
     return 1
+
+
+def _edits(args: argparse.Namespace) -> Edits:
+    rebind = {_place(old): _place(new) for old, new in unique(args.rebind, "--rebind").items()}
+    if any(type(old) is not type(new) for old, new in rebind.items()):
+        raise usage_error("--rebind moves a binding to a binding (0:1=2:0), or a set to a set (0=2)")
+    return Edits(
+        specialize=dict(_default(*pair) for pair in unique(args.specialize, "--specialize").items()),
+        rebind=rebind,
+        keep_entry=args.keep_entry,
+        rename_entry=unique(args.rename_entry, "--rename-entry"),
+        strip=args.strip,
+        strip_reflection=args.strip_reflection,
+        remove_unused=args.remove_unused,
+        compact_bindings=args.compact_bindings,
+        canonical_ids=args.canonical_ids,
+    )
 
 
 def _place(text: str) -> Slot | int:

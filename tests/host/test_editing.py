@@ -89,7 +89,7 @@ def test_a_variable_with_no_set_gains_one():
 @pytest.mark.parametrize(
     ("name", "values"),
     [
-        ("blocks", {7: 1.5, 8: -4, 9: False, 10: 0.1, 11: 2**32 - 1}),
+        ("blocks", {7: 1.5, 8: 4, 9: False, 10: 0.1, 11: 2**32 - 1}),
         ("pointers", {1: 4, 2: -(2**63), 3: 2.0, 4: -128}),
     ],
 )
@@ -155,3 +155,61 @@ def test_two_entry_points_of_one_stage_cannot_share_a_name():
     module = spvbin.assemble(TWO_STAGES.replace("OpEntryPoint Vertex", "OpEntryPoint Fragment"))
     with pytest.raises(SpvbinError, match="collide under the name `vertex`"):
         spvbin.edit(module, rename_entry={"fragment": "vertex"})
+
+
+SIZES = """
+layout(local_size_x_id = 0) in;
+layout(constant_id = 1) const int rows = 4;
+layout(constant_id = 2) const int columns = 2;
+layout(constant_id = 3) const int bias = 1;
+shared float tile[rows - columns], parts[8 / columns];
+void main() { tile[0] = parts[0] + bias; }
+"""
+
+
+@pytest.mark.parametrize("target", ["vulkan1.1", "vulkan1.3"])
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({0: 0}, "`0` to 0 makes a workgroup size 0"),
+        ({"rows": 2}, "`rows` to 2 makes the length of an array 0"),
+        ({"rows": -1}, "array -3"),
+        ({"columns": 0}, "array undefined"),
+    ],
+)
+def test_a_size_cannot_be_specialized_below_one(target, values, message):
+    with pytest.raises(SpvbinError, match=message):
+        spvbin.edit(glsl(SIZES, target=target), specialize=values)
+
+
+def test_only_the_final_sizes_count():
+    assert_valid(spvbin.edit(glsl(SIZES), specialize={"rows": 2, "columns": 1, "bias": 0}))
+
+
+def stages():
+    tint = "layout(binding = 5) uniform Tint { vec4 tint; };"
+    fragment = "layout(binding = 2) uniform sampler2D picture; layout(constant_id = 0) const float gain = 1;"
+    return glsl(f"{tint} void main() {{}}", "vert"), glsl(f"{tint} {fragment} void main() {{}}", "frag")
+
+
+def test_the_stages_of_a_pipeline_are_compacted_together():
+    vertex, fragment = spvbin.edit_pipeline(stages(), compact_bindings=True)
+    assert slots(vertex) == {"Tint": (0, 1)} and slots(fragment) == {"picture": (0, 0), "Tint": (0, 1)}
+
+
+def test_compacting_a_lone_graphics_stage_warns():
+    with pytest.warns(spvbin.SpvbinWarning, match="Vertex stage were compacted alone"):
+        spvbin.edit(stages()[0], compact_bindings=True)
+
+
+def test_an_edit_need_concern_only_one_stage_but_may_collide_with_any():
+    vertex, fragment = spvbin.edit_pipeline(stages(), rebind={(0, 2): (1, 0)}, specialize={"gain": 2})
+    assert bytes(vertex) == stages()[0] and slots(fragment)["picture"] == (1, 0)
+    other = glsl("layout(binding = 2) uniform sampler2D picture; void main() {}", "frag")
+    with pytest.raises(SpvbinError, match="0:2 and 0:5 would collide"):
+        spvbin.edit_pipeline([stages()[0], other], rebind={(0, 5): (0, 2)})
+
+
+def test_a_misspelt_edit_is_an_error():
+    with pytest.raises(TypeError, match="no edit 'stirp'"):
+        spvbin.edit(axpy(), stirp=True)

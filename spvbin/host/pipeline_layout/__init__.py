@@ -1,5 +1,6 @@
 """Several stages as one pipeline: whether they fit together, and the layout that they share."""
 
+from spvbin.host.inputs import Modules, is_single, reading
 from spvbin.host.pipeline_layout.layout import (
     PipelineLayout,
     PushRange,
@@ -8,12 +9,9 @@ from spvbin.host.pipeline_layout.layout import (
     lay_out_pipeline,
 )
 from spvbin.host.pipeline_layout.shaders import (
-    Modules,
     Shader,
-    is_single,
     is_whole_pipeline,
     read_modules,
-    reading,
     shaders_of,
 )
 

@@ -10,8 +10,9 @@ from typing import NamedTuple
 from spvbin.errors import warn
 from spvbin.host.blocks import Field
 from spvbin.host.glsl_names import type_name
+from spvbin.host.inputs import reading
 from spvbin.host.interface import Binding, Variable, spell_slot
-from spvbin.host.pipeline_layout.shaders import Shader, reading
+from spvbin.host.pipeline_layout.shaders import Shader
 from spvbin.host.requirements import Need, feature_need
 from spvbin.host.varyings import Varying, varyings
 

@@ -2,21 +2,15 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Mapping, Sequence
 from itertools import pairwise
-from typing import NamedTuple, TypeAlias, TypeGuard, cast
+from typing import NamedTuple
 
-from spvbin.errors import FileError, SpvbinError, warn
-from spvbin.host.declarations import assuming_valid, private_copy
+from spvbin.errors import SpvbinError, warn
+from spvbin.host.inputs import Modules, named_copies, reading
 from spvbin.host.interface import EntryPoint, Interface
 from spvbin.host.stages import STAGE_FLAGS, STAGES, Stage
-from spvbin.module import Module
 from spvbin.module.model import ModuleSource
-
-Modules: TypeAlias = Iterable[ModuleSource] | Mapping[str, ModuleSource]
-"""A mapping gives each module a name. Otherwise a file has its path, and any other module its position."""
 
 _FIRST_STAGES = {"graphics": "vert", "mesh": "mesh", "ray-tracing": "rgen", "compute": "comp"}
 _PARTNERS = {"tesc": "tese", "tese": "tesc"}
@@ -38,43 +32,8 @@ class Shader(NamedTuple):
         return f"the {self.stage.name} stage{which} of {self.file}"
 
 
-@contextmanager
-def reading(file: str) -> Iterator[None]:
-    """Say which of several modules an error is about."""
-    try:
-        with assuming_valid():
-            yield
-    except FileError:
-        raise
-    except SpvbinError as error:
-        raise SpvbinError(f"{file}: {error}") from error
-
-
-def is_single(modules: ModuleSource | Modules) -> TypeGuard[ModuleSource]:
-    """Paths and buffers can be iterated too."""
-    if isinstance(modules, Module | str | os.PathLike):
-        return True
-    try:
-        memoryview(cast("bytes", modules))
-    except TypeError:
-        return not isinstance(modules, Iterable)
-    return True
-
-
 def read_modules(given: ModuleSource | Modules) -> dict[str, Interface]:
-    modules = [given] if is_single(given) else cast("Modules", given)
-    if not isinstance(modules, Mapping):
-        modules = {
-            os.fspath(one) if isinstance(one, str | os.PathLike) else f"module {at}": one
-            for at, one in enumerate(modules)
-        }
-    if not modules:
-        raise SpvbinError("expected at least one module")
-    interfaces = {}
-    for file, source in modules.items():
-        with reading(file):
-            interfaces[file] = Interface(private_copy(source))
-    return interfaces
+    return {file: Interface(module) for file, module in named_copies(given)}
 
 
 def shaders_of(interfaces: Mapping[str, Interface], entries: Collection[str] = ()) -> list[Shader]:
