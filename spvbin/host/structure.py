@@ -46,7 +46,7 @@ def check_structure(module: Module) -> None:
     _check_ids(module)
     for opname in ("OpMemoryModel", "OpEntryPoint"):
         if not module.find(opname):
-            raise SpvbinError(f"the module has no {opname}; {_TRUNCATED}")
+            raise SpvbinError(f"the module has no {opname}, so it cannot be run")
     _check_targets(module)
 
 

@@ -20,20 +20,15 @@ from spvbin.host.device.launch import Launch, Operand
 from spvbin.host.device.logical import LogicalDevice
 from spvbin.host.device.pipeline import COUNTED_AS, Descriptors, Pipelines, choose_entry
 from spvbin.host.interface import Interface, spell_slot
-from spvbin.host.requirements import needs
+from spvbin.host.requirements import Need, needs, validator_flags
 from spvbin.host.structure import check_structure
 from spvbin.module import Module, load, validate
 
-# `needs` holds a module to the device's features, with a better message.
-_VALIDATOR_FLAGS = (
-    "--scalar-block-layout",
-    "--workgroup-scalar-block-layout",
-    "--uniform-buffer-standard-layout",
-    "--allow-localsizeid",
-)
+_RECENT_FEATURES = {"maintenance8", "maintenance9"}
+"""An older spirv-val has no flags for these, so it is told of them only where the module needs them."""
 _PRESERVE = "SignedZeroInfNanPreserve"
 
-_validated: set[tuple[bytes, str]] = set()
+_validated: set[tuple[str, ...]] = set()
 _warned_of_floats: WeakSet[Hardware] = WeakSet()
 
 
@@ -50,9 +45,9 @@ class Executable:
                 _drop_unsupported_float_modes(module, hardware)
             self._interface = Interface(module)
             self._entry = choose_entry(self._interface, entry)
-            hardware.require(needs(self._interface))
+            hardware.require(required := needs(self._interface))
             if not is_ours:
-                _validate_once(code, hardware.version)
+                _validate_once(code, hardware, required)
             self._bindings = self._entry.bindings
             self._check_descriptors()
             self._check_limits()
@@ -133,14 +128,16 @@ class Executable:
         within("maxBoundDescriptorSets", sets, "the number of descriptor sets")
 
 
-def _validate_once(code: bytes, version: str) -> None:
+def _validate_once(code: bytes, hardware: Hardware, required: Sequence[Need]) -> None:
     """Ask spirv-val, if it is installed: a driver may crash on an invalid module."""
-    key = sha256(code).digest(), version
+    unneeded = _RECENT_FEATURES - {option.feature for need in required for option in need.options}
+    version, flags = hardware.version, validator_flags(hardware.features - unneeded)
+    key = sha256(code).hexdigest(), version, *flags
     if key in _validated or not shutil.which("spirv-val"):
         return
     try:
         # Vulkan 1.4 takes the SPIR-V of 1.3, and an older spirv-val does not know it.
-        validate(code, target_env=f"vulkan{min(version, '1.3')}", flags=_VALIDATOR_FLAGS)
+        validate(code, target_env=f"vulkan{min(version, '1.3')}", flags=flags)
     except SpvbinError as error:
         if "Invalid capability operand" not in str(error):  # The device has it, so it is only newer than spirv-val.
             raise SpvbinError(f"the module is not valid for Vulkan {version}; {error}") from None

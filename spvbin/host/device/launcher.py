@@ -59,7 +59,6 @@ class _Recording(Commands):
         self.pipelines = pipelines
         self.sets = pipelines.descriptor_sets(self, resources)
         self.host_routes = [route for route in routes if route.from_host]
-        self._routes = routes
         self._uploads = [hop for route in routes for hop in route.hops()]
         self._downloads = [hop for route in routes if route.operand.written for hop in reversed(route.hops())]
         # The copies of one route depend on each other.

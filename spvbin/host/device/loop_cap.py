@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from typing import Any
 
 from spvbin.errors import SpvbinError
 from spvbin.host.device.commands import Commands
@@ -16,8 +15,7 @@ from spvbin.host.device.hardware import Hardware
 from spvbin.host.device.logical import LogicalDevice
 from spvbin.host.device.memory import HostBuffer
 from spvbin.host.interface import EntryPoint, Interface, Slot
-from spvbin.module import Instruction, Module, load
-from spvbin.module.sections import section_of, split_sections
+from spvbin.module import Module, load
 
 _FIRST_WITHOUT_CAP = 26, 2
 """The oldest release of Mesa that was seen to run long loops."""
@@ -57,81 +55,21 @@ class LoopProbe(HostBuffer):
 
 def with_probe(original: Module, entries: Iterable[EntryPoint], slot: Slot) -> Module:
     """A copy in which each of these entry points is followed by the probe, whose `LoopProbe` is bound at `slot`."""
-    module = load(original)
-    probe = _Probe(module, slot)
+    from spvbin.builder import Builder  # Only an old driver pays for the import.
+
+    b = Builder(module := load(original))
+    block = b.struct_type({"goal": b.u32, "fell_short": b.u32}, layout="std430", Block=True)
+    probe = b.variable(block, "StorageBuffer", DescriptorSet=slot[0], Binding=slot[1])
     for entry in entries:
-        wrapper = probe.wrap(module.definition(entry.function))
+        with b.function("probed") as probed:
+            b.call(b.value(module.definition(entry.function)))
+            goal = b.load(probe["goal"])
+            with b.loop(0) as loop:
+                (count,) = loop.carried
+                loop.while_(count < goal, count)
+                loop.continue_(count + 1)
+            with b.if_(b.op.INotEqual(loop.results[0], goal)):
+                b.store(probe["fell_short"], 1)
         for one in module.find("OpEntryPoint", "OpExecutionMode", "OpExecutionModeId", entry_point=entry.function):
-            one.update(entry_point=wrapper)
-            if one.opname == "OpEntryPoint" and module.version >= (1, 4):
-                one.update(interface=(*one["interface"], probe.variable))
-    sections = split_sections(module)
-    for one in probe.declarations:
-        sections[section_of(one.opname)].append(one)
-    module.instructions = [one for section in [*sections.values(), probe.code] for one in section]
-    return module
-
-
-class _Probe:
-    def __init__(self, module: Module, slot: Slot) -> None:
-        self._module = module
-        self.declarations: list[Instruction] = []
-        self.code: list[Instruction] = []
-        self._bool = self._type("OpTypeBool")
-        self._word = self._type("OpTypeInt", width=32, signedness=0)
-        self._zero, self._one = (self._declare("OpConstant", value, result_type=self._word) for value in (0, 1))
-        self._pointer = self._declare("OpTypePointer", "StorageBuffer", self._word)
-        block = self._declare("OpTypeStruct", self._word, self._word)
-        pointer = self._declare("OpTypePointer", "StorageBuffer", block)
-        self.variable = self._declare("OpVariable", "StorageBuffer", result_type=pointer)
-        self.declarations += [
-            Instruction("OpExtension", "SPV_KHR_storage_buffer_storage_class"),
-            Instruction("OpDecorate", block, "Block"),
-            *(Instruction("OpMemberDecorate", block, member, "Offset", 4 * member) for member in (0, 1)),
-            Instruction("OpDecorate", self.variable, "DescriptorSet", slot[0]),
-            Instruction("OpDecorate", self.variable, "Binding", slot[1]),
-        ]
-
-    def wrap(self, function: Instruction) -> int:
-        """A function that calls this one, counts up to the first word, and sets the second if it did not get there."""
-        wrapper, start, header, body, after, report, end = (self._module.new_id() for _ in range(7))
-        called, source, goal, count, more, following, short, flag = (self._module.new_id() for _ in range(8))
-        void, word = function["result_type"], self._word
-        rows: list[Any] = [
-            ("OpFunction", void, wrapper, "None", function["function_type"]),
-            ("OpLabel", start),
-            ("OpFunctionCall", void, called, function["result"]),
-            ("OpAccessChain", self._pointer, source, self.variable, self._zero),
-            ("OpLoad", word, goal, source),
-            ("OpBranch", header),
-            ("OpLabel", header),
-            ("OpPhi", word, count, (self._zero, start), (following, body)),
-            ("OpULessThan", self._bool, more, count, goal),
-            ("OpLoopMerge", after, body, "DontUnroll"),
-            ("OpBranchConditional", more, body, after),
-            ("OpLabel", body),
-            ("OpIAdd", word, following, count, self._one),
-            ("OpBranch", header),
-            ("OpLabel", after),
-            ("OpINotEqual", self._bool, short, count, goal),
-            ("OpSelectionMerge", end, "None"),
-            ("OpBranchConditional", short, report, end),
-            ("OpLabel", report),
-            ("OpAccessChain", self._pointer, flag, self.variable, self._one),
-            ("OpStore", flag, self._one),
-            ("OpBranch", end),
-            ("OpLabel", end),
-            ("OpReturn",),
-            ("OpFunctionEnd",),
-        ]
-        self.code += [Instruction(*row) for row in rows]
-        return wrapper
-
-    def _type(self, opname: str, **fields: Any) -> int:
-        """A module may declare a scalar type only once."""
-        found = self._module.find(opname, **fields)
-        return int(found[0]["result"]) if found else self._declare(opname, **fields)
-
-    def _declare(self, opname: str, *operands: Any, **fields: Any) -> int:
-        self.declarations.append(Instruction(opname, *operands, result=(id := self._module.new_id()), **fields))
-        return id
+            one.update(entry_point=probed.id)
+    return b.build()

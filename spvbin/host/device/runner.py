@@ -194,5 +194,6 @@ def default_device() -> Device:
     for device in _default:
         if not (device._logical.in_doubt and device._logical.problem()):
             return device
+        device.close()
     _default[:] = [device := Device()]
     return device

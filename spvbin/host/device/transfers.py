@@ -74,7 +74,9 @@ class Transfers:
 
     @cached_property
     def _staging(self) -> HostBuffer:
-        return HostBuffer(self._device, 2 * CHUNK_BYTES)
+        staging = HostBuffer(self._device, 2 * CHUNK_BYTES)
+        staging.at_end(self._copiers.shutdown)  # Ctrl-C can leave one of them at work in it.
+        return staging
 
     def _chunks(self, data: Array, whole: Span) -> list[tuple[Array, Array, Span, Span]]:
         """Each chunk of the data, its staging memory as the host and the device see that, and its part of `whole`."""
@@ -92,10 +94,10 @@ class Transfers:
         try:
             for part in others:
                 shared.append(self._copiers.submit(np.copyto, target[part], source[part]))
-        except RuntimeError:  # Python is shutting down, and starts no more work on other threads.
-            mine = slice(None)
-        finally:
             target[mine] = source[mine]
+        except RuntimeError:  # Python is shutting down, and starts no more work on other threads.
+            target[...] = source
+        finally:
             wait(shared)
 
     def _start(self, source: Span, target: Span) -> None:
