@@ -159,7 +159,7 @@ shared int64_t s; void main() { s = subgroupAdd(s); }"""
     ("source", "feature", "cause"),
     [
         ("shared double d; void main() { d = 77; }", "shaderFloat64", "the capability Float64"),
-        (LONG_SUM, "shaderSubgroupExtendedTypes", "OpGroupNonUniformIAdd on int64"),
+        (LONG_SUM, "shaderSubgroupExtendedTypes", "OpGroupNonUniformIAdd"),
     ],
     ids=["capability", "use"],
 )

@@ -111,7 +111,7 @@ class Hardware:
             if not need.options:
                 raise SpvbinError(f"the module uses {need.cause}, which Vulkan does not allow")
             if not any(map(self._offers, need.options)):
-                unused = {option.extension for option in need.options} & self._offered.difference(self.extensions)
+                unused = {option.extension for option in need.options} & self._offered
                 unused -= vulkan_table()["compute_extensions"].keys()
                 lack = "spvbin does not enable for compute work" if unused else f"{self.name} does not offer"
                 wanted = " or ".join(map(str, need.options))

@@ -108,10 +108,7 @@ class Launcher(Owner):
                 recording.record(launch.dispatches)
             for route in recording.host_routes:
                 self._send(route, launch.arrays[route.position])
-            if executable.probe_slot:
-                self._probe.run(recording)
-            else:
-                recording.run()
+            self._execute(executable, recording)
             for route in recording.host_routes:
                 if route.operand.written:
                     self._receive(route, launch.arrays[route.position])
@@ -153,14 +150,17 @@ class Launcher(Owner):
             recording.barrier()
             vk.vkCmdWriteTimestamp(recording.handle, vk.VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, stamps, stamp)
         recording.end()
-        if executable.probe_slot:
-            self._probe.run(recording)
-        else:
-            recording.run()
+        self._execute(executable, recording)
         ticks, flags = np.zeros(count + 1, np.uint64), vk.VK_QUERY_RESULT_64_BIT | vk.VK_QUERY_RESULT_WAIT_BIT
         vk.vkGetQueryPoolResults(self.device.handle, stamps, 0, count + 1, ticks.nbytes, ticks.ctypes.data, 8, flags)
         steps = np.diff(ticks) & np.uint64(2**hardware.timestamp_bits - 1)
         return [step * hardware.limits.timestampPeriod * 1e-9 for step in steps.tolist()]
+
+    def _execute(self, executable: Executable, recording: _Recording) -> None:
+        if executable.probe_slot:
+            self._probe.run(recording)
+        else:
+            recording.run()
 
     def _send(self, route: _Route, array: AnyArray) -> None:
         if route.staging is None:
@@ -218,8 +218,8 @@ class Launcher(Owner):
             spans, staging = [buffer.span(size_bytes)], buffer.data
         # No texel has more than 32 bytes, and a copy to an image must start at a whole one.
         alignment = 32 if image else max(getattr(hardware.limits, f"min{kind}BufferOffsetAlignment"), 4)
-        # Shaders read the host's memory too slowly.
-        if spans[0].offset_bytes % alignment or operand.reads_padding or (staging is not None and not image):
+        is_slow = staging is not None and not image  # A shader would read it across the bus.
+        if spans[0].offset_bytes % alignment or operand.reads_padding or is_slow:
             length = operand.range_bytes if operand.reads_padding else size_bytes
             spans.append(self._buffer(Buffer, position, 1, length).span(length))
         return _Route(position, operand, spans, image, not resident, staging)
