@@ -77,7 +77,12 @@ class AffineExpr:
     @property
     def constant(self) -> int | None:
         """The value, if it depends on nothing."""
-        return None if self.size else self.terms.get((), 0)
+        return None if self.size else self.offset
+
+    @property
+    def offset(self) -> int:
+        """The constant term."""
+        return self.terms.get((), 0)
 
     @property
     def atom(self) -> Atom | None:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import sys
+from functools import partial
 from pathlib import Path
 
 from spvbin.cli.batch import STREAM, Job, for_each, is_batch, protect, usage_error
@@ -10,12 +12,14 @@ from spvbin.cli.depfile import Depfile
 from spvbin.compiler import driver, mlir
 from spvbin.compiler.discovery import as_size
 from spvbin.compiler.ir.core import Operation
+from spvbin.compiler.pipeline import PASSES
 from spvbin.errors import Source, SpvbinError
 from spvbin.files import decode_text, names_folder
 from spvbin.module import validate
 
 _SUFFIXES = {"spv": ".spv", "c": ".h", "rust": ".rs", "mlir": ".mlir"}
 _TARGETS = ["vulkan1.0", "vulkan1.1", "vulkan1.1spv1.4", "vulkan1.2", "vulkan1.3", "vulkan1.4"]
+_PRINT_AFTER = f"print the IR to standard error after a pass: {', '.join(PASSES)}, or all"
 _MAGIC_NUMBERS = {
     b"\x03\x02\x23\x07": "a SPIR-V binary; try `spvbin dis`",
     b"ML\xefR": "MLIR bytecode; `mlir-opt` prints it as text",
@@ -35,6 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--no-vectorize", dest="vectorize", action="store_false", help="spread loops without vectorizing them")
     add("--workgroup-size", type=_size, metavar="X,Y,Z", help="use this size for every kernel")
     add("--strict-float", action="store_true", help="forbid fused operations; keep NaN, infinity and -0.0")
+    add("--print-after", choices=[*PASSES, "all"], metavar="PASS", help=_PRINT_AFTER)
     add("--depfile", metavar="FILE", help="write the inputs as a rule for Make, Ninja or CMake")
 
 
@@ -55,6 +60,8 @@ def run(args: argparse.Namespace) -> int:
         raise usage_error("-o must name a file for --depfile, and a folder for several inputs")
     depfile = Depfile(args.depfile, [*args.inputs, args.output]) if args.depfile else None
     options = driver.Options(args.target_env, args.vectorize, args.workgroup_size, args.strict_float, args.debug)
+    if args.print_after:
+        options = options._replace(after_pass=partial(_print_after, args.print_after))
     suffix = "" if is_batch(args.inputs) or names_folder(args.output) else Path(args.output).suffix
     args.format = args.format or next((name for name in _SUFFIXES if _SUFFIXES[name] == suffix), "spv")
 
@@ -68,6 +75,11 @@ def run(args: argparse.Namespace) -> int:
     if depfile and not status:
         depfile.write()
     return status
+
+
+def _print_after(wanted: str, name: str, module: Operation) -> None:
+    if wanted in (name, "all"):
+        print(f"// ----- after {name}\n{mlir.to_text(module)}", end="", file=sys.stderr)
 
 
 def read_source(job: Job, data: bytes) -> tuple[Operation, list[str]]:

@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from numbers import Integral
 from typing import Any, NamedTuple
 
-from spvbin.abi.expr import AffineExpr
 from spvbin.abi.kernel import Access
+from spvbin.compiler.analysis.facts import Facts
 from spvbin.compiler.ir.attributes import DialectAttribute
 from spvbin.compiler.ir.core import Operation, Value
-from spvbin.compiler.ir.indexing import IndexExprs
-from spvbin.errors import SpvbinError
+from spvbin.compiler.ir.private import FIXED_BLOCK_SIZE, KERNEL
+from spvbin.errors import SpvbinError, warn
 
 Size = tuple[int, int, int]
 
@@ -59,17 +59,14 @@ def _launches(root: Operation) -> defaultdict[tuple[object, ...], list[Launch]]:
     launches: defaultdict[tuple[object, ...], list[Launch]] = defaultdict(list)
     if not any(op.name == "gpu.launch_func" for op in root.walk()):
         return launches
-    exprs = IndexExprs()
+    facts = Facts()
 
     def constant_size(operands: Sequence[Sequence[Value]]) -> Size | None:
-        numbers = [exprs[operand].constant or 0 for (operand,) in operands]
+        numbers = [facts.polynomial(operand).constant or 0 for (operand,) in operands]
         return as_size(numbers) if all(0 < number < 2**31 for number in numbers) else None
 
     for op in root.walk():
-        exprs.learn(op)
-        if op.name == "index.constant":
-            exprs[op.result] = AffineExpr.of(op["value"])
-        elif op.name == "gpu.launch_func":
+        if op.name == "gpu.launch_func":
             launch = Launch(grid=constant_size(op.groups[1:4]), block=constant_size(op.groups[4:7]))
             launches[op["kernel"].path[-2:]].append(launch)
     return launches
@@ -95,9 +92,7 @@ def _is_kernel(function: Operation, has_gpu_func: bool) -> bool:
     if function.name == "gpu.func":
         return bool(function.get("gpu.kernel"))
     public = function.get("sym_visibility", "public") == "public"
-    return bool(function.get("spvbin.kernel")) or (
-        public and not has_gpu_func and not function["function_type"].results
-    )
+    return bool(function.get(KERNEL)) or (public and not has_gpu_func and not function["function_type"].results)
 
 
 def _renamed_where_alike(entries: list[Entry], spelling: str) -> list[Entry]:
@@ -109,7 +104,28 @@ def _renamed_where_alike(entries: list[Entry], spelling: str) -> list[Entry]:
     return [renamed(at, entry) if counts[entry.name] > 1 else entry for at, entry in enumerate(entries)]
 
 
-def declared_workgroup_size(entry: Entry) -> Size | None:
+def chosen_workgroup_size(entry: Entry, wanted: Sequence[int] | None) -> Size | None:
+    """The one that the options want, unless the code depends on the one that the source declares."""
+    if wanted and entry.function.get(FIXED_BLOCK_SIZE) and as_size(wanted) != _declared_workgroup_size(entry):
+        warn(f"@{entry.name} keeps its workgroup size, which its code depends on", entry.function.location)
+        wanted = None
+    return as_size(wanted) if wanted else _declared_workgroup_size(entry)
+
+
+def with_launch_sizes(entry: Entry, size: Size | None, *, keep_grid: bool) -> dict[str, Any]:
+    """The attributes of a `gpu.func`, with its sizes among them. A declared grid suits only the declared workgroups."""
+    kernel = entry.function
+    if size is None:
+        raise kernel.error(
+            f"@{kernel['sym_name']} has no workgroup size; pass --workgroup-size, or give it the attribute "
+            "known_block_size = array<i32: X, Y, Z> or spirv.entry_point_abi"
+        )
+    attributes = {name: value for name, value in kernel.attributes.items() if name != "known_grid_size"}
+    grid = _declared_grid(entry) if keep_grid else None
+    return attributes | {"known_block_size": size} | ({"known_grid_size": grid} if grid else {})
+
+
+def _declared_workgroup_size(entry: Entry) -> Size | None:
     function = entry.function
     abi = abi_fields(function.get("spirv.entry_point_abi"))
     if size := abi.get("workgroup_size") or function.get("known_block_size") or function.get("gpu.known_block_size"):
@@ -120,7 +136,7 @@ def declared_workgroup_size(entry: Entry) -> Size | None:
     return sizes.pop() if len(sizes) == 1 else None
 
 
-def declared_grid(entry: Entry) -> Size | None:
+def _declared_grid(entry: Entry) -> Size | None:
     if size := entry.function.get("known_grid_size"):
         return as_size(size)
     sizes = {launch.grid for launch in entry.launches}

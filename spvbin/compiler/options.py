@@ -1,6 +1,9 @@
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
+
+from spvbin.compiler.ir.core import Operation
 
 
 class Options(NamedTuple):
@@ -12,3 +15,5 @@ class Options(NamedTuple):
     workgroup_size: tuple[int, ...] | None = None
     strict_float: bool = False
     debug: bool = False
+    after_pass: Callable[[str, Operation], None] | None = None
+    """Is given each pass's name, and a module with the kernel as that pass left it."""

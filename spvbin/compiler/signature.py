@@ -7,37 +7,40 @@ from dataclasses import replace
 from typing import Any
 
 from spvbin.abi.affine import AffineMap
-from spvbin.abi.expr import AffineExpr
+from spvbin.abi.expr import AffineExpr, symbol
 from spvbin.abi.kernel import PORTABLE_PUSH_BYTES, Argument, Kernel
-from spvbin.abi.memref import MemRefType, Space
+from spvbin.abi.memref import MemRefType, Parameter, Space
 from spvbin.abi.types import INDEX, ScalarType, Type, VectorType, dtype_of, scalar_of
 from spvbin.compiler.discovery import Entry, abi_fields, as_size
 from spvbin.compiler.ir.core import Operation
 from spvbin.compiler.ir.effects import Origins
-from spvbin.errors import SpvbinError, warn
+from spvbin.compiler.ir.private import GRID
+from spvbin.errors import SpvbinError, located, warn
 
 
 def describe(entry: Entry) -> Kernel:
     """The description of a `gpu.func` whose calls are inlined and whose workgroup size is settled."""
     kernel = entry.function
-    described = Kernel(kernel["sym_name"], arguments_of(kernel), as_size(kernel["known_block_size"]))
+    with located(kernel.location):
+        described = Kernel(kernel["sym_name"], arguments_of(kernel), as_size(kernel["known_block_size"]))
+        grid = _grid(kernel, len(described.quantities))
     if (size := described.push_bytes) > PORTABLE_PUSH_BYTES:
         warn(f"the push constants take {size} bytes, and some devices have {PORTABLE_PUSH_BYTES}", kernel.location)
     for argument, attributes in zip(described.arguments, kernel.get("arg_attrs", ()), strict=False):
         if not argument.slot and "spirv.interface_var_abi" in attributes:
             warn(f"%{argument.name} is a push constant, like every scalar, so its binding is ignored", kernel.location)
-    return replace(described, grid=_grid(kernel, len(described.quantities)), accesses=entry.accesses)
+    return replace(described, grid=grid, accesses=entry.accesses)
 
 
 def _grid(kernel: Operation, symbol_count: int) -> AffineMap | None:
     if groups := kernel.get("known_grid_size"):
         return AffineMap(0, symbol_count, tuple(map(AffineExpr.of, as_size(groups))))
-    match kernel.get("spvbin.grid"):
+    match kernel.get(GRID):
         case None:
             return None
         case AffineMap(0, count, (_, _, _)) as grid if count == symbol_count:
             return grid
-    raise kernel.error(f"spvbin.grid must be a map from {symbol_count} symbols to three numbers of groups")
+    raise kernel.error(f"{GRID} must be a map from {symbol_count} symbols to three numbers of groups")
 
 
 def arguments_of(kernel: Operation) -> tuple[Argument, ...]:
@@ -88,3 +91,9 @@ def _check_image(type: MemRefType) -> None:
     lanes = type.element.shape if isinstance(type.element, VectorType) else None
     if lanes not in (None, (2,), (4,)) or scalar == INDEX or scalar.width not in (8, 16, 32):
         raise SpvbinError(f"a texel is 1, 2 or 4 of f32, f16 or an integer of 8, 16 or 32 bits, not {type.element}")
+
+
+def host_symbols(function: Operation) -> dict[tuple[object, Parameter | None], AffineExpr]:
+    """For each scalar argument and each dynamic parameter of a memref, its symbol in the maps that the host gets."""
+    arguments, quantities = function.body.arguments, Kernel("", arguments_of(function), (1, 1, 1)).quantities
+    return {(arguments[one.argument], one.parameter): symbol(at) for at, one in enumerate(quantities)}

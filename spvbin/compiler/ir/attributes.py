@@ -94,8 +94,11 @@ def encode(number: Any, scalar: ScalarType) -> int:
 def decode(bits: int, scalar: ScalarType) -> Any:
     if isinstance(scalar, FloatType):
         return struct.unpack(_float_format(scalar), bits.to_bytes(scalar.width // 8, "little"))[0]
-    negative = scalar.sign != "u" and scalar.width > 1 and bits >> (scalar.width - 1)
-    return bits - (1 << scalar.width) if negative else bits
+    return signed(bits, scalar.width) if scalar.sign != "u" and scalar.width > 1 else bits
+
+
+def signed(bits: int, width: int) -> int:
+    return bits - (bits << 1 & 1 << width)
 
 
 def _scalar(type: Type) -> ScalarType:

@@ -18,6 +18,12 @@ def combiner(kind: str, type: Type = I32) -> str:
     return _SHORT_KINDS.get(kind, kind)
 
 
+def untyped(kind: str) -> str:
+    """A kind as the gpu and vector dialects spell it."""
+    name = combiner(kind)
+    return name[:-1] if name[:-1] in _UNTYPED_KINDS else name
+
+
 def neutral(kind: str, type: Type) -> float:
     """The number that changes nothing when it is combined."""
     sign_bit = 1 << scalar_of(type).width - 1

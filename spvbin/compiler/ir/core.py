@@ -36,6 +36,10 @@ class Value:
             raise SpvbinError(f"expected a {kind.__name__.removesuffix('Type').lower()} here, found {self.type}")
         return self.type
 
+    def made_by(self, *names: str) -> Operation | None:
+        """The operation that gives it, if that has one of these names."""
+        return self.definition if self.definition and self.definition.name in names else None
+
     def __repr__(self) -> str:
         return f"%{self.name or self.key[1]}"
 
@@ -99,6 +103,25 @@ class Operation:
         return only
 
     @property
+    def source(self) -> Value:
+        """What a view, a cast, a query or an extraction is of."""
+        return self.operands[0]
+
+    @property
+    def left(self) -> Value:
+        return self.operands[0]
+
+    @property
+    def right(self) -> Value:
+        """The second operand of a binary operation."""
+        return self.operands[1]
+
+    @property
+    def condition(self) -> Value:
+        """What a branch, a selection or an `scf.condition` goes by."""
+        return self.operands[0]
+
+    @property
     def body(self) -> Block:
         """The entry block of the first region."""
         return self.regions[0][0]
@@ -121,6 +144,12 @@ class Operation:
     def get(self, attribute: str, default: Any = None) -> Any:
         return self.attributes.get(attribute, default)
 
+    def set_results(self, results: Iterable[Value]) -> None:
+        """Become the definition of these values, whose uses then need no rewriting."""
+        self.results = list(results)
+        for result in self.results:
+            result.definition = self
+
     def walk(self) -> Iterator[Operation]:
         """This operation and every one inside it."""
         return Block(operations=[self]).walk()
@@ -130,3 +159,14 @@ class Operation:
 
     def __repr__(self) -> str:
         return f"<{self.name} at {self.location}>"
+
+
+def defined_in(operations: Iterable[Operation]) -> set[Value]:
+    values: set[Value] = set()
+    for op in Block(operations=operations).walk():
+        values.update(op.results, *(block.arguments for block in op.blocks))
+    return values
+
+
+def used_in(operations: Iterable[Operation]) -> set[Value]:
+    return {operand for op in Block(operations=operations).walk() for operand in op.operands}

@@ -26,13 +26,13 @@ READS = (
     _named("memref", "load")
     | _named("affine", "load vector_load")
     | _named("vector", "load maskedload expandload gather transfer_read")
-    | _named("spvbin", "load")
+    | _named("spvbin", "load load_lanes")
 )
 WRITES = (
     _named("memref", "store")
     | _named("affine", "store vector_store")
     | _named("vector", "store maskedstore compressstore scatter transfer_write")
-    | _named("spvbin", "store")
+    | _named("spvbin", "store store_lanes")
 )
 ATOMICS = _named("memref", "atomic_rmw generic_atomic_rmw") | _named("spvbin", "atomic")
 ALLOCATIONS = _named("memref", "alloc alloca") | _named("spvbin", "allocate")
@@ -46,7 +46,7 @@ _PURE = (
     | INVOCATION_IDS
     | _named("memref", "dim rank get_global")
     | _named("affine", "apply min max linearize_index delinearize_index")
-    | _named("spvbin", "quantity image_size")
+    | _named("spvbin", "quantity image_size bitcast")
     | _named("builtin", "unrealized_conversion_cast")
 )
 _PURE_DIALECTS = ("arith.", "math.", "index.", "ub.", "vector.")
@@ -66,7 +66,7 @@ def is_pure(op: Operation) -> bool:
 def is_speculatable(op: Operation) -> bool:
     """Whether it may also run where the program would not have run it."""
     if op.name in _DIVISIONS:
-        return (constant_of(op.operands[1]) or 0) > 0
+        return (constant_of(op.right) or 0) > 0
     if op.name in ("vector.extract", "vector.insert"):
         return None not in op["static_position"]
     return is_pure(op) and op.name not in READS
@@ -74,7 +74,7 @@ def is_speculatable(op: Operation) -> bool:
 
 def memref_written_by(op: Operation) -> Value | None:
     if op.name == "memref.copy":
-        return op.operands[1]
+        return op.operands[-1]
     if op.name in WRITES or op.name in ATOMICS:
         return next((operand for operand in op.operands if isinstance(operand.type, MemRefType)), None)
     return None
@@ -114,7 +114,7 @@ class Origins:
         self._only_parent: dict[Value, Value] = {}
         for op in function.walk():
             if op.name in VIEWS:
-                self._only_parent[op.results[0]] = self._only_parent.get(op.operands[0], op.operands[0])
+                self._only_parent[op.results[0]] = self._only_parent.get(op.source, op.source)
             elif op.name == "arith.select":
                 self._parents[op.result] += op.operands[1:]
             for sources, targets in flows(op) if op.regions else ():

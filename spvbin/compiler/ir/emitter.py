@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import reduce
 from typing import Any
 
 from spvbin.abi.types import I1, INDEX, Type, shaped_like
@@ -71,6 +72,9 @@ class Emitter:
     def select(self, condition: Value, if_true: Value, if_false: Value | float) -> Value:
         return self.value("arith.select", [condition, if_true, self._like(if_true, if_false)], if_true.type)
 
+    def all_of(self, tests: Iterable[Value]) -> Value:
+        return reduce(lambda left, right: self.arith("andi", left, right), tests, self.constant(1, I1))
+
     def _like(self, model: Value, operand: Value | float) -> Value:
         return operand if isinstance(operand, Value) else self.constant(operand, model.type)
 
@@ -113,5 +117,5 @@ def _yielded(region: Region) -> list[Type]:
 
 def constant_of(value: Value) -> Any:
     """The number that `value` is, in every lane, or None if that is not known."""
-    op = value.definition
-    return op["value"].value if op and op.name == "arith.constant" else None
+    op = value.made_by("arith.constant")
+    return op["value"].value if op else None

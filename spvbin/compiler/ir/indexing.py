@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 
 from spvbin.abi.affine import AffineMap
 from spvbin.abi.expr import AffineExpr, Atom, Division, Product
 from spvbin.abi.types import INDEX
-from spvbin.compiler.ir.core import Operation, Value
+from spvbin.compiler.ir.core import Value
 from spvbin.compiler.ir.emitter import Emitter, constant_of
 from spvbin.errors import SpvbinError
-
-_MAX_FACTORS = 24
 
 
 def apply_map(map: AffineMap, operands: Sequence[AffineExpr | Value]) -> tuple[AffineExpr, ...]:
@@ -27,70 +25,36 @@ def as_expr(value: Value) -> AffineExpr:
     return AffineExpr.of(value if number is None else number)
 
 
-def is_small(expr: AffineExpr) -> bool:
-    """Whether an analysis may put it in place of a value, and still be linear and within an index's 32 bits."""
-    return expr.size <= _MAX_FACTORS and all(abs(factor) < 2**31 for factor in expr.terms.values())
-
-
 def mixed_list(static: Sequence[int | None], dynamic: Sequence[Value]) -> list[AffineExpr]:
     """A list such as a subview's offsets, whose dynamic entries are operands."""
     operands = iter(dynamic)
     return [as_expr(next(operands)) if number is None else AffineExpr.of(number) for number in static]
 
 
-def offsets_sizes_strides(op: Operation, mixed: Callable[..., list[AffineExpr]] = mixed_list) -> list[list[AffineExpr]]:
-    """The three lists of a subview or a reinterpreting cast. A rewriter passes its own `mixed`."""
-    names = ("static_offsets", "static_sizes", "static_strides")
-    return [mixed(op[name], dynamic) for name, dynamic in zip(names, op.groups[1:], strict=True)]
+def values_in(*exprs: AffineExpr) -> list[Value]:
+    return list(dict.fromkeys(atom for expr in exprs for atom in expr.atoms() if isinstance(atom, Value)))
 
 
-def kept_axes(sizes: Sequence[int | None], shape: Sequence[int | None]) -> list[int]:
-    """Which axes a rank-reducing subview keeps. Among unit axes any choice gives the same elements."""
-    kept: list[int] = []
-    for axis, size in enumerate(sizes):
-        if len(kept) < len(shape) and size == shape[len(kept)]:
-            kept.append(axis)
-    if len(kept) < len(shape) or any(size != 1 for axis, size in enumerate(sizes) if axis not in kept):
-        raise SpvbinError("the result's shape must be the sizes of the subview, less some that are 1")
-    return kept
+def replaced(expr: AffineExpr, replacements: Mapping[Value, AffineExpr]) -> AffineExpr:
+    if replacements.keys().isdisjoint(values_in(expr)):
+        return expr
+    return expr.substitute(lambda value: replacements.get(value, value))
 
 
-class IndexExprs(dict[Value, AffineExpr]):
-    """Each `index` value of a block as a polynomial in the values that cannot be seen through."""
-
-    def __init__(self, operations: Sequence[Operation] = ()) -> None:
-        for outer in operations:
-            for op in outer.walk():
-                self.learn(op)
-
-    def __missing__(self, value: Value) -> AffineExpr:
-        return as_expr(value)
-
-    def learn(self, op: Operation) -> None:
-        """Take in one more operation, after those that give its operands."""
-        if op.name not in _POLYNOMIAL or op.result.type != INDEX:
-            return
-        try:
-            expr = _polynomial(op, [self[operand] for operand in op.operands])
-        except SpvbinError:
-            return
-        if expr is not None and is_small(expr):
-            self[op.result] = expr
-
-    def expand(self, expr: AffineExpr) -> AffineExpr:
-        return expr.substitute(self.__getitem__)
+def slope(expr: AffineExpr, value: Value) -> int | None:
+    """How much `expr` grows when `value` grows by one, if that is a constant."""
+    factor = expr.terms.get((value,), 0)
+    return None if value in values_in(expr - as_expr(value) * factor if factor else expr) else factor
 
 
-_POLYNOMIAL = {"arith.addi", "arith.subi", "arith.muli", "arith.shli", "affine.apply"}
+def to_index(emit: Emitter, value: Value) -> Value:
+    return value if value.type == INDEX else emit.value("arith.index_cast", [value], INDEX)
 
 
-def _polynomial(op: Operation, operands: list[AffineExpr]) -> AffineExpr | None:
-    if op.name == "affine.apply":
-        return apply_map(op["map"], operands)[0]
-    left, right = operands
-    if op.name == "arith.shli":
-        return left * (1 << right.constant) if right.constant is not None and 0 <= right.constant < 31 else None
-    return left + right if op.name == "arith.addi" else left - right if op.name == "arith.subi" else left * right
+def compute(emit: Emitter, expr: AffineExpr, rename: Callable[[Value], Value] = lambda value: value) -> Value:
+    """Emit `expr` as an `index`, with `rename(value)` for each value in it, whatever its type."""
+    indices = {value: as_expr(to_index(emit, rename(value))) for value in values_in(expr)}
+    return materialize(emit, replaced(expr, indices))
 
 
 def materialize(emit: Emitter, expr: AffineExpr) -> Value:

@@ -20,6 +20,7 @@ from spvbin.abi.types import (
 )
 from spvbin.compiler.ir.core import Value
 from spvbin.compiler.ir.emitter import Emitter, constant_of
+from spvbin.compiler.ir.private import PRECISE
 
 Operand: TypeAlias = "Term | float"
 
@@ -80,7 +81,7 @@ class Term:
 
     def precisely(self, name: str, other: Operand) -> Term:
         """`arith.NAME`, which the driver may neither fuse with its neighbours nor reorder."""
-        return self.arith(name, other, precise=True)
+        return self.arith(name, other, to=None, **{PRECISE: True})
 
     def apply(self, name: str, /, *others: Operand, to: ScalarType | None = None, **attributes: Any) -> Term:
         """An operation on this term and others, whose result has this shape."""

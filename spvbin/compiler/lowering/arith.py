@@ -6,6 +6,7 @@ from spvbin.abi.types import I1, FloatType, VectorType, scalar_of
 from spvbin.builder import Value
 from spvbin.compiler.ir.core import Operation
 from spvbin.compiler.ir.emitter import constant_of
+from spvbin.compiler.ir.private import PRECISE
 from spvbin.compiler.lowering import workarounds
 from spvbin.compiler.lowering.context import Lowering, lowers
 
@@ -76,7 +77,7 @@ def float_widths(kernel: Operation) -> list[int]:
 
 def guard_rounding(ctx: Lowering, op: Operation, result: Value) -> Value:
     """Forbid the driver to fuse or reorder `op`, if the user or an expansion has asked for that."""
-    if ctx.options.strict_float or op.get("precise"):
+    if ctx.options.strict_float or op.get(PRECISE):
         ctx.builder.decorate(result, NoContraction=True)
     return result
 

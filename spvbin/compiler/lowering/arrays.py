@@ -66,7 +66,7 @@ class FlatArray:
     @classmethod
     def of_allocation(cls, ctx: Lowering, op: Operation, usage: Usage) -> FlatArray:
         """Other memory is declared once: as vectors if every access is the same vector, and else as scalars."""
-        type, initial = op.result.typed(MemRefType), op["initial"]
+        type, initial = op.result.typed(MemRefType), op["initial"].bits if op.get("initial") else None
         array, builder = cls(ctx, type.space, usage), ctx.builder
         accessed = {*usage.types, *usage.atomic_types}
         element = array._stored(accessed.pop() if len(accessed) == 1 and not initial else type.element)

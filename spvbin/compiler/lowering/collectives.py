@@ -40,7 +40,7 @@ def lower_subgroup_reduce(ctx: Lowering, op: Operation) -> Value:
     return reduce("Subgroup", "ClusteredReduce", value, size) if size else reduce("Subgroup", "Reduce", value)
 
 
-@lowers("gpu.shuffle")
+@lowers("spvbin.shuffle")
 def lower_shuffle(ctx: Lowering, op: Operation) -> Value:
     opname = "OpGroupNonUniformShuffleXor" if op["mode"] == "xor" else "OpGroupNonUniformShuffle"
     return ctx.builder.emit(opname, "Subgroup", *ctx.operands(op))

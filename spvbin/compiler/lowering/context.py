@@ -29,7 +29,7 @@ RULE_FILES = {
     "gpu": ["gpu", "collectives", "printf"],
     "math": ["math"],
     "scf": ["scf"],
-    "spvbin": ["memory"],
+    "spvbin": ["memory", "collectives", "vector"],
     "ub": ["builtin"],
     "vector": ["vector"],
 }

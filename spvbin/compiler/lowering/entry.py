@@ -12,6 +12,7 @@ from spvbin.abi.kernel import Kernel
 from spvbin.abi.memref import MemRefType, Space
 from spvbin.compiler.discovery import Entry, abi_fields
 from spvbin.compiler.ir.core import Operation
+from spvbin.compiler.ir.private import STRICT_FLOAT
 from spvbin.compiler.lowering.arith import float_widths
 from spvbin.compiler.lowering.arrays import FlatArray
 from spvbin.compiler.lowering.context import Lowering
@@ -27,7 +28,7 @@ def lower_kernels(kernels: Sequence[tuple[Kernel, Entry]], options: Options) -> 
     builder = spv.Builder(target_env=options.target_env or "vulkan1.1", **_bounds(targets))
     for kernel, entry in kernels:
         with located(entry.function.location):
-            own = options._replace(strict_float=True) if entry.function.get("spvbin.strict_float") else options
+            own = options._replace(strict_float=True) if entry.function.get(STRICT_FLOAT) else options
             _lower_kernel(Lowering(builder, entry.function, own), kernel, entry.function)
     with located(kernels[0][1].function.location):
         builder.string(write_description(kernel for kernel, _ in kernels))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from spvbin import builder as spv
 from spvbin.abi.memref import MemRefType, Space
+from spvbin.compiler.ir.accessors import parameter_of
 from spvbin.compiler.ir.core import Operation
 from spvbin.compiler.lowering.arrays import FlatArray
 from spvbin.compiler.lowering.context import Lowering, lowers
@@ -34,12 +35,12 @@ def lower_allocate(ctx: Lowering, op: Operation) -> None:
 
 @lowers("spvbin.quantity")
 def lower_quantity(ctx: Lowering, op: Operation) -> spv.Value:
-    return ctx.quantities[op.operands[0], op["parameter"]]
+    return ctx.quantities[op.source, parameter_of(op)]
 
 
 @lowers("spvbin.image_size")
 def lower_image_size(ctx: Lowering, op: Operation) -> list[spv.Value]:
-    image = ctx.memories[op.operands[0]]
+    image = ctx.memories[op.source]
     assert isinstance(image, ImageVariable)
     return image.extent()
 
@@ -52,14 +53,14 @@ def lower_load(ctx: Lowering, op: Operation) -> spv.Value:
 
 @lowers("spvbin.store")
 def lower_store(ctx: Lowering, op: Operation) -> None:
-    memory, value, *at = op.operands
+    value, memory, *at = op.operands
     ctx.memories[memory].store(value.type, [ctx[index] for index in at], ctx[value])
 
 
 @lowers("spvbin.atomic")
 def lower_atomic(ctx: Lowering, op: Operation) -> spv.Value:
-    memory, operands = ctx.memories[op.operands[0]], [ctx[operand] for operand in op.operands[1:]]
-    rank = op.operands[0].typed(MemRefType).rank if memory.space is Space.IMAGE else 1
+    memory, operands = ctx.memories[op.source], [ctx[operand] for operand in op.operands[1:]]
+    rank = op.source.typed(MemRefType).rank if memory.space is Space.IMAGE else 1
     pointer = memory.pointer(op.result.type, operands[:rank])
 
     def as_type(value: spv.Value, type: spv.Type) -> spv.Value:  # An image's texels may be signed.

@@ -7,6 +7,7 @@ from collections import defaultdict
 from spvbin import builder as spv
 from spvbin.abi.kernel import Kernel, Quantity
 from spvbin.abi.types import F16, I32, VectorType, scalar_of, size_bytes
+from spvbin.compiler.ir.accessors import parameter_of
 from spvbin.compiler.ir.core import Operation
 from spvbin.compiler.lowering.context import Lowering
 from spvbin.errors import located
@@ -32,7 +33,7 @@ def load_push_constants(ctx: Lowering, kernel: Kernel, source: Operation) -> Non
     block_type = builder.struct_type(members, name=f"{kernel.name}_push", Block=True)
     block = builder.variable(block_type, "PushConstant", name="push")
 
-    users = {(operand, op.get("parameter")): op for op in source.walk() for operand in op.operands}
+    users = {(operand, parameter_of(op)): op for op in source.walk() for operand in op.operands}
     for position, held in enumerate(words.values()):
         word = None
         for quantity in held:

@@ -6,13 +6,14 @@ from collections.abc import Sequence
 
 from spvbin import builder as spv
 from spvbin.abi.types import INDEX
+from spvbin.compiler.ir.accessors import ForLoop
 from spvbin.compiler.ir.core import Block, Operation
 from spvbin.compiler.lowering.context import Lowering, lowers
 
 
 @lowers("scf.if")
 def lower_if(ctx: Lowering, op: Operation) -> Sequence[spv.Value]:
-    builder, condition, arms = ctx.builder, ctx[op.operands[0]], op.blocks
+    builder, condition, arms = ctx.builder, ctx[op.condition], op.blocks
     if not any(map(_does_something, arms)):
         return [builder.select(condition, *choices) for choices in zip(*map(ctx.inline, arms), strict=True)]
     if not _does_something(arms[0]):
@@ -32,7 +33,7 @@ def _does_something(block: Block) -> bool:
 @lowers("scf.index_switch")
 def lower_switch(ctx: Lowering, op: Operation) -> Sequence[spv.Value]:
     default, *cases = op.blocks
-    with ctx.builder.switch(ctx[op.operands[0]]) as switch:
+    with ctx.builder.switch(ctx[op.condition]) as switch:
         for case, block in zip(op["cases"], cases, strict=True):
             if -(2**31) <= case < 2**31:  # An index can equal no other.
                 with switch.case(case % 2**32):
@@ -63,7 +64,9 @@ def lower_for(ctx: Lowering, op: Operation) -> Sequence[spv.Value]:
         loop.while_(less(counter, upper), *carried)
         yielded = ctx.inline(op.body, loop.carried)
         following = counter + step
-        if op.operands[0].type != INDEX and step.constant != 1:  # The last step may pass the type's greatest value.
+        if (
+            ForLoop.of(op).counter.type != INDEX and step.constant != 1
+        ):  # The last step may pass the type's greatest value.
             following = builder.select(upper - counter > step, following, upper)
         loop.continue_(following, *yielded)
     return loop.results

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 
 from spvbin.abi.types import Type
+from spvbin.compiler.ir.accessors import MemoryAccess
 from spvbin.compiler.ir.core import Operation, Value
 
 
@@ -25,7 +26,8 @@ def survey(kernel: Operation) -> defaultdict[Value, Usage]:
     for op in kernel.walk():
         has_barrier |= op.name == "gpu.barrier"
         if op.name in ("spvbin.load", "spvbin.store", "spvbin.atomic"):
-            usage, accessed = usages[op.operands[0]], op.result if op.results else op.operands[1]
+            memory, _, stored = MemoryAccess.of(op)
+            usage, accessed = usages[memory], stored or op.result
             (usage.atomic_types if op.name == "spvbin.atomic" else usage.types).setdefault(accessed.type, op)
             usage.is_read |= op.name != "spvbin.store"
             usage.is_written |= op.name != "spvbin.load"

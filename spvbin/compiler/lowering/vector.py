@@ -35,7 +35,7 @@ def lower_shuffle(ctx: Lowering, op: Operation) -> spv.Value:
     return ctx.builder.op.VectorShuffle(*ctx.operands(op), *(max(lane, 0) for lane in op["mask"]))
 
 
-@lowers("vector.bitcast")
+@lowers("spvbin.bitcast")
 def lower_bitcast(ctx: Lowering, op: Operation) -> spv.Value:
     value, type = ctx[op.operands[0]], ctx.type(op.result.type)
     return value if value.type is type else ctx.builder.op.Bitcast(value, result_type=type)

@@ -8,6 +8,7 @@ from itertools import islice
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from spvbin.abi.types import Type
+from spvbin.compiler.ir import private
 from spvbin.compiler.ir.core import Operation, Value
 from spvbin.errors import SpvbinError
 from spvbin.files import read_table
@@ -151,7 +152,7 @@ class Signature:
 
 class Dialect:
     def __init__(self, name: str) -> None:
-        table = read_table(f"mlir.{name}")
+        table: Any = private.DIALECT if name == "spvbin" else read_table(f"mlir.{name}")
         self.name = name
         self.types: list[Constraint] = table["types"]
         self.enums = {key: Enum(key, row) for key, row in table["enums"].items()}
@@ -176,7 +177,7 @@ def dialect(name: str) -> Dialect:
 def find(name: str) -> Signature | None:
     """The signature of the operation with this full name, if it is one that spvbin knows."""
     prefix = name.partition(".")[0]
-    return dialect(prefix).find(name) if prefix in DIALECTS else None
+    return dialect(prefix).find(name) if prefix in DIALECTS or prefix == "spvbin" else None
 
 
 def spirv_enum(mnemonic: str) -> Enum:

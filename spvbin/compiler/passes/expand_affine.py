@@ -1,4 +1,9 @@
-"""Leaves `scf.for` and `scf.if` on plain indices in place of affine operations, parallel loops, copies and reshapes."""
+"""Leaves `scf.for` and `scf.if` on plain indices in place of affine operations, parallel loops, copies and reshapes.
+
+affine.parallel (%i) = (0) to (8) {           scf.for %i = %c0 to %c8 step %c1 {
+  affine.load %x[%i * 2]                ->      memref.load %x[arith.muli %i, %c2]
+}                                             } {spvbin.parallel}
+"""
 
 from __future__ import annotations
 
@@ -15,6 +20,7 @@ from spvbin.abi.types import I1, INDEX
 from spvbin.compiler.ir.combining import combiner, neutral
 from spvbin.compiler.ir.core import Operation, Value
 from spvbin.compiler.ir.indexing import apply_map, as_expr, materialize, mixed_list
+from spvbin.compiler.ir.private import PARALLEL
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter, Rules
 from spvbin.errors import SpvbinError
 
@@ -58,8 +64,8 @@ class _Expander(Rewriter):
             if len(indices) == len(ranges):
                 return body(indices, carried)
             results = self.for_(*ranges[len(indices)], carried, lambda i, *inner: loops([*indices, i], inner))
-            if parallel:  # The source promises independent iterations.
-                self.block.operations[-1].attributes["spvbin.parallel"] = True
+            if parallel:
+                self.block.operations[-1].attributes[PARALLEL] = True
             return results
 
         return loops([], carried)
@@ -104,7 +110,7 @@ def _linearize(rw: _Expander, op: Operation) -> Replacement:
 
 @RULES("affine.delinearize_index")
 def _delinearize(rw: _Expander, op: Operation) -> Replacement:
-    rest, digits = as_expr(rw[op.operands[0]]), list[AffineExpr]()
+    rest, digits = as_expr(rw[op.source]), list[AffineExpr]()
     for size in reversed(_inner_basis(rw.mixed(op["static_basis"], op.operands[1:]), len(op.results))):
         rest, digits = rest // size, [rest % size, *digits]
     return [materialize(rw, digit) for digit in (rest, *digits)]

@@ -1,4 +1,7 @@
-"""Puts each callee's body in place of its call. Vulkan cannot pass a buffer to a function."""
+"""Puts each callee's body in place of its call. Vulkan cannot pass a buffer to a function.
+
+%b = func.call @twice(%a)    ->    %b = arith.addi %a, %a
+"""
 
 from __future__ import annotations
 
@@ -52,6 +55,8 @@ class _Inliner(Rewriter):
                     )
                 if op.name in _REFUSALS:
                     raise op.error(f"{op.name} is not supported in a kernel; {_REFUSALS[op.name]}")
+                if op.name.startswith("spvbin."):
+                    raise op.error(f"{op.name} comes from a late pass; build the source, or what --format mlir prints")
                 size += 1 + (self.measure_call(op, callers) if op.name == "func.call" else 0)
                 if size > MAX_OPERATIONS:
                     raise op.error(f"with its calls inlined, the kernel passes {MAX_OPERATIONS:,} operations")

@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 from spvbin.abi.expr import AffineExpr, Atom
 from spvbin.abi.types import INDEX
+from spvbin.compiler.analysis.facts import Facts as Analysis
 from spvbin.compiler.ir.core import Value
 from spvbin.compiler.ir.emitter import constant_of
-from spvbin.compiler.ir.indexing import IndexExprs
 from spvbin.compiler.python.values import Index, Number
 
 _PROOF_STEPS = 200
@@ -30,7 +30,7 @@ class _Fact(NamedTuple):
 
 class Facts:
     def __init__(self) -> None:
-        self.exprs = IndexExprs()
+        self.polynomial = Analysis().index_polynomial
         self.choices: dict[Value, tuple[Value, Value, Value]] = {}
         """For a boolean that a branch gives: the condition, and the result if that is true and if it is false."""
         self._about: dict[Atom, list[_Fact]] = {}
@@ -64,7 +64,7 @@ class Facts:
         elif op and op.name == "arith.xori" and constant_of(op.operands[1]):
             self.assume(op.operands[0], not holds)
         elif op and op.name == "arith.cmpi" and op.operands[0].type == INDEX and op["predicate"] in _OPPOSITES:
-            left, right = (self.exprs[operand] for operand in op.operands)
+            left, right = (self.polynomial(operand) for operand in op.operands)
             self._compare(op["predicate"] if holds else _OPPOSITES[op["predicate"]], left - right)
 
     def _compare(self, predicate: str, difference: AffineExpr) -> None:
@@ -75,7 +75,7 @@ class Facts:
                 self._learn(side - 1)
 
     def _expr(self, index: Index) -> AffineExpr:
-        return self.exprs[index.value] if isinstance(index, Number) else AffineExpr.of(index)
+        return self.polynomial(index.value) if isinstance(index, Number) else AffineExpr.of(index)
 
     def _learn(self, expr: AffineExpr) -> None:
         if expr.constant is None:

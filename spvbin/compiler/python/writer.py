@@ -9,8 +9,9 @@ from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 from spvbin.abi.types import F16, F32, F64, I1, I32, I64, INDEX, FloatType, IntegerType, ScalarType, scalar_of
-from spvbin.compiler.ir.core import Block, Operation, Value
+from spvbin.compiler.ir.core import Block, Value
 from spvbin.compiler.ir.emitter import Emitter
+from spvbin.compiler.ir.private import PRECISE
 from spvbin.compiler.python.doubles import FORMULAS
 from spvbin.compiler.python.facts import Facts
 from spvbin.compiler.python.values import (
@@ -59,10 +60,6 @@ class Writer(Emitter):
     def widens(self) -> bool:
         """Whether Python ints move to 64 bits by themselves. In the explicit style that is the author's choice."""
         return self.workgroup_size is None
-
-    def append(self, op: Operation) -> Operation:
-        self.facts.exprs.learn(op)
-        return super().append(op)
 
     @contextmanager
     def inside(self, block: Block) -> Iterator[Block]:
@@ -121,7 +118,7 @@ class Writer(Emitter):
         result = self._inline(self, FORMULAS[name], [Number(operand, FLOAT) for operand in operands])
         for op in Block(operations=self.block.operations[first:]).walk():
             if op.name in ("arith.addf", "arith.subf", "arith.mulf", "arith.divf"):
-                op.attributes["precise"] = True
+                op.attributes[PRECISE] = True
         return self.convert(scalar(result), FLOAT)
 
     def truth(self, thing: object) -> Truth:

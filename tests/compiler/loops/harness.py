@@ -7,6 +7,7 @@ import numpy as np
 
 import spvbin
 from spvbin.compiler import driver, mlir
+from spvbin.compiler.ir.accessors import ForLoop
 from spvbin.errors import Source
 from tests.compiler.loops.simulator import simulate
 
@@ -70,6 +71,20 @@ def assert_simulates_like(text, reference, arguments):
 
 
 def outcome(text, **options):
-    """`grid`, `one workgroup` or `one invocation`."""
-    _, _, warned = transformed(text, **options)
-    return re.search(r"; (one \w+) runs", warned[0])[1] if warned else "grid"
+    """`grid`, `one workgroup` or `one invocation`: by the ids that the kernel's counters start from."""
+    _, kernel, warned = transformed(text, **options)
+    starts = [ForLoop.of(op).lower for op in kernel.walk() if op.name == "scf.for"]
+    way = "one invocation"
+    for name, wider in ("gpu.thread_id", "one workgroup"), ("gpu.block_id", "grid"):
+        ids = [op.result for op in kernel.walk() if op.name == name]
+        way = way if computed_from(ids, kernel).isdisjoint(starts) else wider
+    assert all(f"; {way} runs the kernel" in warning or way == "grid" for warning in warned), warned
+    return way
+
+
+def computed_from(values, kernel):
+    found = set(values)
+    for op in kernel.walk():
+        if op.name.startswith("arith.") and not found.isdisjoint(op.operands):
+            found.update(op.results)
+    return found

@@ -6,6 +6,7 @@ A memref here is an array of places in its memory, so that NumPy's indexing does
 
 import itertools
 import operator
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -99,7 +100,7 @@ class _Invocation:
         self.values = dict(values)
         self.ids = {"gpu.grid_dim": groups, "gpu.block_id": group, "gpu.thread_id": thread}
         self.group, self.thread, self.shared = group, thread, shared
-        self.barriers_passed = 0
+        self.barriers_passed = self.reductions_passed = 0
 
     def run(self, block, arguments):
         """A generator, which pauses at each barrier."""
@@ -111,6 +112,11 @@ class _Invocation:
             if op.name == "gpu.barrier":
                 self.barriers_passed += 1
                 yield op
+            elif op.name == "gpu.all_reduce":
+                (parts := self.shared.setdefault((op, self.reductions_passed), [])).extend(operands)
+                self.reductions_passed += 1
+                yield op
+                self.values[op.result] = _signed(int(reduce(_ARITHMETIC[combiner(op["op"])], parts)))
             elif op.name == "scf.if":
                 region = op.regions[0 if operands[0] else 1]
                 results = (yield from self.run(region[0], [])) if region else []

@@ -9,7 +9,7 @@ from math import prod
 
 from spvbin.abi.memref import MemRefType, Strided
 from spvbin.abi.types import INDEX
-from spvbin.compiler.ir.indexing import kept_axes
+from spvbin.compiler.analysis.views import kept_axes
 from spvbin.compiler.mlir.constraints import compatible
 from spvbin.compiler.mlir.rules.check import Check, RuleBook
 from spvbin.errors import SpvbinError

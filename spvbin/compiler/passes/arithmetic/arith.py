@@ -14,9 +14,9 @@ from collections.abc import Callable
 from functools import cached_property
 
 from spvbin.abi.types import F32, I1, I32, INDEX, scalar_of
+from spvbin.compiler.analysis.facts import Facts
 from spvbin.compiler.ir.attributes import Constant
 from spvbin.compiler.ir.core import Operation
-from spvbin.compiler.ir.ranges import Ranges
 from spvbin.compiler.ir.rewriter import Rules
 from spvbin.compiler.ir.terms import Term, until_zero, where
 from spvbin.compiler.passes.arithmetic.expander import Expander, Expansion, allows
@@ -37,9 +37,9 @@ def expand_arith(function: Operation) -> Operation:
 
 class _ArithExpander(Expander):
     @cached_property
-    def ranges(self) -> Ranges:
+    def facts(self) -> Facts:
         """Of the original function's values."""
-        return Ranges.of(self.function)
+        return Facts.of(self.function)
 
     def rule(self, op: Operation) -> Callable[[_ArithExpander, Operation], Expansion] | None:
         """SPIR-V's booleans are no integers, so operations on `i1` have rules of their own."""
@@ -94,9 +94,9 @@ def _expand_remsi(ctx: Expander, op: Operation) -> Term:
 @RULES("arith.floordivsi", "arith.ceildivsi")
 def _expand_rounded_division(ctx: _ArithExpander, op: Operation) -> Term:
     a, b = ctx.terms(op)
-    if ctx.ranges.is_nonnegative(*op.operands):
+    if ctx.facts.is_nonnegative(*op.operands):
         return (a if op.name == "arith.floordivsi" else a + b - 1).arith("divui", b)
-    by_positive = ctx.ranges.is_nonnegative(op.operands[1])
+    by_positive = ctx.facts.is_nonnegative(op.operands[1])
     if op.name == "arith.floordivsi" and by_positive:
         sign = a.arith("shrsi", a.width - 1)
         return (a ^ sign).arith("divui", b) ^ sign

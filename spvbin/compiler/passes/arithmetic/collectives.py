@@ -1,8 +1,10 @@
 """Says operations across invocations in terms of the few that Vulkan has.
 
+    %sum = gpu.all_reduce add %x    ->    memref.store %x, %shared[%me];  gpu.barrier;  a tree of sums in %shared
+
 What remains works on 32 or 64 bits, as narrower values would need the feature `shaderSubgroupExtendedTypes`:
 `gpu.subgroup_reduce` over adjacent lanes, but for the float extremes; `gpu.subgroup_broadcast` from the first active
-lane; and `gpu.shuffle` in the modes `idx` and `xor`, without its width or its flag.
+lane; and `spvbin.shuffle`.
 """
 
 from __future__ import annotations
@@ -29,9 +31,9 @@ _FLOAT_EXTREMES = {"minimumf": "minsi", "minnumf": "minsi", "maximumf": "maxsi",
 
 
 class _Collectives(Expander):
-    def __init__(self, function: Operation, workgroup_size: tuple[int, int, int]) -> None:
+    def __init__(self, function: Operation) -> None:
         super().__init__(function, RULES)
-        self.workgroup_size = workgroup_size
+        self.workgroup_size = function["known_block_size"]
         self.prologue = Emitter(function.location)
         self.scratches: dict[Type, Value] = {}
 
@@ -63,8 +65,8 @@ class _Collectives(Expander):
 RULES = Rules[_Collectives, Expansion]()
 
 
-def expand_collectives(function: Operation, workgroup_size: tuple[int, int, int]) -> Operation:
-    return _Collectives(function, workgroup_size).run()
+def expand_collectives(function: Operation) -> Operation:
+    return _Collectives(function).run()
 
 
 def _combine(kind: str, a: Term, b: Term) -> Term:
@@ -152,7 +154,7 @@ def _reduce_extreme(kind: str, x: Term, reduce: Callable[[str, Term], Term]) -> 
 
 
 def _reduce_adjacent(kind: str, x: Term, size: int | None) -> Term:
-    return x.apply("gpu.subgroup_reduce", op=kind, cluster_size=size)
+    return x.apply("gpu.subgroup_reduce", to=None, op=kind, **{"cluster_size": size} if size else {})
 
 
 def _reduce_by_shuffles(kind: str, x: Term, size: int, stride: int) -> Term:
@@ -172,7 +174,7 @@ def _reduce_by_turns(kind: str, x: Term, size: int, stride: int, lane: Term) -> 
 
 
 def _shuffle(x: Term, operand: Term, mode: str = "idx") -> Term:
-    return x.widened().apply("gpu.shuffle", operand, mode=mode).to(x.scalar)
+    return x.widened().apply("spvbin.shuffle", operand, mode=mode).to(x.scalar)
 
 
 @RULES("gpu.shuffle")

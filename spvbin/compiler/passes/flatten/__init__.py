@@ -1,16 +1,9 @@
 """Removes memref views, leaving accesses to flat arrays and to images.
 
-Vulkan has no pointer arithmetic, so a view exists only while compiling, as expressions for its sizes and
-addresses. What remains are these operations, in which `%memory` is a kernel argument or an allocation:
+    %row = memref.subview %a[%i, 0] [1, 64] [1, 1]
+    vector.load %row[8] : vector<4xf32>               ->    spvbin.load %a[%i * 16 + 2] : vector<4xf32>
 
-    spvbin.allocate {initial}              flat private or workgroup memory, as its result's type says
-    spvbin.quantity %memory {parameter}    a buffer's dynamic offset, size, stride or symbol
-    spvbin.image_size %memory              an image's width, height and depth
-    spvbin.load %memory, %at... {invariant}
-    spvbin.store %memory, %value, %at...
-    spvbin.atomic %memory, %at..., %operands... {kind}
-
-In an array `%at` is one index, counted in units of the accessed type. In an image it is x, y and z.
+Vulkan has no pointer arithmetic, so a view exists only while compiling, as expressions for its sizes and addresses.
 """
 
 from __future__ import annotations

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from spvbin.abi.expr import AffineExpr, total
+from spvbin.abi.expr import AffineExpr
 from spvbin.abi.memref import MemRefType
 from spvbin.abi.types import Type, VectorType, scalar_slots, size_bytes
+from spvbin.compiler.ir.accessors import MemoryAccess
 from spvbin.compiler.ir.core import Operation, Value
 from spvbin.compiler.ir.indexing import materialize
 from spvbin.compiler.ir.rewriter import Replacement
@@ -15,10 +16,10 @@ from spvbin.compiler.passes.flatten.flattener import RULES, Flattener
 Place = Sequence[AffineExpr]
 
 
-@RULES("memref.load", "vector.load")
+@RULES("memref.load", "vector.load", "spvbin.load_lanes")
 def _load(rw: Flattener, op: Operation) -> Replacement:
-    memref, type = op.operands[0], op.result.type
-    places = _places(rw, op, memref, op.operands[1:], type)
+    memref, type = op.source, op.result.type
+    places = _places(rw, op, type)
     piece = type if len(places) == 1 else op.result.typed(VectorType).element
 
     def load(memory: Value) -> list[Value]:
@@ -29,10 +30,10 @@ def _load(rw: Flattener, op: Operation) -> Replacement:
     return rw.on_memory(rw.view(memref), load)
 
 
-@RULES("memref.store", "vector.store")
+@RULES("memref.store", "vector.store", "spvbin.store_lanes")
 def _store(rw: Flattener, op: Operation) -> None:
-    value, memref = rw[op.operands[0]], op.operands[1]
-    places = _places(rw, op, memref, op.operands[2:], value.type)
+    (value, *_), memref = rw.operands(op), MemoryAccess.of(op).memref
+    places = _places(rw, op, value.type)
     pieces = [value]
     if len(places) > 1:
         scalar = value.typed(VectorType).element
@@ -40,7 +41,7 @@ def _store(rw: Flattener, op: Operation) -> None:
 
     def store(memory: Value) -> list[Value]:
         for piece, place in zip(pieces, places, strict=True):
-            rw.op("spvbin.store", [memory, piece, *_indices(rw, place)])
+            rw.op("spvbin.store", [piece, memory, *_indices(rw, place)])
         return []
 
     rw.on_memory(rw.view(memref), store)
@@ -50,25 +51,23 @@ def _indices(rw: Flattener, place: Place) -> list[Value]:
     return [materialize(rw, expr) for expr in place]
 
 
-def _places(rw: Flattener, op: Operation, memref: Value, operands: Sequence[Value], accessed: Type) -> list[Place]:
+def _places(rw: Flattener, op: Operation, accessed: Type) -> list[Place]:
     """One place for the whole access, or else one for each lane."""
-    view, element, indices = rw.view(memref), memref.typed(MemRefType).element, rw.exprs(operands)
+    access = MemoryAccess.of(op)
+    view, element, indices = rw.view(access.memref), access.memref.typed(MemRefType).element, rw.exprs(access.indices)
     lanes = range(accessed.count if isinstance(accessed, VectorType) else 1)
-    if isinstance(element, VectorType) and not view.is_image:
-        (first,) = view.at(indices)
-        if accessed == element:
-            return [[first]]
-        # `passes.vectors` names a piece of an element by an attribute, and by an index beyond the rank.
-        first = total([first * scalar_slots(element), op.get("first_lane", 0), *indices[len(view.sizes) :]])
-        places: list[Place] = [[first + lane] for lane in lanes]
-    elif accessed == element:
+    if accessed == element:
         return [view.at(indices)]
+    if isinstance(element, VectorType) and not view.is_image:
+        first = view.at(indices)[0] * scalar_slots(element) + rw.exprs(op.operands)[-1]
+        places: list[Place] = [[first + lane] for lane in lanes]
     else:
-        places = [view.at([*indices[:-1], indices[-1] + lane]) for lane in lanes]
+        places = [list(map(rw.facts.with_constants, view.at([*indices[:-1], indices[-1] + lane]))) for lane in lanes]
     contiguous = all(place[0] == places[0][0] + lane for lane, place in enumerate(places))
     if len(lanes) in (2, 4) and not view.is_image and contiguous:
-        if (whole := rw.alignment.in_units(places[0][0], len(lanes))) is not None:
+        address = places[0][0]
+        if (whole := rw.facts.quotient(address.substitute(rw.facts.index_polynomial), len(lanes))) is not None:
             return [[whole]]
         if op.get("alignment", 0) >= size_bytes(accessed):
-            return [[places[0][0] // len(lanes)]]
+            return [[address // len(lanes)]]
     return places

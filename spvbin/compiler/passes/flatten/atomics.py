@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from spvbin.abi.expr import AffineExpr
 from spvbin.abi.memref import MemRefType, Space
 from spvbin.abi.types import I32, FloatType, IntegerType, ScalarType, Type, size_bytes
+from spvbin.compiler.ir.accessors import MemoryAccess
 from spvbin.compiler.ir.combining import combiner
 from spvbin.compiler.ir.core import Operation, Value
 from spvbin.compiler.ir.indexing import materialize
@@ -27,8 +28,8 @@ _FLOAT_CAPABILITIES = {
 
 @RULES("memref.atomic_rmw")
 def _atomic_rmw(rw: Flattener, op: Operation) -> Replacement:
-    operand, kind, view = rw[op.operands[0]], op["kind"], rw.view(op.operands[1])
-    place = view.at(rw.exprs(op.operands[2:]))
+    updated, (operand, *_), kind = MemoryAccess.of(op), rw.operands(op), op["kind"]
+    view, place = rw.view(updated.memref), rw.place(updated)
 
     def update(old: Value) -> Value:
         return operand if kind == "assign" else rw.arith(combiner(kind), old, operand)
@@ -44,8 +45,7 @@ def _atomic_rmw(rw: Flattener, op: Operation) -> Replacement:
 
 @RULES("memref.generic_atomic_rmw")
 def _generic_atomic_rmw(rw: Flattener, op: Operation) -> Replacement:
-    view = rw.view(op.operands[0])
-    place = view.at(rw.exprs(op.operands[1:]))
+    view, place = rw.view(op.source), rw.place(MemoryAccess.of(op))
 
     def update(old: Value) -> Value:
         return rw.inline(op.body, [old])[0]
@@ -73,7 +73,7 @@ def _apply(rw: Flattener, memory: Value, place: Sequence[AffineExpr], type: Type
     at = [materialize(rw, expr) for expr in place]
     if space is Space.PRIVATE:
         old = rw.value("spvbin.load", [memory, *at], type)
-        rw.op("spvbin.store", [memory, update(old), *at])
+        rw.op("spvbin.store", [update(old), memory, *at])
         return old
     if type.width < 32 and space is Space.BUFFER:
         return _apply_within_word(rw, memory, at[0], type, update)

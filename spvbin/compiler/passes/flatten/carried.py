@@ -7,12 +7,13 @@ from collections.abc import Iterator, Sequence
 from spvbin.abi.expr import AffineExpr
 from spvbin.abi.memref import MemRefType
 from spvbin.abi.types import INDEX, Type
+from spvbin.compiler.ir.accessors import ForLoop
 from spvbin.compiler.ir.core import Block, Operation, Value
 from spvbin.compiler.ir.effects import ALLOCATIONS, LOOPS
 from spvbin.compiler.ir.indexing import materialize
 from spvbin.compiler.ir.rewriter import Replacement
 from spvbin.compiler.passes.flatten.flattener import RULES, Flattener
-from spvbin.compiler.passes.flatten.view import View
+from spvbin.compiler.passes.flatten.memory_view import MemoryView
 from spvbin.errors import SpvbinError
 
 
@@ -31,16 +32,16 @@ def _control_flow(rw: Flattener, op: Operation) -> None:
     if op.name in LOOPS:
         _refuse_escaping_allocations(rw, op)
     operands = _send(rw, op.operands)
-    regions = [[_block(rw, op, block) for block in region] for region in op.regions]
+    regions = [[_block(rw, op, block, operands) for block in region] for region in op.regions]
     rw.location = op.location
     _receive(rw, op.results, rw.op(op.name, operands, _types(op.results), regions, **op.attributes).results)
 
 
-def _block(rw: Flattener, op: Operation, block: Block) -> Block:
-    with rw.inside(Block(map(Value, _types(block.arguments)))) as copy:
+def _block(rw: Flattener, op: Operation, block: Block, operands: Sequence[Value]) -> Block:
+    with rw.inside(Block(map(Value, _types(block.arguments)))) as copy, rw.facts.inside(op, block, operands):
         _receive(rw, block.arguments, copy.arguments)
         if op.name == "scf.for":
-            rw.alignment.learn_loop(copy.arguments[0], rw[op.operands[0]], rw[op.operands[2]])
+            rw.facts.learn_loop(ForLoop.of(op, operands, copy.arguments))
         rw.visit(block.operations)
     return copy
 
@@ -84,5 +85,5 @@ def _receive(rw: Flattener, old: Sequence[Value], new: Sequence[Value]) -> None:
         rank = value.type.rank
         choice, offset, *rest = (AffineExpr.of(next(received)) for _ in range(2 + 2 * rank))
         memories = dict.fromkeys(rw.view(origin).memories[0] for origin in rw.origins.of(value))
-        view = View(tuple(memories), (), (), choice).restrided(offset, rest[:rank], rest[rank:])
+        view = MemoryView((), (), tuple(memories), choice).restrided(offset, rest[:rank], rest[rank:])
         rw.views[value] = view.narrowed(value.type)

@@ -6,13 +6,14 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 
 from spvbin.abi.expr import AffineExpr
 from spvbin.abi.memref import MemRefType, Space
+from spvbin.compiler.analysis.facts import Facts
+from spvbin.compiler.ir.accessors import MemoryAccess
 from spvbin.compiler.ir.core import Block, Operation, Value
 from spvbin.compiler.ir.effects import ALLOCATIONS, Origins
 from spvbin.compiler.ir.indexing import as_expr, materialize
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter, Rules
-from spvbin.compiler.passes.flatten.alignment import Alignment
-from spvbin.compiler.passes.flatten.memories import Memories
-from spvbin.compiler.passes.flatten.view import View
+from spvbin.compiler.passes.flatten.memories import Declarations
+from spvbin.compiler.passes.flatten.memory_view import MemoryView
 from spvbin.errors import SpvbinError, located
 
 RULES: Rules[Flattener, Replacement] = Rules()
@@ -23,11 +24,11 @@ class Flattener(Rewriter):
         super().__init__(kernel)
         self.capabilities = capabilities
         self.origins = Origins(kernel)
-        self.alignment = Alignment(self)
-        self.views: dict[Value, View] = {}
+        self.facts = Facts()
+        self.views: dict[Value, MemoryView] = {}
         """By the memref of the original function."""
         self.written: set[Value] = set()
-        self._memories = Memories(self, symbols)
+        self._declarations = Declarations(self, symbols)
 
     def run(self) -> Operation:
         kernel = self.function
@@ -35,28 +36,29 @@ class Flattener(Rewriter):
         with self.inside(Block(arguments)) as body:
             self._declare_memories(arguments, kernel.body.arguments[len(arguments) :])
             self.visit(kernel.body.operations)
-        return Operation(kernel.name, kernel.location, attributes=kernel.attributes, regions=[[body]])
+        attributes = {name: value for name, value in kernel.attributes.items() if "_attrib" not in name}
+        return Operation(kernel.name, kernel.location, attributes=attributes, regions=[[body]])
 
     def _declare_memories(self, arguments: Sequence[Value], attributions: Sequence[Value]) -> None:
         written = self.origins.written()
-        sizes_asked_at = {op.operands[0]: op.location for op in self.function.walk() if op.name == "memref.dim"}
+        sizes_asked_at = {op.source: op.location for op in self.function.walk() if op.name == "memref.dim"}
         with located(self.function.location):
             for at, argument in enumerate(attributions):
                 is_shared = at < self.function.get("workgroup_attributions", 0)
                 space = Space.WORKGROUP if is_shared else Space.PRIVATE
-                self.views[argument] = self._memories.attribution(argument, space)
+                self.views[argument] = self._declarations.attribution(argument, space)
             for argument in arguments:
                 if isinstance(argument.type, MemRefType):
                     self.location = sizes_asked_at.get(argument, self.function.location)
-                    self.views[argument] = self._memories.argument(argument)
+                    self.views[argument] = self._declarations.argument(argument)
         for op in self.function.walk():
             self.location = op.location
             if op.name in ALLOCATIONS:
                 with located(op.location):
-                    self.views[op.result] = self._memories.allocation(op)
+                    self.views[op.result] = self._declarations.allocation(op)
             elif op.name == "memref.get_global":
                 with located(op.location):
-                    self.views[op.result] = self._memories.global_(op, op.result in written)
+                    self.views[op.result] = self._declarations.global_(op, op.result in written)
         self.written = {memory for origin in written for memory in self.view(origin).memories}
 
     def rewrite(self, op: Operation) -> Replacement:
@@ -66,12 +68,7 @@ class Flattener(Rewriter):
             raise op.error(f"{op.name} is not supported in a kernel")
         return self.copy(op).results
 
-    def append(self, op: Operation) -> Operation:
-        super().append(op)
-        self.alignment.learn(op)
-        return op
-
-    def view(self, memref: Value) -> View:
+    def view(self, memref: Value) -> MemoryView:
         if memref not in self.views:
             raise SpvbinError(f"a value of type {memref.type} is not supported here")
         return self.views[memref]
@@ -79,11 +76,14 @@ class Flattener(Rewriter):
     def exprs(self, values: Sequence[Value]) -> list[AffineExpr]:
         return [as_expr(self[value]) for value in values]
 
+    def place(self, access: MemoryAccess) -> tuple[AffineExpr, ...]:
+        return self.view(access.memref).at(self.exprs(access.indices))
+
     def number_of(self, memory: Value) -> int:
         """What stands for `memory` in a view's `choice`."""
         return next(at for at, view in enumerate(self.views.values()) if view.memories == (memory,))
 
-    def on_memory(self, view: View, access: Callable[[Value], Sequence[Value]]) -> Sequence[Value]:
+    def on_memory(self, view: MemoryView, access: Callable[[Value], Sequence[Value]]) -> Sequence[Value]:
         """Emit `access` for whichever memory is behind `view`."""
 
         def among(memories: Sequence[Value]) -> Sequence[Value]:

@@ -10,7 +10,8 @@ from spvbin.abi.types import INDEX, VectorType, dtype_of, scalar_of, scalar_slot
 from spvbin.compiler.ir.attributes import Constant
 from spvbin.compiler.ir.core import Operation, Value
 from spvbin.compiler.ir.emitter import Emitter, constant_of
-from spvbin.compiler.passes.flatten.view import View
+from spvbin.compiler.ir.types import TensorType
+from spvbin.compiler.passes.flatten.memory_view import MemoryView
 from spvbin.errors import SpvbinError
 
 MAX_PRIVATE_BYTES = 64 * 1024
@@ -20,16 +21,16 @@ MAX_TABLE_SCALARS = 65_000
 """One instruction lists them, and an instruction has at most 65,535 words."""
 
 
-class Memories:
+class Declarations:
     """Emits what describes or allocates each memory. It all goes at the top of the kernel."""
 
     def __init__(self, emit: Emitter, symbols: Mapping[str, Operation]) -> None:
         self._emit = emit
         self._symbols = symbols
-        self._globals: dict[str, View] = {}
+        self._globals: dict[str, MemoryView] = {}
         self._private_bytes = 0
 
-    def argument(self, memory: Value) -> View:
+    def argument(self, memory: Value) -> MemoryView:
         type = memory.typed(MemRefType)
         if type.space is Space.IMAGE:
             return self._image(memory, type)
@@ -37,13 +38,13 @@ class Memories:
             _scalar_count(type, [])
         return _whole(memory, type, [self._quantity(memory, parameter) for parameter in type.parameters])
 
-    def attribution(self, argument: Value, space: Space) -> View:
+    def attribution(self, argument: Value, space: Space) -> MemoryView:
         type = argument.typed(MemRefType)
         if type.parameters:
             raise SpvbinError(f"%{argument.name} needs a static shape and layout, as Vulkan sizes it when compiling")
         return self._allocate(argument.name, type, [], space)
 
-    def allocation(self, op: Operation) -> View:
+    def allocation(self, op: Operation) -> MemoryView:
         type = op.result.typed(MemRefType)
         sizes, symbols = ([constant_of(value) for value in group] for group in op.groups)
         if None in sizes or None in symbols:
@@ -53,7 +54,7 @@ class Memories:
         given = dict(zip(order, sizes + symbols, strict=True))
         return self._allocate(op.result.name, type, [given[parameter] for parameter in type.parameters], type.space)
 
-    def global_(self, op: Operation, written: bool) -> View:
+    def global_(self, op: Operation, written: bool) -> MemoryView:
         name, type = op["name"], op.result.typed(MemRefType)
         initial = self._symbols[name].get("initial_value")
         if written and self._symbols[name].get("constant"):
@@ -69,7 +70,7 @@ class Memories:
 
     def _allocate(
         self, name: str, type: MemRefType, numbers: Sequence[int], space: Space, initial: Constant | None = None
-    ) -> View:
+    ) -> MemoryView:
         if space is Space.IMAGE:
             raise SpvbinError("a kernel cannot create an image; pass it as an argument")
         space = Space.WORKGROUP if space is Space.WORKGROUP else Space.PRIVATE
@@ -85,25 +86,26 @@ class Memories:
                     f"of {MAX_PRIVATE_BYTES:,}; pass the memory as an argument"
                 )
         flat = MemRefType((count,), scalar, memory_space=space.value)
-        memory = self._emit.value("spvbin.allocate", [], flat, initial=initial and _laid_out(initial, type, count))
+        table = {"initial": Constant(TensorType((count,), scalar), _laid_out(initial, type, count))} if initial else {}
+        memory = self._emit.value("spvbin.allocate", [], flat, **table)
         memory.name = name
         return _whole(memory, type, list(map(AffineExpr.of, numbers)))
 
     def _quantity(self, memory: Value, parameter: Parameter) -> AffineExpr:
-        value = self._emit.value("spvbin.quantity", [memory], INDEX, parameter=parameter)
+        value = self._emit.value("spvbin.quantity", [memory], INDEX, kind=parameter.kind, position=parameter.position)
         value.name = f"{memory.name}_{parameter}"
         return AffineExpr.of(value)
 
-    def _image(self, memory: Value, type: MemRefType) -> View:
+    def _image(self, memory: Value, type: MemRefType) -> MemoryView:
         axes = (type.layout_map.permutation or ())[::-1]
         extent = self._emit.op("spvbin.image_size", [memory], [INDEX] * type.rank).results
         sizes = [extent[axes.index(axis)] if size is None else size for axis, size in enumerate(type.shape)]
-        return View((memory,), tuple(map(AffineExpr.of, sizes)), tuple(map(dim, axes)))
+        return MemoryView(tuple(map(AffineExpr.of, sizes)), tuple(map(dim, axes)), (memory,))
 
 
-def _whole(memory: Value, type: MemRefType, numbers: Sequence[AffineExpr]) -> View:
+def _whole(memory: Value, type: MemRefType, numbers: Sequence[AffineExpr]) -> MemoryView:
     sizes = tuple(size.substitute(lambda symbol: numbers[symbol.position]) for size in type.sizes)
-    return View((memory,), sizes, type.address.substitute([dim(axis) for axis in range(type.rank)], numbers))
+    return MemoryView(sizes, type.address.substitute([dim(axis) for axis in range(type.rank)], numbers), (memory,))
 
 
 def _scalar_count(type: MemRefType, numbers: Sequence[int]) -> int:

@@ -1,4 +1,10 @@
-"""Folds constants, merges common subexpressions, hoists what a loop does not change, and drops dead code."""
+"""Folds constants, merges common subexpressions, hoists what a loop does not change, and drops dead code.
+
+scf.for %i {                                %a = arith.addi %n, 3
+  %a = arith.addi (%n + 1), 2       ->      scf.for %i {
+  use(%a, %n + 3)                             use(%a, %a)
+}                                           }
+"""
 
 from spvbin.compiler.ir.core import Operation
 from spvbin.compiler.passes.simplify.dead_code import drop_dead_code

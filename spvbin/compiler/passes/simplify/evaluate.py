@@ -9,9 +9,8 @@ from functools import partial
 from typing import Any
 
 from spvbin.abi.types import FloatType, ScalarType, dtype_of, scalar_of
-from spvbin.compiler.ir.attributes import Constant, decode, encode
+from spvbin.compiler.ir.attributes import Constant, decode, encode, signed
 from spvbin.compiler.ir.core import Operation
-from spvbin.compiler.ir.ranges import signed
 from spvbin.schema.numbers import FloatFormat, NumberType
 
 Table = dict[str, Callable[..., Any]]

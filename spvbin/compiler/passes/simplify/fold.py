@@ -8,21 +8,23 @@ from __future__ import annotations
 import math
 
 from spvbin.abi.types import I1, INDEX, IntegerType, scalar_of
-from spvbin.compiler.ir.attributes import Constant
+from spvbin.compiler.analysis.arithmetic import CASTS
+from spvbin.compiler.analysis.conditions import NEGATED
+from spvbin.compiler.analysis.facts import Facts
+from spvbin.compiler.ir.attributes import Constant, signed
 from spvbin.compiler.ir.core import Operation, Value
 from spvbin.compiler.ir.emitter import constant_of
-from spvbin.compiler.ir.ranges import Ranges, signed
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter, Rules
 from spvbin.compiler.ir.terms import Term
 from spvbin.compiler.passes.simplify.evaluate import RELATIONS, evaluate, float_format
 
 
 class Folder(Rewriter):
-    """What a rule works with. `ranges` covers the values that have been emitted."""
+    """What a rule works with. `facts` covers the values that have been emitted."""
 
     def __init__(self, function: Operation) -> None:
         super().__init__(function)
-        self.ranges = Ranges(function)
+        self.facts = Facts(function.get("known_block_size"))
 
 
 _rules = Rules[Folder, Replacement]()
@@ -45,20 +47,14 @@ def fold(emit: Folder, op: Operation) -> Replacement:
     if len(constants) == len(op.operands) and len(op.results) == 1:
         if result := evaluate(op, constants):
             return emit.value("arith.constant", [], result.type, value=result)
-    elif op.name in _COMMUTATIVE and _constant(op.operands[0]):  # The rules look for constants on the right.
+    elif op.name in _COMMUTATIVE and _constant(op.left):  # The rules look for constants on the right.
         return emit.value(op.name, op.operands[::-1], **op.attributes)
     return _rules[op.name](emit, op) if op.name in _rules else None
 
 
 def _constant(value: Value) -> Constant | None:
-    op = _made_by(value, "constant")
+    op = value.made_by("arith.constant")
     return op["value"] if op else None
-
-
-def _made_by(value: Value, *names: str) -> Operation | None:
-    """The operation that gives `value`, if it is one of these in `arith`."""
-    op = value.definition
-    return op if op and op.name.removeprefix("arith.") in names else None
 
 
 def _bits(value: Value) -> int | None:
@@ -81,24 +77,24 @@ def _fold_sum(emit: Folder, op: Operation) -> Value | None:
     if op.name == "arith.subi":
         if left is right:
             return emit.constant(0, left.type)
-        if (total := _made_by(left, "addi")) and right in total.operands:
-            return total.operands[total.operands[0] is right]
-        product = _made_by(right, "muli")
-        quotient = product and _made_by(product.operands[0], "divui")
-        if product and quotient and quotient.operands == [left, product.operands[1]]:
+        if (total := left.made_by("arith.addi")) and right in total.operands:
+            return total.right if total.left is right else total.left
+        product = right.made_by("arith.muli")
+        quotient = product and product.left.made_by("arith.divui")
+        if product and quotient and quotient.operands == [left, product.right]:
             return emit.arith("remui", *quotient.operands)
     if (step := _step(op)) is None:
         return None
-    inner = _made_by(left, "addi", "subi")
+    inner = left.made_by("arith.addi", "arith.subi")
     if inner and (earlier := _step(inner)) is not None:
         step = signed((step + earlier) & _all_ones(left), _width(left))
-        return emit.arith("subi" if step < 0 else "addi", inner.operands[0], abs(step))
+        return emit.arith("subi" if step < 0 else "addi", inner.left, abs(step))
     return None if step else left
 
 
 def _step(op: Operation) -> int | None:
     """The constant that an addition or a subtraction adds."""
-    bits = _bits(op.operands[1])
+    bits = _bits(op.right)
     return -bits if bits and op.name == "arith.subi" else bits
 
 
@@ -123,10 +119,10 @@ def _fold_associative(emit: Folder, op: Operation) -> Value | None:
     }[name]
     if bits in (neutral, absorbing):
         return left if bits == neutral else right
-    if (inner := _made_by(left, name)) and _constant(inner.operands[1]):
-        return emit.arith(name, inner.operands[0], emit.arith(name, inner.operands[1], right))
-    if name == "xori" and (comparison := _made_by(left, "cmpi")):
-        return emit.cmpi(_NEGATED[comparison["predicate"]], *comparison.operands)
+    if (inner := left.made_by(op.name)) and _constant(inner.right):
+        return emit.arith(name, inner.left, emit.arith(name, inner.right, right))
+    if name == "xori" and (comparison := left.made_by("arith.cmpi")):
+        return emit.cmpi(NEGATED[comparison["predicate"]], *comparison.operands)
     return None
 
 
@@ -146,9 +142,9 @@ def _fold_shift(emit: Folder, op: Operation) -> Value | None:
     amount = _bits(right)
     if amount == 0 or _bits(left) == 0:
         return left
-    inner = _made_by(left, name)
-    if amount and inner and (earlier := _bits(inner.operands[1])) and amount + earlier < _width(left):
-        return emit.arith(name, inner.operands[0], amount + earlier)
+    inner = left.made_by(op.name)
+    if amount and inner and (earlier := _bits(inner.right)) and amount + earlier < _width(left):
+        return emit.arith(name, inner.left, amount + earlier)
     return None
 
 
@@ -162,19 +158,15 @@ def _fold_division(emit: Folder, op: Operation) -> Value | None:
     divisor = _bits(right) or 0
     if divisor == 1:
         return emit.constant(0, left.type) if name.startswith("rem") else left
-    if name in _UNSIGNED_DIVISION and emit.ranges.is_nonnegative(left, right):
+    if name in _UNSIGNED_DIVISION and emit.facts.is_nonnegative(left, right):
         return emit.arith(_UNSIGNED_DIVISION[name], left, right)
     if divisor.bit_count() != 1:
         return None
     if name == "remui":
         return emit.arith("andi", left, divisor - 1)
-    if name == "divui" or (name == "floordivsi" and emit.ranges.is_nonnegative(right)):
+    if name == "divui" or (name == "floordivsi" and emit.facts.is_nonnegative(right)):
         return emit.arith("shrui" if name == "divui" else "shrsi", left, divisor.bit_length() - 1)
     return None
-
-
-_OPPOSITES = [("eq", "ne"), ("slt", "sge"), ("sle", "sgt"), ("ult", "uge"), ("ule", "ugt")]
-_NEGATED = {this: that for pair in _OPPOSITES for this, that in (pair, pair[::-1])}
 
 
 @_rules("arith.cmpi")
@@ -184,9 +176,9 @@ def _fold_cmpi(emit: Folder, op: Operation) -> Value | None:
         return emit.constant(predicate[-2:] in ("eq", "le", "ge"), op.result.type)
     if _bits(right) == 0 and predicate in ("ult", "uge"):
         return emit.constant(predicate == "uge", op.result.type)
-    if predicate in ("eq", "ne") or (predicate[0] == "u" and not emit.ranges.is_nonnegative(left, right)):
+    if predicate in ("eq", "ne") or (predicate[0] == "u" and not emit.facts.is_nonnegative(left, right)):
         return None
-    truths = {RELATIONS[predicate[1:]](a, b) for a in emit.ranges[left] for b in emit.ranges[right]}
+    truths = {RELATIONS[predicate[1:]](a, b) for a in emit.facts.interval(left) for b in emit.facts.interval(right)}
     return emit.constant(truths.pop(), op.result.type) if len(truths) == 1 else None
 
 
@@ -197,18 +189,15 @@ def _fold_select(emit: Folder, op: Operation) -> Value | None:
         return if_true if _bits(condition) else if_false
     if condition.type == if_true.type and (_bits(if_true), _bits(if_false)) == (1, 0):
         return condition
-    if (negation := _made_by(condition, "xori")) and _bits(negation.operands[1]) == 1:
-        return emit.select(negation.operands[0], if_false, if_true)
+    if (negation := condition.made_by("arith.xori")) and _bits(negation.right) == 1:
+        return emit.select(negation.left, if_false, if_true)
     return None
 
 
-_INTEGER_CASTS = ("extui", "extsi", "trunci", "index_cast", "index_castui")
-
-
-@_rules(*(f"arith.{name}" for name in _INTEGER_CASTS))
+@_rules(*CASTS)
 def _fold_integer_cast(emit: Folder, op: Operation) -> Value | None:
     (middle,), result = op.operands, op.result
-    if not (inner := _made_by(middle, *_INTEGER_CASTS)):
+    if not (inner := middle.made_by(*CASTS)):
         return None
     (source,) = inner.operands
     if source.type == result.type and _width(middle) >= _width(source):
@@ -218,7 +207,7 @@ def _fold_integer_cast(emit: Folder, op: Operation) -> Value | None:
     return None
 
 
-_INVERSES = {"arith.bitcast": "bitcast", "arith.truncf": "extf", "arith.negf": "negf"}
+_INVERSES = {"arith.bitcast": "arith.bitcast", "arith.truncf": "arith.extf", "arith.negf": "arith.negf"}
 
 
 @_rules(*_INVERSES)
@@ -226,8 +215,8 @@ def _fold_round_trip(emit: Folder, op: Operation) -> Value | None:
     (operand,) = op.operands
     if op.name == "arith.bitcast" and operand.type == op.result.type:
         return operand
-    inner = _made_by(operand, _INVERSES[op.name])
-    return inner.operands[0] if inner and inner.operands[0].type == op.result.type else None
+    inner = operand.made_by(_INVERSES[op.name])
+    return inner.source if inner and inner.source.type == op.result.type else None
 
 
 @_rules("arith.addf", "arith.subf")

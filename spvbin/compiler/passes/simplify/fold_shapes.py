@@ -14,7 +14,7 @@ RULES: Rules[Rewriter, Replacement] = Rules()
 
 @RULES("memref.dim")
 def _dim(rw: Rewriter, op: Operation) -> Replacement:
-    type, axis = op.operands[0].type, constant_of(op.operands[1])
+    type, axis = op.source.type, constant_of(op.operands[-1])
     if isinstance(type, MemRefType) and axis in range(type.rank) and (size := type.shape[axis]) is not None:
         return rw.constant(size) if size < 2**31 else None
     return None
@@ -30,13 +30,13 @@ def _workgroup_size(rw: Rewriter, op: Operation) -> Replacement:
 
 @RULES("vector.broadcast")
 def _broadcast(rw: Rewriter, op: Operation) -> Replacement:
-    bits = _constant_bits(op.operands[0])
+    bits = _constant_bits(op.source)
     return _constant(rw, op.result, bits) if len(bits) == 1 else None
 
 
 @RULES("vector.extract")
 def _extract(rw: Rewriter, op: Operation) -> Replacement:
-    vector, lane = op.operands[0], _static_lane(op, op.operands[0])
+    vector, lane = op.source, _static_lane(op, op.source)
     if lane is None:
         return None
     if op["static_position"] != (lane,):
@@ -48,8 +48,8 @@ def _extract(rw: Rewriter, op: Operation) -> Replacement:
             return scalar
         case Operation(name="vector.from_elements"):
             return source.operands[lane]
-        case Operation(name="vector.insert") if _static_lane(source, vector) == lane:
-            return source.operands[0]
+        case Operation(name="vector.insert", operands=[scalar, *_]) if _static_lane(source, vector) == lane:
+            return scalar
         case Operation(name="vector.shuffle", operands=[first, second]) if (picked := source["mask"][lane]) >= 0:
             split = first.typed(VectorType).count
             return _lane_of(rw, first, picked) if picked < split else _lane_of(rw, second, picked - split)
@@ -61,7 +61,7 @@ def _from_elements(rw: Rewriter, op: Operation) -> Replacement:
     if all(map(_constant_bits, op.operands)):
         return _constant(rw, op.result, tuple(_constant_bits(operand)[0] for operand in op.operands))
     if len(set(op.operands)) == 1:
-        return rw.value("vector.broadcast", op.operands[:1], op.result.type)
+        return rw.value("vector.broadcast", [op.source], op.result.type)
     picks = [pick for pick in map(_picked_lane, op.operands) if pick]
     sources = list(dict.fromkeys(vector for vector, _ in picks))
     if len(picks) < len(op.operands) or len(sources) > 2 or not _is_flat(op.result):
@@ -97,8 +97,8 @@ def _static_lane(op: Operation, vector: Value) -> int | None:
 
 def _picked_lane(scalar: Value) -> tuple[Value, int] | None:
     op = scalar.definition
-    if op and op.name == "vector.extract" and (lane := _static_lane(op, op.operands[0])) is not None:
-        return op.operands[0], lane
+    if op and op.name == "vector.extract" and (lane := _static_lane(op, op.source)) is not None:
+        return op.source, lane
     return None
 
 

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from spvbin.abi.types import scalar_of
+from spvbin.compiler.ir.accessors import ForLoop
 from spvbin.compiler.ir.core import Block, Operation, Value
 from spvbin.compiler.ir.effects import INVOCATION_IDS, LOOPS, is_pure, is_speculatable
 from spvbin.compiler.ir.emitter import constant_of
@@ -14,7 +15,7 @@ from spvbin.compiler.passes.simplify.fold import Folder, fold
 from spvbin.compiler.passes.simplify.fold_shapes import RULES as SHAPE_FOLDS
 
 
-class _Scope(NamedTuple):
+class _OpenBlock(NamedTuple):
     block: Block
     repeats: bool
     known: list[Hashable]
@@ -24,7 +25,7 @@ class _Scope(NamedTuple):
 class Simplifier(Folder):
     def __init__(self, function: Operation) -> None:
         super().__init__(function)
-        self.scopes: list[_Scope] = []
+        self.scopes: list[_OpenBlock] = []
         self.depths: dict[Value, int] = {}
         self.available: dict[Hashable, Operation] = {}
         self.holders: list[Operation] = []
@@ -43,12 +44,12 @@ class Simplifier(Folder):
             case "scf.index_switch", int(case):
                 return self.inline(op.blocks[op["cases"].index(case) + 1 if case in op["cases"] else 0])
             case "scf.for", int(lower), int(upper), int(step):
-                if op.get("unsignedCmp"):
-                    lower, upper, step = (n % (1 << scalar_of(operands[0].type).width) for n in (lower, upper, step))
+                if (loop := ForLoop.of(op, operands)).is_unsigned:
+                    lower, upper, step = (n % (1 << scalar_of(loop.lower.type).width) for n in (lower, upper, step))
                 if upper <= lower:
-                    return operands[3:]
+                    return loop.initial
                 if upper <= lower + step:
-                    return self.inline(op.body, [operands[0], *operands[3:]])
+                    return self.inline(op.body, [loop.lower, *loop.initial])
         return None
 
     def copy(self, op: Operation) -> Operation:
@@ -61,10 +62,10 @@ class Simplifier(Folder):
         holder = self.holders[-1]
         with self.inside(Block(Value(argument.type) for argument in block.arguments)) as copy:
             self.depths.update(dict.fromkeys(copy.arguments, len(self.scopes)))
-            self.scopes.append(_Scope(copy, holder.name in LOOPS, []))
+            self.scopes.append(_OpenBlock(copy, holder.name in LOOPS, []))
             self.bind(block.arguments, copy.arguments)
             if holder.name == "scf.for":
-                self.ranges.learn_counter(holder, copy.arguments[0], *self.operands(holder)[:2])
+                self.facts.learn_loop(ForLoop.of(holder, self.operands(holder), copy.arguments))
             self.visit(block.operations)
             for key in self.scopes.pop().known:
                 del self.available[key]
@@ -105,5 +106,4 @@ class Simplifier(Folder):
         # An outer block still ends just before the operation whose region is being written.
         self.scopes[depth].block.operations.append(op)
         self.depths.update(dict.fromkeys(op.results, depth))
-        self.ranges.learn(op)
         return op

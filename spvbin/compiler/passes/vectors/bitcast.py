@@ -12,7 +12,7 @@ from spvbin.compiler.passes.vectors.unroller import RULES, Unroller
 
 @RULES("vector.bitcast")
 def unroll_bitcast(u: Unroller, op: Operation) -> Lanes:
-    source, target = u.lanes(op.operands[0]), scalar_of(op.result.type)
+    source, target = u.lanes(op.source), scalar_of(op.result.type)
     if source.element != target and INDEX in (source.element, target):
         raise op.error("vector.bitcast takes index to have 64 bits, and here it has 32; use arith.index_cast")
     rows = source.rows(max(len(source.shape) - 1, 0))
@@ -33,7 +33,7 @@ def _cast(u: Unroller, row: Lanes, target: ScalarType) -> Lanes:
     step = NATIVE_LANES * narrow // source.width
     pieces = [row.flat[start : start + step] for start in range(0, len(row.flat), step)]
     types = [native_type(len(piece) * source.width // target.width, target) for piece in pieces]
-    casts = [u.value("vector.bitcast", [u.pack(piece)], type) for piece, type in zip(pieces, types, strict=True)]
+    casts = [u.value("spvbin.bitcast", [u.pack(piece)], type) for piece, type in zip(pieces, types, strict=True)]
     return Lanes.of((len(row.flat) * source.width // target.width,), casts)
 
 

@@ -24,7 +24,7 @@ Run = range
 
 def exceeding(u: Unroller, value: Value, expr: AffineExpr, numbers: Iterable[int]) -> list[Guard | None]:
     """For each number, the guard that `value` is greater. `expr` describes the value to the facts."""
-    least, greatest, divisor = u.facts.least(expr), u.facts.greatest(expr), u.facts.divisor(expr)
+    (least, greatest), divisor = u.facts.bounds(expr), u.facts.divisor(expr)
     # A multiple of 4 exceeds 0, 1, 2 and 3 together. Rounding makes those guards equal, so their lanes stay together.
     step = divisor & -divisor or 1
     return [{} if least > n else None if greatest <= n else {Lane(value): n - n % step} for n in numbers]

@@ -62,7 +62,7 @@ def mask_guards(u: Unroller, mask: Value, depth: int = 3) -> list[Guard | None]:
     op = mask.definition
     if op and op.name == "vector.create_mask":
         sides = zip(op.operands, shape_of(mask.type) or (1,), strict=True)
-        return box_guards([exceeding(u, u[bound], u.facts.exprs[bound], range(size)) for bound, size in sides])
+        return box_guards([exceeding(u, u[bound], u.facts[bound], range(size)) for bound, size in sides])
     if op and op.name == "arith.andi" and depth:
         return list(map(all_of, zip(*(mask_guards(u, operand, depth - 1) for operand in op.operands), strict=True)))
     known = ((lane, constant_of(lane.value)) for lane in u.lanes(mask).flat)

@@ -13,7 +13,7 @@ from spvbin.compiler.passes.vectors.unroller import RULES, Unroller
 
 @RULES("vector.broadcast")
 def unroll_broadcast(u: Unroller, op: Operation) -> Lanes:
-    return u.lanes(op.operands[0]).broadcast(shape_of(op.result.type))
+    return u.lanes(op.source).broadcast(shape_of(op.result.type))
 
 
 @RULES("vector.from_elements", "vector.shape_cast")
@@ -23,13 +23,13 @@ def unroll_in_order(u: Unroller, op: Operation) -> Lanes:
 
 @RULES("vector.to_elements")
 def unroll_to_elements(u: Unroller, op: Operation) -> list[Lanes]:
-    source = u.lanes(op.operands[0])
+    source = u.lanes(op.source)
     return source.rows(len(source.shape))
 
 
 @RULES("vector.transpose")
 def unroll_transpose(u: Unroller, op: Operation) -> Lanes:
-    return u.lanes(op.operands[0]).transpose(op["permutation"])
+    return u.lanes(op.source).transpose(op["permutation"])
 
 
 @RULES("vector.shuffle")
@@ -51,13 +51,13 @@ def unroll_interleave(u: Unroller, op: Operation) -> Lanes:
 
 @RULES("vector.deinterleave")
 def unroll_deinterleave(u: Unroller, op: Operation) -> list[Lanes]:
-    source = u.lanes(op.operands[0])
+    source = u.lanes(op.source)
     return [Lanes(shape_of(result.type), source.flat[parity::2]) for parity, result in enumerate(op.results)]
 
 
 @RULES("vector.extract_strided_slice")
 def unroll_extract_slice(u: Unroller, op: Operation) -> Lanes:
-    source = u.lanes(op.operands[0])
+    source = u.lanes(op.source)
     offsets = (*op["offsets"], *[0] * len(source.shape))  # MLIR allows no stride but 1.
     return Lanes.build(shape_of(op.result.type), lambda position: source[tuple(map(add, position, offsets))])
 

@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from typing import Any
 
 from spvbin.abi.types import INDEX, Type, VectorType, dtype_of, scalar_of
+from spvbin.compiler.analysis.facts import Facts
 from spvbin.compiler.ir.attributes import Constant
 from spvbin.compiler.ir.core import Block, Operation, Value
 from spvbin.compiler.ir.emitter import constant_of
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter, Rules
-from spvbin.compiler.passes.vectors.facts import Facts
 from spvbin.compiler.passes.vectors.lanes import Lane, Lanes, Piece, Shape, lanes_of, native_type, piece_types, shape_of
 from spvbin.errors import SpvbinError
 
@@ -25,7 +25,7 @@ RULES: Rules[Unroller, Lanes | Sequence[Lanes] | None] = Rules()
 class Unroller(Rewriter):
     def __init__(self, function: Operation) -> None:
         super().__init__(function)
-        self.facts = Facts(function)
+        self.facts = Facts.of(function)
         self.mask: Value | None = None
         """The mask of the `vector.mask` around the operation in hand."""
         self._vectors: dict[Value, Lanes] = {}
@@ -41,13 +41,14 @@ class Unroller(Rewriter):
         rule = RULES.get(op.name) or RULES.get(f"{dialect}.*")
         if rule is None:
             raise SpvbinError(f"{op.name} is not supported" + ("" if dialect == "vector" else f" on {vectors[0]}"))
-        results = rule(self, op)
+        with self.facts.at(op):
+            results = rule(self, op)
         if results is not None:
             self.define(op.results, [results] if isinstance(results, Lanes) else results)
         return None
 
     def __getitem__(self, old: Value) -> Value:
-        if old.definition and old.definition.name == "vector.type_cast":
+        if old.made_by("vector.type_cast"):
             raise SpvbinError("the result of vector.type_cast can only be loaded from and stored to")
         return super().__getitem__(old)
 
@@ -75,7 +76,7 @@ class Unroller(Rewriter):
 
     def copy_block(self, block: Block) -> Block:
         arguments = [Value(type) for argument in block.arguments for type in piece_types(argument.type)]
-        with self.inside(Block(arguments)) as copy, self.facts.inside(block):
+        with self.inside(Block(arguments)) as copy:
             self.define(block.arguments, self.regroup(block.arguments, arguments))
             self.visit(block.operations)
         return copy

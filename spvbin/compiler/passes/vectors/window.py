@@ -44,8 +44,8 @@ class Window:
         steps: Lanes | None = None,
         alignment: int = 0,
     ) -> None:
-        while memref.definition and memref.definition.name == "vector.type_cast":
-            memref = memref.definition.operands[0]  # The indices now end before or after its rank; the rest are 0.
+        while cast := memref.made_by("vector.type_cast"):
+            memref = cast.source  # The indices now end before or after its rank; the rest are 0.
         self.u, self.memref, self.indices, self.shape, self.steps = u, memref, indices, shape, steps
         self.type, self.alignment = memref.typed(MemRefType), alignment
         self.sizes = self.type.shape + shape_of(self.type.element)
@@ -60,7 +60,8 @@ class Window:
         u, dim, offsets = self.u, self.dims[axis], range(self.shape[axis])
         if dim is None or dim >= len(self.indices):
             return [{} for _ in offsets]
-        start, start_expr = u[self.indices[dim]], u.facts.exprs[self.indices[dim]]
+        u.facts.assume_unwrapped(self.indices[dim])
+        start, start_expr = u[self.indices[dim]], u.facts[self.indices[dim]]
         if (static := self.sizes[dim]) is None:
             size = u.value("memref.dim", [u[self.memref], u.constant(dim)], INDEX)
             room_expr = u.facts.size(self.memref, dim) - start_expr
@@ -101,17 +102,17 @@ class Window:
         if self.steps:
             operands[-1] = u.arith("addi", operands[-1], u.pack(self.steps.flat[run.start : run.stop]))
         if isinstance(element, VectorType):
-            whole = native_type(len(run), element.element) == element
-            attributes = {} if whole else {"first_lane": linearize(offsets[rank:], element.shape)}
-            return f"memref.{verb}", operands + self._offset_in_element(element.shape), attributes
+            if native_type(len(run), element.element) == element:
+                return f"memref.{verb}", operands, {}
+            return f"spvbin.{verb}_lanes", [*operands, self._first_lane(offsets[rank:], element.shape)], {}
         if len(run) == 1:
             return f"memref.{verb}", operands, {}
         promised = self.alignment and not any(offsets[:-1])
         alignment = gcd(self.alignment, offsets[-1] * size_bytes(element))
         return f"vector.{verb}", operands, {"alignment": alignment} if promised else {}
 
-    def _offset_in_element(self, shape: Shape) -> list[Value]:
-        """One more index, if a `vector.type_cast` has let the program index an element's own dimensions."""
+    def _first_lane(self, offsets: Sequence[int], shape: Shape) -> Value:
+        """Its place in an element. A `vector.type_cast` lets the program index an element's own dimensions too."""
         inner = zip(self.indices[self.type.rank :], slice_strides(shape, ()), strict=False)
         terms = [as_expr(self.u[index]) * stride for index, stride in inner]
-        return [materialize(self.u, total(terms))] if terms else []
+        return materialize(self.u, total([*terms, linearize(offsets, shape)]))

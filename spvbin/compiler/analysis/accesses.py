@@ -1,0 +1,150 @@
+"""The memory that operations touch, and the elements of it."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from spvbin.abi.expr import AffineExpr
+from spvbin.abi.memref import MemRefType, Space
+from spvbin.abi.types import INDEX, Type, VectorType
+from spvbin.compiler.analysis.facts import Facts
+from spvbin.compiler.analysis.views import look_through
+from spvbin.compiler.ir.accessors import MemoryAccess, accessed_memref
+from spvbin.compiler.ir.core import Block, Operation, Value
+from spvbin.compiler.ir.effects import ALLOCATIONS, READS, VIEWS, Origins, flows
+from spvbin.compiler.ir.emitter import Emitter
+from spvbin.compiler.ir.indexing import as_expr
+from spvbin.compiler.ir.private import ALLOCATION
+
+Memory = Hashable
+"""Names an argument, an allocation or a global, and stays the same when the code is rewritten."""
+
+_OUTPUT = "output"
+_SCATTERED = ("vector.gather", "vector.scatter", "vector.expandload", "vector.compressstore")
+
+
+class Access(NamedTuple):
+    op: Operation
+    memories: frozenset[Memory]
+    writes: bool
+    origin: Value | None
+    """The argument, allocation or global, unless control flow chooses it."""
+    frame: tuple[Value, str] | None
+    """In one frame, different coordinates are different elements. None: it may touch any element."""
+    coordinates: tuple[AffineExpr, ...]
+    lanes: tuple[Value, ...]
+    """The unknowns in `coordinates` that run over a vector's lanes."""
+    conditions: tuple[AffineExpr, ...]
+    """The facts of the branches around it."""
+
+
+class Memories:
+    def __init__(self, function: Operation, facts: Facts) -> None:
+        self.facts = facts
+        self._arguments = set(function.body.arguments)
+        carried = [target for op in function.walk() if op.regions for flow in flows(op) for target in flow.targets]
+        origins = Origins(function)
+        self._carried = frozenset(map(_name, origins.of(*(v for v in carried if isinstance(v.type, MemRefType)))))
+        written = origins.written()
+        self.written = frozenset([_OUTPUT, *map(_name, written)])
+        self.allocated = frozenset(_name(origin) for origin in written if origin.definition)
+        self.private = frozenset(map(_name, filter(is_private, written)))
+
+    def allocate_cell(self, emit: Emitter, element: Type) -> Value:
+        """Private memory for one element, which is about to be written."""
+        type, identity = MemRefType((), element), {ALLOCATION: -len(self.written)}
+        cell = emit.grouped("memref.alloca", [[], []], [type], **identity).result
+        self.written |= {_name(cell)}
+        return cell
+
+    def of(self, memref: Value) -> frozenset[Memory]:
+        found: set[Memory] = set()
+        sources = [_behind_views(memref)]
+        for source in sources:  # It grows meanwhile.
+            if select := source.made_by("arith.select"):
+                sources += {*map(_behind_views, select.operands[1:])}.difference(sources)
+            else:
+                found |= {_name(source)} if self._is_origin(source) else self._carried
+        return frozenset(found)
+
+    def touched(self, op: Operation) -> tuple[set[Memory], set[Memory]]:
+        """What `op` and all inside it may read, and may write, among the memories that the function writes."""
+        reads: set[Memory] = set()
+        writes: set[Memory] = set()
+        for inner in op.walk():
+            if inner.name == "gpu.printf":
+                writes.add(_OUTPUT)
+            elif memref := accessed_memref(inner):
+                (reads if inner.name in READS else writes).update(self.of(memref))
+        return reads & self.written, writes
+
+    def accesses(self, operations: Iterable[Operation]) -> Iterator[Access]:
+        """Those that could take part in a dependence: all but the reads of what is never written."""
+        for op in Block(operations=operations).walk():
+            if op.name == "gpu.printf":
+                yield self._access(op, None, frozenset([_OUTPUT]))
+            elif (memref := accessed_memref(op)) and (memories := self.of(memref) & self.written):
+                yield self._access(op, memref, memories)
+
+    def is_injective(self, memref: Value) -> bool:
+        """Whether different indices are different elements, as they are in any argument that is written."""
+        type = memref.typed(MemRefType)
+        return self._is_origin(memref) or not (type.strided or type.maps)
+
+    def _is_origin(self, value: Value) -> bool:
+        op = value.definition
+        return op.name in ALLOCATIONS or op.name == "memref.get_global" if op else value in self._arguments
+
+    def _access(self, op: Operation, memref: Value | None, memories: frozenset[Memory]) -> Access:
+        with self.facts.at(op):
+            if memref is None:
+                return Access(op, memories, True, None, None, (), (), self.facts.conditions)
+            origin = source if self._is_origin(source := _behind_views(memref)) else None
+            indices, lanes = [as_expr(index) for index in MemoryAccess.of(op).indices], []
+            for axis, size in _extents(op, memref.typed(MemRefType)):
+                lanes.append(lane := Value(INDEX))
+                self.facts.declare(lane, as_expr(lane), size - 1 - as_expr(lane))
+                indices[axis] += as_expr(lane)
+            frame, place = (None, ()) if op.name in _SCATTERED else self._locate(memref, indices, origin)
+            coordinates = tuple(expr.substitute(self.facts.subscript) for expr in place)
+            writes = op.name not in READS
+            return Access(op, memories, writes, origin, frame, coordinates, tuple(lanes), self.facts.conditions)
+
+    def _locate(
+        self, memref: Value, indices: Sequence[AffineExpr], origin: Value | None
+    ) -> tuple[tuple[Value, str] | None, Sequence[AffineExpr]]:
+        base, view = look_through(memref, divide=True)
+        if origin and (cast := base.made_by("memref.reinterpret_cast")):
+            return (origin, "address"), view.reinterpreted(cast).at(view.at(indices))
+        return ((base, "indices"), view.at(indices)) if self.is_injective(base) else (None, ())
+
+
+def is_private(origin: Value | None) -> bool:
+    """Whether each invocation has its own copy."""
+    if origin is None or origin.definition is None:
+        return False
+    return origin.typed(MemRefType).space is not Space.WORKGROUP
+
+
+def _name(origin: Value) -> Memory:
+    op = origin.definition
+    return origin if op is None else op.get("name") if op.name == "memref.get_global" else op[ALLOCATION]
+
+
+def _behind_views(memref: Value) -> Value:
+    while view := memref.made_by(*VIEWS):
+        memref = view.source
+    return memref
+
+
+def _extents(op: Operation, type: MemRefType) -> list[tuple[int, int]]:
+    """The axes along which a vector access runs, each with its number of lanes."""
+    vector = next((v.type for v in (*op.results, *op.operands) if isinstance(v.type, VectorType)), None)
+    if vector is None or not type.rank:
+        return []
+    if op.name.startswith("vector.transfer"):
+        pairs = zip(op["permutation_map"].projection, vector.shape, strict=False)
+        return [(axis, size) for axis, size in pairs if axis is not None]
+    shape = () if isinstance(type.element, VectorType) else vector.shape
+    return list(zip(reversed(range(type.rank)), reversed(shape), strict=False))

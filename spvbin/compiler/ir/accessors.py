@@ -1,0 +1,64 @@
+"""The parts of loops and of memory accesses, by name."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from spvbin.abi.memref import MemRefType, Parameter
+from spvbin.compiler.ir.core import Operation, Value
+from spvbin.compiler.ir.effects import ATOMICS, READS, WRITES
+from spvbin.compiler.ir.emitter import constant_of
+
+
+class ForLoop(NamedTuple):
+    """An `scf.for`."""
+
+    counter: Value
+    lower: Value
+    upper: Value
+    step: Value
+    is_unsigned: bool = False
+    initial: Sequence[Value] = ()
+    carried: Sequence[Value] = ()
+    """The arguments of the body that start as `initial`."""
+
+    @staticmethod
+    def of(op: Operation, operands: Sequence[Value] = (), arguments: Sequence[Value] = ()) -> ForLoop:
+        """A pass that is copying `op` gives the copy's operands and the arguments of its body."""
+        (lower, upper, step, *initial), (counter, *carried) = operands or op.operands, arguments or op.body.arguments
+        return ForLoop(counter, lower, upper, step, bool(op.get("unsignedCmp")), initial, carried)
+
+
+def trip_count(op: Operation) -> int | None:
+    """How often a loop that steps by one runs, if it is an `scf.for` with constant bounds."""
+    if op.name != "scf.for":
+        return None
+    loop = ForLoop.of(op)
+    lower, upper = constant_of(loop.lower), constant_of(loop.upper)
+    return None if lower is None or upper is None else max(upper - lower, 0)
+
+
+class MemoryAccess(NamedTuple):
+    """A load, store, transfer or atomic update."""
+
+    memref: Value
+    indices: Sequence[Value]
+    stored: Value | None
+    """What a store or an update puts there, if that is the operand before the memref."""
+
+    @staticmethod
+    def of(op: Operation, operands: Sequence[Value] = ()) -> MemoryAccess:
+        """A pass that is copying `op` gives the copy's operands."""
+        operands = operands or op.operands
+        at, type = next((at, v.type) for at, v in enumerate(operands) if isinstance(v.type, MemRefType))
+        return MemoryAccess(operands[at], operands[at + 1 : at + 1 + type.rank], operands[0] if at else None)
+
+
+def accessed_memref(op: Operation) -> Value | None:
+    return MemoryAccess.of(op).memref if op.name in READS or op.name in WRITES or op.name in ATOMICS else None
+
+
+def parameter_of(op: Operation) -> Parameter | None:
+    """The number of a buffer that `op` gives, if it is a `spvbin.quantity`."""
+    return Parameter(op["kind"], op["position"]) if op.name == "spvbin.quantity" else None

@@ -1,0 +1,55 @@
+"""The operations and attributes that only spvbin's own passes write. MLIR's reader and verifier know them from here."""
+
+from __future__ import annotations
+
+from typing import Any
+
+# Attributes of a function.
+KERNEL = "spvbin.kernel"
+"""This `func.func` is a kernel, even beside a `gpu.func`."""
+FIXED_BLOCK_SIZE = "spvbin.fixed_block_size"
+"""The code depends on the workgroup size, so no option replaces it."""
+GRID = "spvbin.grid"
+"""The best number of groups, as a map from the kernel's quantities."""
+STRICT_FLOAT = "spvbin.strict_float"
+
+# Attributes of other operations.
+PARALLEL = "spvbin.parallel"
+"""The source promises that the iterations of this `scf.for` are independent."""
+UNORDERED = "spvbin.unordered"
+"""The place of this atomic update among the others of its kind does not matter."""
+ALLOCATION = "spvbin.allocation"
+"""A number that tells this allocation from the function's others, and stays with it when the code is copied."""
+PRECISE = "spvbin.precise"
+"""The driver may neither fuse this floating-point operation with its neighbours nor reorder it."""
+
+_TYPES = ["any", "index", "memref", "i32"]
+_ANY, _INDEX, _MEMREF, _I32 = range(len(_TYPES))
+_MEMORY, _VALUE, _INDICES = ["memory", "", _MEMREF], ["value", "", _ANY], ["indices", "*", _INDEX]
+
+
+def _row(*arguments: list[Any], gives: list[Any] | None = _VALUE) -> dict[str, Any]:
+    return {"arguments": arguments, "results": [["result", *gives[1:]]] if gives else []}
+
+
+DIALECT = {
+    "types": _TYPES,
+    "enums": {},
+    "operations": {
+        # From `unroll-vectors`. A piece of a memref's vector element is named by one more index: its first lane.
+        "load_lanes": _row(_MEMORY, _INDICES),
+        "store_lanes": _row(_VALUE, _MEMORY, _INDICES, gives=None),
+        "bitcast": _row(_VALUE),  # `vector.bitcast`, where either side may be a scalar.
+        # From `expand-collectives`: `gpu.shuffle` in the mode `idx` or `xor`, without its width or its flag.
+        "shuffle": _row(_VALUE, ["lane", "", _I32], ["mode", "", "string"]),
+        # From `flatten`. A memory is a kernel argument or an allocation. An array has one index, which counts in units
+        # of the accessed type, and an image has x, y and z.
+        "allocate": _row(["initial", "?", "constant"], gives=_MEMORY),
+        "quantity": _row(_MEMORY, ["kind", "", "string"], ["position", "", "i64"]),  # A `Parameter` of a buffer.
+        "image_size": _row(_MEMORY, gives=_INDICES),
+        "load": _row(_MEMORY, _INDICES, ["invariant", "?", "unit"]),
+        "store": _row(_VALUE, _MEMORY, _INDICES, gives=None),
+        "atomic": _row(_MEMORY, ["indices_and_values", "*", _ANY], ["kind", "", "string"]),
+    },
+}
+"""A table like those of MLIR's dialects in spec/. These operations are written in the generic form."""

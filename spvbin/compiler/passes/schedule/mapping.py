@@ -1,0 +1,112 @@
+"""Chooses among the grid, one workgroup and one invocation, and builds the `gpu.func`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import prod
+
+from spvbin.abi.expr import AffineExpr
+from spvbin.compiler.analysis.accesses import Memories
+from spvbin.compiler.analysis.facts import Facts
+from spvbin.compiler.ir.core import Block, Operation
+from spvbin.compiler.ir.emitter import Emitter
+from spvbin.compiler.ir.private import FIXED_BLOCK_SIZE, GRID
+from spvbin.compiler.ir.rewriter import Rewriter
+from spvbin.compiler.passes.schedule.diagnostics import warn_of
+from spvbin.compiler.passes.schedule.grid_size import Estimates
+from spvbin.compiler.passes.schedule.parallel_axes import BandSearch, find_band
+from spvbin.compiler.passes.schedule.phases import FEW_POINTS, PhaseEmitter, Phases
+from spvbin.compiler.passes.schedule.prologue import split_prologue
+from spvbin.compiler.passes.simplify import simplify
+from spvbin.compiler.passes.tile.band import Band
+from spvbin.compiler.passes.tile.distribution import grid_workers, is_first_group, local_workers
+from spvbin.compiler.passes.tile.emission import emit_tiles
+from spvbin.compiler.passes.tile.plan import plan_tiles
+from spvbin.compiler.passes.tile.registers import in_registers
+from spvbin.compiler.passes.tile.tiling import WORKGROUP_INVOCATIONS
+
+Size = tuple[int, ...]
+
+
+def map_to_grid(function: Operation, *, vectorize: bool, workgroup_size: Size | None) -> Operation:
+    """`function` is normalized. Its operations are moved and changed in place, so this works on a copy."""
+    function = Rewriter(function).run()
+    mapper = _Mapper(function, vectorize)
+    work, (band, obstacle, inner_obstacle) = mapper.find_work(function.body)
+    group_size = workgroup_size or (WORKGROUP_INVOCATIONS, 1, 1)
+    phases = mapper.find_phases(work) if band.points < FEW_POINTS else None
+    groups: list[AffineExpr] = []
+    if phases and (not band.axes or phases.width >= WORKGROUP_INVOCATIONS):
+        size = mapper.on_workgroup(phases, group_size)
+        obstacle, outcome = obstacle or inner_obstacle, "one workgroup runs the kernel"
+    elif band.axes:
+        size, groups = mapper.on_grid(band, workgroup_size)
+        outcome = "one invocation runs it"
+    else:
+        size = mapper.on_invocation(mapper.in_registers(work), workgroup_size or (1, 1, 1))
+        outcome = "one invocation runs the kernel"
+    if obstacle:
+        warn_of(obstacle, outcome)
+
+    mapper.location = function.body.terminator.location
+    mapper.op("gpu.return")
+    attributes = {name: value for name, value in function.attributes.items() if name != "sym_visibility"}
+    attributes |= {
+        "gpu.kernel": True,
+        "known_block_size": size,
+        FIXED_BLOCK_SIZE: True,
+        GRID: mapper.estimates.grid(groups),
+    }
+    return simplify(Operation("gpu.func", function.location, attributes=attributes, regions=[[mapper.block]]))
+
+
+class _Mapper(Emitter):
+    def __init__(self, function: Operation, vectorize: bool) -> None:
+        super().__init__(function.location, Block(function.body.arguments))
+        facts = Facts.of(function)
+        self.memories = Memories(function, facts)
+        self.estimates = Estimates(function, facts)
+        self.vectorize = vectorize
+
+    def find_work(self, body: Block) -> tuple[list[Operation], BandSearch]:
+        """Emit the prologue, and return the rest, also as a band."""
+        # Having every invocation fill the private memory is a last resort.
+        for tables in (False, True) if self.memories.private else (False,):
+            self.block.operations, work = split_prologue(body, self.memories, tables=tables)
+            if (found := find_band(work, self.memories, self)).band.axes:
+                break
+        return work, found
+
+    def find_phases(self, work: list[Operation]) -> Phases | None:
+        phases = Phases(self.in_registers(work), self.memories)
+        return phases if phases.worthwhile else None
+
+    def in_registers(self, work: list[Operation]) -> list[Operation]:
+        band = Band((), Block([], [*work, Operation("scf.yield", self.location)]))
+        return in_registers(band, band.body, self.memories).body.operations[:-1]
+
+    def on_grid(self, band: Band, size: Size | None) -> tuple[Size, list[AffineExpr]]:
+        """Returns the workgroup size, and the best number of groups along each dimension that is used."""
+        plan = plan_tiles(band, self.memories, self.vectorize, size)
+        size, rank, dimensions = plan.tiling.workgroup_size, plan.tiling.rank, plan.tiling.dimensions
+        workers, active = grid_workers(self, size, rank)
+        self.if_(active, lambda: emit_tiles(self, plan, dimensions, workers))
+        counts = [self.estimates.count(count) for count in plan.tile_counts]
+        lengths = [size[0] * prod(size[rank:]), *size[1:rank]]
+        tasks = (prod((counts[axis] for axis in axes), start=AffineExpr.of(1)) for axes in dimensions)
+        return size, list(map(AffineExpr.ceildiv, tasks, lengths))
+
+    def on_workgroup(self, phases: Phases, size: Size) -> Size:
+        workers = local_workers(self, size, 1)
+
+        def emit_band(band: Band) -> None:
+            plan = plan_tiles(band, self.memories, self.vectorize, size)
+            emit_tiles(self, plan, [plan.tiling.order], workers)
+
+        self.if_(is_first_group(self), lambda: PhaseEmitter(self, phases, workers[0], emit_band).run(phases.operations))
+        return size
+
+    def on_invocation(self, work: Sequence[Operation], size: Size) -> Size:
+        first = self.arith("andi", is_first_group(self), self.cmpi("eq", local_workers(self, size, 1)[0].number, 0))
+        self.if_(first, lambda: self.block.operations.extend(work))
+        return size

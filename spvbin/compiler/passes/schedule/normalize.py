@@ -1,0 +1,139 @@
+"""Brings a loop kernel into the one form that the scheduler reads.
+
+    scf.for %i = 2 to %n step 3 : i32 {           scf.for %k = 0 to %count step 1 {
+      memref.load %subview[%i]              ->      memref.load %whole[%offset + 2 + %k * 3]
+    }                                             }
+
+Every allocation gets a number. Integers and views that depend on the arguments alone move to the top level.
+"""
+
+from __future__ import annotations
+
+from itertools import count
+
+from spvbin.abi.memref import MemRefType
+from spvbin.abi.types import I32, I64, INDEX, scalar_of
+from spvbin.compiler.analysis.views import Extent, look_through, size_asked_by
+from spvbin.compiler.ir.accessors import ForLoop, MemoryAccess
+from spvbin.compiler.ir.core import Block, Operation, Value
+from spvbin.compiler.ir.effects import ALLOCATIONS, is_speculatable
+from spvbin.compiler.ir.emitter import constant_of
+from spvbin.compiler.ir.indexing import as_expr, materialize, to_index
+from spvbin.compiler.ir.private import ALLOCATION
+from spvbin.compiler.ir.rewriter import Replacement, Rewriter, Rules
+from spvbin.compiler.passes.schedule.privatize import privatize_scratch
+from spvbin.compiler.passes.simplify import simplify
+
+RULES: Rules[_Normalizer, Replacement] = Rules()
+
+_INTEGERS = (INDEX, I32, I64)
+
+
+def normalize_loops(function: Operation) -> Operation:
+    normal = _Normalizer(function).run()
+    _lift_invariants(normal.body)
+    normal = simplify(normal)
+    privatize_scratch(normal.body)
+    return normal
+
+
+class _Normalizer(Rewriter):
+    def __init__(self, function: Operation) -> None:
+        super().__init__(function)
+        self.allocations = count()
+
+    def rewrite(self, op: Operation) -> Replacement:
+        if op.name.startswith("gpu.") and op.name != "gpu.printf":
+            raise op.error(f"{op.name} has no meaning in a loop kernel, which runs as if once; put it in a gpu.func")
+        return RULES[op.name](self, op) if op.name in RULES else self.copy(op).results
+
+
+@RULES("memref.dealloc")
+def _dealloc(rw: _Normalizer, op: Operation) -> None:
+    return None
+
+
+@RULES(*ALLOCATIONS)
+def _allocation(rw: _Normalizer, op: Operation) -> Replacement:
+    copy = rw.copy(op)
+    copy.attributes[ALLOCATION] = next(rw.allocations)
+    return copy.results
+
+
+@RULES("memref.load", "memref.store", "memref.atomic_rmw")
+def _access(rw: _Normalizer, op: Operation) -> Replacement:
+    memref, indices, stored = MemoryAccess.of(op, rw.operands(op))
+    base, view = look_through(memref)
+    operands = [*filter(None, [stored]), base, *(materialize(rw, at) for at in view.at(list(map(as_expr, indices))))]
+    return rw.op(op.name, operands, [result.type for result in op.results], **op.attributes).results
+
+
+@RULES("memref.dim")
+def _dim(rw: _Normalizer, op: Operation) -> Replacement:
+    def ask(atom: Value | Extent) -> Value:
+        return atom if isinstance(atom, Value) else rw.value("memref.dim", [atom.memref, rw.constant(atom.axis)], INDEX)
+
+    size = size_asked_by(copy := rw.copy(op).result)
+    return copy if size is None else materialize(rw, size.substitute(ask))
+
+
+@RULES("arith.select")
+def _select(rw: _Normalizer, op: Operation) -> Replacement:
+    """Minima, maxima and conditional sums are written as such."""
+    condition, chosen, other = rw.operands(op)
+    if chosen.type in _INTEGERS:
+        test, addition = condition.made_by("arith.cmpi"), chosen.made_by("arith.addi")
+        if test and test["predicate"][0] == "s" and test.operands in ([chosen, other], [other, chosen]):
+            less = (test["predicate"][1] == "l") == (test.left is chosen)
+            return rw.arith("minsi" if less else "maxsi", chosen, other)
+        if addition and other in addition.operands:
+            return rw.arith("addi", other, rw.select(condition, addition.operands[addition.left is other], 0))
+    return rw.copy(op).results
+
+
+@RULES("scf.for")
+def _for(rw: _Normalizer, op: Operation) -> Replacement:
+    _, lower, upper, step, unsigned, initial, _ = ForLoop.of(op, rw.operands(op))
+    type = lower.type
+    in_place = constant_of(step) == 1 and not unsigned and scalar_of(type).width <= 32
+
+    def body(index: Value, *carried: Value) -> list[Value]:
+        index = index if type == INDEX else rw.value("arith.index_cast", [index], type)
+        index = index if in_place else rw.arith("addi", lower, rw.arith("muli", index, step))
+        return rw.inline(op.body, [index, *carried])
+
+    if in_place:
+        first, end = to_index(rw, lower), to_index(rw, upper)
+    else:
+        # Unsigned, the distance between the bounds is right however far apart they are.
+        span = rw.arith("subi", rw.arith("maxui" if unsigned else "maxsi", upper, lower), lower)
+        trips = rw.arith("ceildivui", span, step)
+        first, end = rw.constant(0), trips if type == INDEX else rw.value("arith.index_castui", [trips], INDEX)
+    results = rw.for_(first, end, rw.constant(1), initial, body)
+    rw.block.operations[-1].attributes = {key: value for key, value in op.attributes.items() if key != "unsignedCmp"}
+    return results
+
+
+def _lift_invariants(top: Block) -> None:
+    """Works in place."""
+    visible = set(top.arguments)
+    operations: list[Operation] = []
+
+    def lift_from(holder: Operation) -> None:
+        for block in holder.blocks:
+            kept = []
+            for op in block.operations:
+                wanted = all(result.type in _INTEGERS or isinstance(result.type, MemRefType) for result in op.results)
+                if wanted and is_speculatable(op) and visible.issuperset(op.operands):
+                    operations.append(op)
+                    visible.update(op.results)
+                else:
+                    lift_from(op)
+                    kept.append(op)
+            block.operations = kept
+
+    for op in top.operations:
+        lift_from(op)
+        operations.append(op)
+        visible.update(op.results)
+    top.operations = operations

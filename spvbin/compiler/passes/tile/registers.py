@@ -1,0 +1,205 @@
+"""Keeps elements out of memory while one point works on them.
+
+Common subexpressions have been merged and invariant ones hoisted, so one element has one list of operands.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from spvbin.abi.expr import AffineExpr
+from spvbin.abi.memref import MemRefType
+from spvbin.compiler.analysis.accesses import Memories
+from spvbin.compiler.ir.accessors import ForLoop, MemoryAccess, accessed_memref, trip_count
+from spvbin.compiler.ir.core import Block, Operation, Value, defined_in
+from spvbin.compiler.ir.effects import READS
+from spvbin.compiler.ir.rewriter import Replacement, Rewriter
+from spvbin.compiler.passes.tile.band import Band, holder_of
+
+Address = tuple[Value, ...]
+"""A memref and its indices."""
+
+_MAX_REMEMBERED = 64
+
+
+def in_registers(band: Band, body: Block, memories: Memories) -> Band:
+    """The band around `body`, whose loops now carry the elements that they update.
+
+    Loads reuse what is at hand, too, and overwritten stores go.
+    """
+    body, aliasing = band.with_body(body, memories.facts).body, _Aliasing(memories)
+    _promote_in(body, aliasing)
+    return band.with_body(_Forwarder(holder_of(body), aliasing).run().body, memories.facts)
+
+
+def _element(op: Operation) -> Address | None:
+    if op.name not in ("memref.load", "memref.store"):
+        return None
+    access = MemoryAccess.of(op)
+    return access.memref, *access.indices
+
+
+def _stored(store: Operation) -> Value:
+    value = MemoryAccess.of(store).stored
+    assert value
+    return value
+
+
+class _Aliasing:
+    def __init__(self, memories: Memories) -> None:
+        self.memories = memories
+
+    def may_touch(self, op: Operation, element: Address) -> bool:
+        """Whether `op` itself, leaving aside what it holds, may access the element."""
+        memref = accessed_memref(op)
+        if memref is None or self.memories.of(memref).isdisjoint(self.memories.of(element[0])):
+            return False
+        other, facts = _element(op), self.memories.facts
+        if other is None or not (memref is element[0] and self.memories.is_injective(memref)):
+            return True
+        return not any(
+            _are_apart(facts.expanded(a), facts.expanded(b)) for a, b in zip(element[1:], other[1:], strict=True)
+        )
+
+    def is_disturbed(self, element: Address, operations: Sequence[Operation], *, written: bool) -> bool:
+        """Whether the operations may write the element or, if it is `written` elsewhere, read it."""
+        return any(self.may_touch(op, element) for op in operations if written or not _is_read(op))
+
+
+def _are_apart(one: AffineExpr, other: AffineExpr) -> bool:
+    """Whether they differ in their constants, and in nothing else."""
+    return one.terms != other.terms and one.terms | {(): 0} == other.terms | {(): 0}
+
+
+def _is_read(op: Operation) -> bool:
+    return op.name in READS
+
+
+def _promote_in(block: Block, aliasing: _Aliasing) -> None:
+    """Works in place, inner loops first."""
+    operations: list[Operation] = []
+    for op in block.operations:
+        for inner in op.blocks:
+            _promote_in(inner, aliasing)
+        elements = _promotable(op, aliasing) if op.name == "scf.for" else {}
+        operations += _promote(op, elements, operations) if elements else [op]
+        if op.name == "scf.if":
+            operations += _sink_stores(op)
+    block.operations = operations
+
+
+def _sink_stores(branch: Operation) -> list[Operation]:
+    """Take out the stores that end both sides, which leaves a choice between values."""
+    stores: list[Operation] = []
+    while len(branch.blocks) == 2 and all(len(block.operations) > 1 for block in branch.blocks):
+        first, second = (block.operations[-2] for block in branch.blocks)
+        if not (first.name == second.name == "memref.store" and _element(first) == _element(second)):
+            break
+        for block in branch.blocks:
+            block.terminator.operands.append(_stored(block.operations.pop(-2)))
+        branch.set_results([*branch.results, Value(_stored(first).type)])
+        first.operands = [branch.results[-1], *(_element(first) or ())]
+        stores.insert(0, first)
+    return stores
+
+
+def _promotable(loop: Operation, aliasing: _Aliasing) -> dict[Address, list[Operation]]:
+    """The elements that every iteration accesses, and that nothing else in the loop may touch."""
+    inside = defined_in([loop])
+    groups: dict[Address, list[Operation]] = {}
+    for op in loop.body.operations:
+        if (element := _element(op)) and inside.isdisjoint(element) and len(groups) < _MAX_REMEMBERED:
+            groups.setdefault(element, [])
+        if element in groups:
+            groups[element].append(op)
+    accesses = [op for op in loop.walk() if accessed_memref(op)] if groups else []
+    return {
+        element: group
+        for element, group in groups.items()
+        if not aliasing.is_disturbed(element, [op for op in accesses if op not in group], written=_has_store(group))
+    }
+
+
+def _has_store(group: Sequence[Operation]) -> bool:
+    return not all(map(_is_read, group))
+
+
+def _promote(loop: Operation, elements: dict[Address, list[Operation]], earlier: list[Operation]) -> list[Operation]:
+    """What replaces the loop. It gives the same values as results."""
+    promoter = _Promoter(loop, elements)
+    parts = ForLoop.of(loop)
+    owned = {_element(op) for op in earlier[-_MAX_REMEMBERED:] if op.name == "memref.store"}
+    if trip_count(loop) or owned.issuperset(elements):
+        promoter.emit_loop()
+        definition = next(op for op in promoter.block.operations if op.name == "scf.for")
+    else:  # A loop that never runs says nothing about whether its elements exist.
+        runs = promoter.cmpi("slt", parts.lower, parts.upper)
+        promoter.if_(runs, promoter.emit_loop, (lambda: parts.initial) if parts.initial else None)
+        definition = promoter.block.operations[-1]
+    definition.set_results([*loop.results, *definition.results[len(loop.results) :]])
+    return promoter.block.operations
+
+
+class _Promoter(Rewriter):
+    def __init__(self, loop: Operation, elements: dict[Address, list[Operation]]) -> None:
+        super().__init__(loop)
+        self.elements = elements
+        self.accesses = {op: element for element, group in elements.items() for op in group}
+        self.contents: dict[Address, Value] = {}
+
+    def emit_loop(self) -> list[Value]:
+        loop, count = self.function, len(self.function.results)
+        for element in self.elements:
+            self.contents[element] = self.value("memref.load", element, element[0].typed(MemRefType).element)
+        updated = [element for element, group in self.elements.items() if _has_store(group)]
+
+        def body(index: Value, *carried: Value) -> list[Value]:
+            self.contents.update(zip(updated, carried[count:], strict=True))
+            return self.inline(loop.body, [index, *carried[:count]]) + [self.contents[e] for e in updated]
+
+        parts, contents = ForLoop.of(loop), [self.contents[element] for element in updated]
+        results = self.for_(parts.lower, parts.upper, parts.step, [*parts.initial, *contents], body)
+        self.block.operations[-1].attributes = loop.attributes
+        for element, result in zip(updated, results[count:], strict=True):
+            self.op("memref.store", [result, *element])
+        return results[:count]
+
+    def rewrite(self, op: Operation) -> Replacement:
+        if op not in self.accesses:
+            return self.copy(op).results
+        if op.results:
+            return self.contents[self.accesses[op]]
+        self.contents[self.accesses[op]] = self[_stored(op)]
+        return None
+
+
+class _Forwarder(Rewriter):
+    def __init__(self, holder: Operation, aliasing: _Aliasing) -> None:
+        super().__init__(holder)
+        self.aliasing = aliasing
+        self.contents: dict[Address, Value] = {}
+        self.unread: dict[Address, Operation] = {}
+        """The stores of the current block that nothing has read yet."""
+
+    def copy_block(self, block: Block) -> Block:
+        outer = self.contents, self.unread
+        self.contents, self.unread = dict(self.contents), {}
+        copy = super().copy_block(block)
+        self.contents, self.unread = outer
+        return copy
+
+    def rewrite(self, op: Operation) -> Replacement:
+        element = _element(op)
+        if op.results and element in self.contents:
+            return self.contents[element]
+        if not op.results and element in self.unread:
+            self.block.operations.remove(self.unread.pop(element))
+        if accesses := [inner for inner in op.walk() if accessed_memref(inner)]:
+            is_disturbed = self.aliasing.is_disturbed
+            self.contents = {e: v for e, v in self.contents.items() if not is_disturbed(e, accesses, written=False)}
+            self.unread = {e: store for e, store in self.unread.items() if not is_disturbed(e, accesses, written=True)}
+        copy = self.copy(op)
+        if element and len(self.contents) < _MAX_REMEMBERED:
+            self.contents[element] = copy.result if op.results else _stored(copy)
+            self.unread |= {} if op.results else {element: copy}
+        return copy.results

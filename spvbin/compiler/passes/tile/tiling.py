@@ -1,0 +1,139 @@
+"""Chooses how a band meets the hardware: the order of its axes, the tile of one invocation, the workgroup."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import permutations
+from math import inf, prod
+from typing import NamedTuple
+
+from spvbin.abi.types import ScalarType, size_bytes
+from spvbin.compiler.analysis.facts import Facts
+from spvbin.compiler.analysis.uniformity import varying
+from spvbin.compiler.ir.core import Value
+from spvbin.compiler.ir.indexing import values_in
+from spvbin.compiler.passes.tile.band import Band
+from spvbin.compiler.passes.tile.elements import LANES
+from spvbin.compiler.passes.tile.references import Reference, references
+
+WORKGROUP_INVOCATIONS = 128
+"""The most that every Vulkan device allows."""
+
+_MAX_LANE_OPERATIONS = 4096
+"""Bounds the code of a tile: the operations of one point, times the points."""
+
+_MANY_POINTS = 2**22
+"""From here on, even tiles of 64 points leave enough invocations to fill a GPU."""
+
+_ENOUGH_GROUPS = 1024
+
+
+class Pattern(NamedTuple):
+    """The choices that suit one way of using memory. `scripts/bench_kernels.py` measures them."""
+
+    tile: tuple[int, int]
+    """Along the first and second axes."""
+    workgroup: tuple[int, ...]
+    """With one number, all the axes share the x dimension."""
+    untiled: Pattern | None = None
+    """What serves instead without vectorizing."""
+    unaligned: Pattern | None = None
+    """Likewise without vec4 accesses, where neighbouring invocations do better on neighbouring elements."""
+    wide: Pattern | None = None
+    """Likewise for very many points, each with little to keep in registers."""
+
+
+STREAMING = Pattern((LANES, 1), (128,))
+TRANSPOSING = Pattern((LANES, LANES), (4, 16), untiled=Pattern((1, 1), (8, 16)), unaligned=Pattern((1, 8), (32, 4)))
+OVERLAPPING = Pattern((LANES, 2), (32, 4), untiled=Pattern((1, 1), (128,)), unaligned=Pattern((1, 8), (128, 1)))
+REUSING = Pattern((LANES, 8), (16, 4), wide=Pattern((LANES, 16), (16, 4)))
+WALKING = Pattern((1, 1), (32,))
+IRREGULAR = Pattern((1, 1), (128,))
+
+
+class Tiling(NamedTuple):
+    order: tuple[int, ...]
+    """The axes, from the one that neighbouring invocations differ in."""
+    sizes: tuple[int, ...]
+    """For each axis, how many points a tile has along it."""
+    aligned: frozenset[int]
+    """The axes along which tiles start at multiples of four."""
+    rank: int
+    """How many dimensions of the grid are used."""
+    workgroup_size: tuple[int, ...]
+
+    @property
+    def dimensions(self) -> list[Sequence[int]]:
+        """The axes of each dimension of the grid. The last takes all that are left."""
+        return [*([axis] for axis in self.order[: self.rank - 1]), self.order[self.rank - 1 :]]
+
+
+def choose_tiling(band: Band, facts: Facts, vectorize: bool, workgroup_size: tuple[int, ...] | None) -> Tiling:
+    everything, indices = list(references(band.body, facts)), band.body.arguments
+    deepest = max((reference.depth for reference in everything), default=0)
+    hot = [reference for reference in everything if reference.depth == deepest]
+
+    def contiguity(axis: int) -> int:
+        return sum(8**r.depth * (3 if r.writes else 2) for r in everything if r.runs_along(indices[axis]))
+
+    order = sorted(range(len(indices)), key=contiguity)[::-1]  # Among equals, the innermost comes first.
+    pattern, second = _classify(hot, [indices[axis] for axis in order])
+    order.insert(1, order.pop(second))
+    computed = varying(band.body, [indices[order[0]]]).difference(indices)
+    if any(r.writes and not computed.isdisjoint(values_in(*r.coordinates)) for r in hot):
+        pattern = IRREGULAR  # A tile would only pull apart the stores of neighbouring invocations.
+    elif pattern.untiled and not vectorize:
+        pattern = pattern.untiled
+    elif pattern.unaligned and not all(r.has_aligned_rows for r in hot):
+        pattern = pattern.unaligned
+    elif pattern.wide and _MANY_POINTS <= band.points < inf and _carried_bytes(band) <= 4:
+        pattern = pattern.wide
+    sizes = _fit_tile(band, order, pattern.tile if vectorize else (1, 1))
+    aligned = {a for a in order if sizes[a] % LANES == 0 and any(r.runs_along(indices[a]) for r in everything)}
+    shape = workgroup_size or _fit_workgroup(pattern, band.axes[order[0]].extent, sizes[order[0]], band.points)
+    rank = min(len(order), 3) if len(pattern.workgroup) > 1 or prod(shape[1:]) > 1 else 1
+    return Tiling(tuple(order), sizes, frozenset(aligned), rank, (*shape, 1, 1)[:3])
+
+
+def _classify(hot: Sequence[Reference], indices: Sequence[Value]) -> tuple[Pattern, int]:
+    """The pattern of the innermost accesses, and which of `indices` it wants as the second axis."""
+    first, reads = indices[0], [reference for reference in hot if not reference.writes][:32]
+    streams = any(reference.is_buffer and reference.runs_along(first) for reference in hot)
+    for at, other in enumerate(indices[1:], 1):
+        if {(True, False), (False, True)} <= {(r.follows(first), r.follows(other)) for r in reads if r.depth}:
+            return REUSING, at
+    for at, other in enumerate(indices[1:], 1):
+        if streams and any(r.is_buffer and r.runs_along(other) and r.follows(first) for r in hot):
+            return TRANSPOSING, at
+        if streams and any(one.shift_from(another, other) for one, another in permutations(reads, 2)):
+            return OVERLAPPING, at
+    pattern = STREAMING if streams else WALKING if any(reference.depth for reference in hot) else IRREGULAR
+    return pattern, min(1, len(indices) - 1)
+
+
+def _fit_tile(band: Band, order: Sequence[int], wanted: tuple[int, int]) -> tuple[int, ...]:
+    sizes = [1] * len(order)
+    room = _MAX_LANE_OPERATIONS // sum(1 for _ in band.body.walk())
+    for axis, size in zip(order, wanted, strict=False):
+        extent = band.axes[axis].extent
+        while size > 1 and (size > room or (extent is not None and size > extent)):
+            size = size // 2 if axis != order[0] else 1
+        sizes[axis], room = size, room // size
+    return tuple(sizes)
+
+
+def _carried_bytes(band: Band) -> int:
+    """The most that a sequential loop keeps in registers for one point."""
+    loops = ([r.type for r in op.results] for op in band.body.walk() if op.name == "scf.for")
+    return max((sum(size_bytes(t) for t in types if isinstance(t, ScalarType)) for types in loops), default=0)
+
+
+def _fit_workgroup(pattern: Pattern, extent: int | None, tile_size: int, points: float) -> tuple[int, ...]:
+    shape = pattern.workgroup
+    # Trade width for height where the first axis is too short to fill it.
+    while len(shape) == 2 and extent is not None and shape[0] > 1 and shape[0] // 2 * tile_size >= extent:
+        shape = shape[0] // 2, shape[1] * 2
+    # Few long walks go faster in small groups, which reach more of the device.
+    while pattern is WALKING and shape[0] > 8 and points < shape[0] * _ENOUGH_GROUPS:
+        shape = (shape[0] // 2,)
+    return shape

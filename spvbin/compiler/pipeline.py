@@ -1,0 +1,118 @@
+"""The passes, by name and in order. None changes the function that it is given, and each leaves IR that verifies.
+
+The larger ones are imported only when needed, to start quickly.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from spvbin.abi.types import VectorType
+from spvbin.compiler.discovery import Entry, abi_fields, chosen_workgroup_size, with_launch_sizes
+from spvbin.compiler.ir.core import Block, Operation
+from spvbin.compiler.options import Options
+from spvbin.compiler.passes.arithmetic.arith import expand_arith, expand_index
+from spvbin.compiler.passes.arithmetic.collectives import expand_collectives
+from spvbin.compiler.passes.arithmetic.math import expand_math
+from spvbin.compiler.passes.expand_affine import expand_affine
+from spvbin.compiler.passes.flatten import flatten_memrefs
+from spvbin.compiler.passes.inline import inline_calls
+from spvbin.compiler.passes.simplify import simplify
+from spvbin.errors import located
+
+Pass = Callable[[Entry, Options], Entry]
+
+
+def _on_function(transform: Callable[[Operation], Operation]) -> Pass:
+    return lambda entry, _: entry._replace(function=transform(entry.function))
+
+
+def _inline(entry: Entry, _: Options) -> Entry:
+    return entry._replace(function=inline_calls(entry.function, entry.symbols))
+
+
+def _normalize_loops(entry: Entry, _: Options) -> Entry:
+    if entry.function.name != "func.func":
+        return entry
+    from spvbin.compiler.analysis.certain_accesses import certain_accesses
+    from spvbin.compiler.passes.schedule.normalize import normalize_loops
+
+    return entry._replace(accesses=certain_accesses(entry.function), function=normalize_loops(entry.function))
+
+
+def _schedule(entry: Entry, options: Options) -> Entry:
+    """Leaves a `gpu.func`, whose attributes say all that its surroundings and the options did."""
+    kernel, size = entry.function, chosen_workgroup_size(entry, options.workgroup_size)
+    if kernel.name == "func.func":
+        from spvbin.compiler.passes.schedule.mapping import map_to_grid
+
+        kernel = map_to_grid(kernel, vectorize=options.vectorize, workgroup_size=size)
+        attributes = kernel.attributes
+    else:
+        attributes = with_launch_sizes(entry, size, keep_grid=not options.workgroup_size)
+    attributes = {name: value for name, value in attributes.items() if name != "spirv.entry_point_abi"}
+    attributes |= {"sym_name": entry.name} | ({"spirv.target_env": entry.target} if entry.target else {})
+    return entry._replace(function=Operation(kernel.name, kernel.location, [], [], attributes, kernel.regions))
+
+
+def _unroll_vectors(kernel: Operation) -> Operation:
+    if not any(isinstance(result.type, VectorType) for op in kernel.walk() for result in op.results):
+        return kernel
+    from spvbin.compiler.passes.vectors import unroll_vectors
+
+    return unroll_vectors(kernel)
+
+
+def _flatten(entry: Entry, _: Options) -> Entry:
+    capabilities = abi_fields(entry.target).get("capabilities", ())
+    return entry._replace(function=flatten_memrefs(entry.function, entry.symbols, capabilities))
+
+
+TO_GPU: dict[str, Pass] = {
+    "inline": _inline,
+    "expand-index": _on_function(expand_index),
+    "expand-affine": _on_function(expand_affine),
+    "normalize-loops": _normalize_loops,
+    "schedule": _schedule,
+}
+"""These leave what `--format mlir` prints, and what a kernel's description is taken from."""
+
+TO_NATIVE: dict[str, Pass] = {
+    "unroll-vectors": _on_function(_unroll_vectors),
+    "expand-collectives": _on_function(expand_collectives),
+    "simplify": _on_function(simplify),
+    "flatten": _flatten,
+    "expand-math": _on_function(expand_math),
+    "expand-arith": _on_function(expand_arith),
+    "simplify-native": _on_function(simplify),
+}
+"""These leave only the operations that `lowering` maps to instructions."""
+
+PASSES = TO_GPU | TO_NATIVE
+
+
+def run(passes: Mapping[str, Pass], entry: Entry, options: Options) -> Entry:
+    with located(entry.function.location):
+        for name, transform in passes.items():
+            entry = transform(entry, options)
+            if options.after_pass:
+                options.after_pass(name, as_module([entry]))
+    return entry
+
+
+def as_module(entries: Sequence[Entry]) -> Operation:
+    """The kernels and the globals that they use, with a `gpu.module` for those that shared a module."""
+    modules: dict[Operation, dict[str, Operation]] = {}
+    for entry in entries:
+        tables = [op["name"] for op in entry.function.walk() if op.name == "memref.get_global"]
+        members = modules.setdefault(entry.module, {})
+        members |= {name: entry.symbols[name] for name in tables} | {entry.name: entry.function}
+    gpu_modules = [
+        container("gpu.module", module, members.values(), {"sym_name": f"kernels{number or ''}"})
+        for number, (module, members) in enumerate(modules.items())
+    ]
+    return container("builtin.module", gpu_modules[0], gpu_modules, {"gpu.container_module": True})
+
+
+def container(name: str, like: Operation, members: Iterable[Operation], attributes: dict[str, object]) -> Operation:
+    return Operation(name, like.location, attributes=attributes, regions=[[Block(operations=members)]])
