@@ -145,8 +145,8 @@ class _Placed:
         within, op = self.within, self.access.op
         if self.placement.promise is not None:
             yield self.placement.promise
-        commutes = op.name == "memref.atomic_rmw" and (op["kind"] in COMMUTING or UNORDERED in op.attributes)
-        if commutes and op.result not in within.used:
+        commutes = op.name == "memref.atomic_rmw" and op["kind"] in COMMUTING and op.result not in within.used
+        if commutes or UNORDERED in op.attributes:
             yield op["kind"]
         # `4 * point + 1` and `4 * point + 3` both stay within the four places that belong to their point.
         for axis, expr in enumerate(self.coordinates if self.frame else ()):

@@ -147,10 +147,12 @@ class Facts:
     def _assume(self, facts: Callable[[], Sequence[AffineExpr]]) -> None:
         self._scope = self._scope._replace(conditions=(*self._scope.conditions[1 - _MAX_CONDITIONS :], facts))
 
-    def assume_unwrapped(self, value: Value) -> None:
-        """`value` is a subscript, so what the scope's conditions say of it also holds of its arithmetic."""
-        if (zero := self[value] - self.unwrapped(value)).size:
-            self.assume(zero, -zero)
+    def assume_unwrapped(self, subscript: Value, length: int) -> None:
+        """An access runs from `subscript` up to `length` further, so neither end has overflowed."""
+        for value in subscript, *values_in(*self.conditions):
+            is_end = (self.unwrapped(value) - self.unwrapped(subscript)).constant in range(length + 1)
+            if is_end and (zero := self[value] - self.unwrapped(value)).size:
+                self.assume(zero, -zero)
 
     @property
     def conditions(self) -> tuple[AffineExpr, ...]:
@@ -285,6 +287,8 @@ class Facts:
         if isinstance(atom, Value):
             return [*self._definitions.about(atom), *self._declared.get(atom, ())]
         assert isinstance(atom, Division)
+        if atom.kind == "mod":
+            return [(zero := atom.dividend - atom.dividend // atom.divisor * atom.divisor - AffineExpr.of(atom)), -zero]
         remainder = (atom.dividend - atom.divisor * AffineExpr.of(atom)) * (-1 if atom.kind == "ceildiv" else 1)
         return [remainder, atom.divisor - 1 - remainder]
 

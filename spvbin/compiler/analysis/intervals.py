@@ -68,7 +68,9 @@ def interval_of_expr(expr: AffineExpr, known: Callable[[Value], Interval]) -> In
     def of_atom(atom: Atom) -> Sequence[int]:
         if isinstance(atom, Value):
             return known(atom)
-        assert isinstance(atom, Division)
+        assert isinstance(atom, Division) and atom.divisor.constant
+        if atom.kind == "mod":
+            return 0, atom.divisor.constant - 1
         return [
             AffineExpr.of(end).divide(atom.kind, atom.divisor).offset for end in interval_of_expr(atom.dividend, known)
         ]

@@ -17,7 +17,7 @@ STRICT_FLOAT = "spvbin.strict_float"
 PARALLEL = "spvbin.parallel"
 """The source promises that the iterations of this `scf.for` are independent."""
 UNORDERED = "spvbin.unordered"
-"""The place of this atomic update among the others of its kind does not matter."""
+"""The place of this atomic update among the others of its kind does not matter, even to what reads its result."""
 ALLOCATION = "spvbin.allocation"
 """A number that tells this allocation from the function's others, and stays with it when the code is copied."""
 PRECISE = "spvbin.precise"
@@ -26,6 +26,7 @@ PRECISE = "spvbin.precise"
 _TYPES = ["any", "index", "memref", "i32"]
 _ANY, _INDEX, _MEMREF, _I32 = range(len(_TYPES))
 _MEMORY, _VALUE, _INDICES = ["memory", "", _MEMREF], ["value", "", _ANY], ["indices", "*", _INDEX]
+_ALIGNMENT = ["alignment", "?", "i64"]
 
 
 def _row(*arguments: list[Any], gives: list[Any] | None = _VALUE) -> dict[str, Any]:
@@ -36,9 +37,10 @@ DIALECT = {
     "types": _TYPES,
     "enums": {},
     "operations": {
-        # From `unroll-vectors`. A piece of a memref's vector element is named by one more index: its first lane.
-        "load_lanes": _row(_MEMORY, _INDICES),
-        "store_lanes": _row(_VALUE, _MEMORY, _INDICES, gives=None),
+        # From `unroll-vectors`: neighbours along a memref's last axis, whatever its stride. Where the elements are
+        # vectors it is a piece of one, and one more index names its first lane.
+        "load_lanes": _row(_MEMORY, _INDICES, _ALIGNMENT),
+        "store_lanes": _row(_VALUE, _MEMORY, _INDICES, _ALIGNMENT, gives=None),
         "bitcast": _row(_VALUE),  # `vector.bitcast`, where either side may be a scalar.
         # From `expand-collectives`: `gpu.shuffle` in the mode `idx` or `xor`, without its width or its flag.
         "shuffle": _row(_VALUE, ["lane", "", _I32], ["mode", "", "string"]),

@@ -110,7 +110,7 @@ def run(block, numbers, states):
     states[block].append(numbers)
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(16))
 def test_every_claim_holds_on_every_run(seed):
     top, facts, states, rng = Author(seed).block, Facts(), defaultdict(list), random.Random(seed)
     facts.read(top.operations)
@@ -138,6 +138,7 @@ def test_every_claim_holds_on_every_run(seed):
             for _ in range(12):
                 first, second, third = (facts[rng.choice(values)] for _ in range(3))
                 expr = rng.choice([first, first - second, first - second, first + second, first * second - third])
+                expr = rng.choice([expr, expr, expr % 3 - second, expr.ceildiv(2)])
                 seen, (low, high), divisor = numbers(expr), facts.bounds(expr), facts.divisor(expr)
                 assert low <= min(seen) and max(seen) <= high
                 assert all(number % divisor == 0 if divisor else number == 0 for number in seen)

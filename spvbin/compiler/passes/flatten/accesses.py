@@ -16,7 +16,7 @@ from spvbin.compiler.passes.flatten.flattener import RULES, Flattener
 Place = Sequence[AffineExpr]
 
 
-@RULES("memref.load", "vector.load", "spvbin.load_lanes")
+@RULES("memref.load", "spvbin.load_lanes")
 def _load(rw: Flattener, op: Operation) -> Replacement:
     memref, type = op.source, op.result.type
     places = _places(rw, op, type)
@@ -30,7 +30,7 @@ def _load(rw: Flattener, op: Operation) -> Replacement:
     return rw.on_memory(rw.view(memref), load)
 
 
-@RULES("memref.store", "vector.store", "spvbin.store_lanes")
+@RULES("memref.store", "spvbin.store_lanes")
 def _store(rw: Flattener, op: Operation) -> None:
     (value, *_), memref = rw.operands(op), MemoryAccess.of(op).memref
     places = _places(rw, op, value.type)

@@ -8,7 +8,7 @@ that only moves lanes about rearranges that array and emits nothing. A native ve
 computes with it, and is the very value that was taken apart if its lanes are still in order.
 
 What remains are elementwise operations, carried values, `vector.broadcast` of a scalar, `from_elements`, `extract`,
-`insert`, `shuffle`, `load` and `store`, accesses to memrefs of native vectors, and some operations of `ir.private`.
+`insert` and `shuffle`, accesses to memrefs of native vectors, and some operations of `ir.private`.
 """
 
 from spvbin.compiler.ir.core import Operation

@@ -60,7 +60,7 @@ class Window:
         u, dim, offsets = self.u, self.dims[axis], range(self.shape[axis])
         if dim is None or dim >= len(self.indices):
             return [{} for _ in offsets]
-        u.facts.assume_unwrapped(self.indices[dim])
+        u.facts.assume_unwrapped(self.indices[dim], len(offsets))
         start, start_expr = u[self.indices[dim]], u.facts[self.indices[dim]]
         if (static := self.sizes[dim]) is None:
             size = u.value("memref.dim", [u[self.memref], u.constant(dim)], INDEX)
@@ -109,7 +109,7 @@ class Window:
             return f"memref.{verb}", operands, {}
         promised = self.alignment and not any(offsets[:-1])
         alignment = gcd(self.alignment, offsets[-1] * size_bytes(element))
-        return f"vector.{verb}", operands, {"alignment": alignment} if promised else {}
+        return f"spvbin.{verb}_lanes", operands, {"alignment": alignment} if promised else {}
 
     def _first_lane(self, offsets: Sequence[int], shape: Shape) -> Value:
         """Its place in an element. A `vector.type_cast` lets the program index an element's own dimensions too."""
