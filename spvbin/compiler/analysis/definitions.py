@@ -58,6 +58,8 @@ class Definitions:
         return atom_of(value) if found is None else found
 
     def _unwrapped(self, value: Value) -> AffineExpr:
+        if (cast := value.made_by("arith.index_cast")) and value.type == INDEX and cast.source.type != I1:
+            return self.exact[cast.source]
         operands = [self.unwrapped[operand] for operand in index_inputs(value)]
         found = ring_result(value.definition, operands) if value.definition and operands else None
         return self.exact[value] if found is None or not _has_small_factors(found) else found
@@ -74,6 +76,9 @@ class Definitions:
                 facts += [self._unclamped(span, lower) - 1 - counter * step, step - 1]
         else:
             facts.append(self._unclamped(upper, lower) - 1 - counter)
+        for bound, name, sign in (lower, "arith.maxsi", 1), (upper, "arith.minsi", -1):
+            if isinstance(extreme := bound.atom, Value) and (op := extreme.made_by(name)):
+                facts += [(counter - self.unwrapped[side]) * sign - (sign < 0) for side in op.operands]
         self.note(loop.counter, *facts)
 
     def _unclamped(self, upper: AffineExpr, lower: AffineExpr) -> AffineExpr:
