@@ -16,7 +16,7 @@ from spvbin.compiler import driver, mlir
 from spvbin.compiler.discovery import Size, as_size
 from spvbin.compiler.ir.core import Operation
 from spvbin.compiler.python import script, signature, source
-from spvbin.compiler.python.signature import ArrayParameter, Repeated, ScalarParameter, Signature
+from spvbin.compiler.python.signature import ArrayParameter, ParameterTypes, RepeatedArray, ScalarParameter
 from spvbin.compiler.python.translate import Request, Translation, module_of, translate
 from spvbin.compiler.python.values import MODEST
 from spvbin.errors import Location, Source, SourceError, SpvbinError, warn
@@ -59,7 +59,7 @@ class Kernel(Generic[P]):
         self._workgroup_size = workgroup_size
         self._checked = checked
         self._strict_float = strict_float
-        self._compiled: dict[tuple[Signature, DeviceProfile], _Compiled] = {}
+        self._compiled: dict[tuple[ParameterTypes, DeviceProfile], _Compiled] = {}
         self._calls: dict[object, _Compiled] = {}
         """The same by `_call_key`, which takes far less time to work out than a signature."""
         self._fixed_shapes: set[tuple[object, ...]] = set()
@@ -148,7 +148,7 @@ class Kernel(Generic[P]):
             self._definition()
         return tuple(bound.arguments.values())
 
-    def _signature(self, values: Sequence[object]) -> Signature:
+    def _signature(self, values: Sequence[object]) -> ParameterTypes:
         types = []
         for name, value in zip(self._names, values, strict=True):
             try:
@@ -169,7 +169,7 @@ class Kernel(Generic[P]):
             raise SourceError("a kernel has a fixed list of parameters; name each", definition.location(starred))
         return definition
 
-    def _translate(self, types: Signature, *, name: str = "", checked: bool = False) -> Translation:
+    def _translate(self, types: ParameterTypes, *, name: str = "", checked: bool = False) -> Translation:
         name = name or self._function.__name__
         return translate(Request(self._definition(), name, types, self._workgroup_size, checked, self._strict_float))
 
@@ -191,7 +191,7 @@ def _argument_key(value: Any) -> object:
     return (kind, bisect_right(_SPAN_EDGES, int(value))) if is_integer else kind
 
 
-def _sharpened(types: Signature, values: Sequence[Any], fixed_shapes: set[tuple[object, ...]]) -> Signature:
+def _sharpened(types: ParameterTypes, values: Sequence[Any], fixed_shapes: set[tuple[object, ...]]) -> ParameterTypes:
     """Add what is true of this call alone: signs, which spare indices a test, and arrays that are given twice."""
     sharp = list(_with_fixed_shapes(types, values, fixed_shapes))
     first_seen: dict[tuple[int, object], int] = {}
@@ -200,11 +200,13 @@ def _sharpened(types: Signature, values: Sequence[Any], fixed_shapes: set[tuple[
             span = next((span for span in _SPANS if int(value) in span), None) if type.kind.is_integer else None
             sharp[position] = ScalarParameter(type.kind, span)
         elif type and (first := first_seen.setdefault((id(value), type), position)) != position:
-            sharp[position] = Repeated(first)
+            sharp[position] = RepeatedArray(first)
     return tuple(sharp)
 
 
-def _with_fixed_shapes(types: Signature, values: Sequence[Any], granted: set[tuple[object, ...]]) -> Signature:
+def _with_fixed_shapes(
+    types: ParameterTypes, values: Sequence[Any], granted: set[tuple[object, ...]]
+) -> ParameterTypes:
     shapes = tuple(v.shape if isinstance(t, ArrayParameter) else () for t, v in zip(types, values, strict=True))
     if not any(len(shape) > 1 and prod(shape) >= _LARGE_ELEMENTS for shape in shapes):
         return types

@@ -10,7 +10,6 @@ computed on the spot, calls are inlined, and whatever touches a stand-in emits o
 | `library`, `prelude` | the functions that a kernel may call |
 | `sequences`, `arrays`, `checks` | iteration, views, memory accesses and their bounds |
 | `control` | branches and loops, and the variables that they merge |
-| `arithmetic`, `indices`, `writer`, `facts` | NumPy's scalar operations, and what is known about signs |
-| `doubles` | formulas for the functions that Vulkan lacks in `float64` |
+| `arithmetic`, `indices`, `writer` | NumPy's scalar operations |
 | `source`, `script`, `constants` | what is read from outside: text, globals and closures |
 """

@@ -10,6 +10,7 @@ import numpy as np
 from spvbin.abi.types import I1, I32, scalar_of
 from spvbin.compiler.ir.core import Value
 from spvbin.compiler.ir.emitter import constant_of
+from spvbin.compiler.ir.terms import Term
 from spvbin.compiler.python.indices import GREATEST, LEAST
 from spvbin.compiler.python.values import (
     BOOL,
@@ -90,7 +91,7 @@ def _is_reciprocal(w: Writer, power: Scalar) -> bool:
     """Whether a Python int to this power is a float, or at least may be taken for one."""
     if not isinstance(power, Number):
         return bool(power < 0)
-    return power.kind == INT and w.facts.ordered(power, 0) and not w.facts.ordered(0, power)
+    return power.kind == INT and w.ordered(power, 0) and not w.ordered(0, power)
 
 
 def apply(w: Writer, ufunc: np.ufunc, left: Scalar, right: Scalar, kind: Kind) -> Number:
@@ -116,15 +117,15 @@ def _on_python_ints(w: Writer, ufunc: np.ufunc, left: Scalar, right: Scalar) -> 
         a, b = _ints(w, left, right)
         result = Number(w.arith("remui" if ufunc is np.remainder else "divui", a, b), INT)
         if ufunc is np.floor_divide:
-            w.facts.order(Number(w.arith("muli", result.value, b), INT), Number(a, INT))
+            w.order(Number(w.arith("muli", result.value, b), INT), Number(a, INT))
     else:
         result = apply(w, ufunc, left, right, kind)
     if kind == LONG and ufunc is np.left_shift:
         result = replace(result, low=_shift(w, "shli", *_ints(w, left, right)))
     if (bound := _bound(w, ufunc, left, right)) is not None:
         result = w.cast(result, INT)
-        w.facts.order(0, result)
-        w.facts.order(result, bound, int(ufunc is np.remainder))
+        w.order(0, result)
+        w.order(result, bound, int(ufunc is np.remainder))
         reach = min(reach, reach_of(bound))
     return replace(result, reach=min(reach, GREATEST))
 
@@ -152,7 +153,7 @@ def _surely_fits(w: Writer, ufunc: np.ufunc, left: Scalar, right: Scalar) -> boo
     if ufunc not in _MODULAR or LONG in map(kind_of, (left, right)):
         return False
     result = Number(w.arith(_MODULAR[ufunc], *_ints(w, left, right)), INT)
-    return w.facts.ordered(LEAST, result) and w.facts.ordered(result, GREATEST)
+    return w.ordered(LEAST, result) and w.ordered(result, GREATEST)
 
 
 def _has_low(integer: Scalar) -> bool:
@@ -167,7 +168,7 @@ def _ints(w: Writer, left: Scalar, right: Scalar) -> list[Value]:
 
 def _natural(w: Writer, number: Scalar) -> bool:
     """Whether this is an INT that cannot be negative."""
-    return isinstance(number, Number | int) and kind_of(number) == INT and w.facts.ordered(0, number)
+    return isinstance(number, Number | int) and kind_of(number) == INT and w.ordered(0, number)
 
 
 def _bound(w: Writer, ufunc: np.ufunc, left: Scalar, right: Scalar) -> Number | int | None:
@@ -215,23 +216,12 @@ def _shift(w: Writer, name: str, a: Value, b: Value) -> Value:
 
 
 def _power(w: Writer, base: Value, exponent: Value, signed: bool) -> Value:
-    """By squaring."""
-    one = w.constant(1, base.type)
-    times = constant_of(exponent)
-    if times is not None and times < 0 and signed:
+    if signed and (constant_of(exponent) or 0) < 0:
         raise SpvbinError("an integer has no negative power; convert it to a float first")
-    if times is not None:
-        result = base if times else one
-        for bit in f"{times % 2 ** scalar_of(base.type).width:b}"[1:]:
-            result = w.arith("muli", result, result)
-            result = w.arith("muli", result, base) if bit == "1" else result
-        return result
-
-    def step(result: Value, square: Value, rest: Value) -> list[Value]:
-        factor = w.select(w.cmpi("ne", w.arith("andi", rest, 1), 0), square, one)
-        return [w.arith("muli", result, factor), w.arith("muli", square, square), w.arith("shrui", rest, 1)]
-
-    return w.while_([one, base, exponent], lambda *state: [w.cmpi("ne", state[2], 0), *state], step)[0]
+    if not signed:  # `math.ipowi` reads the top bit as a sign. Moving it down one leaves the power's low bits alone.
+        sign_bit, bits = 2 ** scalar_of(base.type).width // 2, Term(w, exponent)
+        exponent = (bits & sign_bit - 1 | bits >> 1 & sign_bit // 2).value
+    return w.value("math.ipowi", [base, exponent])
 
 
 def _by_sign(if_signed: str, if_unsigned: str) -> Callable[[Writer, Value, Value, bool], Value]:
@@ -262,7 +252,7 @@ def _on_floats(w: Writer, ufunc: np.ufunc, a: Value, b: Value) -> Value:
         return w.arith("mulf", a, a)
     if power in range(-_LONGEST_PRODUCT, _LONGEST_PRODUCT + 1):
         return w.value("math.fpowi", [a, w.constant(power, I32)])
-    return w.math("sqrt", a) if power == 0.5 else w.math("powf", a, b)
+    return w.value("math.sqrt", [a]) if power == 0.5 else w.value("math.powf", [a, b])
 
 
 def _float_divmod(w: Writer, a: Value, b: Value) -> tuple[Value, Value]:
@@ -328,5 +318,5 @@ def unary(w: Writer, ufunc: np.ufunc, operand: Number) -> Number:
         return binary(w, np.subtract, 0, number)
     result = Number(w.value("math.absi", [number.value]), number.kind, reach=number.reach)
     if result.kind == INT:
-        w.facts.order(0, result)
+        w.order(0, result)
     return result

@@ -8,23 +8,26 @@ from functools import partial
 
 import numpy as np
 
+from spvbin.abi.expr import dim
 from spvbin.abi.memref import MemRefType, Space
 from spvbin.abi.types import INDEX, Type, scalar_of
 from spvbin.compiler.ir.core import Value
+from spvbin.compiler.ir.indexing import materialize
 from spvbin.compiler.python import control, indices
 from spvbin.compiler.python.values import (
     BOOL,
     INT,
     LARGEST_SIZE,
-    Array,
+    ArrayView,
+    Backing,
+    FrozenList,
     Index,
     Kind,
-    List,
-    Memory,
     Number,
-    Range,
+    PythonRange,
     Scalar,
     Truth,
+    atom,
     describe,
     is_scalar,
     kind_of,
@@ -34,17 +37,15 @@ from spvbin.compiler.python.writer import Writer
 from spvbin.errors import SpvbinError
 
 
-def of_memref(w: Writer, memref: Value, kind: Kind, channels: int) -> Array:
+def of_memref(w: Writer, memref: Value, kind: Kind, channels: int) -> ArrayView:
     shape: list[Index] = []
     for axis, size in enumerate(memref.typed(MemRefType).shape):
-        dim = w.value("memref.dim", [memref, w.constant(axis)], INDEX)
-        shape.append(Number(dim, INT) if size is None else size)
-        w.facts.order(0, shape[-1])
-        w.facts.order(shape[-1], LARGEST_SIZE)
-    return Array.whole(Memory(memref, next(w.memory_numbers), kind, channels), shape + [channels] * (channels > 1))
+        shape.append(Number(w.value("memref.dim", [memref, w.constant(axis)], INDEX), INT) if size is None else size)
+        w.order(shape[-1], LARGEST_SIZE)
+    return ArrayView.whole(Backing(memref, next(w.memory_numbers), kind, channels), shape + [channels] * (channels > 1))
 
 
-def allocate(w: Writer, shape: object, kind: Kind, space: Space) -> Array:
+def allocate(w: Writer, shape: object, kind: Kind, space: Space) -> ArrayView:
     sizes = [indices.index(w, size) for size in (shape if isinstance(shape, tuple) else [shape])]
     static = tuple(size for size in sizes if isinstance(size, int) and size > 0)
     if len(static) != len(sizes):
@@ -52,7 +53,7 @@ def allocate(w: Writer, shape: object, kind: Kind, space: Space) -> Array:
     shared = space is Space.WORKGROUP
     type = MemRefType(static, w.type_of(kind), memory_space=space.value if shared else "")
     memref = w.grouped("memref.alloc" if shared else "memref.alloca", [[], []], [type]).result
-    return Array.whole(Memory(memref, next(w.memory_numbers), kind), static)
+    return ArrayView.whole(Backing(memref, next(w.memory_numbers), kind), static)
 
 
 def position(w: Writer, key: object, size: Index, subject: str) -> tuple[Index, Truth]:
@@ -64,27 +65,23 @@ def position(w: Writer, key: object, size: Index, subject: str) -> tuple[Index, 
     return place, w.checks.bounds(w, place, written, size, subject)
 
 
-def view(w: Writer, array: Array, key: object) -> Array:
+def view(w: Writer, array: ArrayView, key: object) -> ArrayView:
     """`array[key]`, where an element is a view without axes."""
-    origin, valid = list(array.origin), array.valid
-    axes, steps, shape = [], [], []
-    for at, part in enumerate(_spelled_out(key, array)):
-        axis, step, size = array.axes[at], array.steps[at], array.shape[at]
+    offsets, kept, valid = [], {}, array.valid
+    for axis, (part, size) in enumerate(zip(_spelled_out(key, array), array.shape, strict=True)):
         if isinstance(part, slice):
-            start, stride, length = _slice(w, part, size)
-            axes.append(axis)
-            steps.append(indices.multiply(w, step, stride))
-            shape.append(length)
+            start, step, length = _slice(w, part, size)
+            kept[axis] = atom(length), atom(step)
         else:
-            start, inside = position(w, part, size, f"axis {at}")
+            start, inside = position(w, part, size, f"axis {axis}")
             valid = w.both(valid, inside)
-        origin[axis] = indices.advance(w, origin[axis], step, start)
-    return Array(array.memories, array.choice, tuple(origin), tuple(axes), tuple(steps), tuple(shape), valid)
+        offsets.append(atom(start))
+    return replace(array, view=array.view.sliced(offsets, kept), valid=valid)
 
 
-def _spelled_out(key: object, array: Array) -> list[object]:
+def _spelled_out(key: object, array: ArrayView) -> list[object]:
     """One integer or slice for each axis."""
-    parts = list(key) if isinstance(key, tuple) and not isinstance(key, List) else [key]
+    parts = list(key) if isinstance(key, tuple) and not isinstance(key, FrozenList) else [key]
     for part in parts:
         if not (isinstance(part, slice) or part is ... or (is_scalar(part) and not kind_of(part).is_bool)):
             raise SpvbinError(f"an index must be an integer or a slice, not {describe(part)}; loop over the elements")
@@ -113,23 +110,23 @@ def _slice(w: Writer, part: slice, size: Index) -> tuple[Index, Index, Index]:
     start = clamped(part.start, high, low)
     length = indices.count(w, start, clamped(part.stop, low, high), step)
     # A start past the end leaves the slice empty, so indices may as well begin from the simpler, unclamped one.
-    if backward is False and part.start is not None and w.facts.ordered(0, given := indices.index(w, part.start)):
+    if backward is False and part.start is not None and w.ordered(0, given := indices.index(w, part.start)):
         start = given
     return start, step, length
 
 
-def transposed(array: Array) -> Array:
-    return replace(array, axes=array.axes[::-1], steps=array.steps[::-1], shape=array.shape[::-1])
+def transposed(array: ArrayView) -> ArrayView:
+    return replace(array, view=array.view.transposed(range(len(array.shape))[::-1]))
 
 
-def get(w: Writer, array: Array, key: object) -> Array | Number:
+def get(w: Writer, array: ArrayView, key: object) -> ArrayView | Number:
     found = view(w, array, key)
     keeps_view = key is ... or (isinstance(key, tuple) and any(part is ... for part in key))
     return found if found.shape or keeps_view else load(w, found)
 
 
-def load(w: Writer, element: Array) -> Number:
-    def read(memory: Memory, place: list[Value]) -> Value:
+def load(w: Writer, element: ArrayView) -> Number:
+    def read(memory: Backing, place: list[Value]) -> Value:
         value = _load_texel(w, memory, place)
         if memory.channels > 1:
             value = w.value("vector.extract", [value, place[-1]], scalar_of(value.type), static_position=(None,))
@@ -138,7 +135,7 @@ def load(w: Writer, element: Array) -> Number:
     return _accessed(w, element, read)
 
 
-def store(w: Writer, target: Array, thing: object) -> None:
+def store(w: Writer, target: ArrayView, thing: object) -> None:
     """`target[...] = thing`, for a number, a view, or a tuple with one item for each index of the last axis."""
     if isinstance(thing, tuple) and len(target.shape) > _depth(thing):
         _for_each_index(w, target, lambda at: store(w, view(w, target, at), thing))
@@ -148,10 +145,10 @@ def store(w: Writer, target: Array, thing: object) -> None:
         _broadcast(w, target, thing, partial(_store_element, w))
 
 
-def update(w: Writer, target: Array, operand: object, combine: Callable[[Number, Scalar], object]) -> None:
+def update(w: Writer, target: ArrayView, operand: object, combine: Callable[[Number, Scalar], object]) -> None:
     """`target += operand` and its like, for a whole view."""
 
-    def update_element(element: Array, number: Scalar) -> None:
+    def update_element(element: ArrayView, number: Scalar) -> None:
         result = scalar(combine(load(w, element), number))
         if not np.can_cast(kind_of(result).dtype, target.kind.dtype, "same_kind"):
             raise SpvbinError(f"NumPy does not put {kind_of(result)} into an array of {target.kind}; write a loop")
@@ -160,19 +157,19 @@ def update(w: Writer, target: Array, operand: object, combine: Callable[[Number,
     _broadcast(w, target, operand, update_element)
 
 
-def _broadcast(w: Writer, target: Array, source: object, act: Callable[[Array, Scalar], None]) -> None:
+def _broadcast(w: Writer, target: ArrayView, source: object, act: Callable[[ArrayView, Scalar], None]) -> None:
     """Call `act` on each element of the target, with the number that NumPy would pair it with."""
 
-    def pair(into: Array, part: Array | Scalar) -> None:
+    def pair(into: ArrayView, part: ArrayView | Scalar) -> None:
         if not into.shape:
-            act(into, load(w, part) if isinstance(part, Array) else part)
-        elif isinstance(part, Array) and len(part.shape) == len(into.shape):
+            act(into, load(w, part) if isinstance(part, ArrayView) else part)
+        elif isinstance(part, ArrayView) and len(part.shape) == len(into.shape):
             last = _last_to_broadcast(w, part.shape[0], into.shape[0])
             _for_each_index(w, into, lambda at: pair(view(w, into, at), view(w, part, indices.minimum(w, at, last))))
         else:
             _for_each_index(w, into, lambda at: pair(view(w, into, at), part))
 
-    if isinstance(source, Array) and len(source.shape) <= len(target.shape):
+    if isinstance(source, ArrayView) and len(source.shape) <= len(target.shape):
         if _may_overlap(target, source):
             raise SpvbinError("these two views may overlap; write a loop, in the order that you need")
         pair(target, source)
@@ -194,32 +191,32 @@ def _last_to_broadcast(w: Writer, length: Index, needed: Index) -> Index:
     return indices.maximum(w, indices.subtract(w, length, 1), 0)
 
 
-def _may_overlap(target: Array, source: Array) -> bool:
+def _may_overlap(target: ArrayView, source: ArrayView) -> bool:
     """Views that lie alike along their axes, such as two rows, are the same or else apart."""
 
-    def course(array: Array) -> object:
-        return array.axes, array.steps, array.shape, [array.origin[axis] for axis in array.axes]
+    def course(array: ArrayView) -> object:
+        return array.view.sizes, [(axis, array.view.place[axis]) for axis in array.steps]
 
     return not set(target.memories).isdisjoint(source.memories) and course(target) != course(source)
 
 
-def _for_each_index(w: Writer, array: Array, act: Callable[[Index], None]) -> None:
+def _for_each_index(w: Writer, array: ArrayView, act: Callable[[Index], None]) -> None:
     def body(at: Index, variables: control.Variables) -> control.Variables:
         act(at)
         return variables
 
-    control.for_loop(w, Range(0, array.shape[0], 1), {}, body)
+    control.for_loop(w, PythonRange(0, array.shape[0], 1), {}, body)
 
 
 def _depth(thing: object) -> int:
     """How many axes NumPy would find in it."""
-    if isinstance(thing, Array):
+    if isinstance(thing, ArrayView):
         raise SpvbinError("cannot assign a tuple of arrays; assign each in a statement of its own")
     return 1 + max(map(_depth, thing), default=0) if isinstance(thing, tuple) else 0
 
 
-def _store_element(w: Writer, element: Array, number: Scalar) -> None:
-    def write(memory: Memory, place: list[Value]) -> None:
+def _store_element(w: Writer, element: ArrayView, number: Scalar) -> None:
+    def write(memory: Backing, place: list[Value]) -> None:
         value = _stored(w, memory, number)
         if memory.channels > 1:
             texel = _load_texel(w, memory, place)
@@ -229,21 +226,20 @@ def _store_element(w: Writer, element: Array, number: Scalar) -> None:
     _accessed(w, element, write)
 
 
-def _store_items(w: Writer, target: Array, items: Sequence[object]) -> None:
-    def write(memory: Memory, place: list[Value]) -> None:
+def _store_items(w: Writer, target: ArrayView, items: Sequence[object]) -> None:
+    def write(memory: Backing, place: list[Value]) -> None:
         lanes = [_stored(w, memory, scalar(item)) for item in items]
         _store_texel(w, w.value("vector.from_elements", lanes, memory.memref.typed(MemRefType).element), memory, place)
 
     require_length(w, target, len(items))
-    whole_texel = (target.axes, target.steps, target.shape) == ((len(target.origin) - 1,), (1,), (target.channels,))
-    if target.channels > 1 and whole_texel:
+    if target.channels > 1 and target.view.place[-1] == dim(0) and target.shape == (target.channels,):
         _accessed(w, target, write)
     else:
         for at, item in enumerate(items):
             store(w, view(w, target, at), item)
 
 
-def require_length(w: Writer, array: Array, length: int) -> None:
+def require_length(w: Writer, array: ArrayView, length: int) -> None:
     size = array.shape[0]
     problem = f"the array must have a length of {length} here"
     if isinstance(size, int) and size != length:
@@ -252,50 +248,50 @@ def require_length(w: Writer, array: Array, length: int) -> None:
         w.checks.assertion(w, Number(w.cmpi("eq", size.value, length), BOOL), problem)
 
 
-def atomic(w: Writer, element: Array, name: str, operand: Scalar) -> Number:
+def atomic(w: Writer, element: ArrayView, name: str, operand: Scalar) -> Number:
     """`memref.atomic_rmw` of the kind `name`."""
     value = w.convert(operand, element.kind)
 
-    def apply(memory: Memory, place: list[Value]) -> Value:
+    def apply(memory: Backing, place: list[Value]) -> Value:
         return w.value("memref.atomic_rmw", [value, memory.memref, *place], kind=name)
 
     return _accessed(w, element, apply)
 
 
-def compare_exchange(w: Writer, element: Array, expected: Scalar, desired: Scalar) -> Number:
+def compare_exchange(w: Writer, element: ArrayView, expected: Scalar, desired: Scalar) -> Number:
     old, new = w.convert(expected, element.kind), w.convert(desired, element.kind)
 
-    def exchange(memory: Memory, place: list[Value]) -> Value:
+    def exchange(memory: Backing, place: list[Value]) -> Value:
         body = w.region([new.type], lambda now: [w.select(w.cmpi("eq", now, old), new, now)], "memref.atomic_yield")
         return w.op("memref.generic_atomic_rmw", [memory.memref, *place], [new.type], [body]).result
 
     return _accessed(w, element, exchange)
 
 
-def _accessed(w: Writer, element: Array, access: Callable[[Memory, list[Value]], Value | None]) -> Number:
+def _accessed(w: Writer, element: ArrayView, access: Callable[[Backing, list[Value]], Value | None]) -> Number:
     """Do `access` at the element's indices. Where that is out of bounds or gives nothing, the result is zero."""
     kind = element.kind
 
-    def perform(memory: Memory, *others: Memory) -> Number:
+    def perform(memory: Backing, *others: Backing) -> Number:
         if others:
             is_meant = Number(w.cmpi("eq", w.convert(element.choice, INT), memory.number), BOOL)
             return control.branch(w, is_meant, partial(perform, memory), partial(perform, *others))
-        value = access(memory, [w.convert(at, INT) for at in element.origin])
+        value = access(memory, [materialize(w, at) for at in element.origin])
         return Number(value, kind) if value else w.cast(False, kind)
 
     return control.branch(w, element.valid, partial(perform, *element.memories), lambda: w.cast(False, kind))
 
 
-def _load_texel(w: Writer, memory: Memory, place: Sequence[Value]) -> Value:
+def _load_texel(w: Writer, memory: Backing, place: Sequence[Value]) -> Value:
     type = memory.memref.typed(MemRefType)
     return w.value("memref.load", [memory.memref, *place[: type.rank]], type.element)
 
 
-def _store_texel(w: Writer, value: Value, memory: Memory, place: Sequence[Value]) -> None:
+def _store_texel(w: Writer, value: Value, memory: Backing, place: Sequence[Value]) -> None:
     w.op("memref.store", [value, memory.memref, *place[: memory.memref.typed(MemRefType).rank]])
 
 
-def _stored(w: Writer, memory: Memory, number: Scalar) -> Value:
+def _stored(w: Writer, memory: Backing, number: Scalar) -> Value:
     return _reinterpret(w, w.convert(number, memory.kind), scalar_of(memory.memref.typed(MemRefType).element))
 
 

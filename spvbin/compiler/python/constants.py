@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from spvbin.compiler.python.values import Range, tuple_like
+from spvbin.compiler.python.values import PythonRange, tuple_like
 from spvbin.errors import SpvbinError
 
 LARGEST_TABLE = 1024
@@ -72,7 +72,7 @@ def _frozen(thing: object, name: str) -> object:
             f"`{name}` has {size} elements, and a constant may have {LARGEST_TABLE}; pass it as an array argument"
         )
     if isinstance(thing, range):
-        return Range(thing.start, thing.stop, thing.step)
+        return PythonRange(thing.start, thing.stop, thing.step)
     if isinstance(thing, list | tuple):
         return tuple_like(thing, (_frozen(item, name) for item in thing))
     if isinstance(thing, dict):

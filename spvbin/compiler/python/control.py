@@ -13,10 +13,13 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from spvbin.abi.expr import AffineExpr
 from spvbin.abi.types import I1, INDEX
+from spvbin.compiler.analysis.views import View
 from spvbin.compiler.ir.core import Block, Value
 from spvbin.compiler.ir.effects import is_speculatable
 from spvbin.compiler.ir.emitter import constant_of
+from spvbin.compiler.ir.indexing import values_in
 from spvbin.compiler.python import indices
 from spvbin.compiler.python.values import (
     BOOL,
@@ -24,15 +27,16 @@ from spvbin.compiler.python.values import (
     INT,
     LONG,
     MODEST,
-    Array,
+    ArrayView,
     Index,
     Kind,
+    LazySequence,
     Number,
-    Range,
+    PythonRange,
     Scalar,
-    Series,
     Truth,
     Unusable,
+    atom,
     describe,
     is_scalar,
     kind_of,
@@ -62,6 +66,12 @@ class _Slot:
     kind: Kind
     reach: int
     options: tuple[Scalar, ...] = field(compare=False)
+
+
+@dataclass(frozen=True)
+class _ViewPattern:
+    model: ArrayView
+    parts: Sequence[object]
 
 
 class _State(Variables):
@@ -109,14 +119,19 @@ class _Merger:
             return unusable
         if all(map(is_scalar, present)):
             return self._scalar(present, path)
+        if isinstance(first, AffineExpr):
+            agreed = len(set(present)) == 1 and all(map(self._is_older, values_in(first)))
+            return first if agreed else _Slot(path, INT, MODEST, ())
         if odd := [other for other in present if not self._alike(first, other)]:
             return _conflict(first, odd[0])
-        if isinstance(first, Array):
+        if isinstance(first, ArrayView):
             first = replace(first, memories=tuple(dict.fromkeys(m for array in present for m in array.memories)))
         columns = enumerate(zip(*map(_parts, present), strict=True))
         inner = path if isinstance(first, tuple) else (*path, _INDICES)
         parts = [self.pattern(column, (*inner, at)) for at, column in columns]
         unusable = next((part for part in parts if isinstance(part, Unusable)), None)
+        if isinstance(first, ArrayView):
+            return unusable or _ViewPattern(first, parts)
         return unusable or (_rebuilt(first, parts) if parts else first)
 
     def _scalar(self, present: list[Scalar], path: _Path) -> Scalar | _Slot:
@@ -147,21 +162,21 @@ class _Merger:
         return value.key < self._start
 
     def _alike(self, first: object, other: object) -> bool:
-        if isinstance(first, Array) and isinstance(other, Array):
+        if isinstance(first, ArrayView) and isinstance(other, ArrayView):
             return _form(first) == _form(other) and all(self._is_older(memory.memref) for memory in other.memories)
         if isinstance(first, tuple) and isinstance(other, tuple):
             return len(first) == len(other)
-        if isinstance(first, Range | str):
-            return type(other) is type(first) and (isinstance(first, Range) or first == other)
-        return first is other and (not isinstance(first, Series) or self._is_older(first.birth))
+        if isinstance(first, PythonRange | str):
+            return type(other) is type(first) and (isinstance(first, PythonRange) or first == other)
+        return first is other and (not isinstance(first, LazySequence) or self._is_older(first.birth))
 
 
-def _form(array: Array) -> object:
-    return array.kind, array.channels, array.axes, len(array.origin)
+def _form(array: ArrayView) -> object:
+    return array.kind, array.channels, list(array.steps), len(array.origin)
 
 
 def _conflict(first: object, other: object) -> Unusable:
-    if isinstance(first, Array) and isinstance(other, Array):
+    if isinstance(first, ArrayView) and isinstance(other, ArrayView):
         if _form(first) == _form(other):
             return Unusable("may be an array that was made in a branch or a loop; make it before that")
         return Unusable("has different dtypes or axes on different paths; access each array in a branch of its own")
@@ -171,18 +186,22 @@ def _conflict(first: object, other: object) -> Unusable:
 
 
 def _parts(thing: object) -> Sequence[object]:
-    if isinstance(thing, Array):
-        return thing.origin, thing.steps, thing.shape, thing.valid, thing.choice
-    if isinstance(thing, Range):
+    if isinstance(thing, ArrayView):
+        return thing.origin, (*thing.steps.values(),), thing.view.sizes, thing.valid, thing.choice
+    if isinstance(thing, PythonRange):
         return thing.start, thing.stop, thing.step
-    return thing if isinstance(thing, tuple) else ()
+    return thing.parts if isinstance(thing, _ViewPattern) else thing if isinstance(thing, tuple) else ()
 
 
 def _rebuilt(model: object, parts: Sequence[Any]) -> object:
-    if isinstance(model, Array):
-        return replace(model, origin=parts[0], steps=parts[1], shape=parts[2], valid=parts[3], choice=parts[4])
-    if isinstance(model, Range):
-        return Range(*parts)
+    if isinstance(model, _ViewPattern):
+        model = model.model
+        origin, steps, sizes = ([atom(p) if isinstance(p, Number) else p for p in part] for part in parts[:3])
+        for axis, index, step in zip(model.steps, model.view.indices, steps, strict=True):
+            origin[axis] += index * step
+        return replace(model, view=View(tuple(sizes), tuple(origin)), valid=parts[3], choice=parts[4])
+    if isinstance(model, PythonRange):
+        return PythonRange(*parts)
     return tuple_like(model, parts)
 
 
@@ -208,7 +227,7 @@ def _filled(pattern: object, fill: Callable[[_Slot], object]) -> Any:
 
 
 def _yielded(w: Writer, pattern: object, thing: object) -> list[Value]:
-    return [w.convert(leaf, slot.kind) for slot, leaf in _leaves(pattern, thing)]
+    return [w.convert(w.index(n) if isinstance(n, AffineExpr) else n, slot.kind) for slot, n in _leaves(pattern, thing)]
 
 
 def _received(pattern: object, values: Iterable[Value]) -> Any:
@@ -223,7 +242,7 @@ def branch(w: Writer, condition: Truth, then: Callable[[], T], otherwise: Callab
     merger, blocks, outcomes = _Merger(), (Block(), Block()), []
     for block, arm, holds in zip(blocks, (then, otherwise), (True, False), strict=True):
         with w.inside(block):
-            w.facts.assume(condition.value, holds)
+            w.facts.assume_condition(condition.value, holds)
             outcomes.append(arm())
     pattern = merger.pattern(outcomes)
     yields = []
@@ -231,9 +250,6 @@ def branch(w: Writer, condition: Truth, then: Callable[[], T], otherwise: Callab
         with w.inside(block):
             yields.append(_yielded(w, pattern, outcome))
     results = _emit_branch(w, condition.value, blocks, yields)
-    for result, if_true, if_false in zip(results, *yields, strict=True):
-        if result.type == I1 and result is not condition.value:
-            w.facts.choices[result] = condition.value, if_true, if_false
     return cast(T, _received(pattern, results))
 
 
@@ -273,7 +289,9 @@ def _select(w: Writer, condition: Value, if_true: Value, if_false: Value) -> Val
     return w.select(condition, if_true, if_false)
 
 
-def for_loop(w: Writer, bounds: Range, initial: Variables, body: Callable[[Index, Variables], Variables]) -> Variables:
+def for_loop(
+    w: Writer, bounds: PythonRange, initial: Variables, body: Callable[[Index, Variables], Variables]
+) -> Variables:
     """Emit an `scf.for`, whose step must be positive. `body` takes the counter and the variables."""
 
     def counted(variables: Variables) -> Variables:
@@ -289,10 +307,10 @@ def for_loop(w: Writer, bounds: Range, initial: Variables, body: Callable[[Index
     return cast(Variables, _received(pattern, loop.results))
 
 
-def learn_bounds(w: Writer, counter: Index, bounds: Range) -> None:
-    w.facts.order(bounds.start, bounds.stop, 1)
-    w.facts.order(bounds.start, counter)
-    w.facts.order(counter, bounds.stop, 1)
+def learn_bounds(w: Writer, counter: Index, bounds: PythonRange) -> None:
+    w.order(bounds.start, bounds.stop, 1)
+    w.order(bounds.start, counter)
+    w.order(counter, bounds.stop, 1)
 
 
 def while_loop(
@@ -340,4 +358,6 @@ def _outline(pattern: object) -> object:
         return pattern
     if isinstance(pattern, _State):
         return [(name, _outline(part)) for name, part in pattern.items()]
-    return pattern.memories if isinstance(pattern, Array) else type(pattern), [*map(_outline, _parts(pattern))]
+    return pattern.model.memories if isinstance(pattern, _ViewPattern) else type(pattern), [
+        *map(_outline, _parts(pattern))
+    ]

@@ -16,10 +16,10 @@ from typing import Any
 
 import numpy as np
 
-from spvbin.compiler.python import arithmetic, arrays, control, doubles, indices, library, prelude, sequences
+from spvbin.compiler.python import arithmetic, arrays, control, indices, library, prelude, sequences
 from spvbin.compiler.python.constants import Constants
 from spvbin.compiler.python.source import Definition, Node
-from spvbin.compiler.python.values import Array, List, Number, Truth, describe, is_constant, scalar, usable
+from spvbin.compiler.python.values import ArrayView, FrozenList, Number, Truth, describe, is_constant, scalar, usable
 from spvbin.compiler.python.writer import Writer
 from spvbin.errors import SpvbinError, located
 
@@ -87,7 +87,7 @@ class Expressions(ABC):
     def at(self, node: Node) -> Iterator[None]:
         """Give this place to operations and errors. Those of our own functions belong to the line that called it."""
         outer = self.w.location
-        if self.definition.function.__module__ not in (prelude.__name__, doubles.__name__):
+        if self.definition.function.__module__ != prelude.__name__:
             self.w.location = self.definition.location(node)
         with located(self.w.location):
             yield
@@ -107,7 +107,7 @@ class Expressions(ABC):
             case ast.Tuple(items):
                 return self._items(items)
             case ast.List(items):
-                return List(self._items(items))
+                return FrozenList(self._items(items))
             case ast.Slice(lower, upper, step):
                 return slice(*(part and self.evaluate(part) for part in (lower, upper, step)))
             case ast.Subscript(container, key):
@@ -182,20 +182,20 @@ class Expressions(ABC):
 
     def _attribute(self, owner: object, name: str) -> object:
         match owner, name:
-            case Array(), "shape":
+            case ArrayView(), "shape":
                 return owner.shape
-            case Array(), "ndim":
+            case ArrayView(), "ndim":
                 return len(owner.shape)
-            case Array(), "size":
+            case ArrayView(), "size":
                 one: Number | int = 1
                 return reduce(partial(indices.multiply, self.w), owner.shape, one)
-            case Array(), "T":
+            case ArrayView(), "T":
                 return arrays.transposed(owner)
-            case Array(), "dtype":
+            case ArrayView(), "dtype":
                 return owner.kind.dtype
             case Number(), "dtype" if not owner.kind.weak:
                 return owner.kind.dtype
-            case Array(), _:
+            case ArrayView(), _:
                 raise SpvbinError(f"an array in a kernel has shape, ndim, size, dtype and T; write a loop for .{name}")
             case tuple(), _ if name in getattr(owner, "_fields", ()):
                 return getattr(owner, name)

@@ -32,7 +32,7 @@ def _narrow(w: Writer, number: Number, saturate: bool) -> Number:
         number = Number(w.arith("maxsi", value, LEAST) if kind.is_signed else value, Kind(kind.dtype))
     result = w.cast(number, INT)
     if not kind.is_signed:
-        w.facts.order(0, result)
+        w.order(0, result)
     return result
 
 
@@ -61,9 +61,9 @@ def multiply(w: Writer, left: Index, right: Index) -> Index:
 
 
 def less(w: Writer, left: Index, right: Index) -> Truth:
-    if w.facts.ordered(left, right, 1):
+    if w.ordered(left, right, 1):
         return True
-    if w.facts.ordered(right, left):
+    if w.ordered(right, left):
         return False
     return Number(w.cmpi("slt", w.convert(left, INT), w.convert(right, INT)), BOOL)
 
@@ -76,23 +76,23 @@ def choose(w: Writer, condition: Truth, if_true: Index, if_false: Index) -> Inde
 
 def minimum(w: Writer, left: Index, right: Index) -> Index:
     for small, large in (left, right), (right, left):
-        if w.facts.ordered(small, large):
+        if w.ordered(small, large):
             return small
     result = emit(w, "minsi", left, right)
-    w.facts.order(result, left)
-    w.facts.order(result, right)
-    if w.facts.ordered(0, left) and w.facts.ordered(0, right):
-        w.facts.order(0, result)
+    w.order(result, left)
+    w.order(result, right)
+    if w.ordered(0, left) and w.ordered(0, right):
+        w.order(0, result)
     return result
 
 
 def maximum(w: Writer, left: Index, right: Index) -> Index:
     for small, large in (left, right), (right, left):
-        if w.facts.ordered(small, large):
+        if w.ordered(small, large):
             return large
     result = emit(w, "maxsi", left, right)
-    w.facts.order(left, result)
-    w.facts.order(right, result)
+    w.order(left, result)
+    w.order(right, result)
     return result
 
 
@@ -110,7 +110,7 @@ def count(w: Writer, start: Index, stop: Index, step: Index) -> Index:
     if abs(step) == 1:
         return distance
     steps = emit(w, "divui", add(w, distance, abs(step) - 1), abs(step))
-    w.facts.order(0, steps)
+    w.order(0, steps)
     return steps
 
 

@@ -19,13 +19,13 @@ from spvbin.compiler.python.values import (
     FLOAT,
     INT,
     LONG,
-    Array,
+    ArrayView,
     Index,
     Kind,
+    LazySequence,
     Number,
-    Range,
+    PythonRange,
     Scalar,
-    Series,
     Truth,
     describe,
     kind_of,
@@ -61,11 +61,11 @@ def _implements(function: object) -> Callable[[Handler], Handler]:
 
 
 @_implements(range)
-def _range(w: Writer, first: object, stop: object = None, step: object = 1, /) -> Range:
+def _range(w: Writer, first: object, stop: object = None, step: object = 1, /) -> PythonRange:
     start, stop = (0, first) if stop is None else (first, stop)
     # A start far past the stop, as in `range(i * i, n, i)`, must not wrap around to before it.
     saturate = kind_of(scalar(start)) == LONG and kind_of(scalar(stop)) != LONG
-    return Range(indices.index(w, start, saturate=saturate), indices.index(w, stop), indices.index(w, step))
+    return PythonRange(indices.index(w, start, saturate=saturate), indices.index(w, stop), indices.index(w, step))
 
 
 @_implements(len)
@@ -74,27 +74,27 @@ def _len(w: Writer, sized: object, /) -> Index:
 
 
 @_implements(enumerate)
-def _enumerate(w: Writer, iterable: object, start: object = 0) -> Series:
+def _enumerate(w: Writer, iterable: object, start: object = 0) -> LazySequence:
     items, first = sequences.series(w, iterable), indices.index(w, start)
-    return Series(items.length, lambda at: (indices.add(w, at, first), items.item(at)))
+    return LazySequence(items.length, lambda at: (indices.add(w, at, first), items.item(at)))
 
 
 @_implements(zip)
-def _zip(w: Writer, first: object, /, *others: object, strict: object = False) -> Series:
+def _zip(w: Writer, first: object, /, *others: object, strict: object = False) -> LazySequence:
     columns = [sequences.series(w, iterable) for iterable in (first, *others)]
     if w.checks and w.truth(strict) is True:
         for column in columns[1:]:
             same = w.cmpi("eq", w.convert(columns[0].length, INT), w.convert(column.length, INT))
             w.checks.assertion(w, Number(same, BOOL), "the arguments of zip() differ in length")
     length = reduce(partial(indices.minimum, w), (column.length for column in columns))
-    return Series(length, lambda at: tuple(column.item(at) for column in columns))
+    return LazySequence(length, lambda at: tuple(column.item(at) for column in columns))
 
 
 @_implements(reversed)
-def _reversed(w: Writer, sequence: object, /) -> Series:
+def _reversed(w: Writer, sequence: object, /) -> LazySequence:
     items = sequences.series(w, sequence)
     last = indices.subtract(w, items.length, 1)
-    return Series(items.length, lambda at: items.item(indices.subtract(w, last, at)))
+    return LazySequence(items.length, lambda at: items.item(indices.subtract(w, last, at)))
 
 
 @_implements(bool)
@@ -118,7 +118,7 @@ def _int(w: Writer, thing: object, /) -> Number:
         return replace(w.cast(number, LONG), low=w.convert(number, INT))
     result = w.cast(number, INT)
     if not (kind.is_signed or kind.is_float):
-        w.facts.order(0, result)
+        w.order(0, result)
     return result if kind.is_float or kind == INT else replace(result, reach=reach_of(number))
 
 
@@ -146,7 +146,7 @@ def _math(name: str, w: Writer, kind: Kind, *operands: Scalar) -> Number:
     values = [w.convert(operand, kind) for operand in operands]
     if name in ("isnan", "isinf", "isfinite"):
         return Number(w.value(f"math.{name}", values, I1), Kind(BOOL.dtype, kind.weak))
-    return Number(w.arith("remf", *values) if name == "fmod" else w.math(name, *values), kind)
+    return Number(w.arith("remf", *values) if name == "fmod" else w.value(f"math.{name}", values), kind)
 
 
 def _math_function(name: str, w: Writer, x: object, /) -> Number:
@@ -200,19 +200,19 @@ METHODS: dict[str, Callable[..., object]] = {
 
 
 @_implements(np.empty)
-def _empty(w: Writer, shape: object, dtype: object = float) -> Array:
+def _empty(w: Writer, shape: object, dtype: object = float) -> ArrayView:
     return arrays.allocate(w, shape, Kind.of(dtype), Space.PRIVATE)
 
 
 @_implements(np.full)
-def _full(w: Writer, shape: object, fill_value: object, dtype: object = None) -> Array:
+def _full(w: Writer, shape: object, fill_value: object, dtype: object = None) -> ArrayView:
     kind = kind_of(scalar(fill_value))
     array = _empty(w, shape, (np.int64 if kind == INT else kind.dtype) if dtype is None else dtype)
     arrays.store(w, array, fill_value)
     return array
 
 
-def _filled(number: int, w: Writer, shape: object, dtype: object = float) -> Array:
+def _filled(number: int, w: Writer, shape: object, dtype: object = float) -> ArrayView:
     return _full(w, shape, number, dtype)
 
 
@@ -231,14 +231,14 @@ def _axis(w: Writer, axis: object) -> int:
 
 def _grid_number(name: str, least: int, w: Writer, axis: object = 0) -> Number:
     number = Number(w.value(name, [], INDEX, dimension="xyz"[_axis(w, axis)]), INT)
-    w.facts.order(least, number)
+    w.order(least, number)
     return number
 
 
 @_implements(gpu.local_id)
 def _local_id(w: Writer, axis: object = 0) -> Number:
     number = _grid_number("gpu.thread_id", 0, w, axis)
-    w.facts.order(number, _group_size(w, axis), 1)
+    w.order(number, _group_size(w, axis), 1)
     return number
 
 
@@ -248,7 +248,7 @@ def _group_size(w: Writer, axis: object = 0) -> int:
 
 
 @_implements(gpu.shared)
-def _shared(w: Writer, shape: object, dtype: object) -> Array:
+def _shared(w: Writer, shape: object, dtype: object) -> ArrayView:
     _workgroup_size(w)
     return arrays.allocate(w, shape, Kind.of(dtype), Space.WORKGROUP)
 
@@ -259,8 +259,8 @@ def _barrier(w: Writer) -> None:
     w.op("gpu.barrier")
 
 
-def _atomic_element(w: Writer, array: object, index: object, *, floats: bool) -> Array:
-    if not isinstance(array, Array) or any(m.memref.typed(MemRefType).space is Space.IMAGE for m in array.memories):
+def _atomic_element(w: Writer, array: object, index: object, *, floats: bool) -> ArrayView:
+    if not isinstance(array, ArrayView) or any(m.memref.typed(MemRefType).space is Space.IMAGE for m in array.memories):
         raise SpvbinError("an atomic takes an array that is no image, an index and a value: (counts, i, 1)")
     kind = array.kind
     if kind.dtype.itemsize < 4 or (kind.is_float and not floats):

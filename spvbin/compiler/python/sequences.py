@@ -8,30 +8,40 @@ from typing import Any
 import numpy as np
 
 from spvbin.compiler.python import arrays, control, indices
-from spvbin.compiler.python.values import Array, Index, List, Number, Range, Series, as_tuples, describe, is_constant
+from spvbin.compiler.python.values import (
+    ArrayView,
+    FrozenList,
+    Index,
+    LazySequence,
+    Number,
+    PythonRange,
+    as_tuples,
+    describe,
+    is_constant,
+)
 from spvbin.compiler.python.writer import Writer
 from spvbin.errors import SpvbinError
 
 
-def series(w: Writer, thing: object) -> Series:
+def series(w: Writer, thing: object) -> LazySequence:
     match thing:
-        case Series():
+        case LazySequence():
             return thing
-        case Range(start, stop, step):
-            return Series(indices.count(w, start, stop, step), lambda at: _range_item(w, thing, at))
-        case Array(shape=(length, *_)):
-            return Series(length, lambda at: arrays.get(w, thing, at))
+        case PythonRange(start, stop, step):
+            return LazySequence(indices.count(w, start, stop, step), lambda at: _range_item(w, thing, at))
+        case ArrayView(shape=(length, *_)):
+            return LazySequence(length, lambda at: arrays.get(w, thing, at))
         case tuple() | np.ndarray(ndim=1 | 2 | 3 | 4):
-            return Series(len(thing), lambda at: _pick(w, as_tuples(thing), at))
+            return LazySequence(len(thing), lambda at: _pick(w, as_tuples(thing), at))
     raise SpvbinError(f"expected a range, an array or a tuple, not {describe(thing)}")
 
 
-def _range_item(w: Writer, bounds: Range, at: Index) -> Index:
+def _range_item(w: Writer, bounds: PythonRange, at: Index) -> Index:
     item = indices.advance(w, bounds.start, bounds.step, at)
-    if w.facts.ordered(bounds.step, 0):
-        w.facts.order(bounds.stop, item, 1)
-    elif w.facts.ordered(0, bounds.step):
-        w.facts.order(item, bounds.stop, 1)
+    if w.ordered(bounds.step, 0):
+        w.order(bounds.stop, item, 1)
+    elif w.ordered(0, bounds.step):
+        w.order(item, bounds.stop, 1)
     return item
 
 
@@ -51,15 +61,15 @@ def _pick(w: Writer, items: Sequence[object], at: Index, first: int = 0) -> obje
 
 
 def subscript(w: Writer, container: Any, key: Any) -> object:
-    if isinstance(container, Array):
+    if isinstance(container, ArrayView):
         return arrays.get(w, container, key)
-    if isinstance(container, Range):
+    if isinstance(container, PythonRange):
         items = series(w, container)
         at, _ = arrays.position(w, key, items.length, "a range")
         return indices.advance(w, container.start, container.step, at)
-    if isinstance(container, Number | Series):
+    if isinstance(container, Number | LazySequence):
         raise SpvbinError(f"{describe(container)} cannot be indexed in a kernel")
-    if isinstance(key, List):
+    if isinstance(key, FrozenList):
         raise SpvbinError("an index must be an integer or a slice, not a list; loop over the elements")
     if is_constant(key):
         try:
@@ -76,7 +86,7 @@ def subscript(w: Writer, container: Any, key: Any) -> object:
 
 def unpack(w: Writer, thing: object, count: int) -> list[object]:
     items = series(w, thing)
-    if isinstance(thing, Array):
+    if isinstance(thing, ArrayView):
         arrays.require_length(w, thing, count)
     elif items.length != count:
         raise SpvbinError(f"cannot unpack {describe(thing)} into {count} targets")

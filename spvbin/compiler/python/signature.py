@@ -39,15 +39,15 @@ class ArrayParameter(NamedTuple):
     image: Image | None = None
 
 
-class Repeated(NamedTuple):
+class RepeatedArray(NamedTuple):
     """The very array that an earlier parameter is."""
 
     position: int
 
 
-Parameter: TypeAlias = ScalarParameter | ArrayParameter | Repeated | None
-"""A `Repeated` one and one that is None take no argument in the module."""
-Signature: TypeAlias = tuple[Parameter, ...]
+Parameter: TypeAlias = ScalarParameter | ArrayParameter | RepeatedArray | None
+"""A `RepeatedArray` one and one that is None take no argument in the module."""
+ParameterTypes: TypeAlias = tuple[Parameter, ...]
 
 
 def binder(function: FunctionType) -> inspect.Signature:
@@ -84,7 +84,7 @@ def image_marks(function: FunctionType) -> dict[str, Image]:
     return marks
 
 
-def of_annotations(definition: Definition) -> Signature:
+def of_annotations(definition: Definition) -> ParameterTypes:
     parameters = []
     for parameter in definition.parameters:
         with located(definition.location(parameter.annotation or parameter)):

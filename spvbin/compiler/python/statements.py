@@ -18,7 +18,7 @@ from spvbin.compiler.python.control import UNBOUND, Variables
 from spvbin.compiler.python.expressions import Expressions, bind, unsupported
 from spvbin.compiler.python.liveness import Liveness, Loop, Names, breaks, is_endless, names
 from spvbin.compiler.python.source import Definition, definition_of
-from spvbin.compiler.python.values import Array, Index, Number, Range, Truth, as_tuples, describe, is_constant
+from spvbin.compiler.python.values import ArrayView, Index, Number, PythonRange, Truth, as_tuples, describe, is_constant
 from spvbin.compiler.python.writer import Writer
 from spvbin.errors import SpvbinError
 
@@ -38,13 +38,13 @@ _CLEAR = dict.fromkeys([_RUNNING, _LOOPING, _UNFINISHED], True)
 _HIDDEN = frozenset([*_CLEAR, _RESULT])
 
 
-class Call(Expressions):
+class InlinedCall(Expressions):
     def __init__(
         self,
         w: Writer,
         constants: Constants,
         definition: Definition,
-        callers: Sequence[Call] = (),
+        callers: Sequence[InlinedCall] = (),
         *,
         is_kernel: bool = False,
     ) -> None:
@@ -71,7 +71,7 @@ class Call(Expressions):
         if any(caller.definition.function is function for caller in callers):
             raise SpvbinError(f"{name}() calls itself, and a GPU has no stack; write a loop")
         bound = bind(function, name, arguments, keywords)
-        return Call(self.w, self.constants, definition_of(function), callers).run(bound)
+        return InlinedCall(self.w, self.constants, definition_of(function), callers).run(bound)
 
     def block(self, statements: Sequence[ast.stmt]) -> None:
         for at, statement in enumerate(statements):
@@ -122,7 +122,7 @@ class Call(Expressions):
             match target:
                 case ast.Name(name):
                     self.variables[name] = thing
-                    if isinstance(thing, Number | Array):
+                    if isinstance(thing, Number | ArrayView):
                         value = thing.value if isinstance(thing, Number) else thing.memories[0].memref
                         value.name = value.name or name
                 case ast.Tuple(parts) | ast.List(parts) if not any(isinstance(p, ast.Starred) for p in parts):
@@ -137,7 +137,7 @@ class Call(Expressions):
         """`target op= value`, which changes an array in place."""
         is_subscript = isinstance(target, ast.Subscript)
         place = self._destination(target) if isinstance(target, ast.Subscript) else self.evaluate(target)
-        if not isinstance(place, Array):
+        if not isinstance(place, ArrayView):
             self.assign(target, self.operate(op, place, self.evaluate(value)))
         elif is_subscript and not place.shape:
             with self.at(target):
@@ -146,10 +146,10 @@ class Call(Expressions):
         else:
             arrays.update(self.w, place, self.evaluate(value), partial(self.operate, op))
 
-    def _destination(self, target: ast.Subscript) -> Array:
+    def _destination(self, target: ast.Subscript) -> ArrayView:
         with self.at(target):
             array = self.evaluate(target.value)
-            if not isinstance(array, Array):
+            if not isinstance(array, ArrayView):
                 what = "a constant" if is_constant(array) and not isinstance(array, tuple) else describe(array)
                 raise SpvbinError(f"cannot change {what}; pass an array as an argument, or make one with np.zeros()")
             return arrays.view(self.w, array, self.evaluate(target.slice))
@@ -159,7 +159,7 @@ class Call(Expressions):
         if self.w.checks:
             self.w.checks.assertion(self.w, holds, f"assertion failed: {ast.unparse(statement.test)}")
         if isinstance(holds, Number):
-            self.w.facts.assume(holds.value, True)
+            self.w.facts.assume_condition(holds.value, True)
 
     def _flag(self, name: str) -> Truth:
         return self.w.truth(self.variables[name])
@@ -197,7 +197,7 @@ class Call(Expressions):
         return {name: thing for name, thing in self.variables.items() if name in needed}
 
     def _loop(self, node: Loop) -> None:
-        loop = _Loop(self, node)
+        loop = _LoopState(self, node)
         outer_awaited, self.awaited = self.awaited, self.live.head[node] | self.live.after[node]
         final = loop.emit_for(node) if isinstance(node, ast.For) else loop.emit_while(node)
         self.awaited = outer_awaited
@@ -210,10 +210,10 @@ class Call(Expressions):
             self._branch(exhausted, partial(self._resume, node.orelse), cut_short, self.live.after[node])
 
 
-class _Loop:
+class _LoopState:
     """One loop's state: the variables that it assigns and that are read again, and the flags that can end it."""
 
-    def __init__(self, call: Call, node: Loop) -> None:
+    def __init__(self, call: InlinedCall, node: Loop) -> None:
         self.call, self.node = call, node
         self.head = call.live.head[node]
         returns = any(isinstance(inner, ast.Return) for statement in node.body for inner in ast.walk(statement))
@@ -257,12 +257,12 @@ class _Loop:
         if isinstance(iterable, tuple) and len(iterable) <= _MOST_UNROLLED and not self.leaves:
             return reduce(lambda state, each: self._round(state, lambda: each), iterable, self.initial)
         item: Callable[[Index], object]
-        if isinstance(iterable, Range) and iterable.step != 0 and w.facts.ordered(0, iterable.step):
+        if isinstance(iterable, PythonRange) and iterable.step != 0 and w.ordered(0, iterable.step):
             # A step of zero is an error in Python. Here it must at least come to an end.
             bounds, item = replace(iterable, step=indices.maximum(w, iterable.step, 1)), lambda counter: counter
         else:
             items = sequences.series(w, iterable)
-            bounds, item = Range(0, items.length, 1), items.item
+            bounds, item = PythonRange(0, items.length, 1), items.item
         if not self.leaves:
             return control.for_loop(w, bounds, self.initial, lambda at, state: self._round(state, partial(item, at)))
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import types
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -15,9 +14,9 @@ from spvbin.compiler.passes.simplify import simplify
 from spvbin.compiler.python import arrays
 from spvbin.compiler.python.checks import Checks
 from spvbin.compiler.python.constants import Constants
-from spvbin.compiler.python.signature import ArrayParameter, Parameter, Repeated, ScalarParameter, Signature
-from spvbin.compiler.python.source import Definition, definition_of
-from spvbin.compiler.python.statements import Call
+from spvbin.compiler.python.signature import ArrayParameter, Parameter, ParameterTypes, RepeatedArray, ScalarParameter
+from spvbin.compiler.python.source import Definition
+from spvbin.compiler.python.statements import InlinedCall
 from spvbin.compiler.python.values import INT, MODEST, Number
 from spvbin.compiler.python.writer import Writer
 from spvbin.errors import SpvbinError, located
@@ -26,7 +25,7 @@ from spvbin.errors import SpvbinError, located
 class Request(NamedTuple):
     definition: Definition
     name: str
-    signature: Signature
+    signature: ParameterTypes
     workgroup_size: tuple[int, int, int] | None
     checked: bool = False
     strict_float: bool = False
@@ -53,9 +52,7 @@ def translate(request: Request) -> Translation:
 def _translate(request: Request, python_float: FloatType) -> Translation:
     definition, size = request.definition, request.workgroup_size
     checks = Checks() if request.checked else None
-    w = Writer(
-        definition.location(), python_float=python_float, workgroup_size=size, checks=checks, inline=_inline_formula
-    )
+    w = Writer(definition.location(), python_float=python_float, workgroup_size=size, checks=checks)
     variables: dict[str, object] = {}
     for node, parameter in zip(definition.parameters, request.signature, strict=True):
         with located(definition.location(node)):
@@ -64,7 +61,7 @@ def _translate(request: Request, python_float: FloatType) -> Translation:
         w.block.arguments.append(checks.record)
     constants = Constants()
     constants.read(definition.function, "<code>", lambda: definition.function)
-    Call(w, constants, definition, is_kernel=True).run(variables)
+    InlinedCall(w, constants, definition, is_kernel=True).run(variables)
     w.op("gpu.return" if size else "func.return")
     type = FunctionType(tuple(argument.type for argument in w.block.arguments))
     explicit = {"gpu.kernel": True, "known_block_size": size, "spvbin.fixed_block_size": True}
@@ -78,14 +75,8 @@ def _translate(request: Request, python_float: FloatType) -> Translation:
     return Translation(function, constants, checks, has_doubles or (w.truncates_python_float and w.widens))
 
 
-def _inline_formula(w: Writer, formula: types.FunctionType, operands: Sequence[object]) -> object:
-    definition = definition_of(formula)
-    names = (parameter.arg for parameter in definition.parameters)
-    return Call(w, Constants(), definition).run(dict(zip(names, operands, strict=True)))
-
-
 def _receive(w: Writer, name: str, parameter: Parameter, earlier: Sequence[object]) -> object:
-    if parameter is None or isinstance(parameter, Repeated):
+    if parameter is None or isinstance(parameter, RepeatedArray):
         return parameter and earlier[parameter.position]
     type = w.type_of(parameter.kind) if isinstance(parameter, ScalarParameter) else _memref_type(w, parameter)
     w.block.arguments.append(value := Value(type, name))
@@ -95,8 +86,8 @@ def _receive(w: Writer, name: str, parameter: Parameter, earlier: Sequence[objec
         return Number(value, parameter.kind)
     least, greatest = parameter.span[0], parameter.span[-1]
     number = Number(w.convert(Number(value, parameter.kind), INT), INT, reach=max(-least, greatest, MODEST))
-    w.facts.order(least, number)
-    w.facts.order(number, greatest)
+    w.order(least, number)
+    w.order(number, greatest)
     return number if parameter.kind == INT else Number(value, parameter.kind, low=number.value)
 
 

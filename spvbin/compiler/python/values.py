@@ -11,8 +11,11 @@ from typing import Any, NamedTuple, TypeAlias, TypeGuard
 
 import numpy as np
 
+from spvbin.abi.expr import AffineExpr, dim
 from spvbin.abi.types import INDEX
+from spvbin.compiler.analysis.views import View
 from spvbin.compiler.ir.core import Value
+from spvbin.compiler.ir.indexing import as_expr
 from spvbin.errors import SpvbinError
 
 
@@ -86,7 +89,7 @@ Index: TypeAlias = Number | int
 Truth: TypeAlias = Number | bool
 
 
-class Memory(NamedTuple):
+class Backing(NamedTuple):
     memref: Value
     number: int
     """Tells it from the kernel's others at run time."""
@@ -96,26 +99,38 @@ class Memory(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Array:
+class ArrayView:
     """A view. Views exist only here: each access computes its indices into the whole memory."""
 
-    memories: tuple[Memory, ...]
+    memories: tuple[Backing, ...]
     """There are several where paths have merged, as when a loop swaps two arrays. They agree in all but size."""
     choice: Index
     """The number of the one that is meant."""
-    origin: tuple[Index, ...]
-    """Where in the memory the first element is."""
-    axes: tuple[int, ...]
-    """The axis of the memory along which each of the view's runs."""
-    steps: tuple[Index, ...]
-    shape: tuple[Index, ...]
+    view: View
     valid: Truth = True
     """In a checked kernel, whether the indices that led to this view were in bounds."""
 
     @staticmethod
-    def whole(memory: Memory, shape: Sequence[Index]) -> Array:
-        rank = len(shape)
-        return Array((memory,), memory.number, (0,) * rank, tuple(range(rank)), (1,) * rank, tuple(shape))
+    def whole(memory: Backing, shape: Sequence[Index]) -> ArrayView:
+        return ArrayView((memory,), memory.number, View(tuple(map(atom, shape)), tuple(map(dim, range(len(shape))))))
+
+    @property
+    def shape(self) -> tuple[Index, ...]:
+        sizes = self.view.sizes
+        return tuple(Number(size.atom, INT) if isinstance(size.atom, Value) else size.offset for size in sizes)
+
+    @property
+    def origin(self) -> tuple[AffineExpr, ...]:
+        """Where in the memory the first element is."""
+        return self.view.at([0] * len(self.view.sizes))
+
+    @property
+    def steps(self) -> dict[int, AffineExpr]:
+        """For each of the view's axes in order, the axis of the memory that it runs along, and by what step."""
+        place = list(enumerate(self.view.place))
+        return {
+            axis: step for at in self.view.indices for axis, e in place if (step := e.coefficient(*at.atoms())).terms
+        }
 
     @property
     def kind(self) -> Kind:
@@ -127,7 +142,7 @@ class Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Series:
+class LazySequence:
     """What a `for` loop runs over."""
 
     length: Index
@@ -137,13 +152,13 @@ class Series:
 
 
 @dataclass(frozen=True, eq=False)
-class Range:
+class PythonRange:
     start: Index
     stop: Index
     step: Index
 
 
-class List(tuple[object, ...]):
+class FrozenList(tuple[object, ...]):
     """A list, which a kernel cannot change. It serves as a tuple, except that NumPy reads it otherwise as an index."""
 
 
@@ -154,9 +169,13 @@ class Unusable:
     reason: str
 
 
+def atom(index: Index) -> AffineExpr:
+    return as_expr(index.value) if isinstance(index, Number) else AffineExpr.of(index)
+
+
 def tuple_like(model: object, items: Iterable[object]) -> object:
     """These items in a container of the model's sort: a list, a named tuple or a tuple."""
-    return List(items) if isinstance(model, list | List) else getattr(model, "_make", tuple)(items)
+    return FrozenList(items) if isinstance(model, list | FrozenList) else getattr(model, "_make", tuple)(items)
 
 
 def as_tuples(table: Any) -> Any:
@@ -179,14 +198,14 @@ def is_constant(thing: object) -> bool:
         return is_constant((thing.start, thing.stop, thing.step))
     if isinstance(thing, tuple):
         return all(map(is_constant, thing))
-    return not isinstance(thing, Number | Array | Series | Range)
+    return not isinstance(thing, Number | ArrayView | LazySequence | PythonRange)
 
 
 def scalar(thing: object) -> Scalar:
     if is_scalar(thing):
         return thing
-    advice = "; loop over its elements" if isinstance(thing, Array | np.ndarray | tuple) else ""
-    if isinstance(thing, Array) and not thing.shape:
+    advice = "; loop over its elements" if isinstance(thing, ArrayView | np.ndarray | tuple) else ""
+    if isinstance(thing, ArrayView) and not thing.shape:
         advice = "; index it with [()]"
     raise SpvbinError(f"expected a number, not {describe(thing)}{advice}")
 
@@ -218,12 +237,12 @@ def describe(thing: object) -> str:
     """How an error message speaks of it."""
     if is_scalar(thing):
         return f"a number of type {kind_of(thing)}"
-    if isinstance(thing, Array):
+    if isinstance(thing, ArrayView):
         return f"a {len(thing.shape)}-D array"
     if isinstance(thing, tuple):
-        return f"a {'list' if isinstance(thing, List) else 'tuple'} of {len(thing)}"
-    if isinstance(thing, Range | Series):
-        return "a range" if isinstance(thing, Range) else "an iterator"
+        return f"a {'list' if isinstance(thing, FrozenList) else 'tuple'} of {len(thing)}"
+    if isinstance(thing, PythonRange | LazySequence):
+        return "a range" if isinstance(thing, PythonRange) else "an iterator"
     if isinstance(thing, type):
         return f"the type {thing.__name__}"
     return "None" if thing is None else f"an object of type {type(thing).__name__}"

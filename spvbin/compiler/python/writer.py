@@ -2,33 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
-from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
+from spvbin.abi.expr import AffineExpr
 from spvbin.abi.types import F16, F32, F64, I1, I32, I64, INDEX, FloatType, IntegerType, ScalarType, scalar_of
+from spvbin.compiler.analysis.facts import Facts
 from spvbin.compiler.ir.core import Block, Value
 from spvbin.compiler.ir.emitter import Emitter
-from spvbin.compiler.ir.private import PRECISE
-from spvbin.compiler.python.doubles import FORMULAS
-from spvbin.compiler.python.facts import Facts
+from spvbin.compiler.ir.indexing import materialize, values_in
 from spvbin.compiler.python.values import (
     BOOL,
     FLOAT,
     INT,
-    Array,
+    ArrayView,
+    Index,
     Kind,
+    LazySequence,
     Number,
-    Range,
+    PythonRange,
     Scalar,
-    Series,
     Truth,
+    atom,
     describe,
     is_scalar,
     kind_of,
-    scalar,
 )
 from spvbin.errors import Location, SpvbinError
 
@@ -44,17 +44,15 @@ class Writer(Emitter):
         python_float: FloatType,
         workgroup_size: tuple[int, int, int] | None,
         checks: Checks | None,
-        inline: Callable[[Writer, FunctionType, Sequence[object]], object],
     ) -> None:
         super().__init__(location)
         self.python_float = python_float
         self.workgroup_size = workgroup_size
         """Only a kernel in the explicit style has one."""
         self.checks = checks
-        self.facts = Facts()
+        self.facts = Facts(workgroup_size)
         self.truncates_python_float = False
         self.memory_numbers = count()
-        self._inline = inline
 
     @property
     def widens(self) -> bool:
@@ -110,21 +108,28 @@ class Writer(Emitter):
             return number
         return Number(self.convert(number, kind), kind)
 
-    def math(self, name: str, *operands: Value) -> Value:
-        """`math.NAME`, or its formula where Vulkan has none for doubles."""
-        if operands[0].type != F64 or self.python_float != F64 or name not in FORMULAS:
-            return self.value(f"math.{name}", operands)
-        first = len(self.block.operations)
-        result = self._inline(self, FORMULAS[name], [Number(operand, FLOAT) for operand in operands])
-        for op in Block(operations=self.block.operations[first:]).walk():
-            if op.name in ("arith.addf", "arith.subf", "arith.mulf", "arith.divf"):
-                op.attributes[PRECISE] = True
-        return self.convert(scalar(result), FLOAT)
+    def index(self, expr: AffineExpr) -> Index:
+        return Number(materialize(self, expr), INT) if expr.size else expr.offset
+
+    def order(self, small: Index, large: Index, gap: int = 0) -> None:
+        """Learn that `small + gap <= large`."""
+        fact = self._margin(small, large) - gap
+        for newest in sorted(values_in(fact), key=lambda value: value.key)[-1:]:
+            self.facts.declare(newest, fact)
+
+    def ordered(self, small: Index, large: Index, gap: int = 0) -> bool:
+        """Whether `small + gap <= large` is certain."""
+        return self.facts.proves(self._margin(small, large) - gap)
+
+    def _margin(self, small: Index, large: Index) -> AffineExpr:
+        return (atom(large) - atom(small)).substitute(self.facts.index_polynomial)
 
     def truth(self, thing: object) -> Truth:
         if isinstance(thing, Number):
             return self.cast(thing, BOOL)
-        if isinstance(thing, Array | Range | Series) or (hasattr(thing, "__array__") and not is_scalar(thing)):
+        if isinstance(thing, ArrayView | PythonRange | LazySequence) or (
+            hasattr(thing, "__array__") and not is_scalar(thing)
+        ):
             raise SpvbinError(f"{describe(thing)} is neither true nor false; test an element, or its len()")
         return bool(thing)
 
