@@ -4,7 +4,6 @@ import re
 from functools import cache
 
 import spvbin
-from spvbin.host.reflection import reflect_pipeline
 from tests.support import ROOT, tool
 
 NOT_OFFERED = 77
@@ -12,7 +11,7 @@ NOT_OFFERED = 77
 
 def make_pipeline(folder, modules, without=()):
     """The VUIDs that the validation layer reports, or None if the device lacks something that is required."""
-    report = reflect_pipeline(modules).as_dict()
+    report = spvbin.reflect_pipeline(modules).as_dict()
     (folder / "p.h").write_text(spvbin.embed(modules, name="p", pipeline=True, unsized_count=2))
     (folder / "device.h").write_text(_device_header(report, without))
     tool("gcc", "-I", folder, ROOT / "tests/host/make_pipeline.c", "-o", folder / "program", *_library_flags())

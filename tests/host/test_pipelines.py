@@ -6,7 +6,6 @@ import pytest
 
 import spvbin
 from spvbin import SpvbinError, SpvbinWarning
-from spvbin.host.reflection import reflect_pipeline
 from tests.host.pipelines import EMPTY, GRAPHICS, MESHES, RAY_TRACING, RAYS, TESSELLATION, compiled
 from tests.host.samples import TWO_STAGES
 from tests.host.shaders import axpy, glsl
@@ -16,7 +15,7 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 
 def report(modules, **options):
-    return reflect_pipeline(modules, **options).as_dict()
+    return spvbin.reflect_pipeline(modules, **options).as_dict()
 
 
 def rows(records, *keys):

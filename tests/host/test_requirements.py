@@ -3,7 +3,6 @@
 import pytest
 
 import spvbin
-from spvbin.host.reflection import reflect_pipeline
 from spvbin.host.requirements import Need, Option, summary, vulkan_table
 from tests.host.application import make_pipeline
 from tests.host.pipelines import EMPTY, GRAPHICS, MESHES, RAY_TRACING, TESSELLATION, compiled
@@ -88,6 +87,14 @@ CASES = {
         "1.2",
         "subgroupSupportedStages & VK_SHADER_STAGE_FRAGMENT_BIT",
     ),
+    "two memory models": (
+        {
+            "vert": "#pragma use_vulkan_memory_model\n" + using("KHR_memory_scope_semantics") + EMPTY,
+            "frag": BUFFER + "void main() { atomicAdd(x, 1); }",
+        },
+        "1.2",
+        "vulkanMemoryModelDeviceScope",
+    ),
     "layers from a vertex": (
         {"vert": using("ARB_shader_viewport_layer_array") + "void main() { gl_Layer = gl_BaseVertex; }", "frag": EMPTY},
         "1.1",
@@ -105,7 +112,7 @@ def listed(needs):
 def test_the_report_is_enough_to_make_the_pipeline(tmp_path, sources, version, expected):
     need_current_spirv_tools()
     modules = compiled(sources, f"vulkan{version}")
-    assert expected in listed(reflect_pipeline(modules).as_dict()["requirements"])
+    assert expected in listed(spvbin.reflect_pipeline(modules).as_dict()["requirements"])
     if (errors := make_pipeline(tmp_path, modules)) is None:
         missing("the device does not offer all that these shaders need")
     assert errors == []

@@ -14,7 +14,7 @@ from spvbin.host.interface import Binding, Slot, by_slot, spell_slot
 from spvbin.host.pipeline_layout import matching
 from spvbin.host.pipeline_layout.matching import BindingUse
 from spvbin.host.pipeline_layout.shaders import Shader, in_pipeline_order, kind_of, warn_of_missing_stages
-from spvbin.host.requirements import Need
+from spvbin.host.requirements import Need, joint_needs
 from spvbin.host.varyings import semantic
 
 
@@ -92,7 +92,7 @@ def lay_out_pipeline(shaders: Sequence[Shader]) -> PipelineLayout:
             _push_ranges(shaders),
             _attributes(shaders, "vert", "Input"),
             _attributes(shaders, "frag", "Output"),
-            list(matching.link_needs(links)),
+            [*matching.link_needs(links), *joint_needs([shader.interface.module for shader in shaders])],
         )
 
 

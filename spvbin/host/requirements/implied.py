@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cache
 
 from spvbin import grammar
@@ -13,7 +13,7 @@ from spvbin.host.requirements.registry import Need, Option, capability_need, fea
 from spvbin.host.stages import STAGES
 from spvbin.module import Instruction, Module
 
-_WORKGROUP_SCOPE, _SUBGROUP_SCOPE = 2, 3
+_DEVICE_SCOPE, _WORKGROUP_SCOPE, _SUBGROUP_SCOPE = 1, 2, 3
 _SUBGROUP_TYPES = ("int32", "uint32", "float32", "float64")
 _WIDE_TYPES = {"OpTypeInt": "Int64", "OpTypeFloat": "Float64"}
 
@@ -84,6 +84,15 @@ def implied_needs(interface: Interface) -> Iterator[Need]:
     for one in module.find("OpCapability"):
         if feature := _CAPABILITY_FEATURES.get(name := one["capability"].name):
             yield feature_need(feature, f"the capability {name}")
+
+
+def joint_needs(modules: Collection[Module]) -> Iterator[Need]:
+    """What modules need only because they share a device: one's memory model changes the rules for all."""
+    if any(_declares(module, "VulkanMemoryModel") for module in modules):
+        for module in modules:
+            scoped = module.find("OpControlBarrier", "OpMemoryBarrier", *_opnames("OpAtomic"))
+            if any(default_value(module, one["memory"]) == _DEVICE_SCOPE for one in scoped):
+                yield feature_need("vulkanMemoryModelDeviceScope", "the Device scope beside Vulkan's memory model")
 
 
 def _stage_needs(interface: Interface, entry: EntryPoint) -> Iterator[Need]:
