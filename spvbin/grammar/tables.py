@@ -197,6 +197,11 @@ def core() -> InstructionSet:
     return InstructionSet("SPIR-V", read_table("spirv"))
 
 
+@cache
+def opcodes_of(*opnames: str) -> frozenset[int]:
+    return frozenset(core().instruction(opname).opcode for opname in opnames)
+
+
 @lru_cache(maxsize=64)
 def extended_set(import_name: str) -> InstructionSet | None:
     """The set that `OpExtInstImport` means by this name, if it is known."""

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from functools import cache
 
-from spvbin import grammar
-from spvbin.module.index import InstructionIndex
+from spvbin.grammar.tables import opcodes_of
+from spvbin.module.index import Filing, InstructionIndex
 from spvbin.module.instruction import Instruction
 
 DECORATIONS = ("OpDecorate", "OpDecorateId", "OpDecorateString")
@@ -17,21 +17,26 @@ GROUP_DECORATIONS = ("OpGroupDecorate", "OpGroupMemberDecorate")
 
 
 def name_of(index: InstructionIndex, id: int, member: int | None) -> str | None:
-    found = index.with_field(_targets("OpName" if member is None else "OpMemberName"), id)
-    return next((one["name"] for one in found if member is None or one["member"] == member), None)
+    found = index.first(_by_target("OpName", "OpMemberName"), (id, member))
+    return found["name"] if found else None
 
 
 def decorations_of(index: InstructionIndex, id: int, member: int | None) -> list[Instruction]:
-    if member is None:
-        found = index.with_field(_targets(*DECORATIONS), id)
-    else:
-        found = [one for one in index.with_field(_targets(*MEMBER_DECORATIONS), id) if one["member"] == member]
-    opcode = grammar.instruction("OpGroupDecorate" if member is None else "OpGroupMemberDecorate").opcode
-    for one in index.with_field([(opcode, "targets")], id if member is None else (id, member)):
-        found += index.with_field(_targets(*DECORATIONS), one["decoration_group"])
+    direct = _by_target(*DECORATIONS, *MEMBER_DECORATIONS)
+    found = index.get(direct, (id, member))
+    for one in index.get(_by_target(*GROUP_DECORATIONS), (id, member)):
+        found += index.get(direct, (one["decoration_group"], None))
     return found
 
 
 @cache
-def _targets(*opnames: str) -> list[tuple[int, str]]:
-    return [(info.opcode, info.operands[0].name) for info in map(grammar.instruction, opnames)]
+def _by_target(*opnames: str) -> Filing:
+    return Filing(_targets, opcodes_of(*opnames))
+
+
+def _targets(annotation: Instruction) -> set[tuple[int, int | None]]:
+    """Each id that it describes, with the number of a member or None for the whole."""
+    fields = annotation.fields
+    if "targets" in fields:
+        return {target if isinstance(target, tuple) else (target, None) for target in fields["targets"]}
+    return {(annotation.words[1], fields.get("member"))}

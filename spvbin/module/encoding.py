@@ -13,22 +13,24 @@ from spvbin.schema import codec, plans
 from spvbin.schema.instructions import UNKNOWN_OPNAME
 from spvbin.schema.numbers import NumberType
 from spvbin.schema.plans import Malformed, Step
-from spvbin.schema.words import FIRST_WORD, MAX_WORD_COUNT, WORD_BITS
+from spvbin.schema.words import MAX_WORD_COUNT, WORD_BITS, WORD_COUNT_SHIFT
 
 _SINGLE, _DOUBLE = NumberType("float", 32), NumberType("float", 64)
 
 
-class Encoding(NamedTuple):
-    """An instruction's words, and what it takes to read them.
+class OperandContext(NamedTuple):
+    """What it takes to read an instruction's words.
 
     A float has no bits until its type is known, and a callee no number until its set is. Only a module knows
     those, so the words hold a guess, and `unresolved` keeps what was given until the instruction is in one.
     """
 
-    words: tuple[int, ...]
     literal_words: int = 1
     extended_set: str | None = None
     unresolved: float | str | int | None = None
+
+
+PLAIN = OperandContext()
 
 
 def encode(
@@ -39,13 +41,14 @@ def encode(
     extended_set: str | None,
     extra: Iterable[int],
     droppable: Container[str] = (),
-) -> Encoding:
+) -> tuple[tuple[int, ...], OperandContext]:
     """`droppable` names the fields that may turn out to have no place."""
-    encoder = _GuessingEncoder(operands, fields, literal_words, extended_set)
+    encoder = _GuessingEncoder(operands, fields, literal_words)
+    encoder.extended_set = extended_set
     words = encoder.words
     try:
         plans.walk(plans.instruction_plan(opcode), encoder)
-        if strays := [name for name, value in fields.items() if value is not None and name not in droppable]:
+        if fields and (strays := [name for name in fields if fields[name] is not None and name not in droppable]):
             names = codec.decode([opcode, *words[1:]], encoder.literal_words)
             raise Malformed(f"has no field {strays[0]} here, only: {', '.join(names)}")
         if encoder.positional:
@@ -57,17 +60,14 @@ def encode(
             raise Malformed(f"would take {len(words)} words, and an instruction holds at most {MAX_WORD_COUNT}")
     except Malformed as fault:
         raise SpvbinError(f"{grammar.core().names.get(opcode, UNKNOWN_OPNAME)} {fault}") from None
-    words[0] = FIRST_WORD.join(opcode=opcode, word_count=len(words))
-    return Encoding(tuple(words), encoder.literal_words, encoder.extended_set, encoder.unresolved)
+    words[0] = len(words) << WORD_COUNT_SHIFT | opcode
+    context = encoder.literal_words, encoder.extended_set, encoder.unresolved
+    return tuple(words), PLAIN if context == PLAIN else OperandContext(*context)
 
 
 class _GuessingEncoder(codec.Encoder):
-    def __init__(
-        self, positional: Iterable[Any], named: dict[str, Any], literal_words: int, extended_set: str | None
-    ) -> None:
-        super().__init__(positional, named, literal_words)
-        self.extended_set = extended_set
-        self.unresolved: float | str | int | None = None
+    extended_set: str | None = None
+    unresolved: float | str | int | None = None
 
     def words_of(self, step: Step, value: Any) -> Sequence[int]:
         if step.shape == "callee":

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from functools import cache
 from typing import TYPE_CHECKING
 
-from spvbin import grammar
 from spvbin.errors import SpvbinError
+from spvbin.grammar.tables import opcodes_of
 from spvbin.module.instruction import Instruction
 
 if TYPE_CHECKING:
@@ -48,7 +47,7 @@ class _View:
         return self.module.instructions.position(self.definition)
 
     def _first_after(self, position: int, *opnames: str) -> int:
-        return self.module.instructions.lookup.first_after(position, _opcodes(*opnames))
+        return self.module.instructions.lookup.first_after(position, opcodes_of(*opnames))
 
 
 class FunctionView(_View):
@@ -141,10 +140,5 @@ class BlockView(_View):
 def enclosing(module: Module, instruction: Instruction, opener: str) -> Instruction | None:
     """The OpFunction or OpLabel under which an instruction stands."""
     closers = ("OpFunctionEnd",) if instruction.opname != "OpFunctionEnd" or opener == "OpLabel" else ()
-    at = module.instructions.lookup.last_up_to(module.instructions.position(instruction), _opcodes(opener, *closers))
+    at = module.instructions.lookup.last_up_to(module.instructions.position(instruction), opcodes_of(opener, *closers))
     return module.instructions[at] if at >= 0 and module.instructions[at].opname == opener else None
-
-
-@cache
-def _opcodes(*opnames: str) -> tuple[int, ...]:
-    return tuple(grammar.instruction(opname).opcode for opname in opnames)

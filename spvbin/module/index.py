@@ -9,13 +9,27 @@ from __future__ import annotations
 import weakref
 from bisect import bisect_left, bisect_right, insort
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from functools import partial
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from dataclasses import dataclass
 from operator import attrgetter
 
 from spvbin.module.instruction import Instruction
 
 _GAP = 1 << 32
+
+
+@dataclass(frozen=True, eq=False)
+class Filing:
+    """What a table holds: the instructions with these opcodes, or else all, each under its distinct keys."""
+
+    keys_of: Callable[[Instruction], Iterable[Hashable]]
+    opcodes: Collection[int] = ()
+
+
+BY_RESULT = Filing(lambda one: () if (result := one.result) is None else (result,))
+BY_USED_ID = Filing(lambda one: set(one.used_ids()))
+_BY_OPCODE = Filing(lambda one: (one.opcode,))
+_BY_IDENTITY = Filing(lambda one: (one,))
 
 
 class _Place:
@@ -29,14 +43,13 @@ class _Place:
 
 
 _rank = attrgetter("rank")
-_KeysOf = Callable[[Instruction], Iterable[Hashable]]
 
 
 class _PlacesByKey:
     """Places in list order under each key. Keys are read at the next look-up, so an edit decodes nothing."""
 
-    def __init__(self, keys_of: _KeysOf, places: Iterable[_Place]) -> None:
-        self.keys_of = keys_of
+    def __init__(self, filing: Filing, places: Iterable[_Place]) -> None:
+        self.filing = filing
         self._filed: defaultdict[Hashable, list[_Place]] = defaultdict(list)
         self._unfiled = dict.fromkeys(places)
 
@@ -52,13 +65,14 @@ class _PlacesByKey:
         if place in self._unfiled:
             del self._unfiled[place]
             return
-        for key in self.keys_of(place.instruction):
+        for key in self.filing.keys_of(place.instruction):
             places = self._filed[key]
             del places[bisect_left(places, place.rank, key=_rank)]
 
     def _file(self) -> None:
         # All keys come first, so that a damaged instruction leaves the table as it was.
-        entries = [(key, place) for place in self._unfiled for key in self.keys_of(place.instruction)]
+        keys_of = self.filing.keys_of
+        entries = [(key, place) for place in self._unfiled for key in keys_of(place.instruction)]
         self._unfiled = {}
         for key, place in entries:
             places = self._filed[key]
@@ -69,44 +83,40 @@ class _PlacesByKey:
 
 
 class InstructionIndex:
-    """Finds instructions by opcode, result, used id or field. A table costs one pass, when it is first asked."""
+    """Finds instructions by key or by position. A table costs one pass, when it is first asked."""
 
     def __init__(self, instructions: Sequence[Instruction]) -> None:
         self._watchers = (weakref.ref(self),)
         self._places = [_Place(one, position * _GAP) for position, one in enumerate(instructions)]
-        self._tables: dict[_KeysOf, _PlacesByKey] = {}
-        self._field_tables: dict[int, dict[str, _PlacesByKey]] = {}  # By opcode, and then by the field's name.
+        self._tables: dict[Filing, _PlacesByKey] = {}
         for one in instructions:
             one.watch(self._watchers)
 
+    def get(self, filing: Filing, key: Hashable) -> list[Instruction]:
+        """The instructions under a key, in list order."""
+        places = self._table(filing)[key]
+        return [place.instruction for place in places] if places else []
+
+    def first(self, filing: Filing, key: Hashable) -> Instruction | None:
+        places = self._table(filing)[key]
+        return places[0].instruction if places else None
+
+    def count(self, filing: Filing, key: Hashable) -> int:
+        return len(self._table(filing)[key])
+
     def with_opcodes(self, opcodes: Iterable[int]) -> list[Instruction]:
-        return _merged(self._table(_opcode)[opcode] for opcode in opcodes)
-
-    def with_field(self, fields: Iterable[tuple[int, str]], value: Hashable) -> list[Instruction]:
-        """The instructions with this value in one of the fields, each of which is an opcode and a name."""
-        return _merged(self._field_table(opcode, name)[value] for opcode, name in fields)
-
-    def with_rarest(self, fields: Iterable[tuple[Iterable[int], str, Hashable]]) -> list[Instruction]:
-        """The instructions that meet the rarest of several conditions: opcodes, a field's name and its value."""
-        found = ([self._field_table(opcode, name)[value] for opcode in opcodes] for opcodes, name, value in fields)
-        return _merged(min(found, key=lambda runs: sum(map(len, runs))))
-
-    def definitions(self, id: int) -> list[Instruction]:
-        return [place.instruction for place in self._table(_result)[id]]
-
-    def uses(self, id: int) -> list[Instruction]:
-        return [place.instruction for place in self._table(_used_ids)[id]]
+        return [place.instruction for place in self._places_of(opcodes)]
 
     def position(self, instruction: Instruction) -> int | None:
         """Where the instruction first stands in the list."""
-        places = self._table(_itself)[instruction]
+        places = self._table(_BY_IDENTITY)[instruction]
         return bisect_left(self._places, places[0].rank, key=_rank) if places else None
 
     def last_up_to(self, position: int, opcodes: Iterable[int]) -> int:
         """The last position with one of the opcodes that is not after this one, or -1."""
         rank, found = self._places[position].rank, -1
         for opcode in opcodes:
-            places = self._table(_opcode)[opcode]
+            places = self._table(_BY_OPCODE)[opcode]
             if at := bisect_right(places, rank, key=_rank):
                 found = max(found, bisect_left(self._places, places[at - 1].rank, key=_rank))
         return found
@@ -115,7 +125,7 @@ class InstructionIndex:
         """The first later position with one of the opcodes, or the length of the list."""
         rank, found = self._places[position].rank, len(self._places)
         for opcode in opcodes:
-            places = self._table(_opcode)[opcode]
+            places = self._table(_BY_OPCODE)[opcode]
             if (at := bisect_right(places, rank, key=_rank)) < len(places):
                 found = min(found, bisect_left(self._places, places[at].rank, key=_rank))
         return found
@@ -134,14 +144,14 @@ class InstructionIndex:
 
     def resolved(self, instruction: Instruction) -> Instruction:
         """The instruction, or a copy with the operand that its type or set decides, once that is defined here."""
-        definitions = self.definitions(instruction.deciding_id) if instruction.is_unresolved else []
-        return instruction.resolved(definitions[0]) if definitions else instruction
+        definition = self.first(BY_RESULT, instruction.deciding_id) if instruction.is_unresolved else None
+        return instruction.resolved(definition) if definition else instruction
 
     def before_change(self, instruction: Instruction) -> None:
         """Take an instruction out from under its keys while it still has them."""
-        for place in self._table(_itself)[instruction]:
+        for place in self._table(_BY_IDENTITY)[instruction]:
             for table in self._tables_of(instruction):
-                if table.keys_of not in (_itself, _opcode):
+                if table.filing not in (_BY_IDENTITY, _BY_OPCODE):
                     table.discard(place)
                     table.add(place)
 
@@ -162,42 +172,16 @@ class InstructionIndex:
                 return
             start, stop = max(start - count, 0), min(stop + count, len(places))
 
-    def _table(self, keys_of: _KeysOf) -> _PlacesByKey:
-        if keys_of not in self._tables:
-            self._tables[keys_of] = _PlacesByKey(keys_of, self._places)
-        return self._tables[keys_of]
-
-    def _field_table(self, opcode: int, name: str) -> _PlacesByKey:
-        tables = self._field_tables.setdefault(opcode, {})
-        if name not in tables:
-            tables[name] = _PlacesByKey(partial(_field_values, name), self._table(_opcode)[opcode])
-        return tables[name]
+    def _table(self, filing: Filing) -> _PlacesByKey:
+        if filing not in self._tables:
+            places = self._places_of(filing.opcodes) if filing.opcodes else self._places
+            self._tables[filing] = _PlacesByKey(filing, places)
+        return self._tables[filing]
 
     def _tables_of(self, instruction: Instruction) -> list[_PlacesByKey]:
-        return [*self._tables.values(), *self._field_tables.get(instruction.opcode, {}).values()]
+        opcode = instruction.opcode
+        return [table for filing, table in self._tables.items() if not filing.opcodes or opcode in filing.opcodes]
 
-
-def _merged(runs: Iterable[Sequence[_Place]]) -> list[Instruction]:
-    return [place.instruction for place in sorted((place for run in runs for place in run), key=_rank)]
-
-
-def _itself(one: Instruction) -> tuple[Instruction]:
-    return (one,)
-
-
-def _opcode(one: Instruction) -> tuple[int]:
-    return (one.opcode,)
-
-
-def _result(one: Instruction) -> tuple[int, ...]:
-    return () if (result := one.result) is None else (result,)
-
-
-def _used_ids(one: Instruction) -> set[int]:
-    return set(one.used_ids())
-
-
-def _field_values(name: str, one: Instruction) -> set[Hashable]:
-    """A repeated operand is filed under each of its values."""
-    value = one.fields.get(name)
-    return set(value) if isinstance(value, tuple) else {value}
+    def _places_of(self, opcodes: Iterable[int]) -> list[_Place]:
+        table = self._table(_BY_OPCODE)
+        return sorted([place for opcode in opcodes for place in table[opcode]], key=_rank)

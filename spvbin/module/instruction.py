@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from types import MappingProxyType
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 from spvbin import grammar
 from spvbin.errors import DecodeError, SpvbinError
 from spvbin.grammar import InstructionInfo
 from spvbin.grammar.tables import is_nonsemantic
-from spvbin.module.encoding import Encoding, encode
+from spvbin.module.encoding import PLAIN, OperandContext, encode
 from spvbin.schema import codec, plans
 from spvbin.schema.definitions import declared_number, imported_name
 from spvbin.schema.instructions import UNKNOWN_OPNAME, opcode_of
@@ -45,12 +45,10 @@ class Instruction:
     joins encodes them for its type or its set. Outside a module, `extended_set` can give the set's import name.
     """
 
-    __slots__ = ("_extended_set", "_fields", "_literal_words", "_unresolved", "_watchers", "_word_offset", "_words")
+    __slots__ = ("_context", "_fields", "_watchers", "_word_offset", "_words")
     _words: tuple[int, ...]
+    _context: OperandContext
     _fields: dict[str, Any] | None
-    _literal_words: int
-    _extended_set: str | None
-    _unresolved: float | str | int | None
     _word_offset: int | None
     _watchers: Watchers
 
@@ -64,9 +62,7 @@ class Instruction:
         extra: Iterable[int] = (),
         **fields: Any,
     ) -> None:
-        self._adopt(*encode(opcode_of(opname), operands, fields, literal_words, extended_set, extra))
-        _set(self, "_word_offset", None)
-        _set(self, "_watchers", ())
+        self._initialize(*encode(opcode_of(opname), operands, fields, literal_words, extended_set, extra))
 
     @classmethod
     def from_words(
@@ -78,18 +74,17 @@ class Instruction:
         word_offset: int | None = None,
     ) -> Instruction:
         """Wrap words that are already framed. They are not looked at until a field is."""
-        self = cls.__new__(cls)
-        self._adopt(tuple(words), literal_words, extended_set, None)
+        is_plain = literal_words == 1 and extended_set is None
+        context = PLAIN if is_plain else OperandContext(literal_words, extended_set)
+        return cls.__new__(cls)._initialize(tuple(words), context, word_offset)
+
+    def _initialize(self, words: tuple[int, ...], context: OperandContext, word_offset: int | None = None) -> Self:
+        _set(self, "_words", words)
+        _set(self, "_context", context)
+        _set(self, "_fields", None)
         _set(self, "_word_offset", word_offset)
         _set(self, "_watchers", ())
         return self
-
-    def _adopt(self, words: tuple[int, ...], literal_words: int, extended_set: str | None, unresolved: Any) -> None:
-        _set(self, "_words", words)
-        _set(self, "_fields", None)
-        _set(self, "_literal_words", literal_words)
-        _set(self, "_extended_set", extended_set)
-        _set(self, "_unresolved", unresolved)
 
     @property
     def words(self) -> tuple[int, ...]:
@@ -117,7 +112,7 @@ class Instruction:
     @property
     def extended(self) -> InstructionInfo | None:
         """What the grammar says of the instruction that an OpExtInst calls, if it is known."""
-        instruction_set = grammar.extended_set(self._extended_set or "")
+        instruction_set = grammar.extended_set(self._context.extended_set or "")
         return instruction_set.find(self["instruction"]) if instruction_set else None
 
     @property
@@ -135,7 +130,7 @@ class Instruction:
         """Every operand by name, in order, with the parameters of enumerants."""
         if self._fields is None:
             try:
-                _set(self, "_fields", codec.decode(self._words, self._literal_words))
+                _set(self, "_fields", codec.decode(self._words, self._context.literal_words))
             except Malformed as fault:
                 raise self._damaged(str(fault)) from None
         return MappingProxyType(self._fields or {})
@@ -160,7 +155,7 @@ class Instruction:
         if (fixed := codec.fixed_id_positions(self._words[0], len(self._words))) is not None:
             return list(fixed)
         callee: plans.Plan | None = None
-        if self._extended_set and not is_nonsemantic(self._extended_set):
+        if (import_name := self._context.extended_set) and not is_nonsemantic(import_name):
             callee = plans.plan_of(info.operands) if (info := self.extended) else () if complete else None
         spans = self._spans(callee)
         if complete and (spans[-1][2] if spans else 1) < len(self._words):
@@ -174,30 +169,24 @@ class Instruction:
 
     def renumbered(self, mapping: Mapping[int, int]) -> Instruction:
         """A copy in which each id of `mapping` is replaced, its result too."""
-        copied, words = _from_encoding(self._encoding()), self._words
-        copied.set_words({at: mapping[words[at]] for at in self.id_positions(complete=True) if words[at] in mapping})
-        return copied
+        words = self._words
+        changes = {at: mapping[words[at]] for at in self.id_positions(complete=True) if words[at] in mapping}
+        return _make(self._changed_words(changes), self._context)
 
     def set_words(self, changes: Mapping[int, int]) -> None:
         """Overwrite the words at some positions, such as those of `id_positions`."""
-        words = list(self._words)
-        for at, word in changes.items():
-            try:
-                words[at] = codec.as_word(word)
-            except (TypeError, ValueError) as error:
-                raise SpvbinError(f"{self.opname} cannot take {word!r:.80} as word {at}: {error}") from None
-        self._change(self._encoding()._replace(words=tuple(words)))
+        self._change(self._changed_words(changes), self._context)
 
     def replace(self, **changes: Any) -> Instruction:
         """A copy with some fields changed. Parameters that a changed enumerant no longer has are dropped."""
         literal_words = changes.pop("literal_words", None) or self._number_words()
         extra = changes.pop("extra", self.extra)
-        fields, extended_set = self._given_fields(), self._extended_set
+        fields, extended_set = self._given_fields(), self._context.extended_set
         if self.is_unresolved or changes.get("set", fields.get("set")) != fields.get("set"):
             extended_set = None  # It is only a guess from here on.
         droppable = fields.keys() - changes.keys()
-        changed = encode(self.opcode, (), fields | changes, literal_words, extended_set, extra, droppable)
-        return _from_encoding(changed._replace(extended_set=changed.extended_set or self._extended_set))
+        words, context = encode(self.opcode, (), fields | changes, literal_words, extended_set, extra, droppable)
+        return _make(words, context._replace(extended_set=context.extended_set or self._context.extended_set))
 
     def update(self, **changes: Any) -> None:
         """Change several fields at once, as an enumerant and its parameters must be."""
@@ -208,12 +197,12 @@ class Instruction:
 
     def become(self, other: Instruction) -> None:
         """Take on the operands of an instruction of the same opcode."""
-        self._change(other._encoding())
+        self._change(other._words, other._context)
 
     @property
     def is_unresolved(self) -> bool:
         """Whether it has a float or a callee that no module has yet encoded for its type or set."""
-        return self._unresolved is not None
+        return self._context.unresolved is not None
 
     @property
     def deciding_id(self) -> int:
@@ -222,14 +211,14 @@ class Instruction:
 
     def resolved(self, definition: Instruction) -> Instruction:
         """A copy with its float or callee encoded, given the definition of its `deciding_id`."""
-        given = self._unresolved
+        given = self._context.unresolved
         if isinstance(given, float):
             if not (number := declared_number(definition.words)):
                 raise SpvbinError(f"{self.opname} %{self.result} is {given}, but its type is an {definition.opname}")
             return self.replace(value=number.encode(given), literal_words=number.literal_words)
         if (import_name := imported_name(definition.words)) is None:
             return self
-        return _from_encoding(encode(self.opcode, (), self._given_fields(), 1, import_name, ()))
+        return _make(*encode(self.opcode, (), self._given_fields(), 1, import_name, ()))
 
     def watch(self, watchers: Watchers) -> None:
         """Have these told before each change, as the index of every module that holds the instruction must be."""
@@ -238,14 +227,14 @@ class Instruction:
         _set(self, "_watchers", watchers)
 
     def __getitem__(self, name: str) -> Any:
-        return self.fields[name]
+        return (self._fields or self.fields)[name]
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        if name not in self.fields:
-            raise AttributeError(f"this {self.opname} has no field {name}, only: {', '.join(self.fields)}")
-        return self.fields[name]
+        if name not in (fields := self._fields or self.fields):
+            raise AttributeError(f"this {self.opname} has no field {name}, only: {', '.join(fields)}")
+        return fields[name]
 
     def __setattr__(self, name: str, value: Any) -> None:
         self.update(**{name: value})
@@ -254,7 +243,7 @@ class Instruction:
         return [*super().__dir__(), *self.fields]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _from_encoding, (self._encoding(),)
+        return _make, (self._words, self._context)
 
     def __bytes__(self) -> bytes:
         return pack(self._words)
@@ -274,18 +263,26 @@ class Instruction:
     def _given_fields(self) -> dict[str, Any]:
         """The fields, with what was given in place of any guess."""
         step, _ = plans.dependent_step(self.opcode)
-        return {**self.fields, step.name: self._unresolved} if step and self.is_unresolved else {**self.fields}
+        return {**self.fields, step.name: self._context.unresolved} if step and self.is_unresolved else {**self.fields}
 
-    def _encoding(self) -> Encoding:
-        return Encoding(self._words, self._literal_words, self._extended_set, self._unresolved)
+    def _changed_words(self, changes: Mapping[int, int]) -> tuple[int, ...]:
+        words = list(self._words)
+        for at, word in changes.items():
+            try:
+                words[at] = codec.as_word(word)
+            except (TypeError, ValueError) as error:
+                raise SpvbinError(f"{self.opname} cannot take {word!r:.80} as word {at}: {error}") from None
+        return tuple(words)
 
     def _live_watchers(self) -> list[Watcher]:
         return [watcher for reference in self._watchers if (watcher := reference())]
 
-    def _change(self, encoding: Encoding) -> None:
+    def _change(self, words: tuple[int, ...], context: OperandContext) -> None:
         for watcher in self._live_watchers():
             watcher.before_change(self)
-        self._adopt(*encoding)
+        _set(self, "_words", words)
+        _set(self, "_context", context)
+        _set(self, "_fields", None)
 
     def _word(self, at: int) -> int:
         if at >= len(self._words):
@@ -294,11 +291,11 @@ class Instruction:
 
     def _number_words(self) -> int:
         widths = (stop - start for step, start, stop in self._spans() if step.shape == "number")
-        return next(widths, self._literal_words)
+        return next(widths, self._context.literal_words)
 
     def _spans(self, callee: plans.Plan | None = None) -> list[codec.Span]:
         try:
-            return codec.locate(self._words, self._literal_words, callee)
+            return codec.locate(self._words, self._context.literal_words, callee)
         except Malformed as fault:
             raise self._damaged(str(fault)) from None
 
@@ -312,10 +309,8 @@ class Instruction:
 _set = object.__setattr__
 
 
-def _from_encoding(encoding: Encoding) -> Instruction:
-    instruction = Instruction.from_words(())
-    instruction._adopt(*encoding)
-    return instruction
+def _make(words: tuple[int, ...], context: OperandContext) -> Instruction:
+    return Instruction.__new__(Instruction)._initialize(words, context)
 
 
 def _shown(value: Any) -> Any:

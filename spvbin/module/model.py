@@ -14,6 +14,7 @@ from spvbin.module import rewriting, search
 from spvbin.module.binary import MAX_FILE_BYTES, Binary, frame, read_binary
 from spvbin.module.decorations import decorations_of, name_of
 from spvbin.module.functions import BlockView, FunctionView, enclosing
+from spvbin.module.index import BY_RESULT, BY_USED_ID
 from spvbin.module.instruction import Instruction
 from spvbin.module.instruction_list import InstructionList
 from spvbin.schema.definitions import Definitions, declared_number
@@ -128,12 +129,12 @@ class Module:
 
     def definition(self, id: int) -> Instruction:
         """The instruction whose result is `id`."""
-        if found := self.instructions.lookup.definitions(id):
-            return found[0]
+        if found := self.instructions.lookup.first(BY_RESULT, id):
+            return found
         raise SpvbinError(f"no instruction defines %{id}")
 
     def defines(self, id: int) -> bool:
-        return bool(self.instructions.lookup.definitions(id))
+        return bool(self.instructions.lookup.count(BY_RESULT, id))
 
     def type_of(self, id: int) -> Instruction:
         """The instruction that declares the type of the value `id`."""
@@ -144,7 +145,7 @@ class Module:
 
     def uses(self, id: int) -> list[Instruction]:
         """The instructions that refer to `id`."""
-        return self.instructions.lookup.uses(id)
+        return self.instructions.lookup.get(BY_USED_ID, id)
 
     def name(self, id: int, member: int | None = None) -> str | None:
         """What the first OpName calls `id`, or the first OpMemberName one of its members."""
@@ -157,7 +158,7 @@ class Module:
     def decoration(self, id: int, decoration: str | int, member: int | None = None) -> Instruction | None:
         """The first of `decorations` that is of this kind. Its `parameters` hold the values."""
         wanted = grammar.kind("Decoration").value(decoration)
-        return next((one for one in self.decorations(id, member) if one.decoration == wanted), None)
+        return next((one for one in self.decorations(id, member) if one["decoration"] == wanted), None)
 
     def number_type(self, type_id: int) -> NumberType:
         """What an OpTypeInt or OpTypeFloat declares."""
@@ -183,7 +184,8 @@ class Module:
         constant = self.definition(id)
         if constant.opname not in ("OpConstant", "OpSpecConstant"):
             raise SpvbinError(f"%{id} is an {constant.opname}, which holds no number")
-        constant.value = self.number_type(constant["result_type"]).encode(value)
+        number = self.number_type(constant["result_type"])
+        constant.update(value=number.encode(value), literal_words=number.literal_words)
 
     @property
     def functions(self) -> list[FunctionView]:

@@ -7,6 +7,7 @@ from itertools import groupby
 
 from spvbin.errors import SpvbinError
 from spvbin.module.decorations import ANNOTATIONS, GROUP_DECORATIONS
+from spvbin.module.index import BY_USED_ID
 from spvbin.module.instruction import Instruction
 from spvbin.module.instruction_list import InstructionList
 from spvbin.schema.plans import result_position
@@ -29,7 +30,7 @@ def remove(instructions: InstructionList, removed: Iterable[Instruction]) -> Non
     doomed = dict.fromkeys(removed)
     positions = set(map(instructions.position, doomed))
     ids = {one.result for one in doomed if one.result is not None}
-    users = {user for id in ids for user in instructions.lookup.uses(id) if user not in doomed}
+    users = {user for id in ids for user in instructions.lookup.get(BY_USED_ID, id) if user not in doomed}
     positions.update(instructions.position(one) for one in users if not _outlives(one, ids))
     # From the back, so that positions hold, and run by run, so that a whole function moves the list once.
     for _, run in groupby(enumerate(sorted(positions, reverse=True)), key=sum):

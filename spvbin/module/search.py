@@ -4,36 +4,44 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from enum import Enum
-from functools import cache
+from functools import cache, lru_cache
 from numbers import Integral
 from typing import Any
 
 from spvbin import grammar
 from spvbin.errors import SpvbinError
-from spvbin.grammar.tables import extended_sets, suggestion
+from spvbin.grammar.tables import extended_sets, opcodes_of, suggestion
+from spvbin.module.index import BY_RESULT, Filing
 from spvbin.module.instruction import Instruction
 from spvbin.module.instruction_list import InstructionList
 from spvbin.schema import plans
 
 
 def find(instructions: InstructionList, opnames: Iterable[str], fields: Mapping[str, Any]) -> list[Instruction]:
-    opcodes = frozenset(grammar.instruction(opname).opcode for opname in opnames)
+    opcodes = opcodes_of(*opnames)
     for name, wanted in fields.items():
-        _check(opcodes, name, wanted)
+        _check(opcodes, name, wanted if isinstance(wanted, str) else None)
     found = _candidates(instructions, opcodes, fields)
-    return [one for one in found if all(_matches(one, name, wanted) for name, wanted in fields.items())]
+    for name, wanted in fields.items():
+        found = [one for one in found if _matches(one, name, wanted)]
+    return found
 
 
 def _candidates(instructions: InstructionList, opcodes: frozenset[int], fields: Mapping[str, Any]) -> list[Instruction]:
     """A short list that holds every match."""
     index = instructions.lookup
     if isinstance(result := fields.get("result"), Integral):
-        return [one for one in index.definitions(int(result)) if not opcodes or one.opcode in opcodes]
-    # Any other string may be an enumerant's name, and a list is filed under each of its items.
-    keys = [(name, value) for name, value in fields.items() if isinstance(value, Integral) or name == "name"]
-    if keys:
-        return index.with_rarest((_having(opcodes, name), name, value) for name, value in keys)
-    return index.with_opcodes(opcodes) if opcodes else instructions
+        return [one for one in index.get(BY_RESULT, int(result)) if not opcodes or one.opcode in opcodes]
+    # Any other string may be the name of an enumerant, which is filed under its number.
+    exact = [name for name, value in fields.items() if isinstance(value, Integral if name != "name" else str)]
+    if keys := [(_by_field(opcodes, name), fields[name]) for name in exact]:
+        return index.get(*min(keys, key=lambda key: index.count(*key)))
+    return index.with_opcodes(opcodes) if opcodes else instructions[:]
+
+
+@cache
+def _by_field(opcodes: frozenset[int], name: str) -> Filing:
+    return Filing(lambda one: (one.fields.get(name),), _having(opcodes, name))
 
 
 def _matches(instruction: Instruction, name: str, wanted: Any) -> bool:
@@ -47,13 +55,14 @@ def _matches(instruction: Instruction, name: str, wanted: Any) -> bool:
     return bool(value == (tuple(wanted) if isinstance(wanted, list) else wanted))
 
 
-def _check(opcodes: frozenset[int], name: str, wanted: Any) -> None:
+@lru_cache(maxsize=1024)
+def _check(opcodes: frozenset[int], name: str, wanted: str | None) -> None:
     """Refuse a search that could match in no module, since it is a misspelling."""
     if not _having(opcodes, name):
         subject = " or ".join(sorted(grammar.instruction(opcode).opname for opcode in opcodes)) or "instruction"
         known = sorted({field for opcode in opcodes or grammar.core().names for field in _steps(opcode)})
         raise SpvbinError(f"no {subject} has a field {name}{suggestion(name, known) or _only(known)}")
-    if not isinstance(wanted, str):
+    if wanted is None:
         return
     steps = [step for opcode in _having(opcodes, name) for step in _steps(opcode)[name]]
     if any(step.shape == "string" for step in steps):
@@ -73,9 +82,9 @@ def _only(names: list[str]) -> str:
 
 
 @cache
-def _having(opcodes: frozenset[int], name: str) -> list[int]:
+def _having(opcodes: frozenset[int], name: str) -> frozenset[int]:
     """Those of the opcodes, or of all, that can have this field."""
-    return [opcode for opcode in opcodes or grammar.core().names if name in _steps(opcode)]
+    return frozenset(opcode for opcode in opcodes or grammar.core().names if name in _steps(opcode))
 
 
 @cache

@@ -126,14 +126,15 @@ def _value(step: Step, words: Sequence[int]) -> Any:
 class Encoder(OperandSource):
     """Adds operands to `words`. Each is taken out of `named`, or failing that off the front of `positional`."""
 
+    _asked: Step | None = None  # The optional or repeated operand that was last asked for.
+    _absent: str | None = None  # The first of those that had no value.
+
     def __init__(self, positional: Iterable[Any], named: dict[str, Any], literal_words: int) -> None:
         self.words = [0]
         self.positional = list(positional)
         self.named = named
         self.literal_words = literal_words
-        self._asked: Step | None = None  # The optional or repeated operand that was last asked for,
-        self._queue: list[Any] = []  # and its values that are yet to be encoded, last first.
-        self._absent: str | None = None
+        self._queue: list[Any] = []  # The values of `_asked` that are yet to be encoded, last first.
 
     def offers(self, step: Step) -> bool:
         if step is not self._asked:
@@ -153,7 +154,10 @@ class Encoder(OperandSource):
         if self._absent:
             raise Malformed(f"cannot have {step.name} without {self._absent}")
         try:
-            self.words += (as_word(value),) if step.shape == "id" else self.words_of(step, value)
+            if step.shape == "id":
+                self.words.append(as_word(value))
+            else:
+                self.words += self.words_of(step, value)
         except (TypeError, ValueError, OverflowError, struct.error) as error:
             raise _refusal(step, value, error) from None
         return self.words[-1]
@@ -184,7 +188,7 @@ class Encoder(OperandSource):
 
 
 def _is_list(value: Any) -> bool:
-    return isinstance(value, Iterable) and not isinstance(value, str | int)
+    return not isinstance(value, (int, str)) and isinstance(value, Iterable)
 
 
 def _flatten(step: Step, value: Any) -> list[Any]:
@@ -212,4 +216,4 @@ def as_word(value: Any) -> int:
     word = index(value)
     if not 0 <= word <= MAX_WORD:
         raise ValueError(f"a word holds 0 to {MAX_WORD}")
-    return int(word)
+    return word

@@ -117,7 +117,7 @@ class OperandSource:
 
 def walk(plan: Plan, source: OperandSource) -> None:
     """Take an instruction's operands in their order, each enumerant's parameters right after it."""
-    for taken, step in enumerate(plan, 1):
+    for step in plan:
         if step.quantifier == "*":  # No kind that repeats has parameters.
             while source.offers(step):
                 for part in step.parts or (step,):
@@ -127,4 +127,4 @@ def walk(plan: Plan, source: OperandSource) -> None:
             if step.shape == "enumerant" and value is not None:
                 walk(parameter_plan(step.schema, value), source)
             elif step.shape == "callee":
-                return walk(source.callee_plan(plan[taken:]), source)
+                return walk(source.callee_plan(plan[plan.index(step) + 1 :]), source)
