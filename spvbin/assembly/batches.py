@@ -22,16 +22,16 @@ from spvbin.module.binary import Binary
 from spvbin.schema import plans
 from spvbin.schema.definitions import Definitions
 from spvbin.schema.numbers import NumberType
-from spvbin.schema.plans import Plan, Shape, Step
+from spvbin.schema.plans import Plan, PlanStep, Shape
 from spvbin.schema.words import OPCODE_MASK, WORD_BITS, WORD_BYTES, WORD_COUNT_SHIFT
 
 _Key = TypeVar("_Key", bound=Hashable)
 
 
-class Field(NamedTuple):
+class Column(NamedTuple):
     """An operand of every instruction in a batch."""
 
-    step: Step
+    step: PlanStep
     start: int
     stop: int
     meaning: Any = None  # The text of an enumerant or callee, or the type of a number.
@@ -52,7 +52,7 @@ class Fault(NamedTuple):
 class Batch:
     """Instructions of one opcode and `size`, which begin at `starts` in `words`."""
 
-    def __init__(self, words: Sequence[int], starts: list[int], fields: list[Field], fault: Fault | None) -> None:
+    def __init__(self, words: Sequence[int], starts: list[int], fields: list[Column], fault: Fault | None) -> None:
         self.words = words
         self.starts = starts
         self.fields = fields
@@ -158,7 +158,7 @@ class Decoded:
             if step.shape == "id" or step.shape == "integer":
                 stop = batch.size if step.quantifier == "*" else at + 1
                 for word in range(at, stop):
-                    batch.fields.append(Field(step, word, word + 1))
+                    batch.fields.append(Column(step, word, word + 1))
                 at = stop
             else:
                 return _SPLITTERS[step.shape](self, batch, step, at, plan[taken:])
@@ -176,7 +176,7 @@ class Decoded:
         batch.add_fault(severity, problem, at if batch.result_at < batch.size else 0)
         self.batches.append(batch)
 
-    def _enumerant(self, batch: Batch, step: Step, at: int, rest: Plan) -> None:
+    def _enumerant(self, batch: Batch, step: PlanStep, at: int, rest: Plan) -> None:
         if step.quantifier == "*":  # No kind that repeats has parameters.
             for values, part in batch.split([tuple(batch.words[s + at : s + batch.size]) for s in batch.starts]):
                 for word, value in enumerate(values, at):
@@ -188,7 +188,7 @@ class Decoded:
             is_clear = _add_enumerant(part, step, at, value) or not step.schema.kind.has_parameters
             self._lay_out(part, plans.parameter_plan(step.schema, value) + (rest if is_clear else ()), at + 1)
 
-    def _string(self, batch: Batch, step: Step, at: int, rest: Plan) -> None:
+    def _string(self, batch: Batch, step: PlanStep, at: int, rest: Plan) -> None:
         strings = self.strings(batch, at)
         keys = [
             (at + len(string) // WORD_BYTES + 1, self._exact and not self._is_plain_text(string, start + at))
@@ -198,7 +198,7 @@ class Decoded:
             if stop > part.size:
                 self._leave_raw(part, Severity.DAMAGED, f"{part.opname} ends inside its string {step.name}", at)
                 continue
-            part.fields.append(Field(step, at, stop))
+            part.fields.append(Column(step, at, stop))
             if odd:
                 part.add_fault(Severity.ODD, "not UTF-8, or not padded with zeros", at)
             self._lay_out(part, rest, stop)
@@ -209,15 +209,15 @@ class Decoded:
         padding = self._bytes[end : end + WORD_BYTES - end % WORD_BYTES]
         return not any(padding) and string.decode(errors="ignore").encode() == string
 
-    def _float(self, batch: Batch, step: Step, at: int, rest: Plan) -> None:
-        batch.fields.append(Field(step, at, at + 1, FLOAT))
+    def _float(self, batch: Batch, step: PlanStep, at: int, rest: Plan) -> None:
+        batch.fields.append(Column(step, at, at + 1, FLOAT))
         self._lay_out(batch, rest, at + 1)
 
-    def _number(self, batch: Batch, step: Step, at: int, rest: Plan) -> None:
+    def _number(self, batch: Batch, step: PlanStep, at: int, rest: Plan) -> None:
         for number, part in self._by_literal_type(batch, step):
             self._place_numbers(part, (step,), number, at, 1)
 
-    def _pairs(self, batch: Batch, step: Step, at: int, rest: Plan) -> None:
+    def _pairs(self, batch: Batch, step: PlanStep, at: int, rest: Plan) -> None:
         first = step.parts[0]
         if first.shape == "number":
             for number, part in self._by_literal_type(batch, first):
@@ -226,7 +226,7 @@ class Decoded:
         else:
             self._lay_out(batch, step.parts * -(-(batch.size - at) // 2), at)
 
-    def _by_literal_type(self, batch: Batch, step: Step) -> list[tuple[NumberType | None, Batch]]:
+    def _by_literal_type(self, batch: Batch, step: PlanStep) -> list[tuple[NumberType | None, Batch]]:
         types = map(self._definitions.literal_type, repeat(step.schema), batch.deciding_ids(), batch.starts)
         return batch.split(list(types))
 
@@ -239,8 +239,8 @@ class Decoded:
         if at + count * stride != batch.size:
             return self._leave_raw(batch, Severity.DAMAGED, f"{batch.opname} has the wrong length for {number}", at)
         for start in range(at, batch.size, stride):
-            batch.fields.append(Field(steps[0], start, start + width, number))
-            batch.fields += [Field(label, start + width, start + stride) for label in steps[1:]]
+            batch.fields.append(Column(steps[0], start, start + width, number))
+            batch.fields += [Column(label, start + width, start + stride) for label in steps[1:]]
         if not self._exact:
             return self.batches.append(batch)
         columns = [batch.bits(field.start, field.stop) for field in batch.fields[first_field :: len(steps)]]
@@ -250,12 +250,12 @@ class Decoded:
                 part.add_fault(Severity.ODD, f"bits are set beyond those of {number}", at)
             self.batches.append(part)
 
-    def _callee(self, batch: Batch, step: Step, at: int, rest: Plan) -> None:
+    def _callee(self, batch: Batch, step: PlanStep, at: int, rest: Plan) -> None:
         set_names = map(self._definitions.import_name, batch.deciding_ids(), batch.starts)
         for (set_name, number), part in batch.split(list(zip(set_names, batch.column(at), strict=True))):
             instruction_set = named_set(set_name or "")
             info = instruction_set.find(number) if instruction_set else None
-            part.fields.append(Field(step, at, at + 1, info.opname if info else str(number)))
+            part.fields.append(Column(step, at, at + 1, info.opname if info else str(number)))
             if set_name is None:
                 part.add_fault(Severity.UNKNOWN, f"the set of an {part.opname} is not imported before it", at)
             elif not info and not is_nonsemantic(set_name):
@@ -263,7 +263,7 @@ class Decoded:
             self._lay_out(part, callee_plan(set_name or "", info, rest), at + 1)
 
 
-_SPLITTERS: dict[Shape, Callable[[Decoded, Batch, Step, int, Plan], None]] = {
+_SPLITTERS: dict[Shape, Callable[[Decoded, Batch, PlanStep, int, Plan], None]] = {
     "enumerant": Decoded._enumerant,
     "string": Decoded._string,
     "float": Decoded._float,
@@ -281,19 +281,19 @@ def _by_first_word(binary: Binary) -> list[Batch]:
 
 
 @lru_cache(maxsize=4096)
-def _leading_fields(opcode: int, size: int) -> tuple[list[Field], Plan]:
+def _leading_fields(opcode: int, size: int) -> tuple[list[Column], Plan]:
     """The single words with which every such instruction begins, and the rest of its plan."""
     plan = text_plan(opcode)
     single = takewhile(lambda step: step.shape in ("id", "integer") and step.quantifier != "*", plan[: size - 1])
-    fields = [Field(step, at, at + 1) for at, step in enumerate(single, 1)]
+    fields = [Column(step, at, at + 1) for at, step in enumerate(single, 1)]
     return fields, plan[len(fields) :]
 
 
-def _add_enumerant(batch: Batch, step: Step, at: int, value: int) -> bool:
+def _add_enumerant(batch: Batch, step: PlanStep, at: int, value: int) -> bool:
     """Tells whether the grammar knows it."""
     kind = step.schema.kind
     text = _enumerant_text(kind, value)
-    batch.fields.append(Field(step, at, at + 1, text))
+    batch.fields.append(Column(step, at, at + 1, text))
     if text is None:
         batch.add_fault(Severity.UNKNOWN, f"{kind.name} {value:{'#x' if kind.is_mask else 'd'}} is unknown", at)
     return text is not None

@@ -18,6 +18,7 @@ from spvbin.module.binary import Binary
 from spvbin.schema.layout import version_word
 
 _MAX_WARNINGS = 20
+_KNOWN_VERSIONS = [version_word((1, minor)) for minor in range(LATEST_VERSION[1] + 1)]
 
 
 class Listing(NamedTuple):
@@ -65,7 +66,12 @@ def _text(lines: Iterable[str]) -> str:
 
 
 def _assembly_text(
-    decoded: Decoded, header: list[str], names: dict[int, str], options: Options, notes: dict[int, str], end: int
+    decoded: Decoded,
+    header: list[str],
+    names: dict[int, str],
+    options: Options,
+    notes: dict[int, str],
+    end: int,
 ) -> str:
     printer = Printer(decoded, names, options)
     if not (notes or options.offsets or options.comment or options.nested_indent or options.reorder_blocks):
@@ -113,7 +119,7 @@ def _warn_of_oddities(decoded: Decoded, end: int) -> None:
     (words, starts, byte_order), header = decoded.binary, decoded.header
     if byte_order == "big":
         warn("word 0: the file is big-endian")
-    if header.version not in [version_word((1, minor)) for minor in range(LATEST_VERSION[1] + 1)]:
+    if header.version not in _KNOWN_VERSIONS:
         warn(f"word 1: the version {header.version:#010x} is unknown")
     first_starts: dict[str, int] = {}
     for start, problem in sorted(_oddities(decoded)):

@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import repeat
 from string import ascii_letters, digits
 
-from spvbin.assembly.batches import Batch, Decoded, Field
+from spvbin.assembly.batches import Batch, Column, Decoded
 from spvbin.assembly.literals import format_numbers
 from spvbin.errors import warn
 from spvbin.schema.definitions import declared_number
@@ -144,7 +144,7 @@ def _proposals(decoded: Decoded, batch: Batch) -> Iterable[_Proposal]:
     )
 
 
-def _enumerant_name(batch: Batch, field: Field) -> str:
+def _enumerant_name(batch: Batch, field: Column) -> str:
     return str(field.meaning or f"StorageClass{batch.column(field.start)[0]}")
 
 

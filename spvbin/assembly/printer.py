@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from itertools import repeat
 
-from spvbin.assembly.batches import Batch, Decoded, Field
+from spvbin.assembly.batches import Batch, Column, Decoded
 from spvbin.assembly.literals import format_numbers, format_string
 from spvbin.assembly.options import Options
 from spvbin.schema.layout import HEADER_WORDS
@@ -125,7 +125,7 @@ class Printer:
             else:  # There is no room for the cell's own space.
                 cells[start] = f"{before}{result[1:]}{opcode}"
 
-    def _operands(self, batch: Batch, field: Field) -> Iterable[str]:
+    def _operands(self, batch: Batch, field: Column) -> Iterable[str]:
         match field.step.shape:
             case "enumerant" | "callee":
                 return repeat(f" {field.meaning}")

@@ -16,8 +16,8 @@ from spvbin.schema import plans
 from spvbin.schema.definitions import Definitions, declared_number
 from spvbin.schema.instructions import UNKNOWN_OPNAME
 from spvbin.schema.numbers import NumberType
-from spvbin.schema.operands import Literal, String
-from spvbin.schema.plans import Plan, Step
+from spvbin.schema.operands import String, TypedLiteral
+from spvbin.schema.plans import Plan, PlanStep
 from spvbin.schema.words import MAX_WORD_COUNT, WORD_COUNT_SHIFT, unpack
 
 NO_SPACES = "the = after a result needs a space on each side"
@@ -139,10 +139,10 @@ class Statement(plans.OperandSource):
         for left in range(word_count - 1, 0, -1):  # spirv-as counts a string as one, whatever its length.
             self._raw_operand(self._next_token(f"{left} more operands"))
 
-    def offers(self, step: Step) -> bool:
+    def offers(self, step: PlanStep) -> bool:
         return self._at < self._end and not self._is_raw
 
-    def take(self, step: Step) -> int | None:
+    def take(self, step: PlanStep) -> int | None:
         if self._result and step.name == "result":
             self.words.append(~self._context.id_of(self._result))
             self._result = None
@@ -153,7 +153,7 @@ class Statement(plans.OperandSource):
     def callee_plan(self, any_ids: Plan) -> Plan:
         return callee_plan(*self._called, any_ids)
 
-    def _operand(self, step: Step) -> None:
+    def _operand(self, step: PlanStep) -> None:
         if self._at == self._end:
             raise ValueError(f"expected the operand {step.name} of {self._opname} after this")
         token = self._next_token()
@@ -173,7 +173,7 @@ class Statement(plans.OperandSource):
         else:
             self._number(self._number_type(step), token)
 
-    def _number_type(self, step: Step) -> NumberType:
+    def _number_type(self, step: PlanStep) -> NumberType:
         if step.shape != "number":
             return FLOAT if step.shape == "float" else WORD
         number = self._context.definitions.literal_type(step.schema, self._deciding_id(), self._place)
@@ -187,7 +187,7 @@ class Statement(plans.OperandSource):
 
     def _number(self, number: NumberType, token: str) -> None:
         bits = parse_number(number, token)
-        self.words += unpack(Literal.encode(bits, number.literal_words)) if number.literal_words > 1 else [bits]
+        self.words += unpack(TypedLiteral.encode(bits, number.literal_words)) if number.literal_words > 1 else [bits]
 
     def _string(self, token: str) -> None:
         if token[0] != '"':

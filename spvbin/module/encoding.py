@@ -12,7 +12,7 @@ from spvbin.grammar.tables import extended_sets, suggestion
 from spvbin.schema import codec, plans
 from spvbin.schema.instructions import UNKNOWN_OPNAME
 from spvbin.schema.numbers import NumberType
-from spvbin.schema.plans import Malformed, Step
+from spvbin.schema.plans import Malformed, PlanStep
 from spvbin.schema.words import MAX_WORD_COUNT, WORD_BITS, WORD_COUNT_SHIFT
 
 _SINGLE, _DOUBLE = NumberType("float", 32), NumberType("float", 64)
@@ -69,7 +69,7 @@ class _GuessingEncoder(codec.Encoder):
     extended_set: str | None = None
     unresolved: float | str | int | None = None
 
-    def words_of(self, step: Step, value: Any) -> Sequence[int]:
+    def words_of(self, step: PlanStep, value: Any) -> Sequence[int]:
         if step.shape == "callee":
             value = self._callee_number(value)
         elif step.shape == "number" and step.schema.to_end and isinstance(value, Real):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from spvbin.errors import SpvbinError
@@ -34,10 +33,18 @@ def label_operands(opname: str | None, used_ids: list[int]) -> list[int]:
     return [] if opname not in BRANCHES else used_ids if opname == "OpBranch" else used_ids[1:]
 
 
-@dataclass(frozen=True, repr=False)
 class _View:
-    module: Module = field(compare=False)
-    definition: Instruction
+    """Views are equal if they are of the same instruction."""
+
+    def __init__(self, module: Module, definition: Instruction) -> None:
+        self.module = module
+        self.definition = definition
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _View) and self.definition is other.definition
+
+    def __hash__(self) -> int:
+        return hash(self.definition)
 
     @property
     def id(self) -> int:

@@ -10,7 +10,6 @@ import weakref
 from bisect import bisect_left, bisect_right, insort
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
-from dataclasses import dataclass
 from operator import attrgetter
 
 from spvbin.module.instruction import Instruction
@@ -18,12 +17,12 @@ from spvbin.module.instruction import Instruction
 _GAP = 1 << 32
 
 
-@dataclass(frozen=True, eq=False)
 class Filing:
     """What a table holds: the instructions with these opcodes, or else all, each under its distinct keys."""
 
-    keys_of: Callable[[Instruction], Iterable[Hashable]]
-    opcodes: Collection[int] = ()
+    def __init__(self, keys_of: Callable[[Instruction], Iterable[Hashable]], opcodes: Collection[int] = ()) -> None:
+        self.keys_of = keys_of
+        self.opcodes = opcodes
 
 
 BY_RESULT = Filing(lambda one: () if (result := one.result) is None else (result,))
@@ -32,7 +31,7 @@ _BY_OPCODE = Filing(lambda one: (one.opcode,))
 _BY_IDENTITY = Filing(lambda one: (one,))
 
 
-class _Place:
+class _RankedPlace:
     """One entry of the list. The same instruction may stand in several."""
 
     __slots__ = ("instruction", "rank")
@@ -45,23 +44,23 @@ class _Place:
 _rank = attrgetter("rank")
 
 
-class _PlacesByKey:
+class _Table:
     """Places in list order under each key. Keys are read at the next look-up, so an edit decodes nothing."""
 
-    def __init__(self, filing: Filing, places: Iterable[_Place]) -> None:
+    def __init__(self, filing: Filing, places: Iterable[_RankedPlace]) -> None:
         self.filing = filing
-        self._filed: defaultdict[Hashable, list[_Place]] = defaultdict(list)
+        self._filed: defaultdict[Hashable, list[_RankedPlace]] = defaultdict(list)
         self._unfiled = dict.fromkeys(places)
 
-    def __getitem__(self, key: Hashable) -> Sequence[_Place]:
+    def __getitem__(self, key: Hashable) -> Sequence[_RankedPlace]:
         if self._unfiled:
             self._file()
         return self._filed.get(key, ())
 
-    def add(self, place: _Place) -> None:
+    def add(self, place: _RankedPlace) -> None:
         self._unfiled[place] = None
 
-    def discard(self, place: _Place) -> None:
+    def discard(self, place: _RankedPlace) -> None:
         if place in self._unfiled:
             del self._unfiled[place]
             return
@@ -87,8 +86,8 @@ class InstructionIndex:
 
     def __init__(self, instructions: Sequence[Instruction]) -> None:
         self._watchers = (weakref.ref(self),)
-        self._places = [_Place(one, position * _GAP) for position, one in enumerate(instructions)]
-        self._tables: dict[Filing, _PlacesByKey] = {}
+        self._places = [_RankedPlace(one, position * _GAP) for position, one in enumerate(instructions)]
+        self._tables: dict[Filing, _Table] = {}
         for one in instructions:
             one.watch(self._watchers)
 
@@ -135,7 +134,7 @@ class InstructionIndex:
         for place in self._places[start:stop]:
             for table in self._tables_of(place.instruction):
                 table.discard(place)
-        self._places[start:stop] = added = [_Place(one) for one in instructions]
+        self._places[start:stop] = added = [_RankedPlace(one) for one in instructions]
         self._spread_ranks(start, start + len(added))
         for place in added:
             place.instruction.watch(self._watchers)
@@ -172,16 +171,16 @@ class InstructionIndex:
                 return
             start, stop = max(start - count, 0), min(stop + count, len(places))
 
-    def _table(self, filing: Filing) -> _PlacesByKey:
+    def _table(self, filing: Filing) -> _Table:
         if filing not in self._tables:
             places = self._places_of(filing.opcodes) if filing.opcodes else self._places
-            self._tables[filing] = _PlacesByKey(filing, places)
+            self._tables[filing] = _Table(filing, places)
         return self._tables[filing]
 
-    def _tables_of(self, instruction: Instruction) -> list[_PlacesByKey]:
+    def _tables_of(self, instruction: Instruction) -> list[_Table]:
         opcode = instruction.opcode
         return [table for filing, table in self._tables.items() if not filing.opcodes or opcode in filing.opcodes]
 
-    def _places_of(self, opcodes: Iterable[int]) -> list[_Place]:
+    def _places_of(self, opcodes: Iterable[int]) -> list[_RankedPlace]:
         table = self._table(_BY_OPCODE)
         return sorted([place for opcode in opcodes for place in table[opcode]], key=_rank)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from types import MappingProxyType
-from typing import Any, Protocol, Self
+from typing import Any, Protocol, Self, TypeAlias
 
 from spvbin import grammar
 from spvbin.errors import DecodeError, SpvbinError
@@ -16,6 +16,9 @@ from spvbin.schema.definitions import declared_number, imported_name
 from spvbin.schema.instructions import UNKNOWN_OPNAME, opcode_of
 from spvbin.schema.plans import Malformed
 from spvbin.schema.words import OPCODE_MASK, pack
+
+# None is possible, but callers usually know better, and should not have to prove it to a type checker.
+MaybeNone: TypeAlias = Any
 
 
 class Watcher(Protocol):
@@ -116,13 +119,13 @@ class Instruction:
         return instruction_set.find(self["instruction"]) if instruction_set else None
 
     @property
-    def result(self) -> int | None:
+    def result(self) -> int | MaybeNone:
         """The id that it defines, if any."""
         at = plans.result_position(self.opcode)
         return self._word(at) if at else None
 
     @property
-    def result_type(self) -> int | None:
+    def result_type(self) -> int | MaybeNone:
         return self._word(1) if plans.result_position(self.opcode) == 2 else None
 
     @property
@@ -152,15 +155,16 @@ class Instruction:
 
         With `complete`, words that the grammar does not explain are an error, since they may be ids too.
         """
-        if (fixed := codec.fixed_id_positions(self._words[0], len(self._words))) is not None:
-            return list(fixed)
         callee: plans.Plan | None = None
         if (import_name := self._context.extended_set) and not is_nonsemantic(import_name):
             callee = plans.plan_of(info.operands) if (info := self.extended) else () if complete else None
-        spans = self._spans(callee)
-        if complete and (spans[-1][2] if spans else 1) < len(self._words):
+        try:
+            positions, end = codec.id_layout(self._words, self._context.literal_words, callee)
+        except Malformed as fault:
+            raise self._damaged(str(fault)) from None
+        if complete and end < len(self._words):
             raise self._error(f"{self!r:.120} has operands that the grammar does not know, so its ids cannot be told")
-        return [start for step, start, _ in spans if step.shape == "id"]
+        return list(positions)
 
     def used_ids(self) -> list[int]:
         """The ids that it refers to, in order: all but its result."""
@@ -293,9 +297,9 @@ class Instruction:
         widths = (stop - start for step, start, stop in self._spans() if step.shape == "number")
         return next(widths, self._context.literal_words)
 
-    def _spans(self, callee: plans.Plan | None = None) -> list[codec.Span]:
+    def _spans(self) -> list[codec.Span]:
         try:
-            return codec.locate(self._words, self._context.literal_words, callee)
+            return codec.locate(self._words, self._context.literal_words)
         except Malformed as fault:
             raise self._damaged(str(fault)) from None
 

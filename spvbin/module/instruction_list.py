@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, Self, SupportsIndex
 
@@ -18,11 +18,23 @@ class InstructionList(list[Instruction]):
 
     def __init__(self, instructions: Iterable[Instruction] = ()) -> None:
         super().__init__(instructions)
+        self._cursors: dict[object, int] = {}  # The position that each running iteration has reached.
         self.resolve(self)
 
     @cached_property
     def lookup(self) -> InstructionIndex:
         return InstructionIndex(self)
+
+    def iterate_through_edits(self) -> Iterator[Instruction]:
+        """Unlike a list's own iterator, this one neither repeats nor skips when the loop edits what lies behind it."""
+        cursors, key = self._cursors, object()
+        cursors[key] = 0
+        try:
+            while (position := cursors[key]) < len(self):
+                yield self[position]
+                cursors[key] += 1
+        finally:
+            del cursors[key]
 
     def drop_index(self) -> None:
         """Before an edit of most instructions, after which a new index costs less."""
@@ -122,3 +134,7 @@ class InstructionList(list[Instruction]):
         elif "lookup" in vars(self):
             self.lookup.splice(start, stop, instructions)
         super().__setitem__(slice(start, stop), instructions)
+        new_stop = start + len(instructions)
+        for key, position in list(self._cursors.items()):
+            if position >= start:
+                self._cursors[key] = position + new_stop - stop if position >= stop else min(position, new_stop - 1)

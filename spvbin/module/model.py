@@ -15,7 +15,7 @@ from spvbin.module.binary import MAX_FILE_BYTES, Binary, frame, read_binary
 from spvbin.module.decorations import decorations_of, name_of
 from spvbin.module.functions import BlockView, FunctionView, enclosing
 from spvbin.module.index import BY_RESULT, BY_USED_ID
-from spvbin.module.instruction import Instruction
+from spvbin.module.instruction import Instruction, MaybeNone
 from spvbin.module.instruction_list import InstructionList
 from spvbin.schema.definitions import Definitions, declared_number
 from spvbin.schema.layout import HEADER_WORDS, Header, version_pair, version_word
@@ -88,7 +88,7 @@ class Module:
         return f"<Module: SPIR-V {self.version[0]}.{self.version[1]}, {count} instructions>"
 
     def __iter__(self) -> Iterator[Instruction]:
-        return iter(self.instructions)
+        return self.instructions.iterate_through_edits()
 
     @property
     def version(self) -> tuple[int, int]:
@@ -155,7 +155,7 @@ class Module:
         """The instructions that decorate `id`, or one of its members, directly or through a decoration group."""
         return decorations_of(self.instructions.lookup, id, member)
 
-    def decoration(self, id: int, decoration: str | int, member: int | None = None) -> Instruction | None:
+    def decoration(self, id: int, decoration: str | int, member: int | None = None) -> Instruction | MaybeNone:
         """The first of `decorations` that is of this kind. Its `parameters` hold the values."""
         wanted = grammar.kind("Decoration").value(decoration)
         return next((one for one in self.decorations(id, member) if one["decoration"] == wanted), None)

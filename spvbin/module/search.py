@@ -19,23 +19,22 @@ from spvbin.schema import plans
 
 def find(instructions: InstructionList, opnames: Iterable[str], fields: Mapping[str, Any]) -> list[Instruction]:
     opcodes = opcodes_of(*opnames)
-    for name, wanted in fields.items():
-        _check(opcodes, name, wanted if isinstance(wanted, str) else None)
-    found = _candidates(instructions, opcodes, fields)
+    keys = {name: _key(opcodes, name, wanted) for name, wanted in fields.items()}
+    found = _candidates(instructions, opcodes, {name: key for name, key in keys.items() if key is not None})
     for name, wanted in fields.items():
         found = [one for one in found if _matches(one, name, wanted)]
     return found
 
 
-def _candidates(instructions: InstructionList, opcodes: frozenset[int], fields: Mapping[str, Any]) -> list[Instruction]:
+def _candidates(
+    instructions: InstructionList, opcodes: frozenset[int], keys: dict[str, int | str]
+) -> list[Instruction]:
     """A short list that holds every match."""
     index = instructions.lookup
-    if isinstance(result := fields.get("result"), Integral):
-        return [one for one in index.get(BY_RESULT, int(result)) if not opcodes or one.opcode in opcodes]
-    # Any other string may be the name of an enumerant, which is filed under its number.
-    exact = [name for name, value in fields.items() if isinstance(value, Integral if name != "name" else str)]
-    if keys := [(_by_field(opcodes, name), fields[name]) for name in exact]:
-        return index.get(*min(keys, key=lambda key: index.count(*key)))
+    if "result" in keys:
+        return [one for one in index.get(BY_RESULT, keys["result"]) if not opcodes or one.opcode in opcodes]
+    if choices := [(_by_field(opcodes, name), key) for name, key in keys.items()]:
+        return index.get(*min(choices, key=lambda choice: index.count(*choice)))
     return index.with_opcodes(opcodes) if opcodes else instructions[:]
 
 
@@ -55,26 +54,28 @@ def _matches(instruction: Instruction, name: str, wanted: Any) -> bool:
     return bool(value == (tuple(wanted) if isinstance(wanted, list) else wanted))
 
 
-@lru_cache(maxsize=1024)
-def _check(opcodes: frozenset[int], name: str, wanted: str | None) -> None:
-    """Refuse a search that could match in no module, since it is a misspelling."""
+def _key(opcodes: frozenset[int], name: str, wanted: Any) -> int | str | None:
+    """The value under which every match is filed, if there is one. A search that no module could meet is refused."""
     if not _having(opcodes, name):
         subject = " or ".join(sorted(grammar.instruction(opcode).opname for opcode in opcodes)) or "instruction"
         known = sorted({field for opcode in opcodes or grammar.core().names for field in _steps(opcode)})
         raise SpvbinError(f"no {subject} has a field {name}{suggestion(name, known) or _only(known)}")
-    if wanted is None:
-        return
+    if isinstance(wanted, str):
+        return _key_of_text(opcodes, name, wanted)
+    return int(wanted) if isinstance(wanted, Integral) else None
+
+
+@lru_cache(maxsize=1024)
+def _key_of_text(opcodes: frozenset[int], name: str, wanted: str) -> int | str | None:
     steps = [step for opcode in _having(opcodes, name) for step in _steps(opcode)[name]]
-    if any(step.shape == "string" for step in steps):
-        return
-    if any(step.shape == "callee" for step in steps):
-        names = [key for _, one in extended_sets() for key in one.numbers]
-        parts = [wanted]
-    else:
-        names = [key for step in steps if step.shape == "enumerant" for key in step.schema.kind.numbers]
-        parts = wanted.split("|")
-    if strays := [part for part in parts if part not in names]:
+    shapes, kinds = {step.shape for step in steps}, {step.schema.kind for step in steps if step.shape == "enumerant"}
+    if "string" in shapes:
+        return None if kinds else wanted
+    tables = (one for _, one in extended_sets()) if "callee" in shapes else kinds
+    names = [known for table in tables for known in table.numbers]
+    if strays := [part for part in wanted.split("|") if part not in names]:
         raise SpvbinError(f"{name} is never {strays[0]!r}{suggestion(strays[0], names)}")
+    return kinds.pop().value(wanted) if len(kinds) == 1 else None
 
 
 def _only(names: list[str]) -> str:
@@ -88,14 +89,14 @@ def _having(opcodes: frozenset[int], name: str) -> frozenset[int]:
 
 
 @cache
-def _steps(opcode: int) -> dict[str, list[plans.Step]]:
-    steps: dict[str, list[plans.Step]] = {}
+def _steps(opcode: int) -> dict[str, list[plans.PlanStep]]:
+    steps: dict[str, list[plans.PlanStep]] = {}
     for step in _with_parameters(plans.instruction_plan(opcode)):
         steps.setdefault(step.name, []).append(step)
     return steps
 
 
-def _with_parameters(plan: plans.Plan) -> Iterator[plans.Step]:
+def _with_parameters(plan: plans.Plan) -> Iterator[plans.PlanStep]:
     for step in plan:
         yield step
         if step.shape == "enumerant" and step.schema.kind.has_parameters:

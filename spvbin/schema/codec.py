@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from enum import Enum
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import chain
 from operator import index
 from typing import Any
 
 from spvbin import grammar
-from spvbin.schema.operands import Literal, String
-from spvbin.schema.plans import Malformed, OperandSource, Plan, Step, instruction_plan, walk
+from spvbin.schema.operands import String, TypedLiteral
+from spvbin.schema.plans import Malformed, OperandSource, Plan, PlanStep, instruction_plan, walk
 from spvbin.schema.words import MAX_WORD, OPCODE_MASK, pack, unpack
 
 # Where one operand lies in an instruction: its step, first word and end. A pair gives one for each part.
-Span = tuple[Step, int, int]
+Span = tuple[PlanStep, int, int]
+
+_MAX_CACHED_WORDS = 16
 
 
 def locate(words: Sequence[int], literal_words: int = 1, callee: Plan | None = None) -> list[Span]:
@@ -34,16 +35,30 @@ def decode(words: Sequence[int], literal_words: int = 1) -> dict[str, Any]:
     return decoder.fields
 
 
+def id_layout(words: Sequence[int], literal_words: int, callee: Plan | None) -> tuple[tuple[int, ...], int]:
+    """Which words are ids, and where the operands end. Instructions that are alike in what decides it share that."""
+    start, stop = _deciding_words(words[0] & OPCODE_MASK)
+    layout = _id_layout if len(words) - start <= _MAX_CACHED_WORDS else _id_layout.__wrapped__
+    return layout(words[0], len(words), start, tuple(words[start:stop]), literal_words, callee)
+
+
+@cache
+def _deciding_words(opcode: int) -> tuple[int, int | None]:
+    """The slice of an instruction whose values can move its operands."""
+    for at, step in enumerate(instruction_plan(opcode), 1):
+        if step.shape == "string" or (step.shape == "enumerant" and step.schema.kind.has_parameters):
+            return at, None
+    return 1, 1
+
+
 @lru_cache(maxsize=4096)
-def fixed_id_positions(first_word: int, word_count: int) -> tuple[int, ...] | None:
-    """Which words are ids, if that follows from the count alone and the operands fill it."""
-    plan = instruction_plan(first_word & OPCODE_MASK)
-    if all(part.shape in ("id", "integer") for step in plan for part in step.parts or (step,)):
-        with suppress(Malformed):
-            spans = locate([first_word] * word_count)
-            if len(spans) == word_count - 1:
-                return tuple(start for step, start, _ in spans if step.shape == "id")
-    return None
+def _id_layout(
+    first_word: int, word_count: int, start: int, deciding: tuple[int, ...], literal_words: int, callee: Plan | None
+) -> tuple[tuple[int, ...], int]:
+    words = [first_word] * word_count
+    words[start : start + len(deciding)] = deciding
+    spans = locate(words, literal_words, callee)
+    return tuple(at for step, at, _ in spans if step.shape == "id"), spans[-1][2] if spans else 1
 
 
 class _Locator(OperandSource):
@@ -54,10 +69,10 @@ class _Locator(OperandSource):
         self._literal_words = literal_words
         self._callee = callee
 
-    def offers(self, step: Step) -> bool:
+    def offers(self, step: PlanStep) -> bool:
         return self._at < len(self._words)
 
-    def take(self, step: Step) -> int:
+    def take(self, step: PlanStep) -> int:
         start = self._at
         if start >= len(self._words):
             raise Malformed(f"ends before its operand {step.name}")
@@ -68,10 +83,10 @@ class _Locator(OperandSource):
     def callee_plan(self, any_ids: Plan) -> Plan:
         return any_ids if self._callee is None else self._callee
 
-    def _found(self, step: Step, start: int, stop: int) -> None:
+    def _found(self, step: PlanStep, start: int, stop: int) -> None:
         self.spans.append((step, start, stop))
 
-    def _end_of(self, step: Step) -> int:
+    def _end_of(self, step: PlanStep) -> int:
         words = self._words
         if step.shape == "string":
             for last in range(self._at, len(words)):
@@ -91,7 +106,7 @@ class _Decoder(_Locator):
         self.fields: dict[str, Any] = {}
         self._repeats: list[Any] | None = None  # The values so far of the repeated operand that is being read.
 
-    def offers(self, step: Step) -> bool:
+    def offers(self, step: PlanStep) -> bool:
         if self._at < len(self._words):
             if step.quantifier == "*" and self._repeats is None:
                 self._repeats = []
@@ -102,7 +117,7 @@ class _Decoder(_Locator):
         self.fields[step.name] = tuple(values) if step.quantifier == "*" else None
         return False
 
-    def _found(self, step: Step, start: int, stop: int) -> None:
+    def _found(self, step: PlanStep, start: int, stop: int) -> None:
         value = self._words[start] if step.shape == "id" else _value(step, self._words[start:stop])
         if self._repeats is None:
             self.fields[step.name] = value
@@ -110,7 +125,7 @@ class _Decoder(_Locator):
             self._repeats.append(value)
 
 
-def _value(step: Step, words: Sequence[int]) -> Any:
+def _value(step: PlanStep, words: Sequence[int]) -> Any:
     match step.shape:
         case "integer" | "callee":
             return words[0]
@@ -119,14 +134,14 @@ def _value(step: Step, words: Sequence[int]) -> Any:
         case "string":
             return String.decode(pack(words))
         case "number":
-            return Literal.decode(pack(words))
+            return TypedLiteral.decode(pack(words))
     return step.schema.parse(pack(words))
 
 
 class Encoder(OperandSource):
     """Adds operands to `words`. Each is taken out of `named`, or failing that off the front of `positional`."""
 
-    _asked: Step | None = None  # The optional or repeated operand that was last asked for.
+    _asked: PlanStep | None = None  # The optional or repeated operand that was last asked for.
     _absent: str | None = None  # The first of those that had no value.
 
     def __init__(self, positional: Iterable[Any], named: dict[str, Any], literal_words: int) -> None:
@@ -136,7 +151,7 @@ class Encoder(OperandSource):
         self.literal_words = literal_words
         self._queue: list[Any] = []  # The values of `_asked` that are yet to be encoded, last first.
 
-    def offers(self, step: Step) -> bool:
+    def offers(self, step: PlanStep) -> bool:
         if step is not self._asked:
             self._asked, value = step, self._argument(step)
             try:
@@ -147,7 +162,7 @@ class Encoder(OperandSource):
                 self._absent = self._absent or step.name
         return bool(self._queue)
 
-    def take(self, step: Step) -> int:
+    def take(self, step: PlanStep) -> int:
         value = self._queue.pop() if self._queue else self._argument(step)
         if value is None:
             raise Malformed(f"needs its operand {step.name}")
@@ -162,19 +177,19 @@ class Encoder(OperandSource):
             raise _refusal(step, value, error) from None
         return self.words[-1]
 
-    def words_of(self, step: Step, value: Any) -> Sequence[int]:
+    def words_of(self, step: PlanStep, value: Any) -> Sequence[int]:
         match step.shape:
             case "enumerant":
                 return (as_word(_enumerant_value(step.schema.kind, value)),)
             case "string":
                 return unpack(String.encode(value))
             case "number":
-                return unpack(Literal.encode(index(value), self.literal_words))
+                return unpack(TypedLiteral.encode(index(value), self.literal_words))
             case "float":
                 return unpack(struct.pack(step.schema.fmtstr, value))
         return (as_word(value),)
 
-    def _argument(self, step: Step) -> Any:
+    def _argument(self, step: PlanStep) -> Any:
         if step.name in self.named:
             return self.named.pop(step.name)
         if step.quantifier != "*":
@@ -191,7 +206,7 @@ def _is_list(value: Any) -> bool:
     return not isinstance(value, (int, str)) and isinstance(value, Iterable)
 
 
-def _flatten(step: Step, value: Any) -> list[Any]:
+def _flatten(step: PlanStep, value: Any) -> list[Any]:
     if step.quantifier != "*":
         return [value]
     if not step.parts:
@@ -202,7 +217,7 @@ def _flatten(step: Step, value: Any) -> list[Any]:
     return list(chain.from_iterable(pairs))
 
 
-def _refusal(step: Step, value: Any, error: Exception) -> Malformed:
+def _refusal(step: PlanStep, value: Any, error: Exception) -> Malformed:
     return Malformed(f"cannot take {value!r:.80} as {step.name}: {error}")
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from spvbin import grammar
 from spvbin.schema import codec, plans
 from spvbin.schema.numbers import NumberType
-from spvbin.schema.operands import Literal
+from spvbin.schema.operands import TypedLiteral
 from spvbin.schema.words import OPCODE_MASK
 
 
@@ -28,7 +28,7 @@ class Definitions:
         self._words_at = words_at
         self._found: dict[int, _Defined] = {}
 
-    def literal_type(self, literal: Literal, deciding_id: int, place: int) -> NumberType | None:
+    def literal_type(self, literal: TypedLiteral, deciding_id: int, place: int) -> NumberType | None:
         """The type of a literal, given the id in its `decided_by` field: a type, or else an integer value."""
         defined = self._defined(deciding_id, place)
         if literal.to_end:

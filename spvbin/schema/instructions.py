@@ -13,18 +13,18 @@ from construct import Container
 from spvbin import grammar
 from spvbin.errors import SpvbinError
 from spvbin.schema.errors import Guarded, schema_errors
-from spvbin.schema.operands import Operands, Repeated, build_part, kind_schema, parse_part
+from spvbin.schema.operands import OperandStruct, RepeatedOperand, build_part, kind_schema, parse_part
 from spvbin.schema.words import FIRST_WORD, MAX_WORD_COUNT, OPCODE_MASK, WORD_BYTES, Schema, Word
 
 UNKNOWN_OPNAME = "OpUnknown"
 
-EXTRA = Repeated(Word)
+EXTRA = RepeatedOperand(Word)
 
 
 class Framed(Schema):
     """The first word, the operands, and as `extra` any words that the grammar does not account for."""
 
-    def __init__(self, opname: str, opcode: int, operands: Operands) -> None:
+    def __init__(self, opname: str, opcode: int, operands: OperandStruct) -> None:
         super().__init__()
         self.opname = opname
         self.opcode = opcode
@@ -69,13 +69,13 @@ def opcode_of(key: str | int) -> int:
 def instruction(key: str | int) -> Framed:
     """The schema of the instruction with this name or opcode. All words of an unknown opcode are `extra`."""
     opcode = opcode_of(key)
-    return _known(opcode) if grammar.core().find(opcode) else Framed(UNKNOWN_OPNAME, opcode, Operands({}))
+    return _known(opcode) if grammar.core().find(opcode) else Framed(UNKNOWN_OPNAME, opcode, OperandStruct({}))
 
 
 @cache
 def _known(opcode: int) -> Framed:
     info = grammar.instruction(opcode)
-    return Framed(info.opname, opcode, Operands.of(info.operands))
+    return Framed(info.opname, opcode, OperandStruct.of(info.operands))
 
 
 def extended_instruction(import_name: str, key: str | int) -> Schema:
@@ -84,7 +84,7 @@ def extended_instruction(import_name: str, key: str | int) -> Schema:
     if not instruction_set:
         raise SpvbinError(f"there is no known instruction set {import_name!r}")
     info = instruction_set.instruction(key)
-    return Guarded(info.opname, Operands.of(info.operands))
+    return Guarded(info.opname, OperandStruct.of(info.operands))
 
 
 def operand(kind: str) -> Schema:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 from array import array
 from collections.abc import Mapping, Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from construct import Const, Container, Default, ListContainer, Struct
@@ -46,10 +47,13 @@ class Header(NamedTuple):
 
     @classmethod
     def from_words(cls, words: Sequence[int]) -> Header:
-        return cls(*(words[_HEADER_NAMES.index(name)] for name in cls._fields))
+        return cls(*_header_fields(words))
 
     def to_words(self) -> array[int]:
         return array("I", [getattr(self, name, MAGIC) for name in _HEADER_NAMES])
+
+
+_header_fields = itemgetter(*map(_HEADER_NAMES.index, Header._fields))
 
 
 def version_word(version: tuple[int, int]) -> int:

@@ -6,7 +6,7 @@ import math
 from typing import NamedTuple
 
 from spvbin.errors import SpvbinError
-from spvbin.schema.operands import Literal
+from spvbin.schema.operands import TypedLiteral
 from spvbin.schema.words import WORD_BITS
 
 MAX_INTEGER_BITS = 4096
@@ -85,7 +85,7 @@ class NumberType(NamedTuple):
 
     @property
     def literal_words(self) -> int:
-        return Literal.word_count(self.width)
+        return TypedLiteral.word_count(self.width)
 
     @property
     def literal_bits(self) -> int:

@@ -64,7 +64,7 @@ class String(Schema):
         return content + (text.padding if isinstance(text, PaddedText) else bytes(-len(content) % WORD_BYTES))
 
 
-class Literal(Schema):
+class TypedLiteral(Schema):
     """The bits of a number: `literal_words` words, the lowest first.
 
     The id in the field `decided_by` sets the width. It is the number's type, or a value of that type.
@@ -113,13 +113,13 @@ class Enumerant(Adapter):
     def _encode(self, value: str | int, context: Any, path: str) -> int:
         return self.kind.value(value)
 
-    def parameters(self, value: str | int) -> Operands:
+    def parameters(self, value: str | int) -> OperandStruct:
         """The operands that follow this value."""
         selected = self.kind.selected(self.kind.value(value))
-        return Operands.of(p._replace(name=p.name + self.suffix) for one in selected for p in one.parameters)
+        return OperandStruct.of(p._replace(name=p.name + self.suffix) for one in selected for p in one.parameters)
 
 
-class Trailing(Wrapper):
+class OptionalOperand(Wrapper):
     """Present if the instruction has words left, and None otherwise."""
 
     def _parse(self, stream: Any, context: Any, path: str) -> Any:
@@ -129,7 +129,7 @@ class Trailing(Wrapper):
         return None if value is None else build_part(self.subcon, value, stream, context, path)
 
 
-class Repeated(Wrapper):
+class RepeatedOperand(Wrapper):
     """As many as the instruction has words for. Unlike `GreedyRange` it hides no fault."""
 
     def _parse(self, stream: Any, context: Any, path: str) -> Any:
@@ -156,7 +156,7 @@ class Pair(Schema):
         return [build_part(part, value, stream, context, path) for part, value in zip(self.subcons, pair, strict=True)]
 
 
-class Operands(Schema):
+class OperandStruct(Schema):
     """Like a `Struct`, except that each enumerant's parameters follow it as fields of their own."""
 
     def __init__(self, subcons: Mapping[str, Schema]) -> None:
@@ -164,20 +164,22 @@ class Operands(Schema):
         self.subcons = subcons
 
     @classmethod
-    def of(cls, operands: Iterable[Operand]) -> Operands:
+    def of(cls, operands: Iterable[Operand]) -> OperandStruct:
         subcons: dict[str, Schema] = {}
         kinds = []
         for name, kind, quantifier in operands:
             kinds.append(kind)
             repeats = kind.is_enum and kinds.count(kind) > 1
             one = Enumerant(kind, f"_{kinds.count(kind)}") if repeats else kind_schema(kind)
-            subcons[name] = Trailing(one) if quantifier == "?" else Repeated(one) if quantifier == "*" else one
+            subcons[name] = (
+                OptionalOperand(one) if quantifier == "?" else RepeatedOperand(one) if quantifier == "*" else one
+            )
         return cls(subcons)
 
     def _walk(self, values: Mapping[str, Any]) -> Iterator[tuple[str, Schema]]:
         for name, subcon in self.subcons.items():
             yield name, subcon
-            one = subcon.subcon if isinstance(subcon, Trailing) else subcon
+            one = subcon.subcon if isinstance(subcon, OptionalOperand) else subcon
             if isinstance(one, Enumerant) and values.get(name) is not None:
                 yield from one.parameters(values[name])._walk(values)
 
@@ -191,7 +193,7 @@ class Operands(Schema):
         built, absent = {}, None
         for name, subcon in self._walk(values):
             value, start = values.get(name), stream.tell()
-            if value is None and not isinstance(subcon, Trailing | Repeated):
+            if value is None and not isinstance(subcon, OptionalOperand | RepeatedOperand):
                 raise ValueError(f"the field {name} is missing")
             built[name] = build_part(subcon, value, stream, context, f"{path} -> {name}")
             if stream.tell() == start:
@@ -206,7 +208,7 @@ _LITERALS: dict[str, Schema] = {
     "LiteralExtInstInteger": Callee(Word),
     "LiteralFloat": Float32l,
     "LiteralString": String(),
-    "LiteralContextDependentNumber": Literal("result_type"),
+    "LiteralContextDependentNumber": TypedLiteral("result_type"),
 }
 
 
@@ -215,7 +217,7 @@ def kind_schema(kind: OperandKind) -> Schema:
     if kind.is_enum:
         return Enumerant(kind)
     if kind.name == "PairLiteralIntegerIdRef":  # A case of OpSwitch.
-        return Pair(Literal("selector"), Id(Word))
+        return Pair(TypedLiteral("selector"), Id(Word))
     if kind.bases:
         return Pair(*map(kind_schema, kind.bases))
     return Id(Word) if kind.category == "Id" else _LITERALS[kind.name]

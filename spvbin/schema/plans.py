@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import typing
 from functools import cache, lru_cache
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from construct import Float32l
 
@@ -15,53 +14,53 @@ from spvbin.schema.operands import (
     Callee,
     Enumerant,
     Id,
-    Literal,
-    Operands,
+    OperandStruct,
+    OptionalOperand,
     Pair,
-    Repeated,
+    RepeatedOperand,
     String,
-    Trailing,
+    TypedLiteral,
 )
 from spvbin.schema.words import Schema, Word
 
-Shape = typing.Literal["id", "integer", "float", "string", "number", "enumerant", "callee", "pair"]
+Shape = Literal["id", "integer", "float", "string", "number", "enumerant", "callee", "pair"]
 
 
-class Step(NamedTuple):
+class PlanStep(NamedTuple):
     name: str
     shape: Shape
     quantifier: str
     schema: Any  # The leaf from which the step was derived.
-    parts: tuple[Step, ...] = ()  # Of a pair.
+    parts: tuple[PlanStep, ...] = ()  # Of a pair.
 
 
-Plan = tuple[Step, ...]
+Plan = tuple[PlanStep, ...]
 
 _SHAPES: dict[type, Shape] = {
     Id: "id",
     String: "string",
-    Literal: "number",
+    TypedLiteral: "number",
     Enumerant: "enumerant",
     Callee: "callee",
     Pair: "pair",
 }
 _WORD_SHAPES: dict[Schema, Shape] = {Word: "integer", Float32l: "float"}
-_QUANTIFIERS = {Trailing: "?", Repeated: "*"}
+_QUANTIFIERS = {OptionalOperand: "?", RepeatedOperand: "*"}
 
 
 class Malformed(SpvbinError):
     """An instruction's words do not fit its plan. The caller knows where it lies, and says so."""
 
 
-def _derive(operands: Operands) -> Plan:
+def _derive(operands: OperandStruct) -> Plan:
     return tuple(_step(name, subcon) for name, subcon in operands.subcons.items())
 
 
-def _step(name: str, schema: Schema) -> Step:
+def _step(name: str, schema: Schema) -> PlanStep:
     quantifier = _QUANTIFIERS.get(type(schema), "")
-    leaf: Any = schema.subcon if isinstance(schema, Trailing | Repeated) else schema
+    leaf: Any = schema.subcon if isinstance(schema, OptionalOperand | RepeatedOperand) else schema
     parts = tuple(_step(name, part) for part in leaf.subcons) if isinstance(leaf, Pair) else ()
-    return Step(name, _WORD_SHAPES.get(leaf) or _SHAPES[type(leaf)], quantifier, leaf, parts)
+    return PlanStep(name, _WORD_SHAPES.get(leaf) or _SHAPES[type(leaf)], quantifier, leaf, parts)
 
 
 EXTRA_PLAN = (_step("extra", EXTRA),)
@@ -75,7 +74,7 @@ def instruction_plan(opcode: int) -> Plan:
 @cache
 def plan_of(operands: tuple[Operand, ...]) -> Plan:
     """The plan for the operands of an extended instruction."""
-    return _derive(Operands.of(operands))
+    return _derive(OperandStruct.of(operands))
 
 
 @lru_cache(maxsize=4096)
@@ -90,11 +89,11 @@ def result_position(opcode: int) -> int:
 
 
 @cache
-def dependent_step(opcode: int) -> tuple[Step | None, int]:
+def dependent_step(opcode: int) -> tuple[PlanStep | None, int]:
     """The operand whose reading depends on an earlier instruction, if any, and the word with that one's id."""
     plan = instruction_plan(opcode)
     for part in (part for step in plan for part in step.parts or (step,)):
-        if isinstance(part.schema, Literal | Callee):
+        if isinstance(part.schema, TypedLiteral | Callee):
             return part, 1 + [step.name for step in plan].index(part.schema.decided_by)
     return None, 0
 
@@ -102,11 +101,11 @@ def dependent_step(opcode: int) -> tuple[Step | None, int]:
 class OperandSource:
     """Where `walk` gets an instruction's operands: from words, from Python values or from text."""
 
-    def offers(self, step: Step) -> bool:
+    def offers(self, step: PlanStep) -> bool:
         """Whether an optional operand is present, or a repeated one comes again."""
         raise NotImplementedError
 
-    def take(self, step: Step) -> int | None:
+    def take(self, step: PlanStep) -> int | None:
         """Consume one operand. For an enumerant, return its value if its parameters are to follow."""
         raise NotImplementedError
 

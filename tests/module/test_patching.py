@@ -162,6 +162,30 @@ def test_the_index_agrees_with_a_scan_after_any_edits(seed):
         assert list(map(module.instructions.index, plain)) == list(map(plain.index, plain))
 
 
+def test_a_loop_over_the_module_may_edit_it(module):
+    original, seen = list(module), []
+    for one in module:
+        seen.append(one)
+        if one.opname == "OpName":
+            module.remove(one)
+        elif one.opname == "OpStore":
+            module.insert_before(one, one.replace())
+        elif one.opname == "OpFunctionParameter":
+            module.remove(*module.functions[1].instructions)
+    assert seen == original[:-4]
+    assert (len(module.find("OpName")), len(module.find("OpStore"))) == (0, 2)
+
+
+def test_a_loop_over_the_module_may_count_positions(module):
+    for position, one in enumerate(module):
+        assert module.instructions[position] is one
+        if one.opname == "OpLabel":
+            module.instructions.insert(position + 1, Instruction("OpNop"))
+        elif one.opname == "OpStore":
+            module.instructions[position : position + 1] = [Instruction("OpNop"), Instruction("OpNop")]
+    assert len(module.find("OpNop")) == 8 + 2
+
+
 def test_order_holds_when_inserts_crowd_one_place(module):
     for _ in range(2000):
         module.instructions.insert(len(module.instructions) // 2, one := Instruction("OpNop"))

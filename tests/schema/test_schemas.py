@@ -44,6 +44,8 @@ def test_named_fields_build_what_spirv_as_does(text, fields):
 
 
 def assert_paths_agree(instruction, **context):
+    spans = codec.locate(instruction.words, **context)
+    assert instruction.id_positions() == [start for step, start, _ in spans if step.shape == "id"]
     layout = schema.instruction(instruction.opcode)
     parsed = layout.parse(bytes(instruction), **context)
     assert layout.build(parsed) == bytes(instruction.replace())
