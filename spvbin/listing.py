@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Literal
 
 from spvbin.assembly.disassembler import Listing, assembly_listing, dot_listing, word_listing
-from spvbin.assembly.options import Options
+from spvbin.assembly.options import ListingOptions
 from spvbin.errors import SpvbinError
 from spvbin.module.binary import Binary
 from spvbin.module.model import Module, ModuleSource, as_module
@@ -32,7 +32,7 @@ def disassemble(
     From `lossless` text, `assemble` restores every byte. Bytes of a string that are not UTF-8 come as surrogate
     escapes. Whatever the grammar does not know is printed as raw words, with a warning.
     """
-    options = Options(
+    options = ListingOptions(
         lossless=lossless,
         raw_id=raw_id,
         no_indent=no_indent,
@@ -52,7 +52,7 @@ def disassemble(
     return text
 
 
-def conflict(options: Options, format: str) -> str | None:
+def conflict(options: ListingOptions, format: str) -> str | None:
     """Why these do not go together, if so."""
     if format not in ("asm", "mlir", "words", "dot"):
         return f"the format is asm, mlir, words or dot, not {format!r}"
@@ -61,7 +61,7 @@ def conflict(options: Options, format: str) -> str | None:
     return None
 
 
-def listing(binary: Binary, options: Options, format: str) -> Listing:
+def listing(binary: Binary, options: ListingOptions, format: str) -> Listing:
     if format == "mlir":
         from spvbin.compiler.dialect import to_mlir
 

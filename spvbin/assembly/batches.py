@@ -101,7 +101,7 @@ class Batch:
         self.fault = fault
 
 
-class Decoded:
+class DecodedBinary:
     """A binary as `batches`. With `exact`, bits that ordinary text would lose count as a fault."""
 
     def __init__(self, binary: Binary, *, exact: bool) -> None:
@@ -263,13 +263,13 @@ class Decoded:
             self._lay_out(part, callee_plan(set_name or "", info, rest), at + 1)
 
 
-_SPLITTERS: dict[Shape, Callable[[Decoded, Batch, PlanStep, int, Plan], None]] = {
-    "enumerant": Decoded._enumerant,
-    "string": Decoded._string,
-    "float": Decoded._float,
-    "number": Decoded._number,
-    "pair": Decoded._pairs,
-    "callee": Decoded._callee,
+_SPLITTERS: dict[Shape, Callable[[DecodedBinary, Batch, PlanStep, int, Plan], None]] = {
+    "enumerant": DecodedBinary._enumerant,
+    "string": DecodedBinary._string,
+    "float": DecodedBinary._float,
+    "number": DecodedBinary._number,
+    "pair": DecodedBinary._pairs,
+    "callee": DecodedBinary._callee,
 }
 
 

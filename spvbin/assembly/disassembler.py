@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from spvbin.assembly import comments
-from spvbin.assembly.batches import Decoded
+from spvbin.assembly.batches import DecodedBinary
 from spvbin.assembly.names import friendly_names
-from spvbin.assembly.options import Options
-from spvbin.assembly.printer import Printer
+from spvbin.assembly.options import ListingOptions
+from spvbin.assembly.printer import InstructionPrinter
 from spvbin.assembly.text_plans import is_readable
 from spvbin.errors import DecodeError, warn
 from spvbin.grammar.environments import LATEST_VERSION
@@ -28,7 +28,7 @@ class Listing(NamedTuple):
     damage: DecodeError | None = None
 
 
-def assembly_listing(binary: Binary, options: Options) -> Listing:
+def assembly_listing(binary: Binary, options: ListingOptions) -> Listing:
     decoded, names, end, damage = _read(binary, options)
     if options.lossless:
         return Listing(_lossless_text(decoded, names, options))
@@ -36,25 +36,29 @@ def assembly_listing(binary: Binary, options: Options) -> Listing:
     return Listing(_assembly_text(decoded, header, names, options, {}, end), damage)
 
 
-def word_listing(binary: Binary, options: Options) -> Listing:
+def word_listing(binary: Binary, options: ListingOptions) -> Listing:
     from spvbin.assembly.word_listing import word_lines
 
     decoded, names, end, damage = _read(binary, options)
-    return Listing(_text(word_lines(decoded, Printer(decoded, names, Options()), end)), damage)
+    return Listing(_text(word_lines(decoded, InstructionPrinter(decoded, names, ListingOptions()), end)), damage)
 
 
-def dot_listing(binary: Binary, options: Options) -> Listing:
+def dot_listing(binary: Binary, options: ListingOptions) -> Listing:
     from spvbin.assembly.dot import graph_lines
 
     decoded, names, _, damage = _read(binary, options)
     if damage:
         raise damage
-    return Listing(_text(graph_lines(Module.from_binary(binary), Printer(decoded, names, Options(no_indent=True)))))
+    return Listing(
+        _text(
+            graph_lines(Module.from_binary(binary), InstructionPrinter(decoded, names, ListingOptions(no_indent=True)))
+        )
+    )
 
 
-def _read(binary: Binary, options: Options) -> tuple[Decoded, dict[int, str], int, DecodeError | None]:
+def _read(binary: Binary, options: ListingOptions) -> tuple[DecodedBinary, dict[int, str], int, DecodeError | None]:
     """The instructions, the names of ids, the word offset at which the listing ends, and why if that is early."""
-    decoded = Decoded(binary, exact=options.lossless)
+    decoded = DecodedBinary(binary, exact=options.lossless)
     damage = None if options.lossless else _first_damage(decoded)
     end = damage.word_offset if damage else binary.starts[-1]
     _warn_of_oddities(decoded, end)
@@ -66,14 +70,14 @@ def _text(lines: Iterable[str]) -> str:
 
 
 def _assembly_text(
-    decoded: Decoded,
+    decoded: DecodedBinary,
     header: list[str],
     names: dict[int, str],
-    options: Options,
+    options: ListingOptions,
     notes: dict[int, str],
     end: int,
 ) -> str:
-    printer = Printer(decoded, names, options)
+    printer = InstructionPrinter(decoded, names, options)
     if not (notes or options.offsets or options.comment or options.nested_indent or options.reorder_blocks):
         return printer.whole_text(_text(header), end)
     from spvbin.assembly.formatting import Formatter
@@ -81,7 +85,7 @@ def _assembly_text(
     return _text(header + Formatter(decoded, printer, options, notes).lines(decoded.starts_before(end)))
 
 
-def _lossless_text(decoded: Decoded, names: dict[int, str], options: Options) -> str:
+def _lossless_text(decoded: DecodedBinary, names: dict[int, str], options: ListingOptions) -> str:
     """A name is used only where a comment on the id's definition can give its number."""
     uncommented = {
         start for batch in decoded.batches if batch.fault and not batch.fault.raw_from for start in batch.starts
@@ -105,7 +109,7 @@ def _lossless_text(decoded: Decoded, names: dict[int, str], options: Options) ->
     return _assembly_text(decoded, header, names, options, notes, starts[-1]) + _text(padding)
 
 
-def _first_damage(decoded: Decoded) -> DecodeError | None:
+def _first_damage(decoded: DecodedBinary) -> DecodeError | None:
     damaged = [
         (batch.starts[0], batch.fault.problem, batch.size) for batch in decoded.batches if batch.fault and batch.damaged
     ]
@@ -115,7 +119,7 @@ def _first_damage(decoded: Decoded) -> DecodeError | None:
     return DecodeError(f"{problem}; is its word count of {size} damaged?", start)
 
 
-def _warn_of_oddities(decoded: Decoded, end: int) -> None:
+def _warn_of_oddities(decoded: DecodedBinary, end: int) -> None:
     (words, starts, byte_order), header = decoded.binary, decoded.header
     if byte_order == "big":
         warn("word 0: the file is big-endian")
@@ -133,7 +137,7 @@ def _warn_of_oddities(decoded: Decoded, end: int) -> None:
         warn(f"word {starts[-1]}: the file ends in {len(words) - starts[-1]} words of zeros")
 
 
-def _oddities(decoded: Decoded) -> Iterator[tuple[int, str]]:
+def _oddities(decoded: DecodedBinary) -> Iterator[tuple[int, str]]:
     for batch in decoded.batches:
         if batch.fault and not batch.understood:
             yield batch.starts[0], batch.fault.problem

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from spvbin.assembly.printer import Printer
+from spvbin.assembly.printer import InstructionPrinter
 from spvbin.module import BlockView, FunctionView, Instruction, Module
 
 # A larger box is of no use in a drawing, and Graphviz refuses labels and edges beyond a certain length.
@@ -15,7 +15,7 @@ MAX_COLUMNS = 100
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
 
 
-def graph_lines(module: Module, printer: Printer) -> Iterator[str]:
+def graph_lines(module: Module, printer: InstructionPrinter) -> Iterator[str]:
     """One cluster for each function. `printer` must be of the binary from which the module was loaded."""
     yield "digraph module {"
     yield '  graph [fontname="monospace", labeljust=l];'
@@ -32,11 +32,11 @@ def graph_lines(module: Module, printer: Printer) -> Iterator[str]:
     yield "}"
 
 
-def _title(function: FunctionView, printer: Printer) -> str:
+def _title(function: FunctionView, printer: InstructionPrinter) -> str:
     return function.name or printer.id_text(function.id)
 
 
-def _box(block: BlockView, printer: Printer) -> str:
+def _box(block: BlockView, printer: InstructionPrinter) -> str:
     instructions = [one for one in block.instructions if one.opname not in ("OpLine", "OpNoLine")]
     if len(instructions) <= MAX_LINES:
         lines = [_text(one, printer) for one in instructions]
@@ -47,7 +47,7 @@ def _box(block: BlockView, printer: Printer) -> str:
     return "".join(f"{_label(line)}\\l" for line in lines)
 
 
-def _edges(block: BlockView, printer: Printer) -> Iterator[tuple[int, str]]:
+def _edges(block: BlockView, printer: InstructionPrinter) -> Iterator[tuple[int, str]]:
     """Each target, with the attributes of the edge to it."""
     conditions: dict[int, list[str]] = {successor.id: [] for successor in block.successors}
     for target, condition in _conditions(block.terminator, printer):
@@ -60,7 +60,7 @@ def _edges(block: BlockView, printer: Printer) -> Iterator[tuple[int, str]]:
             yield merge.continue_target, ' [label="continue", style=dotted, color=gray50]'
 
 
-def _conditions(terminator: Instruction, printer: Printer) -> Iterable[tuple[int, str]]:
+def _conditions(terminator: Instruction, printer: InstructionPrinter) -> Iterable[tuple[int, str]]:
     if terminator.opname == "OpBranchConditional":
         return [(terminator.true_label, "true"), (terminator.false_label, "false")]
     if terminator.opname != "OpSwitch":
@@ -70,7 +70,7 @@ def _conditions(terminator: Instruction, printer: Printer) -> Iterable[tuple[int
     return [(terminator.default, "default"), *zip(labels, literals, strict=False)]
 
 
-def _text(instruction: Instruction, printer: Printer) -> str:
+def _text(instruction: Instruction, printer: InstructionPrinter) -> str:
     start = instruction.word_offset or 0
     return printer.text(start, start + len(instruction.words))
 

@@ -7,10 +7,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from spvbin import grammar
-from spvbin.assembly.batches import Batch, Decoded
+from spvbin.assembly.batches import Batch, DecodedBinary
 from spvbin.assembly.block_order import arrange
-from spvbin.assembly.options import Options
-from spvbin.assembly.printer import GREY, RESET, Printer
+from spvbin.assembly.options import ListingOptions
+from spvbin.assembly.printer import GREY, RESET, InstructionPrinter
 from spvbin.schema.words import WORD_BYTES
 
 _FIRST_COMMENT_COLUMN = 52
@@ -36,7 +36,9 @@ _RECLASSED = {
 class Formatter:
     """`notes` are more comments, by word offset."""
 
-    def __init__(self, decoded: Decoded, printer: Printer, options: Options, notes: Mapping[int, str]) -> None:
+    def __init__(
+        self, decoded: DecodedBinary, printer: InstructionPrinter, options: ListingOptions, notes: Mapping[int, str]
+    ) -> None:
         self._decoded = decoded
         self._printer = printer
         self._options = options

@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import repeat
 from string import ascii_letters, digits
 
-from spvbin.assembly.batches import Batch, Column, Decoded
+from spvbin.assembly.batches import Batch, Column, DecodedBinary
 from spvbin.assembly.literals import format_numbers
 from spvbin.errors import warn
 from spvbin.schema.definitions import declared_number
@@ -65,7 +65,7 @@ _BUILT_INS = {
 _Proposal = tuple[int, int, str, tuple[int, ...]]
 
 
-def friendly_names(decoded: Decoded) -> dict[int, str]:
+def friendly_names(decoded: DecodedBinary) -> dict[int, str]:
     """Names are given in module order, and an id keeps its first. Ids that are left out go by their numbers."""
     proposals: list[_Proposal] = []
     for batch in decoded.batches:
@@ -87,7 +87,7 @@ def friendly_names(decoded: Decoded) -> dict[int, str]:
 
 
 class _Namer:
-    def __init__(self, decoded: Decoded) -> None:
+    def __init__(self, decoded: DecodedBinary) -> None:
         self.names: dict[int, str] = {}
         self._words = decoded.binary.words
         self._next_suffix: dict[str, int] = {}  # Has every name that is taken.
@@ -114,7 +114,7 @@ class _Namer:
         return Counter(self._words)
 
 
-def _proposals(decoded: Decoded, batch: Batch) -> Iterable[_Proposal]:
+def _proposals(decoded: DecodedBinary, batch: Batch) -> Iterable[_Proposal]:
     fields, id_at = batch.fields, batch.result_at or 1
     parts: list[list[int]] = []
     patterns: Iterable[str]

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 
-class Options(NamedTuple):
+class ListingOptions(NamedTuple):
     lossless: bool = False
     raw_id: bool = False
     no_indent: bool = False

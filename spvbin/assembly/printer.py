@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from itertools import repeat
 
-from spvbin.assembly.batches import Batch, Column, Decoded
+from spvbin.assembly.batches import Batch, Column, DecodedBinary
 from spvbin.assembly.literals import format_numbers, format_string
-from spvbin.assembly.options import Options
+from spvbin.assembly.options import ListingOptions
 from spvbin.schema.layout import HEADER_WORDS
 
 INDENT_COLUMNS = 15
@@ -36,7 +36,7 @@ class _IdCells(dict[int, str]):
         return cell
 
 
-def _cells_as_ids(decoded: Decoded, names: Mapping[int, str]) -> list[str]:
+def _cells_as_ids(decoded: DecodedBinary, names: Mapping[int, str]) -> list[str]:
     """A list serves the ids below the bound, as far as the size of the file bears that claim out."""
     words = decoded.binary.words
     limit = min(decoded.header.bound, len(words))
@@ -51,14 +51,14 @@ def _integer_cell(value: int) -> str:
     return f" {value}"
 
 
-class Printer:
+class InstructionPrinter:
     """Keeps a cell of text for each word; joined, they are the listing.
 
     Most words are ids, so every word is first taken for one, and each batch then puts its other operands right.
     An operand's cell begins with a space, and an instruction's first cell with a line break.
     """
 
-    def __init__(self, decoded: Decoded, names: Mapping[int, str], options: Options) -> None:
+    def __init__(self, decoded: DecodedBinary, names: Mapping[int, str], options: ListingOptions) -> None:
         self.indent = "" if options.no_indent else " " * INDENT_COLUMNS
         self._decoded = decoded
         self._options = options

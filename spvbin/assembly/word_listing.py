@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from spvbin.assembly.batches import Batch, Decoded
+from spvbin.assembly.batches import Batch, DecodedBinary
 from spvbin.assembly.comments import header_lines
-from spvbin.assembly.printer import Printer
+from spvbin.assembly.printer import InstructionPrinter
 from spvbin.schema.instructions import UNKNOWN_OPNAME
 
 _WORDS_A_LINE = 4
 
 
-def word_lines(decoded: Decoded, printer: Printer, end: int) -> Iterator[str]:
+def word_lines(decoded: DecodedBinary, printer: InstructionPrinter, end: int) -> Iterator[str]:
     """The lines for the header, the instructions before the word offset `end`, and any padding after them."""
     words, starts, _ = decoded.binary
     for at, comment in enumerate(header_lines(decoded.header)):
@@ -23,7 +23,7 @@ def word_lines(decoded: Decoded, printer: Printer, end: int) -> Iterator[str]:
         yield from _lines(words, end, len(words), "padding")
 
 
-def _instruction_lines(batch: Batch, start: int, printer: Printer) -> Iterator[str]:
+def _instruction_lines(batch: Batch, start: int, printer: InstructionPrinter) -> Iterator[str]:
     words, at, opname = batch.words, start + 1, batch.opname or UNKNOWN_OPNAME
     yield from _lines(words, start, at, f"{opname} (opcode {batch.opcode}, word count {batch.size})")
     for field in () if printer.is_opaque(batch) else batch.fields:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import sys
 
-from spvbin.assembly.options import Options
+from spvbin.assembly.options import ListingOptions
 from spvbin.cli.batch import STREAM, Job, for_each, is_batch, usage_error
 from spvbin.cli.version_flag import add_version_flag
 from spvbin.listing import conflict, listing
@@ -44,7 +44,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     inputs = args.inputs or [STREAM]
     color = args.output == STREAM and not args.no_color and (args.color or sys.stdout.isatty())
-    options = Options(*(getattr(args, name) for name in Options._fields))._replace(color=color)
+    options = ListingOptions(*(getattr(args, name) for name in ListingOptions._fields))._replace(color=color)
     if problem := conflict(options, args.format):
         raise usage_error(problem)
 

@@ -8,10 +8,10 @@ from functools import cached_property
 from itertools import count, groupby
 from typing import NamedTuple
 
-from spvbin.assembly.batches import Decoded
+from spvbin.assembly.batches import DecodedBinary
 from spvbin.assembly.names import friendly_names
-from spvbin.assembly.options import Options
-from spvbin.assembly.printer import Printer
+from spvbin.assembly.options import ListingOptions
+from spvbin.assembly.printer import InstructionPrinter
 from spvbin.compare.alignment import align
 from spvbin.compare.changes import Change, interleave, list_changes
 from spvbin.compare.matching import match_ids
@@ -69,9 +69,12 @@ class Diff:
 
     @cached_property
     def _lines(self) -> list[_Line]:
-        old, new = (Decoded(module.to_binary(), exact=True) for module in (self._old, self._new))
+        old, new = (DecodedBinary(module.to_binary(), exact=True) for module in (self._old, self._new))
         old_names = friendly_names(old)
-        printers = Printer(old, old_names, Options()), Printer(new, self._new_names(old_names, new), Options())
+        printers = (
+            InstructionPrinter(old, old_names, ListingOptions()),
+            InstructionPrinter(new, self._new_names(old_names, new), ListingOptions()),
+        )
         lines, function = _compared(_header(self._old), _header(self._new), ""), ""
         for _, changes in groupby(self._changes, key=all):
             run = []
@@ -85,7 +88,7 @@ class Diff:
             lines += _split_lines(run)
         return lines
 
-    def _new_names(self, old_names: Mapping[int, str], new: Decoded) -> dict[int, str]:
+    def _new_names(self, old_names: Mapping[int, str], new: DecodedBinary) -> dict[int, str]:
         """A matched id reads as it does in the old module, unless its name or value has changed."""
         own_names, names = friendly_names(new), {}
         changed = {_named_id(one) for old, one in self._changes if one and not old}

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import spvbin
 from spvbin import Instruction, SpvbinError, grammar, schema
-from spvbin.assembly.batches import Decoded
+from spvbin.assembly.batches import DecodedBinary
 from spvbin.module.binary import read_binary
 from spvbin.schema import codec
 from spvbin.schema.plans import dependent_step
@@ -59,7 +59,7 @@ def assert_paths_agree(instruction, **context):
 
 def assert_columns_agree(instruction):
     """Where the disassembler understands an instruction, it finds each operand where the plan's walker does."""
-    [batch] = Decoded(read_binary(binary() + bytes(instruction))[0], exact=False).batches
+    [batch] = DecodedBinary(read_binary(binary() + bytes(instruction))[0], exact=False).batches
     # Text takes a phi's pairs for any number of ids.
     if batch.understood and not (instruction.opname == "OpPhi" and batch.size % 2 == 0):
         assert [(step.name, step.shape, start, stop) for step, start, stop, _ in batch.fields] == [
