@@ -209,6 +209,13 @@ def with_vulkan_memory_model():
     return named(tool("spirv-opt", "--upgrade-memory-model", "-", "-o", "-", stdin=module).stdout, "new")
 
 
+def laid_out_local():
+    module = spvbin.load(glsl("struct Pair { float a; }; void main() { Pair pairs[2]; pairs[0].a = 1; }"))
+    offset = Instruction("OpMemberDecorate", module.find("OpTypeStruct")[0].result, 0, "Offset", 0)
+    module.insert_before(module.find("OpTypeVoid")[0], offset)
+    return module
+
+
 def test_a_module_that_shares_no_memory_takes_the_vulkan_memory_model():
     linked = spvbin.link([glsl("void main() {}"), with_vulkan_memory_model()])
     assert_valid(linked)
@@ -227,6 +234,7 @@ def test_a_module_that_shares_no_memory_takes_the_vulkan_memory_model():
             lambda: [sample("blocks"), named(sample("pointers"), "b")],
             "id 3 has 32 bits in module 0, but 16 in module 1",
         ),
+        (lambda: [laid_out_local(), sample("mesh")], r"module 0: .*buffer's layout, which SPIR-V 1\.5 forbids"),
         (lambda: {"app": caller()}, "app imports `shade`, which no module exports"),
         (lambda: [caller(), library(), library()], "`shade` is exported by both module 1 and module 2"),
         (

@@ -76,6 +76,31 @@ def test_the_debug_information_of_what_stays_stays():
     assert len(lean.find("OpExtInst", instruction="DebugFunction")) == 2
 
 
+def test_opencl_debug_information_keeps_no_function_alive():
+    def described(name):
+        operands = "%file %signature %source 1 1 %unit %file FlagIsPublic 1"
+        return f"%about_{name} = OpExtInst %void %debug DebugFunction {operands} %{name}"
+
+    text = f"""
+        OpCapability Shader
+        %debug = OpExtInstImport "OpenCL.DebugInfo.100"
+        OpMemoryModel Logical GLSL450
+        OpEntryPoint Vertex %main "main"
+        %file = OpString "a.hlsl"
+        %void = OpTypeVoid
+        %type = OpTypeFunction %void
+        %source = OpExtInst %void %debug DebugSource %file
+        %unit = OpExtInst %void %debug DebugCompilationUnit 1 4 %source HLSL
+        %signature = OpExtInst %void %debug DebugTypeFunction FlagIsPublic %void
+        {described("main")}
+        {described("dead")}
+        {function("main")}{function("dead")}
+    """
+    lean = spvbin.edit(spvbin.assemble(text), remove_unused=True)
+    assert_valid(spvbin.link([lean, spvbin.edit(lean, rename_entry={"main": "other"})]), "vulkan1.3")
+    assert len(lean.functions) == len(lean.find("OpExtInst", instruction="DebugFunction")) == 1
+
+
 def test_bindings_are_compacted_after_the_unused_ones_go():
     lean = spvbin.edit(glsl(SPARE), remove_unused=True, compact_bindings=True)
     assert [(one["name"], one["binding"]) for one in spvbin.reflect(lean).as_dict()["bindings"]] == [("Data", 0)]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from spvbin.compare.structure import Structure, ungrouped
 from spvbin.errors import SpvbinError, warn
-from spvbin.host.declarations import without_arrays
+from spvbin.host.declarations import ARRAYS, without_arrays
 from spvbin.host.inputs import NamedModule, reading
 from spvbin.host.interface import MODELS_WITH_WORKGROUPS
 from spvbin.module import Instruction, Module
@@ -112,8 +112,11 @@ def _upgrade(module: Module, version: Version) -> None:
     """Entry points also list more variables from SPIR-V 1.4 on. They are completed once their code is known."""
     if module.version < (1, 4) <= version:
         _replace_buffer_blocks(module)
-    if module.version < (1, 6) <= version:
-        _refuse_what_ended_with_1_5(module)
+    for cause, (since, is_present) in _FORBIDDEN.items():
+        if module.version < since <= version and is_present(module):
+            raise SpvbinError(
+                f"it has {cause}, which SPIR-V {since[0]}.{since[1]} forbids; compile all the modules for one version"
+            )
     for one in module.find(*_SUCCESSORS):
         if one.info and version > (one.info.requirements.last_version or version):
             module.instructions[module.instructions.index(one)] = Instruction(_SUCCESSORS[one.opname], *one.words[1:])
@@ -144,12 +147,28 @@ def _replace_buffer_blocks(module: Module) -> None:
         one.update(decoration="Block")
 
 
-def _refuse_what_ended_with_1_5(module: Module) -> None:
+def _has_laid_out_private_data(module: Module) -> bool:
+    laid_out: set[int] = set()
+    for one in module.find("OpTypeStruct", *ARRAYS):
+        has_own = module.decoration(one["result"], "Offset", 0) or module.decoration(one["result"], "ArrayStride")
+        if has_own or not laid_out.isdisjoint(one.used_ids()):
+            laid_out.add(one["result"])
+    pointers = (one for one in module.find("OpTypePointer") if one["type"] in laid_out)
+    return any(one["storage_class"].name in ("Function", "Private") for one in pointers)
+
+
+def _has_sampled_buffer(module: Module) -> bool:
     images = (module.definition(one["image_type"]) for one in module.find("OpTypeSampledImage"))
-    if any(image["dim"].name == "Buffer" for image in images):
-        cause = "a texel buffer with a sampler"
-    elif any(one["true_label"] == one["false_label"] for one in module.find("OpBranchConditional")):
-        cause = "an OpBranchConditional with one label twice"
-    else:
-        return
-    raise SpvbinError(f"it has {cause}, which SPIR-V 1.6 forbids; compile all the modules for one version")
+    return any(image["dim"].name == "Buffer" for image in images)
+
+
+def _has_branch_to_one_label(module: Module) -> bool:
+    return any(one["true_label"] == one["false_label"] for one in module.find("OpBranchConditional"))
+
+
+# What a version, or Vulkan under it, no longer allows, and only a compiler could put right.
+_FORBIDDEN = {
+    "a local or private variable with a buffer's layout": ((1, 5), _has_laid_out_private_data),
+    "a texel buffer with a sampler": ((1, 6), _has_sampled_buffer),
+    "an OpBranchConditional with one label twice": ((1, 6), _has_branch_to_one_label),
+}
