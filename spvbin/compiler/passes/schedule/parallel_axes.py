@@ -18,6 +18,7 @@ from spvbin.compiler.analysis.accesses import Access, Memories, is_private
 from spvbin.compiler.analysis.arithmetic import RING
 from spvbin.compiler.analysis.dependence import Conflict, Dependences, Placement
 from spvbin.compiler.analysis.facts import Facts
+from spvbin.compiler.analysis.intervals import MAX_INDEX
 from spvbin.compiler.ir.accessors import ForLoop, trip_count
 from spvbin.compiler.ir.core import Block, Operation, Value, defined_in, used_in
 from spvbin.compiler.ir.effects import LOOPS
@@ -183,6 +184,8 @@ class _Cut:
         return self.local.isdisjoint(values_in(expr))
 
     def _bounds(self, start: AffineExpr, end: AffineExpr) -> Axis | None:
+        if not all(-MAX_INDEX - 1 <= expr.offset <= MAX_INDEX for expr in (start, end)):
+            return None
         # A bound on loaded data can be far too wide to be worth spreading over.
         for value in self.local.intersection(values_in(start, end, *self.facts.about([start, end]))):
             if value.definition and not value.made_by(*RING, "arith.minsi", "arith.maxsi"):

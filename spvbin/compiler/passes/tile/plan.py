@@ -8,6 +8,7 @@ from typing import NamedTuple
 from spvbin.abi.expr import AffineExpr
 from spvbin.compiler.analysis.accesses import Memories
 from spvbin.compiler.analysis.facts import Facts
+from spvbin.compiler.analysis.intervals import MAX_INDEX
 from spvbin.compiler.ir.accessors import ForLoop
 from spvbin.compiler.ir.core import Block, Operation, Value
 from spvbin.compiler.ir.emitter import Emitter
@@ -78,7 +79,10 @@ def _align_stores(band: Band, tiling: Tiling, facts: Facts) -> Band:
     shifts = [0] * len(band.axes)
     for axis in tiling.aligned:
         offsets = (last.offset for last in stores if slope(last, band.body.arguments[axis]) == 1)
-        shifts[axis] = next(offsets, 0) % LANES
+        if shift := next(offsets, 0) % LANES:  # Either way will do, as long as that end of the axis does not overflow.
+            lower, upper, _ = band.axes[axis]
+            goes_up, goes_down = facts.proves(MAX_INDEX - shift - upper), facts.proves(lower + MAX_INDEX - LANES)
+            shifts[axis] = shift if goes_up else shift - LANES if goes_down else 0
     if not any(shifts):
         return band
     emit = Emitter(band.body.terminator.location, Block(Value(index.type) for index in band.body.arguments))
