@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from spvbin import builder as spv
 from spvbin.abi.types import I1, FloatType, Type, VectorType, dtype_of, scalar_of
+from spvbin.compiler.analysis.facts import Facts
 from spvbin.compiler.ir.core import Block, Operation, Value
 from spvbin.compiler.ir.rewriter import Rules
 from spvbin.compiler.lowering.usage import survey
@@ -44,6 +45,7 @@ class Lowering:
         self.options = options
         self.workgroup_size: tuple[int, int, int] = kernel["known_block_size"]
         self.usages = survey(kernel)
+        self.facts = Facts.of(kernel)
         self.memories: dict[Value, FlatArray | ImageVariable] = {}
         self.quantities: dict[tuple[Value, object], spv.Value] = {}
         """The push constants that describe buffers, by memref and parameter."""

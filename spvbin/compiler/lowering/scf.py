@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from spvbin import builder as spv
-from spvbin.abi.types import INDEX
+from spvbin.compiler.analysis.intervals import Interval
 from spvbin.compiler.ir.accessors import ForLoop
 from spvbin.compiler.ir.core import Block, Operation
 from spvbin.compiler.lowering.context import Lowering, lowers
@@ -58,15 +58,25 @@ def lower_for(ctx: Lowering, op: Operation) -> Sequence[spv.Value]:
     builder, (lower, upper, step, *initial) = ctx.builder, ctx.operands(op)
     if step.constant == 0 or lower.type.kind != "int":
         raise op.error("scf.for needs a positive step, and a counter of at least 8 bits")
-    less = builder.op["ULessThan" if op.get("unsignedCmp") else "SLessThan"]
+    parts, greatest = ForLoop.of(op), Interval.of(ForLoop.of(op).counter.type).high
+    is_unsigned, furthest = (
+        parts.is_unsigned,
+        ctx.facts.interval(parts.upper).high - 1 + ctx.facts.interval(parts.step).high,
+    )
+    # The step past the end may overflow. From numbers that are not negative it goes no further than the sign bit.
+    overflows = step.constant != 1 and (
+        not ctx.facts.is_nonnegative(parts.upper, parts.step) if is_unsigned else furthest > greatest
+    )
+    if overflows and not is_unsigned and ctx.facts.is_nonnegative(parts.lower):
+        upper = upper if ctx.facts.is_nonnegative(parts.upper) else builder.glsl.SMax(upper, 0)
+        is_unsigned, overflows = True, False
+    less = builder.op["ULessThan" if is_unsigned else "SLessThan"]
     with builder.loop(lower, *initial) as loop:
         counter, *carried = loop.carried
         loop.while_(less(counter, upper), *carried)
         yielded = ctx.inline(op.body, loop.carried)
         following = counter + step
-        if (
-            ForLoop.of(op).counter.type != INDEX and step.constant != 1
-        ):  # The last step may pass the type's greatest value.
+        if overflows:
             following = builder.select(upper - counter > step, following, upper)
         loop.continue_(following, *yielded)
     return loop.results

@@ -7,6 +7,7 @@ from collections import defaultdict
 from spvbin.abi.types import Type
 from spvbin.compiler.ir.accessors import MemoryAccess
 from spvbin.compiler.ir.core import Operation, Value
+from spvbin.compiler.ir.effects import LOOPS
 
 
 class Usage:
@@ -16,21 +17,27 @@ class Usage:
         self.atomic_types: dict[Type, Operation] = {}
         self.is_read = False
         self.is_written = False
-        self.is_coherent = False
-        """Whether an invocation may read what another wrote before a barrier."""
+        self.phases: set[int] = set()
+        """For each access, how many barriers may have come before it."""
+
+    @property
+    def is_coherent(self) -> bool:
+        """Whether a barrier orders a write of one invocation and an access of another."""
+        return self.is_written and len(self.phases) > 1
 
 
 def survey(kernel: Operation) -> defaultdict[Value, Usage]:
     usages: defaultdict[Value, Usage] = defaultdict(Usage)
-    has_barrier = False
+    loops = (op for op in kernel.walk() if op.name in LOOPS and any(inner.name == "gpu.barrier" for inner in op.walk()))
+    repeated = {inner for loop in loops for inner in loop.walk()}
+    phase = 0
     for op in kernel.walk():
-        has_barrier |= op.name == "gpu.barrier"
+        phase += op.name == "gpu.barrier"
         if op.name in ("spvbin.load", "spvbin.store", "spvbin.atomic"):
             memory, _, stored = MemoryAccess.of(op)
             usage, accessed = usages[memory], stored or op.result
             (usage.atomic_types if op.name == "spvbin.atomic" else usage.types).setdefault(accessed.type, op)
             usage.is_read |= op.name != "spvbin.store"
             usage.is_written |= op.name != "spvbin.load"
-    for usage in usages.values():
-        usage.is_coherent = has_barrier and usage.is_read and usage.is_written
+            usage.phases |= {phase, phase + (op in repeated)}
     return usages

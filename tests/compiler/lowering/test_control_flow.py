@@ -207,3 +207,17 @@ def test_a_loop_of_hundreds_of_dimensions_is_refused():
 
 def test_unstructured_control_flow_is_refused_with_the_remedy():
     assert_refused(kernel("", "cf.br ^next\n^next:"), "lift-cf-to-scf", "gpu.func")
+
+
+@pytest.mark.parametrize("unsigned", ["", "unsigned"])
+@pytest.mark.parametrize("first", ["%c0", "%start"])
+@pytest.mark.parametrize(("stop", "step"), [(2 * 10**9, 15 * 10**8 + 1), (2**31 - 1, 2**30), (-5, 2**31 - 1), (7, 2)])
+def test_an_index_counter_ends_where_its_last_step_overflows(device, unsigned, first, stop, step):
+    body = f"""%count = scf.for {unsigned} %k = {first} to %stop step %step iter_args(%n = %c0) -> index {{
+          %next = arith.addi %n, %c1 : index
+          scf.yield %next : index
+        }}
+        memref.store %count, %out[] : memref<index>"""
+    module = build(kernel("%start: index, %stop: index, %step: index, %out: memref<index>", body))
+    device.run(module, 0, stop, step, out := np.zeros((), np.int32), groups=1)
+    assert out == len(range(0, stop % 2**32 if unsigned else stop, step))

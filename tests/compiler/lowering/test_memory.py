@@ -171,6 +171,19 @@ def test_a_barrier_makes_buffer_writes_visible_in_the_workgroup(device):
 
 
 @pytest.mark.parametrize(
+    ("body", "coherent"),
+    [
+        ("STORE\ngpu.barrier\nSTORE", [0]),
+        ("affine.for %k = 0 to 4 { STORE\ngpu.barrier }", [0]),
+        ("gpu.barrier\nSTORE\nSTORE", []),
+    ],
+)
+def test_a_buffer_is_coherent_if_a_barrier_orders_its_stores(body, coherent):
+    body = body.replace("STORE", "memref.store %i, %a[%i] : memref<64xindex>")
+    assert decorated(build(kernel("%a: memref<64xindex>", body, size=64)), "Coherent") == coherent
+
+
+@pytest.mark.parametrize(
     ("arguments", "body", "message", "at"),
     [
         ("%v: vector<4xf32>", "", "vector cannot be an argument", "gpu.func"),
