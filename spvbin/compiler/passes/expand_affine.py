@@ -16,7 +16,7 @@ from typing import NamedTuple
 from spvbin.abi.affine import AffineMap
 from spvbin.abi.expr import AffineExpr
 from spvbin.abi.memref import MemRefType, row_major
-from spvbin.abi.types import I1, INDEX
+from spvbin.abi.types import I1, INDEX, VectorType
 from spvbin.compiler.ir.combining import combiner, neutral
 from spvbin.compiler.ir.core import Operation, Value
 from spvbin.compiler.ir.indexing import apply_map, as_expr, materialize, mixed_list
@@ -179,6 +179,16 @@ def _forall(rw: _Expander, op: Operation) -> Replacement:
         for name, dynamic in zip(("LowerBound", "UpperBound", "Step"), op.groups, strict=False)
     )
     return rw.nest(list(map(_Range, lower, upper, steps)), [], lambda indices, _: rw.inline(op.body, indices))
+
+
+@RULES("vector.extract")
+def _extract(rw: _Expander, op: Operation) -> Replacement:
+    """Where a scalar and a vector of one lane stand for each other, the scalar is what is extracted."""
+    source, position = op.source.typed(VectorType), op["static_position"]
+    if (rest := source.shape[len(position) :]) not in ((), (1,)):
+        return rw.copy(op).results
+    scalar = rw.value(op.name, rw.operands(op), source.element, static_position=position + (0,) * len(rest))
+    return scalar if op.result.type == scalar.type else rw.value("vector.broadcast", [scalar], op.result.type)
 
 
 @RULES("memref.reshape")

@@ -4,6 +4,7 @@ import operator
 import numpy as np
 import pytest
 
+from tests.compiler.kernels import build, kernel
 from tests.compiler.vectors.kernels import DTYPES, Kernel, affine_map, checked, numbers, shaped, vector
 
 MARGIN = 4
@@ -350,3 +351,24 @@ def test_a_lane_of_a_mask_covers_a_whole_vector_element(device):
     value = k.let(f"vector.mask {k.vector(mask)}, {k.vector(others)} {{ {read} }} : vector<3xi1> -> {vector(memory)}")
     k.expect(value, np.where(mask[:, None], memory, others))
     k.check(device)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_an_access_that_is_a_loop_gives_the_same(device, monkeypatch, seed):
+    monkeypatch.setattr("spvbin.compiler.passes.vectors.guards._MAX_BRANCHING_LANES", 0)
+    test_random_transfer_reads_match_the_plain_loops(device, seed)
+    test_random_transfer_writes_touch_only_their_lanes(device, 1000 + seed)
+    test_a_store_that_overruns_stops_at_the_edge(device, seed)
+    test_masked_loads_and_stores_skip_lanes_that_are_off(device, seed)
+
+
+@pytest.mark.parametrize(("size", "start"), [(12, 0), (12, 31), (32, 20), (32, -3)])
+def test_a_large_guarded_transfer_has_no_branch_for_each_lane(device, size, start):
+    body = f"""%pad = arith.constant -1.0 : f32
+        %v = vector.transfer_read %a[%at, %at], %pad : memref<?x?xf32>, vector<{size}x{size}xf32>
+        vector.transfer_write %v, %b[%c0, %c0] : vector<{size}x{size}xf32>, memref<?x?xf32>"""
+    module = build(kernel("%a: memref<?x?xf32>, %b: memref<?x?xf32>, %at: index", body))
+    a, b = np.arange(1600, dtype=np.float32).reshape(40, 40), np.zeros((size, size - 1), np.float32)
+    device.run(module, a, b, start, groups=1)
+    np.testing.assert_array_equal(b, np.pad(a, 40, constant_values=-1)[40 + start :, 40 + start :][:size, : size - 1])
+    assert len(module.find("OpSelectionMerge")) < 8

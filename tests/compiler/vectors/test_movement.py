@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
+from tests.compiler.loops.harness import build, function
 from tests.compiler.vectors.kernels import DTYPES, Kernel, numbers, vector
+from tests.support import tool
 
 
 def counting(*shape, start=0):
@@ -165,3 +167,15 @@ def test_bitcast_is_little_endian_both_ways(device, shape, source, target):
     k.expect(k.let(f"vector.bitcast {k.vector(a)} : {vector(a)} to {vector(b)}"), b)
     k.expect(k.let(f"vector.bitcast {k.vector(b)} : {vector(b)} to {vector(a)}"), a)
     k.check(device)
+
+
+def test_a_scalar_and_a_vector_of_one_lane_stand_for_each_other(device):
+    body = """%column = vector.load %x[%c0, %c0] : memref<4x1xf32>, vector<4x1xf32>
+        %scalar = vector.extract %column[2] : f32 from vector<4x1xf32>
+        %row = vector.from_elements %scalar, %a : vector<2xf32>
+        %lane = vector.extract %row[0] : vector<1xf32> from vector<2xf32>
+        vector.store %lane, %x[%c0, %c0] : memref<4x1xf32>, vector<1xf32>"""
+    text, x = function("%a: f32, %x: memref<4x1xf32>", body), np.arange(4, dtype=np.float32).reshape(4, 1)
+    tool("mlir-opt", stdin=text)
+    device.run(build(text), 9.0, x)
+    assert x.ravel().tolist() == [2, 1, 2, 3]

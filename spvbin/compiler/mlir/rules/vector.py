@@ -75,7 +75,9 @@ def _position(check: Check) -> None:
     if len(position) > len(type.shape) or not inside:
         raise SpvbinError(f"{type} has no position [{commas('?' if at is None else at for at in position)}]")
     wanted = _vector_or_scalar(type.shape[len(position) :], type.element)
-    if part == "result" or check.type(part) != VectorType((), wanted):
+    # A scalar and a vector of one lane may stand for each other: of rank 1 as a result, and of rank 0 as an operand.
+    alike = {type.element, VectorType((1,) if part == "result" else (), type.element)}
+    if not alike.issuperset([wanted, check.type(part)]):
         check.match("the part", check[part], [wanted])
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import reduce
+from functools import partial
 from itertools import groupby
 
 from spvbin.abi.expr import AffineExpr
@@ -17,6 +17,11 @@ Guard = dict[Lane, int]
 
 Where a guard may be None, that is one that never holds.
 """
+
+_MAX_BRANCHING_LANES = 64
+"""With more guarded lanes than this, an access that does not fit as a whole is a loop."""
+_MAX_STRAIGHT_LANES = 256
+"""With more than this, it is a loop even where it fits."""
 
 Run = range
 """The row-major numbers of lanes that one instruction can access together."""
@@ -62,11 +67,17 @@ class GuardedAccess:
         self.access = access
         self.fallback = fallback
 
-    def emit(self, runs: Iterable[Run]) -> list[Lane]:
-        """Access the lanes of `runs`, and return those of the result."""
+    def emit(self, runs: Sequence[Run], in_loop: Callable[[], list[Value]] | None) -> list[Lane]:
+        """Access the lanes of `runs`, and return those of the result. `in_loop` does the same with less code."""
         live = [part for run in runs for part in self._live_parts(run)]
         # Bounds seldom fail, so they are worth one test for the whole vector. Nothing says that of a computed mask.
         together = all(lane.value.type == INDEX for lane in self._guard(live))
+        if in_loop and sum(map(bool, self.guards)) > _MAX_BRANCHING_LANES:
+            if together and None not in self.guards and len(self.guards) <= _MAX_STRAIGHT_LANES:
+                pieces = self.u.if_(self._test(self._guard(runs)), partial(self._whole, runs), in_loop)
+            else:
+                pieces = in_loop()
+            return [lane for piece in pieces for lane in lanes_of(piece)]
         lanes = list(self.fallback.flat if self.fallback else ())
         for group in [live] if together else [[run] for run in live]:
             for run, value in zip(group, self._attempt(group), strict=False):
@@ -86,20 +97,20 @@ class GuardedAccess:
         """For a load, a value for each run. `failed` is a guard that is known not to hold."""
         guard = self._guard(runs)
 
-        def whole() -> list[Value]:
-            return [value for run in runs if (value := self.access(run)) is not None]
-
         def in_parts() -> list[Value]:
             if len(runs) > 1:
                 return [value for run in runs for value in self._attempt([run], guard)]
             return self._by_lane(runs[0], guard)
 
         if not guard:
-            return whole()
+            return self._whole(runs)
         if guard == failed:
             return in_parts()
         has_else = self.fallback or any(self.guards[number] != guard for run in runs for number in run)
-        return self.u.if_(self._test(guard), whole, in_parts if has_else else None)
+        return self.u.if_(self._test(guard), partial(self._whole, runs), in_parts if has_else else None)
+
+    def _whole(self, runs: Sequence[Run]) -> list[Value]:
+        return [value for run in runs if (value := self.access(run)) is not None]
 
     def _by_lane(self, run: Run, failed: Guard) -> list[Value]:
         piece: list[Lane] = []
@@ -113,4 +124,4 @@ class GuardedAccess:
     def _test(self, guard: Guard) -> Value:
         scalars = ((self.u.pack((lane,)), number) for lane, number in guard.items())
         tests = [value if value.type == I1 else self.u.cmpi("sgt", value, number) for value, number in scalars]
-        return reduce(lambda left, right: self.u.arith("andi", left, right), tests)
+        return self.u.all_of(tests)

@@ -66,13 +66,14 @@ def _transfer(
     sides: list[list[Guard | None]] = [
         [{}] * shape[axis] if axis in promised else window.bounds(own) for own, axis in enumerate(order)
     ]
-    return window, _under_masks(u, box_guards(sides), masks), order
+    return window, _under_masks(window, box_guards(sides), masks), order
 
 
-def _under_masks(u: Unroller, guards: list[Guard | None], masks: Sequence[Value]) -> list[Guard | None]:
+def _under_masks(window: Window, guards: list[Guard | None], masks: Sequence[Value]) -> list[Guard | None]:
     """`guards` joined with an operation's own masks and that of a `vector.mask` around it."""
-    for mask in (*masks, *([u.mask] if u.mask else [])):
-        masked = mask_guards(u, mask)
+    window.masks = [*masks, *filter(None, [window.u.mask])]
+    for mask in window.masks:
+        masked = mask_guards(window.u, mask)
         covered = len(guards) // len(masked)  # In a memref of vectors, one lane of the mask covers an element.
         guards = [all_of([guard, masked[number // covered]]) for number, guard in enumerate(guards)]
     return guards
@@ -116,7 +117,7 @@ def _masked_access(u: Unroller, op: Operation, window: Window) -> Lanes | None:
     mask, vector = op.operands[-2:]
     if window.steps and not window.indices:
         raise op.error(f"{op.name} needs a memref of rank 1 or more")
-    guards = _under_masks(u, [{}] * len(u.lanes(vector).flat), [mask])
+    guards = _under_masks(window, [{}] * len(u.lanes(vector).flat), [mask])
     if op.results:
         return window.load(guards, u.lanes(vector))
     window.store(guards, u.lanes(vector))

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from spvbin.abi.memref import MemRefType
 from spvbin.abi.types import INDEX, Type, VectorType, dtype_of, scalar_of
 from spvbin.compiler.analysis.facts import Facts
 from spvbin.compiler.ir.attributes import Constant
@@ -30,6 +31,18 @@ class Unroller(Rewriter):
         """The mask of the `vector.mask` around the operation in hand."""
         self._vectors: dict[Value, Lanes] = {}
         self._packed: ChainMap[Piece, Value] = ChainMap()
+        self._scratches: dict[tuple[Type, str], Operation] = {}
+
+    def run(self) -> Operation:
+        function = super().run()
+        function.body.operations[:0] = self._scratches.values()
+        return function
+
+    def scratch(self, count: int, element: Type, role: str = "data") -> Value:
+        """Private memory that holds lanes during one access, and that other accesses share."""
+        type = MemRefType((count,), element)
+        allocation = Operation("memref.alloca", self.location, types=[type], segments=[0, 0])
+        return self._scratches.setdefault((type, role), allocation).result
 
     def rewrite(self, op: Operation) -> Replacement:
         dialect = op.name.partition(".")[0]

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from math import gcd
 from typing import Any
 
 from spvbin.abi.expr import total
 from spvbin.abi.memref import MemRefType
 from spvbin.abi.shapes import slice_strides
-from spvbin.abi.types import INDEX, VectorType, size_bytes
+from spvbin.abi.types import INDEX, ScalarType, VectorType, size_bytes
 from spvbin.compiler.ir.core import Value
 from spvbin.compiler.ir.indexing import as_expr, materialize
 from spvbin.compiler.passes.vectors.guards import Guard, GuardedAccess, Run, all_of, exceeding
@@ -22,6 +23,7 @@ from spvbin.compiler.passes.vectors.lanes import (
     positions,
     shape_of,
 )
+from spvbin.compiler.passes.vectors.looped import access_in_loop
 from spvbin.compiler.passes.vectors.unroller import Unroller
 from spvbin.errors import SpvbinError
 
@@ -53,6 +55,8 @@ class Window:
         if dims is None and len(shape) > self.rank:
             raise SpvbinError(f"a vector of rank {len(shape)} does not fit in {memref.type}")
         self.dims = range(self.rank - len(self.shape), self.rank) if dims is None else dims
+        self.masks: list[Value] = []
+        """Those that are among its guards."""
         self._positions = list(positions(self.shape))
 
     def bounds(self, axis: int) -> list[Guard | None]:
@@ -76,16 +80,27 @@ class Window:
             name, operands, attributes = self._address(run, "load")
             return self.u.value(name, operands, native_type(len(run), fallback.element), **attributes)
 
-        return Lanes(fallback.shape, GuardedAccess(self.u, guards, access, fallback).emit(self._runs()))
+        in_loop = partial(access_in_loop, self, fallback, loads=True) if self._can_loop else None
+        return Lanes(fallback.shape, GuardedAccess(self.u, guards, access, fallback).emit(self.runs, in_loop))
 
     def store(self, guards: Sequence[Guard | None], lanes: Lanes) -> None:
         def access(run: Run) -> None:
             name, operands, attributes = self._address(run, "store")
             self.u.op(name, [self.u.pack(lanes.flat[run.start : run.stop]), *operands], **attributes)
 
-        GuardedAccess(self.u, guards, access, None).emit(self._runs())
+        in_loop = partial(access_in_loop, self, lanes, loads=False) if self._can_loop else None
+        GuardedAccess(self.u, guards, access, None).emit(self.runs, in_loop)
 
-    def _runs(self) -> Sequence[Run]:
+    @property
+    def _can_loop(self) -> bool:
+        return (
+            self.rank == self.type.rank == len(self.indices)
+            and not self.steps
+            and isinstance(self.type.element, ScalarType)
+        )
+
+    @property
+    def runs(self) -> Sequence[Run]:
         has_rows = not isinstance(self.type.element, VectorType) or self.type.element.shape
         if has_rows and self.dims and self.dims[-1] == self.rank - 1:
             return piece_spans(self.shape)
