@@ -15,17 +15,9 @@ from spvbin.host.embedding.definitions import Group, SourceNames, SourcePlan, Wo
 from spvbin.host.embedding.module_plan import ModulePlanner
 from spvbin.host.embedding.names import module_prefixes, stem
 from spvbin.host.embedding.pipeline_plan import plan_pipeline
+from spvbin.host.inputs import Modules, is_single, reading
 from spvbin.host.interface import Interface
-from spvbin.host.pipeline_layout import (
-    Modules,
-    PipelineLayout,
-    is_single,
-    is_whole_pipeline,
-    lay_out_pipeline,
-    read_modules,
-    reading,
-    shaders_of,
-)
+from spvbin.host.pipeline_layout import PipelineLayout, is_whole_pipeline, lay_out_pipeline, read_modules, shaders_of
 from spvbin.module.model import ModuleSource
 
 __all__ = ["embed"]

@@ -5,15 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from spvbin.host import requirements
-from spvbin.host.pipeline_layout import (
-    Modules,
-    PushRange,
-    StageAttribute,
-    lay_out_pipeline,
-    read_modules,
-    reading,
-    shaders_of,
-)
+from spvbin.host.inputs import Modules, reading
+from spvbin.host.pipeline_layout import PushRange, StageAttribute, lay_out_pipeline, read_modules, shaders_of
 from spvbin.host.reflection.cross import Record
 from spvbin.host.reflection.report import Reflection, binding_record, requirements_record
 from spvbin.host.reflection.table import pipeline_table
