@@ -71,7 +71,7 @@ def _keys(
         return one.words, result, *map(old_id, one.operands), *map(old_word, one.unexplained), *more
 
     for item in items:
-        keys |= {one.instruction: key(one) for one in item.line_markers + item.parts}
+        keys |= {one.instruction: key(one) for one in item.skeletons}
         head = item.parts[0]
         if item.section is Section.GLOBALS:  # Their order does count where it puts a use before its declaration.
             keys[item.head] = key(head, declared.issuperset(head.operands))

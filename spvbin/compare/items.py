@@ -61,8 +61,12 @@ class Item:
         return self.parts[0].instruction
 
     @property
+    def skeletons(self) -> list[Skeleton]:
+        return self.line_markers + self.parts
+
+    @property
     def instructions(self) -> list[Instruction]:
-        return [one.instruction for one in self.line_markers + self.parts]
+        return [one.instruction for one in self.skeletons]
 
 
 def split_items(instructions: Iterable[Instruction]) -> list[Item]:

@@ -32,7 +32,7 @@ def match_ids(old: Structure, new: Structure) -> dict[int, int]:
 
 def _renumbering(old: Structure, new: Structure) -> dict[int, int] | None:
     """The match if the modules are the same word for word, but for their ids. No symmetry can mislead this."""
-    olds, news = ([one for item in side.items for one in item.line_markers + item.parts] for side in (old, new))
+    olds, news = ([one for item in side.items for one in item.skeletons] for side in (old, new))
     if [one.words for one in olds] != [one.words for one in news]:
         return None
     pairs = set(zip(_ids(news), _ids(olds), strict=False))
@@ -67,6 +67,10 @@ class _Side:
 
     def unmatched(self) -> list[int]:
         return [id for id in self.nodes if id not in self.matched]
+
+    def leftovers(self, functions: bool) -> list[Skeleton]:
+        """The definitions of the unmatched functions, or of the other unmatched ids."""
+        return [self.nodes[id].item.parts[0] for id in self.unmatched() if (self.kind(id) == "Function") == functions]
 
     def grouped(self, key: _Clue) -> Mapping[Hashable, list[int]]:
         groups = defaultdict(list)
@@ -103,13 +107,26 @@ class _Side:
 
 _Clue = Callable[[_Side, int], Hashable]
 
+
+def _named_fingerprint(side: _Side, id: int) -> Hashable:
+    return side.named_fingerprints[id]
+
+
+def _name(side: _Side, id: int) -> Hashable:
+    return (side.kind(id), side.nodes[id].names) if side.nodes[id].names else None
+
+
+def _fingerprint(side: _Side, id: int) -> Hashable:
+    return side.fingerprints[id]
+
+
+def _code(side: _Side, id: int) -> Hashable:
+    """A function's own code, whatever has become of its callees, types and constants."""
+    return (side.nodes[id].form, side.nodes[id].decorations) if side.kind(id) == "Function" else None
+
+
 # What identifies a global id if it is unique on both sides, the surest first. None says nothing.
-_CLUES: tuple[_Clue, ...] = (
-    lambda side, id: side.named_fingerprints[id],
-    lambda side, id: (side.kind(id), side.nodes[id].names) if side.nodes[id].names else None,
-    lambda side, id: side.fingerprints[id],
-    lambda side, id: side.nodes[id][1:3] if side.kind(id) == "Function" else None,
-)
+_CLUES: tuple[_Clue, ...] = (_named_fingerprint, _name, _fingerprint, _code)
 
 
 class _Matcher:
@@ -119,25 +136,28 @@ class _Matcher:
 
     def run(self) -> None:
         for clue in _CLUES:
-            olds, news = self.old.grouped(clue), self.new.grouped(clue)
-            for key, ids in olds.items():
-                if len(ids) == len(news.get(key, ())) == 1:
-                    self._match(ids[0], news[key][0])
+            self._match_unique(clue)
         self._elect(self._votes_of_entry_points())
         self._explore()
-        # Twins that nothing tells apart go by order. Users come first, so that their operands follow from them.
-        news = self.new.grouped(_CLUES[0])
+        self._match_twins()
+        # What is left goes by its place in the module.
+        for functions in (True, False):
+            self._elect(self._votes(self.old.leftovers(functions), self.new.leftovers(functions)))
+            self._explore()
+
+    def _match_unique(self, clue: _Clue) -> None:
+        olds, news = self.old.grouped(clue), self.new.grouped(clue)
+        for key, ids in olds.items():
+            if len(ids) == len(news.get(key, ())) == 1:
+                self._match(ids[0], news[key][0])
+
+    def _match_twins(self) -> None:
+        """Ids that nothing tells apart go by order. Users come first, so that their operands follow from them."""
+        news = self.new.grouped(_named_fingerprint)
         for id in reversed(self.old.unmatched()):
-            twins = news.get(self.old.named_fingerprints[id], [])
+            twins = news.get(_named_fingerprint(self.old, id), [])
             while twins and id not in self.old.matched:
                 self._match(id, twins.pop())
-            self._explore()
-        for functions in (True, False):
-            old, new = (
-                [side.nodes[id].item.parts[0] for id in side.unmatched() if (side.kind(id) == "Function") == functions]
-                for side in (self.old, self.new)
-            )
-            self._elect(self._votes(old, new))
             self._explore()
 
     def _match(self, old: int, new: int) -> None:
@@ -152,7 +172,7 @@ class _Matcher:
             votes = _Votes()
             for old, new in self._unexplored:
                 was, now = self.old.nodes[old], self.new.nodes[new]
-                olds, news = was.item.line_markers + was.item.parts, now.item.line_markers + now.item.parts
+                olds, news = was.item.skeletons, now.item.skeletons
                 if was.form == now.form and len(olds) == len(news) and self._agree(was.operands, now.operands):
                     for pair in zip(_ids(olds), _ids(news), strict=False):
                         if pair[0] not in self.old.matched:

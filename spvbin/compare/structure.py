@@ -44,9 +44,10 @@ class Structure:
         for one in ungrouped(known):
             if one.opname in ANNOTATIONS and one.opname not in _NAMES:
                 self._decorations[one.words[1]].append(known.get(one) or skeleton(one))
-        for one, words, _, operands, _ in heads:
-            if one.opname in _NAMES or one.opname == "OpEntryPoint":
-                self._names[operands[0]].add(words[1 : len(words) + 1 - len(operands)])
+        for head in heads:
+            if head.instruction.opname in (*_NAMES, "OpEntryPoint"):
+                target, *interface = head.operands
+                self._names[target].add(head.words[1 : len(head.words) - len(interface)])
 
     @cached_property
     def nodes(self) -> dict[int, Node]:

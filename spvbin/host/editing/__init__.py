@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 from typing import TypedDict, Unpack
 
 from spvbin.host.declarations import assuming_valid, private_copy
 from spvbin.host.editing.bindings import move_bindings, renumber_bindings
-from spvbin.host.editing.canonical_ids import canonicalize_ids
-from spvbin.host.editing.dead_code import remove_dead_code
 from spvbin.host.editing.entry_points import keep_entry_points, rename_entry_points
 from spvbin.host.editing.specialization import set_defaults
 from spvbin.host.editing.stripping import strip_debug_information, strip_reflection_decorations
@@ -71,17 +70,24 @@ def edit_in_place(inputs: Sequence[NamedModule], edits: Edits) -> None:
             keep_entry_points(inputs, keep)
         if names := edits.get("rename_entry"):
             rename_entry_points(inputs, names)
-    for name, module in inputs:
-        with reading(name):
-            if edits.get("strip"):
-                strip_debug_information(module)
-            if edits.get("strip_reflection"):
-                strip_reflection_decorations(module)
-            if keep or edits.get("remove_unused"):
-                remove_dead_code(module, keep_exports=not keep)
+    if edits.get("strip"):
+        _apply(strip_debug_information, inputs)
+    if edits.get("strip_reflection"):
+        _apply(strip_reflection_decorations, inputs)
+    if keep or edits.get("remove_unused"):
+        from spvbin.host.editing.dead_code import remove_dead_code
+
+        _apply(partial(remove_dead_code, keep_exports=not keep), inputs)
     if edits.get("compact_bindings"):
         with assuming_valid():
             renumber_bindings(modules)
-    for name, module in inputs if edits.get("canonical_ids") else ():
+    if edits.get("canonical_ids"):
+        from spvbin.host.editing.canonical_ids import canonicalize_ids
+
+        _apply(canonicalize_ids, inputs)
+
+
+def _apply(change: Callable[[Module], None], inputs: Sequence[NamedModule]) -> None:
+    for name, module in inputs:
         with reading(name):
-            canonicalize_ids(module)
+            change(module)

@@ -44,7 +44,7 @@ _BY_TYPE = {
         )
     },
 }
-# These two stand for a limit that the shader's stage lifts, and no instruction names them.
+# No instruction names these, which let a stage write PointSize, so they go with their stage.
 _BY_STAGE = {"GeometryPointSize": "Geometry", "TessellationPointSize": "Tessellation"}
 
 
@@ -94,10 +94,10 @@ def _requirements(instructions: Iterable[Instruction]) -> Iterator[Requirements]
     """What the grammar asks for the opcodes, extended instructions and enumerants."""
     seen: set[object] = set()
     for one in instructions:
-        ids = one.id_positions()
-        literals = tuple(word for at, word in enumerate(one.words) if at not in ids) if len(one.words) < 16 else one
-        is_call = one.opname == "OpExtInst"
-        if (key := (literals, is_call and one.words[3])) in seen:
+        ids, is_call = set(one.id_positions()), one.opname == "OpExtInst"
+        # Decoding is slow, and instructions that differ only in their ids ask for the same.
+        key = is_call and one.words[3], *(word for at, word in enumerate(one.words) if at not in ids)
+        if key in seen:
             continue
         seen.add(key)
         yield from (info.requirements for info in (one.info, is_call and one.extended) if info)
