@@ -19,7 +19,7 @@ Size = tuple[int, int, int]
 _MODULES = ("builtin.module", "gpu.module")
 
 
-class Launch(NamedTuple):
+class LaunchSizes(NamedTuple):
     """The sizes of a `gpu.launch_func`, each None unless it is made of constants."""
 
     grid: Size | None
@@ -35,7 +35,7 @@ class Entry(NamedTuple):
     symbols: Mapping[str, Operation]
     target: DialectAttribute | None
     """The nearest `spirv.target_env`."""
-    launches: Sequence[Launch] = ()
+    launches: Sequence[LaunchSizes] = ()
     accesses: tuple[Access, ...] = ()
 
 
@@ -54,9 +54,9 @@ def find_entries(root: Operation) -> list[Entry]:
     return entries
 
 
-def _launches(root: Operation) -> defaultdict[tuple[object, ...], list[Launch]]:
+def _launches(root: Operation) -> defaultdict[tuple[object, ...], list[LaunchSizes]]:
     """By the names of the module and the kernel."""
-    launches: defaultdict[tuple[object, ...], list[Launch]] = defaultdict(list)
+    launches: defaultdict[tuple[object, ...], list[LaunchSizes]] = defaultdict(list)
     if not any(op.name == "gpu.launch_func" for op in root.walk()):
         return launches
     facts = Facts()
@@ -67,7 +67,7 @@ def _launches(root: Operation) -> defaultdict[tuple[object, ...], list[Launch]]:
 
     for op in root.walk():
         if op.name == "gpu.launch_func":
-            launch = Launch(grid=constant_size(op.groups[1:4]), block=constant_size(op.groups[4:7]))
+            launch = LaunchSizes(grid=constant_size(op.groups[1:4]), block=constant_size(op.groups[4:7]))
             launches[op["kernel"].path[-2:]].append(launch)
     return launches
 

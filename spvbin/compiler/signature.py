@@ -9,8 +9,9 @@ from typing import Any
 from spvbin.abi.affine import AffineMap
 from spvbin.abi.expr import AffineExpr, symbol
 from spvbin.abi.kernel import PORTABLE_PUSH_BYTES, Argument, Kernel
-from spvbin.abi.memref import MemRefType, Parameter, Space
+from spvbin.abi.memref import MemRefType, Space
 from spvbin.abi.types import INDEX, ScalarType, Type, VectorType, dtype_of, scalar_of
+from spvbin.compiler.analysis.views import Extent
 from spvbin.compiler.discovery import Entry, abi_fields, as_size
 from spvbin.compiler.ir.core import Operation
 from spvbin.compiler.ir.effects import Origins
@@ -93,7 +94,17 @@ def _check_image(type: MemRefType) -> None:
         raise SpvbinError(f"a texel is 1, 2 or 4 of f32, f16 or an integer of 8, 16 or 32 bits, not {type.element}")
 
 
-def host_symbols(function: Operation) -> dict[tuple[object, Parameter | None], AffineExpr]:
-    """For each scalar argument and each dynamic parameter of a memref, its symbol in the maps that the host gets."""
-    arguments, quantities = function.body.arguments, Kernel("", arguments_of(function), (1, 1, 1)).quantities
-    return {(arguments[one.argument], one.parameter): symbol(at) for at, one in enumerate(quantities)}
+def host_symbols(function: Operation) -> dict[object, AffineExpr]:
+    """The symbols of the maps that the host gets: by a scalar argument, a memref's `Extent`, or else a `Quantity`."""
+    symbols: dict[object, AffineExpr] = {}
+    for at, quantity in enumerate(Kernel("", arguments_of(function), (1, 1, 1)).quantities):
+        argument, parameter = function.body.arguments[quantity.argument], quantity.parameter
+        key = (
+            argument
+            if not parameter
+            else Extent(argument, parameter.position)
+            if parameter.kind == "size"
+            else quantity
+        )
+        symbols[key] = symbol(at)
+    return symbols

@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeVar
 
 from spvbin.abi.expr import AffineExpr
 from spvbin.abi.types import INDEX, scalar_of
+from spvbin.compiler.analysis.conditions import Comparison
 from spvbin.compiler.analysis.intervals import Interval, inputs_of, interval_of_result, is_integer
 from spvbin.compiler.ir.accessors import ForLoop
 from spvbin.compiler.ir.attributes import signed
@@ -79,6 +80,18 @@ class Arithmetic:
             elif (modulus := gcd(modulus, unit)) > 1:
                 forms[value] = AffineExpr.of(value) // modulus * modulus + remainder % modulus
         return replaced(expr, forms)
+
+    def residues_where(self, comparison: Comparison) -> dict[Value, Residue]:
+        """What `x & 3 == 0` or `x == 1` tells."""
+        predicate, value, right = comparison
+        if predicate != "eq" or (number := self.polynomials[right].constant) is None:
+            return {}
+        masked = value.made_by("arith.andi")
+        if not masked or (modulus := (constant_of(masked.right) or 0) + 1) < 2 or modulus.bit_count() != 1:
+            return {value: Residue(0, number)}
+        sums = self.polynomials[masked.left], self.index_polynomials[masked.left]
+        atoms = (((expr - expr.offset).atom, expr.offset) for expr in sums)
+        return {atom: Residue(modulus, number - offset) for atom, offset in atoms if isinstance(atom, Value)}
 
     def _interval_inputs(self, value: Value) -> Sequence[Value]:
         if loop := self.loops.get(value):

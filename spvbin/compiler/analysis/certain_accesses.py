@@ -12,11 +12,10 @@ from typing import NamedTuple
 from spvbin.abi.affine import AffineMap
 from spvbin.abi.expr import AffineExpr, Atom, Variable
 from spvbin.abi.kernel import Access
-from spvbin.abi.memref import Parameter
 from spvbin.abi.types import I32, I64, INDEX
 from spvbin.compiler.analysis.arithmetic import MAX_FACTORS
 from spvbin.compiler.analysis.facts import Facts
-from spvbin.compiler.analysis.views import Extent, look_through, size_asked_by
+from spvbin.compiler.analysis.views import look_through, size_asked_by
 from spvbin.compiler.ir.accessors import ForLoop, MemoryAccess
 from spvbin.compiler.ir.core import Block, Operation, Value
 from spvbin.compiler.ir.indexing import as_expr
@@ -69,10 +68,9 @@ class _Finder:
                 return self._known(op.source)
             if size := size_asked_by(atom):
                 return size.substitute(self._known)
-        key = (atom.memref, Parameter("size", atom.axis)) if isinstance(atom, Extent) else (atom, None)
-        if key not in self._symbols or (isinstance(atom, Value) and atom.type not in (INDEX, I32, I64)):
+        if atom not in self._symbols or (isinstance(atom, Value) and atom.type not in (INDEX, I32, I64)):
             raise _UnknownError
-        return self._symbols[key]
+        return self._symbols[atom]
 
     def _loop(self, loop: ForLoop, depth: int) -> _Loop:
         lower, upper, step = map(self._known, (loop.lower, loop.upper, loop.step))

@@ -16,6 +16,7 @@ from spvbin.abi.expr import AffineExpr
 from spvbin.abi.types import INDEX
 from spvbin.compiler.analysis.accesses import Access, Memory
 from spvbin.compiler.analysis.facts import Facts
+from spvbin.compiler.analysis.inequalities import refutes
 from spvbin.compiler.ir.core import Value
 from spvbin.compiler.ir.indexing import as_expr, replaced, slope, values_in
 from spvbin.compiler.ir.private import UNORDERED
@@ -32,7 +33,7 @@ class Conflict(NamedTuple):
     second: Access
 
 
-class Placement(NamedTuple):
+class Assignment(NamedTuple):
     """How some code is tied to the point."""
 
     indices: dict[Value, AffineExpr]
@@ -59,7 +60,7 @@ class Dependences:
     def restart(self) -> None:
         self._groups.clear()
 
-    def add(self, accesses: Iterable[Access], placement: Placement) -> Conflict | None:
+    def add(self, accesses: Iterable[Access], placement: Assignment) -> Conflict | None:
         """Place all of the accesses, or none if that gives a conflict."""
         added = []
         for access in accesses:
@@ -125,12 +126,11 @@ class Dependences:
         distance = as_expr(self.point) - self.twin(self.point)
         orders = [distance - 1] if one is other else [distance - 1, -distance - 1]
         pairs = product(one.cases, cases, orders)
-        refutes = self.facts.refutes
         return all(refutes([*ours, *theirs, order], equalities, self.varies) for ours, theirs, order in pairs)
 
 
 class _Placed:
-    def __init__(self, within: Dependences, access: Access, placement: Placement) -> None:
+    def __init__(self, within: Dependences, access: Access, placement: Assignment) -> None:
         within.unknowns.update(access.lanes)
         self.within, self.access, self.placement = within, access, placement
         self.coordinates = tuple(replaced(expr, placement.indices) for expr in access.coordinates)

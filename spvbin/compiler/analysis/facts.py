@@ -17,21 +17,19 @@ from math import gcd
 from typing import NamedTuple
 
 from spvbin.abi.expr import AffineExpr, Atom, Division, Product, total
-from spvbin.abi.memref import MemRefType
-from spvbin.abi.types import INDEX, scalar_of
+from spvbin.abi.types import INDEX
 from spvbin.compiler.analysis.arithmetic import Arithmetic, Residue
 from spvbin.compiler.analysis.conditions import Comparison, comparisons
-from spvbin.compiler.analysis.definitions import Definitions
-from spvbin.compiler.analysis.inequalities import consequences, contradictory
+from spvbin.compiler.analysis.deductions import Deductions
+from spvbin.compiler.analysis.inequalities import consequences, refutes
 from spvbin.compiler.analysis.intervals import MAX_INDEX, Interval, interval_of_expr
+from spvbin.compiler.analysis.views import look_through, size_asked_by
 from spvbin.compiler.ir.accessors import ForLoop
 from spvbin.compiler.ir.core import Block, Operation, Value
-from spvbin.compiler.ir.emitter import constant_of
 from spvbin.compiler.ir.indexing import replaced, slope, values_in
 
 _MAX_FACTS = 60
 _MAX_CONDITIONS = 24
-_MAX_SCALES = 4
 _SMALL_BOUND = 1024
 _FAR_BOUND = 2**30
 
@@ -46,9 +44,9 @@ class _Scope(NamedTuple):
 class Facts:
     def __init__(self, workgroup_size: Sequence[int] | None = None) -> None:
         self._arithmetic = Arithmetic(workgroup_size or ())
-        self._definitions = Definitions(self, self._arithmetic.loops)
+        self._deductions = Deductions(self, self._arithmetic.loops)
         self._declared: defaultdict[Value, list[AffineExpr]] = defaultdict(list)
-        self._sizes: defaultdict[tuple[Value, int], list[Value]] = defaultdict(list)
+        self._sizes: defaultdict[AffineExpr, list[Value]] = defaultdict(list)
         self._scope = _Scope()
         self._scopes: dict[Operation | Value | None, _Scope] = {}
 
@@ -71,9 +69,8 @@ class Facts:
     def learn(self, op: Operation) -> None:
         """Note that `op` stands in the current scope."""
         self._scopes[op] = self._scope
-        if op.name == "memref.dim":
-            memref, axis = op.operands
-            self._sizes[memref, constant_of(axis)].append(op.result)
+        if op.name == "memref.dim" and (size := size_asked_by(op.result)):
+            self._sizes[size].append(op.result)
 
     def learn_loop(self, loop: ForLoop) -> None:
         self._scopes[loop.counter] = self._scope
@@ -129,20 +126,11 @@ class Facts:
         @cache
         def facts() -> list[AffineExpr]:
             with self.scope(outer):
-                return self._definitions.of_comparison(comparison)
+                return self._deductions.of_comparison(comparison)
 
         self._assume(facts)
-        predicate, value, right = comparison
-        if predicate == "eq" and (number := self.polynomial(right).constant) is not None:
-            residue, masked = Residue(0, number), value.made_by("arith.andi")
-            if masked and (mask := constant_of(masked.right) or 0) > 0 and (mask + 1).bit_count() == 1:
-                value, residue = masked.left, Residue(mask + 1, number)
-            for expr in self.polynomial(value), self.index_polynomial(value):
-                atom = (expr - expr.offset).atom
-                if isinstance(atom, Value) and (residue.modulus or (atom.type == value.type and not expr.offset)):
-                    moved = Residue(gcd(residue.modulus, 2 ** scalar_of(atom.type).width), number - expr.offset)
-                    found = {atom: moved if residue.modulus else residue}
-                    self._scope = self._scope._replace(residues={**self._scope.residues, **found})
+        if residues := self._arithmetic.residues_where(comparison):
+            self._scope = self._scope._replace(residues={**outer.residues, **residues})
 
     def _assume(self, facts: Callable[[], Sequence[AffineExpr]]) -> None:
         self._scope = self._scope._replace(conditions=(*self._scope.conditions[1 - _MAX_CONDITIONS :], facts))
@@ -181,11 +169,11 @@ class Facts:
 
     def __getitem__(self, value: Value) -> AffineExpr:
         """An expression that equals a scalar. Where arithmetic may have wrapped around, it is the scalar itself."""
-        return self._definitions.exact[value]
+        return self._deductions.exact[value]
 
     def unwrapped(self, value: Value) -> AffineExpr:
         """Like `self[value]`, for a loop's bound or an index, whose `index` arithmetic is promised not to overflow."""
-        return self._definitions.unwrapped[value]
+        return self._deductions.unwrapped[value]
 
     def subscript(self, value: Value) -> AffineExpr:
         """Like `unwrapped`, for an index that an access in the current scope keeps in bounds.
@@ -199,15 +187,15 @@ class Facts:
         return expr
 
     def size(self, memref: Value, axis: int) -> AffineExpr:
-        if (static := memref.typed(MemRefType).shape[axis]) is not None:
-            return AffineExpr.of(static)
+        if (extent := look_through(memref)[1].sizes[axis]).constant is not None:
+            return extent
         size = Value(INDEX)
-        differences = [AffineExpr.of(size) - AffineExpr.of(dim) for dim in self._sizes[memref, axis]]
+        differences = [AffineExpr.of(size) - AffineExpr.of(dim) for dim in self._sizes[extent]]
         self.declare(size, AffineExpr.of(size), *differences, *(-difference for difference in differences))
         return AffineExpr.of(size)
 
     def cases(self, value: Value) -> list[list[AffineExpr]]:
-        """Lists of facts, of which one holds: which side a selection took. None for any other value."""
+        """Lists of facts, of which one holds: which side a selection took. Any other value has none."""
         cases = []
         if op := value.made_by("arith.select"):
             for side, truth in zip(op.operands[1:], (True, False), strict=True):
@@ -234,7 +222,7 @@ class Facts:
         low, high = interval_of_expr(fact, self.interval)
         if low >= 0 or high < 0:
             return low >= 0
-        return self.refutes(self._with_context(-fact - 1))
+        return refutes(self._with_context(-fact - 1), (), self._arithmetic.loops.__contains__)
 
     def fits(self, expr: AffineExpr, interval: Interval) -> bool:
         return self.proves(interval.high - expr) and self.proves(expr - interval.low)
@@ -285,7 +273,7 @@ class Facts:
 
     def _facts_of(self, atom: Atom) -> Sequence[AffineExpr]:
         if isinstance(atom, Value):
-            return [*self._definitions.about(atom), *self._declared.get(atom, ())]
+            return [*self._deductions.about(atom), *self._declared.get(atom, ())]
         assert isinstance(atom, Division)
         if atom.kind == "mod":
             return [(zero := atom.dividend - atom.dividend // atom.divisor * atom.divisor - AffineExpr.of(atom)), -zero]
@@ -295,30 +283,3 @@ class Facts:
     def _with_context(self, expr: AffineExpr) -> list[AffineExpr]:
         exprs = [expr, *self.about([expr], limits=True)]
         return [self._arithmetic.in_multiples(each, self._scope.residues) for each in exprs]
-
-    def refutes(
-        self,
-        facts: Sequence[AffineExpr],
-        equalities: Sequence[AffineExpr] = (),
-        varies: Callable[[Value], bool] | None = None,
-    ) -> bool:
-        """Whether it is proven that no integers make all of `facts` at least zero and all of `equalities` zero."""
-        if contradictory(facts, equalities):
-            return True
-        # For `i * n + j`, what is known of `i` has to be known of `i * n`: multiply it by `n`.
-        scales = _scales([*equalities, *facts], varies or self._arithmetic.loops.__contains__)
-        positive = [s for s in scales if all(contradictory([-1 - AffineExpr.of(v), *facts]) for v in values_in(s))]
-        return bool(scales) and contradictory(_scaled(facts, positive), _scaled(equalities, scales))
-
-
-def _scales(exprs: Sequence[AffineExpr], varies: Callable[[Value], bool]) -> list[AffineExpr]:
-    """Of each product, all but the one factor that varies. Those in which none does come last, less their newest."""
-    products = [product for expr in exprs for product in expr.terms if len(product) > 1]
-    pairs = [(product, tuple(a for a in product if isinstance(a, Value) and not varies(a))) for product in products]
-    scales = [fixed for product, fixed in pairs if len(fixed) == len(product) - 1]
-    scales += [fixed[:-1] for product, fixed in pairs if fixed == product]
-    return [AffineExpr([(scale, 1)]) for scale in list(dict.fromkeys(scales))[:_MAX_SCALES]]
-
-
-def _scaled(exprs: Sequence[AffineExpr], scales: Sequence[AffineExpr]) -> list[AffineExpr]:
-    return [*exprs, *(expr * scale for expr in exprs if all(len(p) <= 1 for p in expr.terms) for scale in scales)]

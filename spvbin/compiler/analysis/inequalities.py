@@ -7,19 +7,44 @@ forget a constraint but never invents one, so "there is no solution" can be trus
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from math import gcd
 
 from spvbin.abi.expr import AffineExpr, Product
+from spvbin.compiler.ir.core import Value
+from spvbin.compiler.ir.indexing import values_in
 
 _Row = dict[Product, int]
 
+_MAX_SCALES = 4
 _MAX_ROWS = 120
 """An elimination that would make more rows drops those of its unknown instead."""
 
 
-def contradictory(inequalities: Iterable[AffineExpr], equalities: Iterable[AffineExpr] = ()) -> bool:
-    """Whether it is proven that no integers satisfy all of these."""
+def refutes(facts: Sequence[AffineExpr], equalities: Sequence[AffineExpr], varies: Callable[[Value], bool]) -> bool:
+    """Whether it is proven that no integers make all of `facts` at least zero and all of `equalities` zero."""
+    if _contradictory(facts, equalities):
+        return True
+    # For `i * n + j`, what is known of `i`, which varies, has to be known of `i * n`: multiply it by `n`.
+    scales = _scales([*equalities, *facts], varies)
+    positive = [s for s in scales if all(_contradictory([-1 - AffineExpr.of(v), *facts]) for v in values_in(s))]
+    return bool(scales) and _contradictory(_scaled(facts, positive), _scaled(equalities, scales))
+
+
+def _scales(exprs: Sequence[AffineExpr], varies: Callable[[Value], bool]) -> list[AffineExpr]:
+    """Of each product, all but the one factor that varies. Those in which none does come last, less their newest."""
+    products = [product for expr in exprs for product in expr.terms if len(product) > 1]
+    pairs = [(product, tuple(a for a in product if isinstance(a, Value) and not varies(a))) for product in products]
+    scales = [fixed for product, fixed in pairs if len(fixed) == len(product) - 1]
+    scales += [fixed[:-1] for product, fixed in pairs if fixed == product]
+    return [AffineExpr([(scale, 1)]) for scale in list(dict.fromkeys(scales))[:_MAX_SCALES]]
+
+
+def _scaled(exprs: Sequence[AffineExpr], scales: Sequence[AffineExpr]) -> list[AffineExpr]:
+    return [*exprs, *(expr * scale for expr in exprs if all(len(p) <= 1 for p in expr.terms) for scale in scales)]
+
+
+def _contradictory(inequalities: Iterable[AffineExpr], equalities: Iterable[AffineExpr] = ()) -> bool:
     rows = [expr.terms for expr in inequalities]
     pending = [expr.terms for expr in equalities]
     while pending:

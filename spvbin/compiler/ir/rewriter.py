@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import Generic, TypeVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Generic, TypeVar
 
 from spvbin.abi.expr import AffineExpr
 from spvbin.compiler.ir.core import Block, Operation, Value
@@ -31,11 +31,11 @@ class Rules(dict[str, Callable[[Context, Operation], Result]], Generic[Context, 
 
 
 class Rewriter(Emitter):
-    """Copies operations. A pass overrides `rewrite`; `self[old]` is the value that now stands for `old`."""
+    """Copies operations, but for those that have a rule. `self[old]` is the value that now stands for `old`."""
 
-    def __init__(self, function: Operation) -> None:
+    def __init__(self, function: Operation, rules: Mapping[str, Callable[[Any, Operation], Any]] = {}) -> None:
         super().__init__(function.location)
-        self.function = function
+        self.function, self.rules = function, rules
         self.values: dict[Value, Value] = {}
 
     def run(self) -> Operation:
@@ -44,7 +44,7 @@ class Rewriter(Emitter):
 
     def rewrite(self, op: Operation) -> Replacement:
         """Emit what replaces `op`, and return the values for its results."""
-        return self.copy(op).results
+        return self.rules[op.name](self, op) if op.name in self.rules else self.copy(op).results
 
     def __getitem__(self, old: Value) -> Value:
         return self.values.get(old, old)

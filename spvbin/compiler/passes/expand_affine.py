@@ -28,7 +28,7 @@ RULES: Rules[_Expander, Replacement] = Rules()
 
 
 def expand_affine(function: Operation) -> Operation:
-    return _Expander(function).run()
+    return _Expander(function, RULES).run()
 
 
 class _Range(NamedTuple):
@@ -38,9 +38,6 @@ class _Range(NamedTuple):
 
 
 class _Expander(Rewriter):
-    def rewrite(self, op: Operation) -> Replacement:
-        return RULES[op.name](self, op) if op.name in RULES else self.copy(op).results
-
     def apply(self, map: AffineMap, operands: Sequence[Value]) -> list[Value]:
         for number in (number for result in map.results for number in result.terms.values()):
             if not -(2**31) <= number < 2**31:

@@ -67,10 +67,6 @@ def _signed(number):
     return _unsigned(number + 2**31) - 2**31
 
 
-def _mixed(static, dynamic):
-    return [next(dynamic) if number is None else number for number in static]
-
-
 _ARITHMETIC = {
     "addi": operator.add,
     "subi": operator.sub,
@@ -161,10 +157,6 @@ class _Invocation:
                 return [view.places.shape[axis]]
             case "memref.extract_strided_metadata", [view]:
                 return [view, view.offset, *view.places.shape, *(s // 8 for s in view.places.strides)]
-            case "memref.reinterpret_cast", [view, *dynamic]:
-                numbers = iter(dynamic)
-                lists = [_mixed(op[f"static_{name}"], numbers) for name in ("offsets", "sizes", "strides")]
-                return [_strided(view.memory, lists[0][0], *lists[1:])]
             case "memref.load", [view, *indices]:
                 return [self.load(view, indices)]
             case "memref.store", [value, view, *indices]:

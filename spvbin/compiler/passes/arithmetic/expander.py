@@ -7,7 +7,7 @@ from typing import Any
 
 from spvbin.abi.types import dtype_of
 from spvbin.compiler.ir.core import Operation
-from spvbin.compiler.ir.rewriter import Replacement, Rewriter, Rules
+from spvbin.compiler.ir.rewriter import Replacement, Rewriter
 from spvbin.compiler.ir.terms import Term, values_of
 
 Expansion = Term | Sequence[Term] | None
@@ -22,10 +22,6 @@ def allows(op: Operation, flag: str) -> bool:
 class Expander(Rewriter):
     """Applies a table of expansions once: what a rule emits is not expanded again."""
 
-    def __init__(self, function: Operation, rules: Rules[Any, Expansion]) -> None:
-        super().__init__(function)
-        self.rules = rules
-
     def run(self) -> Operation:
         return super().run() if any(map(self.rule, self.function.walk())) else self.function
 
@@ -35,7 +31,7 @@ class Expander(Rewriter):
     def rewrite(self, op: Operation) -> Replacement:
         expansion = rule(self, op) if (rule := self.rule(op)) else None
         if expansion is None:
-            return super().rewrite(op)
+            return self.copy(op).results
         return expansion.value if isinstance(expansion, Term) else values_of(expansion)
 
     def terms(self, op: Operation) -> list[Term]:

@@ -21,7 +21,7 @@ RULES: Rules[Flattener, Replacement] = Rules()
 
 class Flattener(Rewriter):
     def __init__(self, kernel: Operation, symbols: Mapping[str, Operation], capabilities: Collection[str]) -> None:
-        super().__init__(kernel)
+        super().__init__(kernel, RULES)
         self.capabilities = capabilities
         self.origins = Origins(kernel)
         self.facts = Facts()
@@ -62,11 +62,9 @@ class Flattener(Rewriter):
         self.written = {memory for origin in written for memory in self.view(origin).memories}
 
     def rewrite(self, op: Operation) -> Replacement:
-        if op.name in RULES:
-            return RULES[op.name](self, op)
-        if any(isinstance(value.type, MemRefType) for value in (*op.operands, *op.results)):
+        if op.name not in RULES and any(isinstance(value.type, MemRefType) for value in (*op.operands, *op.results)):
             raise op.error(f"{op.name} is not supported in a kernel")
-        return self.copy(op).results
+        return super().rewrite(op)
 
     def view(self, memref: Value) -> MemoryView:
         if memref not in self.views:

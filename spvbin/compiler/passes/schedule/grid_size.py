@@ -6,11 +6,10 @@ from collections.abc import Sequence
 
 from spvbin.abi.affine import AffineMap
 from spvbin.abi.expr import AffineExpr
-from spvbin.abi.memref import Parameter
 from spvbin.compiler.analysis.arithmetic import CASTS, CHOICES
 from spvbin.compiler.analysis.facts import Facts
+from spvbin.compiler.analysis.views import size_asked_by
 from spvbin.compiler.ir.core import Operation, Value
-from spvbin.compiler.ir.emitter import constant_of
 from spvbin.compiler.ir.indexing import values_in
 from spvbin.compiler.signature import host_symbols
 
@@ -26,7 +25,7 @@ _MAX_DEPTH = 8
 _DIVISIONS = ("divsi", "divui", "floordivsi", "ceildivsi", "ceildivui", "shrsi", "shrui")
 
 
-class Estimates:
+class GridEstimator:
     def __init__(self, function: Operation, facts: Facts) -> None:
         self._facts = facts
         self._symbols = host_symbols(function)
@@ -50,9 +49,9 @@ class Estimates:
     def _value(self, value: Value, depth: int) -> AffineExpr | None:
         op = value.definition
         if op is None:
-            return self._symbols.get((value, None))
-        if op.name == "memref.dim":
-            return self._symbols.get((op.source, Parameter("size", constant_of(op.operands[-1]))))
+            return self._symbols.get(value)
+        if size := size_asked_by(value):
+            return self._symbols.get(size.atom)
         if (polynomial := self._facts.polynomial(value)).atom is not value:
             return self._estimate(polynomial, depth)
         name = op.name.removeprefix("arith.")

@@ -13,7 +13,7 @@ from spvbin.compiler.ir.emitter import Emitter
 from spvbin.compiler.ir.private import FIXED_BLOCK_SIZE, GRID
 from spvbin.compiler.ir.rewriter import Rewriter
 from spvbin.compiler.passes.schedule.diagnostics import warn_of
-from spvbin.compiler.passes.schedule.grid_size import Estimates
+from spvbin.compiler.passes.schedule.grid_size import GridEstimator
 from spvbin.compiler.passes.schedule.parallel_axes import BandSearch, find_band
 from spvbin.compiler.passes.schedule.phases import FEW_POINTS, PhaseEmitter, Phases
 from spvbin.compiler.passes.schedule.prologue import split_prologue
@@ -65,7 +65,7 @@ class _Mapper(Emitter):
         super().__init__(function.location, Block(function.body.arguments))
         facts = Facts.of(function)
         self.memories = Memories(function, facts)
-        self.estimates = Estimates(function, facts)
+        self.estimates = GridEstimator(function, facts)
         self.vectorize = vectorize
 
     def find_work(self, body: Block) -> tuple[list[Operation], BandSearch]:

@@ -39,13 +39,13 @@ def normalize_loops(function: Operation) -> Operation:
 
 class _Normalizer(Rewriter):
     def __init__(self, function: Operation) -> None:
-        super().__init__(function)
+        super().__init__(function, RULES)
         self.allocations = count()
 
     def rewrite(self, op: Operation) -> Replacement:
         if op.name.startswith("gpu.") and op.name != "gpu.printf":
             raise op.error(f"{op.name} has no meaning in a loop kernel, which runs as if once; put it in a gpu.func")
-        return RULES[op.name](self, op) if op.name in RULES else self.copy(op).results
+        return super().rewrite(op)
 
 
 @RULES("memref.dealloc")

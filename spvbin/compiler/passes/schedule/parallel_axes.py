@@ -16,7 +16,7 @@ from spvbin.abi.expr import AffineExpr, total
 from spvbin.abi.types import INDEX
 from spvbin.compiler.analysis.accesses import Access, Memories, is_private
 from spvbin.compiler.analysis.arithmetic import RING
-from spvbin.compiler.analysis.dependence import Conflict, Dependences, Placement
+from spvbin.compiler.analysis.dependence import Assignment, Conflict, Dependences
 from spvbin.compiler.analysis.facts import Facts
 from spvbin.compiler.analysis.intervals import MAX_INDEX
 from spvbin.compiler.ir.accessors import ForLoop, trip_count
@@ -149,7 +149,7 @@ class _Cut:
             if not (bounds := self._bounds(start, end)):
                 self._refuse(loop, "its bounds are not known when the kernel starts")
                 continue
-            placement = Placement({index: point - start + lower}, (), promise)
+            placement = Assignment({index: point - start + lower}, (), promise)
             if conflict := self.dependences.add(accesses, placement):
                 self._refuse(loop, conflict)
             elif self._loops_to_skip:
@@ -219,7 +219,7 @@ class _Cut:
             return self._blame([op], "its result is needed by the loops after it")
         accesses = self._shared_accesses([op])
         conflict = next((Conflict(access, access) for access in accesses if access.writes), None)
-        conflict = conflict or self.dependences.add(accesses, Placement({}))
+        conflict = conflict or self.dependences.add(accesses, Assignment({}))
         return self._blame([op], conflict) if conflict else True
 
     def _assign_to_one_point(self, operations: list[Operation]) -> bool:
@@ -233,7 +233,7 @@ class _Cut:
         owners = filter(self._is_known, self.dependences.points_that_own(accesses, {}))
         conflicts = []
         for at in (*owners, next(iter(self.loops.values())).bounds.lower):
-            if not (conflict := self.dependences.add(accesses, Placement({}, (point - at, at - point), at))):
+            if not (conflict := self.dependences.add(accesses, Assignment({}, (point - at, at - point), at))):
                 self.statements.append(_Piece(at, at + 1, Axis(at, at + 1), operations))
                 return True
             conflicts.append(conflict)

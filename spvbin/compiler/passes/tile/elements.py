@@ -15,7 +15,7 @@ from spvbin.compiler.ir.emitter import Emitter
 LANES = 4
 
 
-class Element(NamedTuple):
+class RowElement(NamedTuple):
     """An element, with the constant part of its last index set apart so that neighbours can be told."""
 
     memref: Value
@@ -23,33 +23,33 @@ class Element(NamedTuple):
     column: int
 
     @staticmethod
-    def at(memref: Value, indices: Sequence[AffineExpr]) -> Element:
+    def at(memref: Value, indices: Sequence[AffineExpr]) -> RowElement:
         column = indices[-1].offset if indices else 0
-        return Element(memref, (*indices[:-1], *(last - column for last in indices[-1:])), column)
+        return RowElement(memref, (*indices[:-1], *(last - column for last in indices[-1:])), column)
 
     @property
     def indices(self) -> list[AffineExpr]:
         return [*self.row[:-1], *(last + self.column for last in self.row[-1:])]
 
     @property
-    def quad(self) -> list[Element]:
+    def quad(self) -> list[RowElement]:
         """The aligned group of four that it is in."""
         start = self.column - self.column % LANES
         return [self._replace(column=start + lane) for lane in range(LANES)]
 
 
-Address = Callable[[Element], list[Value]]
+Address = Callable[[RowElement], list[Value]]
 """Emits the operands that name an element."""
 
 
 class Loads:
     """Elements that are all certain to be read, and that do not change meanwhile."""
 
-    def __init__(self, elements: Iterable[Element]) -> None:
+    def __init__(self, elements: Iterable[RowElement]) -> None:
         self._wanted = set(elements)
-        self._loaded: dict[Element, Value] = {}
+        self._loaded: dict[RowElement, Value] = {}
 
-    def get(self, emit: Emitter, element: Element, address: Address) -> Value:
+    def get(self, emit: Emitter, element: RowElement, address: Address) -> Value:
         if element not in self._loaded:
             scalar = element.memref.typed(MemRefType).element
             if self._wanted.issuperset(quad := element.quad):
@@ -61,7 +61,7 @@ class Loads:
         return self._loaded[element]
 
 
-def store_all(emit: Emitter, values: dict[Element, Value], address: Address) -> None:
+def store_all(emit: Emitter, values: dict[RowElement, Value], address: Address) -> None:
     for element, value in values.items():
         quad = element.quad
         if not all(member in values for member in quad):
@@ -85,5 +85,5 @@ def _in_bounds(permutation: AffineMap) -> dict[str, object]:
     return {"permutation_map": permutation, "in_bounds": (True,) * len(permutation.results)}
 
 
-def _along_row(element: Element) -> AffineMap:
+def _along_row(element: RowElement) -> AffineMap:
     return AffineMap(len(element.row), 0, (dim(len(element.row) - 1),))

@@ -22,7 +22,7 @@ from spvbin.compiler.ir.effects import is_pure, is_speculatable
 from spvbin.compiler.ir.indexing import as_expr, compute, replaced, slope, values_in
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter, Rules
 from spvbin.compiler.passes.tile.band import holder_of
-from spvbin.compiler.passes.tile.elements import Element, Loads, read_vector, store_all, write_vector
+from spvbin.compiler.passes.tile.elements import Loads, RowElement, read_vector, store_all, write_vector
 
 Tile = dict[Value, int]
 """The indices that become a vector's dimensions, in order, each with its number of lanes."""
@@ -61,7 +61,7 @@ def _is_selection(op: Operation) -> bool:
 
 class _Vectorizer(Rewriter):
     def __init__(self, body: Block, tile: Tile, memories: Memories) -> None:
-        super().__init__(holder_of(body))
+        super().__init__(holder_of(body), RULES)
         self.tile, self.memories = tile, memories
         self.varies = varying(body, tile)
         self.lanes = list(product(*map(range, tile.values())))
@@ -70,10 +70,8 @@ class _Vectorizer(Rewriter):
         """The values that receive what each terminator yields."""
 
     def rewrite(self, op: Operation) -> Replacement:
-        if op.name in RULES:
-            return RULES[op.name](self, op)
-        if self.varies.isdisjoint(op.operands):
-            return self.copy(op).results
+        if op.name in RULES or self.varies.isdisjoint(op.operands):
+            return super().rewrite(op)
         return self.op(op.name, map(self.vector, op.operands), map(self.type_of, op.results), **op.attributes).results
 
     def copy_block(self, block: Block) -> Block:
@@ -114,15 +112,15 @@ class _Vectorizer(Rewriter):
         exprs = list(map(self._restated, MemoryAccess.of(access).indices))
         return exprs if self.varies.intersection(values_in(*exprs)) <= self.tile.keys() else None
 
-    def elements(self, access: Operation) -> list[Element]:
+    def elements(self, access: Operation) -> list[RowElement]:
         """The element of each lane, or none if that depends on data."""
         memref, exprs = MemoryAccess.of(access).memref, self.coordinates(access)
         if exprs is None:
             return []
         points = ({i: as_expr(i) + at for i, at in zip(self.tile, lane, strict=True) if at} for lane in self.lanes)
-        return [Element.at(memref, [replaced(expr, point) for expr in exprs]) for point in points]
+        return [RowElement.at(memref, [replaced(expr, point) for expr in exprs]) for point in points]
 
-    def address(self, element: Element) -> list[Value]:
+    def address(self, element: RowElement) -> list[Value]:
         return [self[element.memref], *(compute(self, index, self.__getitem__) for index in element.indices)]
 
     def permutation(self, access: Operation) -> AffineMap | None:

@@ -18,11 +18,11 @@ from spvbin.compiler.ir.rewriter import Rules
 if TYPE_CHECKING:
     from spvbin.compiler.analysis.facts import Facts
 
-_rules: Rules[Definitions, AffineExpr | None] = Rules()
+_rules: Rules[Deductions, AffineExpr | None] = Rules()
 """A rule gives the result in terms of other values, or else None after noting what it knows."""
 
 
-class Definitions:
+class Deductions:
     def __init__(self, facts: Facts, loops: Mapping[Value, ForLoop]) -> None:
         self.facts, self._loops = facts, loops
         self.exact = Memo(_inputs, self._exact)
@@ -119,13 +119,13 @@ class Definitions:
 
 
 @_rules(*RING)
-def _ring(known: Definitions, op: Operation) -> AffineExpr | None:
+def _ring(known: Deductions, op: Operation) -> AffineExpr | None:
     expr = ring_result(op, [known.exact[operand] for operand in op.operands])
     return known.fitted(op, expr) if expr is not None and _has_small_factors(expr, 2**63) else None
 
 
 @_rules(*CASTS)
-def _cast(known: Definitions, op: Operation) -> AffineExpr | None:
+def _cast(known: Deductions, op: Operation) -> AffineExpr | None:
     source, growth = known.exact[op.source], scalar_of(op.result.type).width - scalar_of(op.source.type).width
     if growth < 0:
         return known.fitted(op, source)
@@ -133,7 +133,7 @@ def _cast(known: Definitions, op: Operation) -> AffineExpr | None:
 
 
 @_rules("arith.select")
-def _select(known: Definitions, op: Operation) -> AffineExpr | None:
+def _select(known: Deductions, op: Operation) -> AffineExpr | None:
     condition, *sides = op.operands
     for truth, side in zip((False, True), sides, strict=True):
         with known.facts.scope():
@@ -146,7 +146,7 @@ def _select(known: Definitions, op: Operation) -> AffineExpr | None:
 
 
 @_rules("arith.minsi", "arith.maxsi", "arith.minui", "arith.maxui")
-def _extreme(known: Definitions, op: Operation) -> AffineExpr | None:
+def _extreme(known: Deductions, op: Operation) -> AffineExpr | None:
     (left, right), sign = map(known.exact.__getitem__, op.operands), 1 if "max" in op.name else -1
     if op.name.endswith("ui") and not known.facts.is_nonnegative(*op.operands):
         return None
@@ -158,7 +158,7 @@ def _extreme(known: Definitions, op: Operation) -> AffineExpr | None:
 
 
 @_rules("arith.andi")
-def _mask(known: Definitions, op: Operation) -> AffineExpr | None:
+def _mask(known: Deductions, op: Operation) -> AffineExpr | None:
     size = (known.exact[op.right].constant or 0) + 1
     return known.divided(op, lambda x: x - x // size * size) if size > 1 and size.bit_count() == 1 else None
 
@@ -166,7 +166,7 @@ def _mask(known: Definitions, op: Operation) -> AffineExpr | None:
 @_rules(
     *(f"arith.{name}" for name in ("shrsi", "shrui", "floordivsi", "ceildivsi", "divsi", "divui", "remsi", "remui"))
 )
-def _division(known: Definitions, op: Operation) -> AffineExpr | None:
+def _division(known: Deductions, op: Operation) -> AffineExpr | None:
     name, (dividend, divisor) = op.name.removeprefix("arith."), map(known.exact.__getitem__, op.operands)
     if name not in ("shrsi", "floordivsi", "ceildivsi") and not known.facts.proves(dividend):
         return None
