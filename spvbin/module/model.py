@@ -216,9 +216,10 @@ class Module:
         """
         rewriting.replace_uses(self.uses(old) if among is None else among, old, new)
 
-    def remove(self, *instructions: Instruction) -> None:
-        """Remove instructions with the names and decorations of their results, which also leave every interface."""
-        rewriting.remove(self.instructions, instructions)
+    def remove(self, *parts: Instruction | FunctionView | BlockView) -> None:
+        """Remove instructions, blocks or functions, with their results' names, decorations and interface entries."""
+        runs = (part.instructions if isinstance(part, FunctionView | BlockView) else [part] for part in parts)
+        rewriting.remove(self.instructions, chain.from_iterable(runs))
 
     def renumber(self, mapping: Mapping[int, int] | None = None) -> dict[int, int]:
         """Change ids by `mapping`, or number all from 1 by first mention. Sets the bound, and returns old to new."""

@@ -95,7 +95,7 @@ def test_replacing_uses_spares_annotations_and_the_new_definition(module):
 
 def test_removing_takes_names_decorations_and_interface_entries_along(module):
     cell = named(module, "cell")
-    module.remove(module.definition(named(module, "spare")), *module.functions[1].instructions)
+    module.remove(module.definition(named(module, "spare")), module.functions[1])
     assert [one.name for one in module.find("OpName")] == ["cell"]
     assert [one.targets for one in module.find("OpGroupDecorate")] == [(cell,)]
     assert_valid(module, "vulkan1.2")
