@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.support import ROOT
+from tests.support import ROOT, mypy
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -31,6 +31,12 @@ def test_examples_run(page, tmp_path):
     for command in ([sys.executable, "page.py"], shell):
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace", timeout=600)
         assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
+
+
+def test_examples_pass_mypy(tmp_path):
+    for page in PAGES:
+        (tmp_path / f"page_{page.stem.lower()}.py").write_text("\n".join(blocks(page, "python")))
+    assert mypy(tmp_path) == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
