@@ -169,6 +169,13 @@ def check_integer(given: Any, role: str) -> int:
     return index(given)
 
 
+def check_flag(given: Any, role: str) -> int:
+    """1 or 0, for Python's or NumPy's True or False."""
+    if getattr(given, "shape", ()) != () or given not in (True, False):
+        raise SpvbinError(f"{role} must be True or False, not {given!r:.80}")
+    return int(given)
+
+
 def check_text(given: Any, role: str) -> str:
     if not isinstance(given, str):
         raise SpvbinError(f"{role} must be a string, not {given!r:.80}")

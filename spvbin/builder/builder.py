@@ -8,7 +8,15 @@ from typing import TYPE_CHECKING, Any, cast, overload
 
 from spvbin import grammar
 from spvbin.builder import built_ins, implicit_capabilities, vulkan
-from spvbin.builder.arguments import check_integer, check_list, check_text, encode, enumerant_name, keyword_enumerants
+from spvbin.builder.arguments import (
+    check_flag,
+    check_integer,
+    check_list,
+    check_text,
+    encode,
+    enumerant_name,
+    keyword_enumerants,
+)
 from spvbin.builder.control import CountedLoop, Loop, Selection, Switch
 from spvbin.builder.declarations import TypesAndConstants
 from spvbin.builder.draft import ModuleDraft
@@ -208,7 +216,7 @@ class Builder(TypesAndConstants):
         self.execution_mode(function, **modes)
 
     def execution_mode(self, function: Function, **modes: Any) -> None:
-        """Add execution modes to an entry point. Call it again to repeat a mode with other parameters."""
+        """Add execution modes to an entry point. Call it again to repeat a mode for another width or type."""
         self._check_function(function)
         for name, parameters in keyword_enumerants(modes):
             self._writer.add_mode(function, name, parameters)
@@ -303,7 +311,7 @@ class Builder(TypesAndConstants):
         values = self._cursor.values(bounds, [type] * 3, "for_")
         if values[2].constant == 0:
             raise SpvbinError("the step of for_ must not be 0")
-        letter = "S" if (type.signed if signed is None else check_integer(signed, "signed")) else "U"
+        letter = "S" if (type.signed if signed is None else check_flag(signed, "signed")) else "U"
         comparison = f"Op{letter}{'Greater' if (values[2].constant or 0) < 0 else 'Less'}Than"
         initial = self._cursor.values(check_list(carried, "carried"), None, "for_")
         return CountedLoop(self._cursor, values, initial, comparison, control).open()

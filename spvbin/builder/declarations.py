@@ -7,7 +7,7 @@ from typing import Any
 
 from spvbin import grammar
 from spvbin.builder import vulkan
-from spvbin.builder.arguments import InstructionCall, check_integer, check_list, check_text, enumerant_name
+from spvbin.builder.arguments import InstructionCall, check_flag, check_integer, check_list, check_text, enumerant_name
 from spvbin.builder.draft import SCALARS, ModuleDraft, scalar_operands, stored_bits, stride_decorations
 from spvbin.builder.layout import BlockLayout
 from spvbin.builder.sections import sorted_decorations
@@ -55,7 +55,7 @@ class TypesAndConstants:
         return self.float_type(32)
 
     def int_type(self, width: int, *, signed: bool) -> Type:
-        return self.draft.type("OpTypeInt", check_integer(width, "a width"), check_integer(signed, "signed"))
+        return self.draft.type("OpTypeInt", check_integer(width, "a width"), check_flag(signed, "signed"))
 
     def float_type(self, width: int, *, encoding: str | None = None) -> Type:
         encodings = [] if encoding is None else [enumerant_name("FPEncoding", encoding)]
@@ -156,7 +156,7 @@ class TypesAndConstants:
         dim, format = enumerant_name("Dim", dim), enumerant_name("ImageFormat", format)
         if self.draft.needs.vulkan:
             vulkan.check_image(sampled_type, dim, sampled, format)
-        shape = dim, depth, check_integer(arrayed, "arrayed"), check_integer(multisampled, "multisampled"), sampled
+        shape = dim, depth, check_flag(arrayed, "arrayed"), check_flag(multisampled, "multisampled"), sampled
         qualifiers = [] if access is None else [enumerant_name("AccessQualifier", access)]
         return self.draft.type("OpTypeImage", sampled_type, *shape, format, *qualifiers)
 

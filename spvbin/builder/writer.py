@@ -66,8 +66,12 @@ class ModuleWriter:
         call = InstructionCall(grammar.instruction(opname), [function, name, *parameters], {})
         self.draft.make_constants(call)
         instruction = self.draft.checked(call).encode()
-        if all(one.words != instruction.words for one in self.modes_of(function)):
-            self.draft.add(Section.EXECUTION_MODES, instruction)
+        others = [one for one in self.modes_of(function) if one.words[2] == instruction.words[2]]
+        if any(one.words == instruction.words for one in others):
+            return
+        if others and not (call.find("target_width") or call.find("target_type")):  # Those are given for each type.
+            raise SpvbinError(f"{function} already has {name} {', '.join(map(str, others[0].parameters))}")
+        self.draft.add(Section.EXECUTION_MODES, instruction)
 
     def modes_of(self, function: Function) -> list[Instruction]:
         return [one for one in self.draft.section(Section.EXECUTION_MODES) if one.words[1] == function.id]

@@ -150,6 +150,7 @@ def test_an_argument_of_any_type_works_or_is_refused(name):
     ("misuse", "message"),
     [
         (lambda b: b.int_type("32", signed=True), "a width must be an integer, not '32'"),
+        (lambda b: b.int_type(32, signed="no"), "signed must be True or False"),
         (lambda b: b.vector_type(b.f32, 2.0), "count must be an integer, not 2.0"),
         (lambda b: b.struct_type(b.f32), "members must be a list, not f32"),
         (lambda b: b.function("f", b.f32), "parameters must be a list"),

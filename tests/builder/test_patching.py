@@ -437,6 +437,7 @@ def inside(module, b, anchor, code):
         (lambda m, b: -b.value(m.find("OpFMul")[0]), "belongs to function main"),
         (lambda m, b: b.value(m.functions[0]).__enter__(), "already has a body"),
         (lambda m, b: b.entry_point("GLCompute", b.value(m.functions[0])), "already a GLCompute entry point"),
+        (lambda m, b: b.execution_mode(b.value(m.functions[0]), LocalSize=(8, 1, 1)), "already has LocalSize 1, 1, 1"),
         (lambda m, b: [b.function("f"), b.build()], "has no body"),
         (lambda m, b: spvbin.Builder(m, memory_model="Vulkan"), "has its own"),
         (lambda m, b: spvbin.Builder(spvbin.Module()), "one OpMemoryModel"),

@@ -16,11 +16,10 @@ from spvbin.builder.sections import Key
 from spvbin.builder.values import Entity
 from spvbin.errors import SpvbinError
 from spvbin.grammar.environments import ENVIRONMENTS, LATEST_VERSION, version_of
+from spvbin.grammar.tables import opcodes_of
 from spvbin.module import Instruction, Module
 from spvbin.module.decorations import ANNOTATIONS, DECORATIONS
 from spvbin.module.sections import Section, section_of
-
-_FUNCTION = [grammar.instruction("OpFunction").opcode]
 
 
 class PatchDraft(ModuleDraft):
@@ -117,7 +116,7 @@ class PatchDraft(ModuleDraft):
         instructions = self.module.instructions
         if section == Section.FUNCTIONS:
             return len(instructions)
-        functions = instructions.lookup.first_after(0, _FUNCTION)
+        functions = instructions.lookup.first_after(0, opcodes_of("OpFunction"))
         return bisect_right(instructions, section, hi=functions, key=lambda one: section_of(one.opname))
 
 

@@ -12,8 +12,8 @@ from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from itertools import islice
 
-from spvbin import grammar
 from spvbin.errors import SpvbinError
+from spvbin.grammar.tables import opcodes_of
 from spvbin.module import Instruction, Module
 from spvbin.module.functions import TERMINATORS, BlockView, branch_targets
 
@@ -24,7 +24,7 @@ _DEBUG_LINES = ("DebugLine", "DebugNoLine")
 
 def entry_label(module: Module, function: Instruction) -> Instruction:
     instructions = module.instructions
-    found = instructions.lookup.first_after(instructions.position(function), _opcodes("OpLabel", "OpFunctionEnd"))
+    found = instructions.lookup.first_after(instructions.position(function), opcodes_of("OpLabel", "OpFunctionEnd"))
     if found == len(instructions) or instructions[found].opname != "OpLabel":
         raise SpvbinError(f"function %{function.result} has no body to insert into")
     return instructions[found]
@@ -118,7 +118,7 @@ class BlockSplitter:
 
     def _above(self, marker: Instruction, *opnames: str) -> Iterator[Instruction]:
         """Such instructions from the marker up to the start of its block."""
-        instructions, at, opcodes = self._module.instructions, self._position(marker), _opcodes("OpLabel", *opnames)
+        instructions, at, opcodes = self._module.instructions, self._position(marker), opcodes_of("OpLabel", *opnames)
         while instructions[at := instructions.lookup.last_up_to(at - 1, opcodes)].opname != "OpLabel":
             yield instructions[at]
 
@@ -129,12 +129,8 @@ class BlockSplitter:
 def _top(block: BlockView) -> int:
     """The position after the block's label, phis and variables."""
     instructions = block.module.instructions
-    return instructions.lookup.last_up_to(instructions.position(block.terminator), _opcodes(*_AT_THE_TOP)) + 1
+    return instructions.lookup.last_up_to(instructions.position(block.terminator), opcodes_of(*_AT_THE_TOP)) + 1
 
 
 def _fall_into(label: int) -> list[Instruction]:
     return [Instruction("OpBranch", label), Instruction("OpLabel", label)]
-
-
-def _opcodes(*opnames: str) -> list[int]:
-    return [grammar.instruction(opname).opcode for opname in opnames]

@@ -169,8 +169,7 @@ class PatchWriter(ModuleWriter):
     def _interface_variables(self, storage_class: str) -> list[Value]:
         """Each stage has variables of its own. Those of the current one come first, and other stages' not at all."""
         module = self._module
-        number = grammar.kind("StorageClass").value(storage_class)  # The index can find a number, but not a name.
-        ids = [one.words[2] for one in module.find("OpVariable", storage_class=number)]
+        ids = [one.words[2] for one in module.find("OpVariable", storage_class=storage_class)]
         entries = module.find("OpEntryPoint")
         if len(entries) > 1 and self._cursor.bodies:
             own = calls.entry_points_reaching(module, self._cursor.body.function.id) or entries
