@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from spvbin.assembly.disassembler import Listing, assembly_listing, dot_listing, word_listing
 from spvbin.assembly.options import ListingOptions
 from spvbin.errors import SpvbinError
-from spvbin.module.binary import Binary
-from spvbin.module.model import Module, ModuleSource, as_module
+from spvbin.schema.binary import Binary
+
+if TYPE_CHECKING:  # `spvbin dis` prints from the binary, and starts sooner without this layer.
+    from spvbin.module.model import ModuleSource
 
 
 def disassemble(
@@ -32,6 +34,8 @@ def disassemble(
     From `lossless` text, `assemble` restores every byte. Bytes of a string that are not UTF-8 come as surrogate
     escapes. Whatever the grammar does not know is printed as raw words, with a warning.
     """
+    from spvbin.module.model import as_module
+
     options = ListingOptions(
         lossless=lossless,
         raw_id=raw_id,
@@ -64,6 +68,7 @@ def conflict(options: ListingOptions, format: str) -> str | None:
 def listing(binary: Binary, options: ListingOptions, format: str) -> Listing:
     if format == "mlir":
         from spvbin.compiler.dialect import to_mlir
+        from spvbin.module import Module
 
         return Listing(to_mlir(Module.from_binary(binary)))
     return {"asm": assembly_listing, "words": word_listing, "dot": dot_listing}[format](binary, options)

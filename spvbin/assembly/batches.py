@@ -18,8 +18,8 @@ from spvbin.assembly.literals import FLOAT, survives_as_text
 from spvbin.assembly.text_plans import callee_plan, named_set, text_plan
 from spvbin.grammar import OperandKind
 from spvbin.grammar.tables import is_nonsemantic
-from spvbin.module.binary import Binary
 from spvbin.schema import plans
+from spvbin.schema.binary import Binary
 from spvbin.schema.definitions import Definitions
 from spvbin.schema.numbers import NumberType
 from spvbin.schema.plans import Plan, PlanStep, Shape

@@ -13,8 +13,7 @@ from spvbin.assembly.printer import InstructionPrinter
 from spvbin.assembly.text_plans import is_readable
 from spvbin.errors import DecodeError, warn
 from spvbin.grammar.environments import LATEST_VERSION
-from spvbin.module import Module
-from spvbin.module.binary import Binary
+from spvbin.schema.binary import Binary
 from spvbin.schema.layout import version_word
 
 _MAX_WARNINGS = 20
@@ -45,6 +44,7 @@ def word_listing(binary: Binary, options: ListingOptions) -> Listing:
 
 def dot_listing(binary: Binary, options: ListingOptions) -> Listing:
     from spvbin.assembly.dot import graph_lines
+    from spvbin.module import Module
 
     decoded, names, _, damage = _read(binary, options)
     if damage:

@@ -9,7 +9,7 @@ from spvbin.assembly.options import ListingOptions
 from spvbin.cli.batch import STREAM, Job, for_each, is_batch, usage_error
 from spvbin.cli.version_flag import add_version_flag
 from spvbin.listing import conflict, listing
-from spvbin.module.binary import MAX_FILE_BYTES, read_binary
+from spvbin.schema.binary import MAX_FILE_BYTES, read_binary
 
 _FLAGS = {
     "--lossless": "print text from which `spvbin as` restores every byte",

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from spvbin.cli.batch import Job, reporting
 from spvbin.module import Module, load
-from spvbin.module.binary import MAX_FILE_BYTES
+from spvbin.schema.binary import MAX_FILE_BYTES
 
 
 def load_all(jobs: Sequence[Job]) -> list[tuple[Job, Module]] | None:

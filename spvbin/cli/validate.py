@@ -9,7 +9,7 @@ from spvbin.cli.batch import STREAM, Job, for_each
 from spvbin.errors import SpvbinError, warn
 from spvbin.grammar.environments import ENVIRONMENTS
 from spvbin.module import Module, load, validate
-from spvbin.module.binary import MAX_FILE_BYTES
+from spvbin.schema.binary import MAX_FILE_BYTES
 
 _LAYOUT_FLAGS = ("relax-block-layout", "uniform-buffer-standard-layout", "scalar-block-layout", "skip-block-layout")
 

@@ -11,12 +11,12 @@ from spvbin import grammar
 from spvbin.errors import SpvbinError
 from spvbin.files import file_error, read_within, write_whole
 from spvbin.module import rewriting, search
-from spvbin.module.binary import MAX_FILE_BYTES, Binary, frame, read_binary
 from spvbin.module.decorations import decorations_of, name_of
 from spvbin.module.functions import BlockView, FunctionView, enclosing
 from spvbin.module.index import BY_RESULT, BY_USED_ID
 from spvbin.module.instruction import Instruction, MaybeNone
 from spvbin.module.instruction_list import InstructionList
+from spvbin.schema.binary import MAX_FILE_BYTES, Binary, frame, read_binary
 from spvbin.schema.definitions import Definitions, declared_number
 from spvbin.schema.layout import HEADER_WORDS, Header, version_pair, version_word
 from spvbin.schema.numbers import NumberType

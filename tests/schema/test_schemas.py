@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 import spvbin
 from spvbin import Instruction, SpvbinError, grammar, schema
 from spvbin.assembly.batches import DecodedBinary
-from spvbin.module.binary import read_binary
 from spvbin.schema import codec
+from spvbin.schema.binary import read_binary
 from spvbin.schema.plans import dependent_step
 from tests.assembly.support import SAMPLES, binary, sample, spirv_as, words_of
 from tests.grammar.samples import IMPORT_NAMES, core_instructions, extended_instructions

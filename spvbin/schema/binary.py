@@ -39,7 +39,7 @@ def read_binary(data: bytes) -> tuple[Binary, DecodeError | None]:
     if len(data) > MAX_FILE_BYTES:
         raise DecodeError(f"the file is larger than the limit of {MAX_FILE_BYTES >> 20} MiB", 0)
     if not (byte_order := byte_order_of(data)):
-        from spvbin.module.hex_text import read_hex_text
+        from spvbin.schema.hex_text import read_hex_text
 
         return read_binary(read_hex_text(data))
     ragged = len(data) % WORD_BYTES
