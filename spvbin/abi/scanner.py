@@ -117,6 +117,13 @@ class Scanner:
         return found
 
     @contextmanager
+    def angled(self) -> Iterator[None]:
+        self.expect("<")
+        with self.nested():
+            yield
+        self.expect(">")
+
+    @contextmanager
     def nested(self) -> Iterator[None]:
         """Wrap every recursive rule in this, so that depth is an error and not a stack overflow."""
         if self._depth == MAX_NESTING:

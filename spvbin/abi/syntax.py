@@ -28,11 +28,9 @@ class TypeReader(Scanner):
         rule = {"vector": self._vector_type, "memref": self._memref_type}.get(keyword := self.peek_word())
         if not rule:
             raise self.expected("a type")
-        self.expect(keyword, "<")
-        with self.nested():
-            parsed = rule()
-        self.expect(">")
-        return parsed
+        self.expect(keyword)
+        with self.angled():
+            return rule()
 
     def shape(self) -> tuple[int | None, ...]:
         """`4x?x`, up to the element type."""
@@ -110,11 +108,8 @@ class TypeReader(Scanner):
 
     def affine_map(self) -> AffineMap:
         if self.accept("affine_map"):
-            self.expect("<")
-            with self.nested():
-                found = self.affine_map()
-            self.expect(">")
-            return found
+            with self.angled():
+                return self.affine_map()
         dim_count, symbol_count, variable = self._affine_header()
         self.expect("->")
         return AffineMap(dim_count, symbol_count, tuple(self.enclosed("()", lambda: self.affine_expr(variable))))

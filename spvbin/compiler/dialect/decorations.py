@@ -10,13 +10,12 @@ from typing import Any
 from spvbin.abi.types import I32, IntegerType
 from spvbin.compiler.ir.attributes import Constant, DialectAttribute
 from spvbin.compiler.mlir import spirv_attributes
-from spvbin.compiler.mlir.signatures import spirv_enum
+from spvbin.compiler.mlir.signatures import counted, spirv_enum
 from spvbin.compiler.mlir.spelling import spell
 from spvbin.errors import SpvbinError
 from spvbin.grammar.tables import suggestion
 from spvbin.module import Instruction
-
-WORD_MASK = 0xFFFFFFFF
+from spvbin.schema.words import MAX_WORD
 
 # The dialect's enumeration for the last parameter of each decoration that has one.
 _ENUMS = {
@@ -59,9 +58,9 @@ def _parameters(decoration: str, value: Any) -> Any:
         case True:
             return True
         case int():
-            return value & WORD_MASK
-        case Constant(IntegerType()) if -(1 << 31) <= value.value <= WORD_MASK:
-            return value.value & WORD_MASK
+            return value & MAX_WORD
+        case Constant(IntegerType()) if -(1 << 31) <= value.value <= MAX_WORD:
+            return value.value & MAX_WORD
         case str():
             return enum.number(enum.parse(value)) if enum else value
         case DialectAttribute(_, body, None) if enum:
@@ -80,9 +79,7 @@ def name_of(annotation: Instruction) -> str:
         raise SpvbinError(f"the dialect has no decoration {annotation.decoration.name}")
     if annotation.extra:
         count = len(annotation.parameters)
-        raise SpvbinError(
-            f"{name} takes exactly {count} literal{'s' * (count != 1)}, not {count + len(annotation.extra)}"
-        )
+        raise SpvbinError(f"{name} takes exactly {counted(count, 'literal')}, not {count + len(annotation.extra)}")
     if name == "ArrayStride" and not annotation.array_stride:
         raise SpvbinError("ArrayStride must be greater than zero")
     return name
@@ -96,7 +93,7 @@ def to_attributes(annotations: Iterable[Instruction], own: Collection[str] = ())
         key, value = attribute_name(name), _attribute(name, annotation.parameters)
         if name.startswith("CacheControl"):
             value = (*attributes.get(key, ()), value)
-        if attributes.get(key, value) != value and not name.startswith("CacheControl"):
+        elif attributes.get(key, value) != value:
             raise SpvbinError(f"the dialect can give an operation only one {name}")
         attributes[key] = value
     return {
@@ -111,9 +108,7 @@ def _attribute(decoration: str, parameters: tuple[Any, ...]) -> Any:
         if decoration == "LinkageAttributes":
             return spirv_attributes.linkage_attributes(parameters[0], text)
         if decoration.startswith("CacheControl"):
-            return spirv_attributes.cache_control(
-                decoration.removeprefix("CacheControl").removesuffix("INTEL").lower(), parameters[0], text
-            )
+            return spirv_attributes.cache_control("load" if "Load" in decoration else "store", parameters[0], text)
         return text if decoration == "BuiltIn" else DialectAttribute(enum.name, text)
     match parameters:
         case ():

@@ -14,12 +14,13 @@ from spvbin.compiler.dialect.limits import aliasing_default
 from spvbin.compiler.dialect.operations import Context, Translator
 from spvbin.compiler.dialect.serializer import DESCRIPTION
 from spvbin.compiler.dialect.structure import Structurizer, source_blocks
-from spvbin.compiler.dialect.type_deserializer import Names, blame, blaming, enumerant
+from spvbin.compiler.dialect.type_deserializer import SCALAR_CONSTANTS, blame, blaming, enumerant
 from spvbin.compiler.ir.attributes import Constant, DialectAttribute, SymbolRef
 from spvbin.compiler.ir.core import Block, Operation, Value
 from spvbin.compiler.ir.spirv_types import VOID
 from spvbin.compiler.ir.types import FunctionType
 from spvbin.compiler.mlir.signatures import spirv_enum
+from spvbin.compiler.mlir.spelling import UniqueNames
 from spvbin.compiler.mlir.spirv_attributes import vce
 from spvbin.errors import SourceError, SpvbinError
 from spvbin.module import FunctionView, Instruction, Module
@@ -56,7 +57,7 @@ class _Deserializer:
     def __init__(self, module: Module) -> None:
         self._module = module
         self._context = Context(module)
-        self._names = Names()
+        self._names = UniqueNames()
         self._operations: list[Operation] = []
         self._globals, self._functions = _outside_functions(module), module.functions
         self._is_linkable = bool(module.find("OpCapability", capability="Linkage"))
@@ -162,7 +163,7 @@ class _Deserializer:
     def _constituent(self, id: int) -> SymbolRef:
         """The dialect composes only scalar specialization constants. One without a SpecId stands for a plain one."""
         context, constant = self._context, self._module.definition(id)
-        if constant.opname.removeprefix("Op").removeprefix("Spec") not in ("Constant", "ConstantTrue", "ConstantFalse"):
+        if constant.opname.replace("OpSpec", "Op") not in SCALAR_CONSTANTS:
             raise SpvbinError(f"the dialect needs a scalar constant in place of %{id}")
         if id not in context.symbols:
             context.symbols[id] = self._names.take(f"spirv_spec_const_{id}")
@@ -237,8 +238,8 @@ class _Deserializer:
         return ()
 
     def _add_execution_mode(self, source: Instruction, mode: str, values: tuple[int, ...]) -> None:
-        signed = tuple(Constant.of(value, I32).value for value in values)
-        self._add_mode("spirv.ExecutionMode", source, {"execution_mode": mode, "values": signed})
+        values = tuple(Constant.of(value, I32).value for value in values)
+        self._add_mode("spirv.ExecutionMode", source, {"execution_mode": mode, "values": values})
 
     def _add_mode(self, name: str, source: Instruction, attributes: dict[str, Any]) -> None:
         attributes["fn"] = self._context.symbol(source.entry_point)

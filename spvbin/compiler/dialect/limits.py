@@ -86,7 +86,7 @@ def _check(parts: Parts) -> None:
         raise SpvbinError("the dialect needs its scope to be Workgroup or Subgroup")
     if op.name == "spirv.Bitcast" and len({isinstance(v.type, PointerType) for v in op.operands + op.results}) > 1:
         raise SpvbinError("the dialect cannot cast between a pointer and a number")
-    if op.name.startswith(_INTEGER_DOTS) and _bits(op.result.type) < _bits(op.operands[0].type):
+    if op.name.startswith(_INTEGER_DOTS) and _bits(op.result.type) < _bits(op.left.type):
         raise SpvbinError("the dialect needs its result to be as wide as a whole operand")
 
 
@@ -105,8 +105,8 @@ def _wanted_types(parts: Parts) -> dict[str, Type]:
 
 
 def _constant(value: Value) -> object:
-    is_constant = value.definition and value.definition.name == "spirv.Constant"
-    return getattr(value.definition["value"], "value", None) if value.definition and is_constant else None
+    constant = value.made_by("spirv.Constant")
+    return getattr(constant["value"], "value", None) if constant else None
 
 
 def _bits(type: Type) -> int:

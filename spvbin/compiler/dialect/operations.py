@@ -8,13 +8,14 @@ from functools import cache
 from typing import Any
 
 from spvbin import grammar
-from spvbin.abi.types import I32, Type
+from spvbin.abi.types import Type
 from spvbin.compiler.dialect.decorations import to_attributes
 from spvbin.compiler.dialect.limits import admit, holds_address
 from spvbin.compiler.dialect.type_deserializer import TypeDeserializer, blaming, enumerant, zero
 from spvbin.compiler.ir import spirv_types as spirv
-from spvbin.compiler.ir.attributes import Constant
+from spvbin.compiler.ir.attributes import signed
 from spvbin.compiler.ir.core import Block, Operation, Value
+from spvbin.compiler.mlir.rules.spirv import INITIALIZERS
 from spvbin.compiler.mlir.signatures import Array, Attribute, Enum, Field, Signature, dialect, find
 from spvbin.errors import Location, Source, SpvbinError
 from spvbin.module import Instruction, Module
@@ -28,7 +29,6 @@ _STAND_INS = {"OpInBoundsAccessChain": "OpAccessChain"}
 # With one operand, whose type is the result's, these do nothing. The dialect has no such forms.
 _COPIES = ("OpCopyObject", "OpBitcast", "OpAccessChain", "OpInBoundsAccessChain")
 _CONSTANTS = ("spirv.Constant", "spirv.mlir.referenceof", "spirv.SpecConstantOperation")
-_INITIALIZERS = ("spirv.Constant", "spirv.mlir.referenceof", "spirv.mlir.addressof")
 
 
 @cache
@@ -155,22 +155,18 @@ class Translator:
         if (attribute := context.type.attribute(id)) is not None or definition.opname == "OpUndef":
             return self.literal(type, attribute, location)
         if id in context.symbols:
-            name, key = (
-                ("addressof", "variable") if definition.opname == "OpVariable" else ("referenceof", "spec_const")
-            )
-            return context.named(
-                self._hoist(Operation(f"spirv.mlir.{name}", location, (), [type], {key: context.symbols[id]})), id
-            )
+            is_variable = definition.opname == "OpVariable"
+            name, key = ("addressof", "variable") if is_variable else ("referenceof", "spec_const")
+            reference = Operation(f"spirv.mlir.{name}", location, (), [type], {key: context.symbols[id]})
+            return context.named(self._hoist(reference), id)
         match definition.opname:
             case "OpConstantComposite":
                 return self._construct(type, [self.imported(part) for part in definition.constituents], location)
             case "OpConstantNull":
                 return self._null(type, location)
-            case "OpConstantCompositeReplicateEXT" if (
-                attribute := context.type.attribute(definition.value)
-            ) is not None:
+            case "OpConstantCompositeReplicateEXT" if (part := context.type.attribute(definition.value)) is not None:
                 return self._hoist(
-                    Operation("spirv.EXT.ConstantCompositeReplicate", location, (), [type], {"value": attribute})
+                    Operation("spirv.EXT.ConstantCompositeReplicate", location, (), [type], {"value": part})
                 )
             case "OpSpecConstantOp":
                 return self._spec_constant_operation(definition, type)
@@ -195,7 +191,7 @@ class Translator:
         # It can hold no cast, so one that mixes signed and unsigned operands is computed when the function runs.
         operations: list[Operation] = []
         result = admit(wrapped, signature, operations)
-        is_constant = all(operand.definition and operand.definition.name in _CONSTANTS for operand in wrapped.operands)
+        is_constant = all(operand.made_by(*_CONSTANTS) for operand in wrapped.operands)
         if result and not (len(operations) == 1 and is_constant):
             self.prelude += operations
             return result
@@ -208,7 +204,7 @@ class Translator:
         out.append(op := _variable(type, location, is_restrict=is_restrict))
         if one.initializer:
             initializer = value_of(one.initializer)
-            if initializer.definition and initializer.definition.name in _INITIALIZERS:
+            if initializer.made_by(*INITIALIZERS):
                 op.operands.append(initializer)
             else:
                 out.append(Operation("spirv.Store", location, [*op.results, initializer]))
@@ -239,7 +235,7 @@ class Translator:
                 op.operands += map(value_of, operands[:count])
             elif isinstance(argument.kind, Array):
                 count = len(operands)
-                op.attributes[argument.name] = tuple(Constant.of(number, I32).value for number in operands)
+                op.attributes[argument.name] = tuple(signed(number, 32) for number in operands)
             else:
                 count = int(bool(operands) and (argument.kind != "i32" or "Aligned" in flags))
                 if count and ((value := self._attribute(argument, operands[0])) != frozenset() or argument.optional):
@@ -252,13 +248,12 @@ class Translator:
 
     def _attribute(self, attribute: Attribute, operand: Any) -> Any:
         if isinstance(attribute.kind, Enum):
-            number = (
-                int(operand) if isinstance(operand, enum.IntEnum | enum.IntFlag) else self.context.type.integer(operand)
-            )
+            is_literal = isinstance(operand, enum.IntEnum | enum.IntFlag)  # A scope is the id of a constant.
+            number = int(operand) if is_literal else self.context.type.integer(operand)
             return enumerant(attribute.kind.name.removeprefix("spirv."), number)
         if attribute.kind not in ("type", "i32"):
             raise SpvbinError("it cannot stand in a function")
-        return self.context.type(operand) if attribute.kind == "type" else Constant.of(operand, I32).value
+        return self.context.type(operand) if attribute.kind == "type" else signed(operand, 32)
 
 
 def _variable(pointer: Type, location: Location, *, is_restrict: bool = False) -> Operation:

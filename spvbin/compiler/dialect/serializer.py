@@ -7,21 +7,20 @@ from typing import Any
 
 from spvbin import builder
 from spvbin.compiler.dialect import decorations, kernel_abi
-from spvbin.compiler.dialect.decorations import WORD_MASK
 from spvbin.compiler.dialect.type_serializer import TypeSerializer, number
 from spvbin.compiler.discovery import abi_fields
 from spvbin.compiler.ir.attributes import Constant
 from spvbin.compiler.ir.core import Block, Operation, Region, Value
 from spvbin.compiler.ir.spirv_types import PointerType
 from spvbin.compiler.mlir.signatures import Attribute, Enum, Parts, Signature, find
-from spvbin.compiler.mlir.syntax.common import successor_operands
 from spvbin.errors import SpvbinError, located
 from spvbin.module import NumberType
+from spvbin.schema.words import MAX_WORD
 
 DESCRIPTION = "spvbin.description"
 """The attribute of a module that holds the OpString which describes its kernels."""
 
-_CONSTRUCTS = ("spirv.mlir.selection", "spirv.mlir.loop")
+CONSTRUCTS = ("spirv.mlir.selection", "spirv.mlir.loop")
 
 
 def _signature(op: Operation) -> Signature:
@@ -75,14 +74,14 @@ class Serializer:
                 raise SpvbinError(f"the module defines no @{name}")
             op, self._symbols[name] = self._definitions[name], None
             with located(op.location):
-                made = self._define(op, _signature(op))
-                self._decorate(made, op)
+                signature = _signature(op)
+                self._decorate(made := self._define(op), op, signature)
             self._symbols[name] = made
         if self._symbols[name] is None:
             raise SpvbinError(f"@{name} is defined in terms of itself")
         return self._symbols[name]
 
-    def _define(self, op: Operation, signature: Signature) -> builder.Value | builder.Function:
+    def _define(self, op: Operation) -> builder.Value | builder.Function:
         b, name = self._builder, op["sym_name"]
         match op.name:
             case "spirv.func":
@@ -130,8 +129,7 @@ class Serializer:
     def _slots(self, function: Operation) -> dict[int, kernel_abi.Slot]:
         return kernel_abi.slots_of(function) if function["sym_name"] in self._kernels else {}
 
-    def _decorate(self, target: builder.Value | builder.Function, op: Operation) -> None:
-        signature = _signature(op)
+    def _decorate(self, target: builder.Value | builder.Function, op: Operation, signature: Signature) -> None:
         attributes = {key: value for key, value in op.attributes.items() if key not in signature.attributes}
         if signature.instruction or signature.extended or op.name == "spirv.GlobalVariable":
             decorations.check_names(attributes)  # MLIR's passes leave other attributes on functions.
@@ -218,7 +216,7 @@ class Serializer:
     def _operation(self, op: Operation) -> None:
         with located(op.location):
             signature = _signature(op)
-            if op.name in _CONSTRUCTS:
+            if op.name in CONSTRUCTS:
                 return self._construct(op)
             if op.successors:
                 return self._branch(op, signature)
@@ -227,12 +225,12 @@ class Serializer:
                 self._new_block()
             if (result := self._emit(op, signature)) is not None and op.results:
                 self._values[op.result] = result
-                self._decorate(result, op)
+                self._decorate(result, op, signature)
 
     def _branch(self, op: Operation, signature: Signature) -> None:
         jumps, detours = [], []
         first_handed: dict[Block, list[Value]] = {}
-        for block, values in zip(op.successors, successor_operands(Parts(op, signature)), strict=True):
+        for block, values in zip(op.successors, Parts(op, signature).successor_operands(), strict=True):
             jumps.append(self._labels[block](*map(self._value, values)))
             if first_handed.setdefault(block, values) != values:  # A phi has one value for each predecessor.
                 detours.append((label := self._builder.label(), jumps.pop()))
@@ -242,10 +240,10 @@ class Serializer:
             case "spirv.Branch":
                 self._builder.op.Branch(*jumps)
             case "spirv.BranchConditional":
-                weights = [weight & WORD_MASK for weight in op.get("branch_weights", ())]
-                self._builder.op.BranchConditional(self._value(op.operands[0]), *jumps, *weights)
+                weights = [weight & MAX_WORD for weight in op.get("branch_weights", ())]
+                self._builder.op.BranchConditional(self._value(op.condition), *jumps, *weights)
             case _:
-                selector = self._value(op.operands[0])
+                selector = self._value(op.condition)
                 reading = NumberType("int" if selector.type.signed else "uint", selector.type.width)
                 cases = zip(map(reading.decode, op.get("literals", ())), jumps[1:], strict=True)
                 self._builder.op.Switch(selector, jumps[0], *cases)
@@ -274,9 +272,7 @@ class Serializer:
             case "FunctionCall":
                 return b.op.FunctionCall(self._symbol(op["callee"]), *map(self._value, op.operands), result_type=type)
             case "GenericCastToPtrExplicit" if type:
-                return b.op["GenericCastToPtrExplicit"](
-                    self._value(op.operands[0]), type.storage_class, result_type=type
-                )
+                return b.op["GenericCastToPtrExplicit"](self._value(op.source), type.storage_class, result_type=type)
             case "EntryPoint":
                 interface = [self._symbol(symbol.path[0]) for symbol in op.get("interface", ())]
                 self._entry_point(number("execution_model", op["execution_model"]), op["fn"], interface=interface)
@@ -313,4 +309,4 @@ class Serializer:
             return [self._type(value)]
         if attribute.kind == "symbol":
             return [self._symbol(value)]
-        return [] if value is None else [one & WORD_MASK for one in (value if isinstance(value, tuple) else [value])]
+        return [] if value is None else [one & MAX_WORD for one in (value if isinstance(value, tuple) else [value])]

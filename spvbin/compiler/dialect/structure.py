@@ -14,18 +14,20 @@ from __future__ import annotations
 
 import heapq
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from spvbin import grammar
 from spvbin.abi.scanner import MAX_NESTING
 from spvbin.abi.types import I1, I32, IntegerType
 from spvbin.compiler.dialect.operations import Translator
+from spvbin.compiler.dialect.serializer import CONSTRUCTS
 from spvbin.compiler.dialect.type_deserializer import blame, blaming, enumerant
-from spvbin.compiler.ir.attributes import Constant
+from spvbin.compiler.ir.attributes import Constant, signed
 from spvbin.compiler.ir.core import Block, Operation, Region, Value
 from spvbin.compiler.ir.spirv_types import PointerType
 from spvbin.errors import Location, SpvbinError
 from spvbin.module import FunctionView, Instruction
+from spvbin.module.functions import BRANCHES, branch_targets
 
 _MAX_DEPTH = MAX_NESTING - 16  # The parser counts the module, the function and types too.
 
@@ -241,28 +243,18 @@ class Structurizer:
         return block
 
     def _terminator(self, scope: _Scope, block: Block, source: SourceBlock) -> None:
-        one, attributes = source.terminator, dict[str, Any]()
-        with blaming(one):
-            if one.opname == "OpBranch":
-                operands, targets = [], [one.target_label]
-            elif one.opname == "OpBranchConditional":
-                operands, targets = [self._value(one.condition)], [one.true_label, one.false_label]
-                if one.branch_weights:
-                    attributes["branch_weights"] = tuple(
-                        Constant.of(weight, I32).value for weight in one.branch_weights
-                    )
-            elif one.opname == "OpSwitch":
-                operands, targets = [self._value(one.selector)], [one.default, *(label for _, label in one.target)]
-                if one.target:
-                    attributes["literals"] = tuple(
-                        Constant.of(bits, operands[0].typed(IntegerType)).value for bits, _ in one.target
-                    )
-            else:
+        with blaming(one := source.terminator):
+            if one.opname not in BRANCHES:
                 self._translator.translate(one, self._value, block)
                 return
-            edges = [_Edge(source.label, target) for target in targets]
+            edges = [_Edge(source.label, target) for target in branch_targets(one)]
+            operands = [] if one.opname == "OpBranch" else [self._value(one.used_ids()[0])]
             self._branch_to(scope, block, f"spirv.{one.opname[2:]}", operands, edges, self._context.location(one))
-            block.terminator.attributes |= attributes
+            if weights := one.fields.get("branch_weights"):
+                block.terminator.attributes["branch_weights"] = tuple(signed(weight, 32) for weight in weights)
+            if cases := one.fields.get("target"):
+                type = operands[0].typed(IntegerType)
+                block.terminator.attributes["literals"] = tuple(Constant.of(bits, type).value for bits, _ in cases)
 
     def _branch_to(
         self,
@@ -305,7 +297,7 @@ class Structurizer:
             block.operations += [_store(*pair, location) for pair in zip(scope.variables, values, strict=True)]
             values = []
         elif edge.target not in (scope.merge, scope.latch):  # These two are written after all that branch to them.
-            values = [self._copy(value, block, location) if _is_yielded(value) else value for value in values]
+            values = [self._copy(value, block, location) if value.made_by(*CONSTRUCTS) else value for value in values]
         return _Jump(scope.blocks[edge.target], values)
 
     def _copy(self, value: Value, block: Block, location: Location) -> Value:
@@ -345,10 +337,6 @@ class Structurizer:
 def _plain_hints(kind: str, control: int) -> int:
     """The dialect has no place for the operands of hints such as PartialCount, so those are left out."""
     return sum(hint.value for hint in grammar.kind(f"{kind.title()}Control").selected(control) if not hint.parameters)
-
-
-def _is_yielded(value: Value) -> bool:
-    return value.definition is not None and value.definition.name in ("spirv.mlir.selection", "spirv.mlir.loop")
 
 
 def _store(variable: Value, value: Value, location: Location) -> Operation:

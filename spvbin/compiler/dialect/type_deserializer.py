@@ -12,13 +12,15 @@ from spvbin.compiler.dialect.decorations import name_of
 from spvbin.compiler.ir import spirv_types as spirv
 from spvbin.compiler.ir.attributes import Constant
 from spvbin.compiler.mlir.signatures import spirv_enum
+from spvbin.compiler.mlir.spelling import UniqueNames
 from spvbin.errors import DecodeError, SpvbinError
 from spvbin.module import Instruction, Module
 
 # Text repeats a type or constant in full wherever a binary has its id, so a small binary can stand for endless text.
 MAX_SPELLED_PARTS = 1 << 16
 
-_FLOATS = {(16, None): "f16", (32, None): "f32", (64, None): "f64", (16, "BFloat16KHR"): "bf16"}
+_FLOATS = {(type.width, encoding): type for type, encoding in spirv.FLOAT_ENCODINGS.items()}
+SCALAR_CONSTANTS = ("OpConstant", "OpConstantTrue", "OpConstantFalse")
 
 
 class Inexpressible(SpvbinError):
@@ -53,27 +55,12 @@ def enumerant(mnemonic: str, value: int) -> Any:
         raise SpvbinError(f"the dialect has no {mnemonic.replace('_', ' ')} {shown}") from None
 
 
-class Names:
-    """Hands out names, each only once."""
-
-    def __init__(self) -> None:
-        self._counts: dict[str, int] = {}
-
-    def take(self, wanted: str) -> str:
-        name = wanted
-        while name in self._counts:
-            self._counts[wanted] += 1
-            name = f"{wanted}_{self._counts[wanted]}"
-        self._counts[name] = 0
-        return name
-
-
 class TypeDeserializer:
     def __init__(self, module: Module) -> None:
         self._module = module
         self._made: dict[int, Type] = {}
         self._parts: dict[int, int] = {}
-        self._names = Names()
+        self._names = UniqueNames()
         forward = (module.definition(one.pointer_type) for one in module.find("OpTypeForwardPointer"))
         steps = module.find("OpPtrAccessChain", "OpInBoundsPtrAccessChain", "OpPtrDiff")
         self._stepped = {module.definition(id).result_type for step in steps for id in step.used_ids()}
@@ -105,20 +92,14 @@ class TypeDeserializer:
     def attribute(self, id: int) -> Any:
         """The `value` of a spirv.Constant, or None for a constant that it cannot hold, such as a struct."""
         constant = self._module.definition(id)
-        if constant.opname not in (
-            "OpConstant",
-            "OpConstantTrue",
-            "OpConstantFalse",
-            "OpConstantNull",
-            "OpConstantComposite",
-        ):
+        if constant.opname not in (*SCALAR_CONSTANTS, "OpConstantNull", "OpConstantComposite"):
             return None
         type = self(constant["result_type"])
         if scalar_count(type) > MAX_SPELLED_PARTS:
             raise SpvbinError(f"its text would have more than {MAX_SPELLED_PARTS} parts")
         if constant.opname == "OpConstantNull":
             return zero(type)
-        if constant.opname != "OpConstantComposite":
+        if constant.opname in SCALAR_CONSTANTS:
             return self.scalar(constant)
         if not isinstance(type, VectorType | spirv.CooperativeMatrixType | spirv.ArrayType):
             return None
@@ -149,8 +130,8 @@ class TypeDeserializer:
                 return I1
             case "OpTypeInt", [8 | 16 | 32 | 64 as width, signedness]:
                 return IntegerType(width, "s" if signedness else "")
-            case "OpTypeFloat", [width, encoding] if name := _FLOATS.get((width, getattr(encoding, "name", None))):
-                return FloatType(width, name)
+            case "OpTypeFloat", [width, encoding] if real := _FLOATS.get((width, getattr(encoding, "name", None))):
+                return real
             case "OpTypeVector", [component, 2 | 3 | 4 | 8 | 16 as count] if isinstance(
                 self(component), IntegerType | FloatType
             ):
@@ -201,7 +182,7 @@ class TypeDeserializer:
 def scalar_count(type: Type) -> int:
     if isinstance(type, spirv.ArrayType):
         return type.count * scalar_count(type.element)
-    return sum(scalar_count(member.type) for member in type.members) if isinstance(type, spirv.StructType) else 1
+    return sum(map(scalar_count, spirv.held_types(type))) if isinstance(type, spirv.StructType) else 1
 
 
 def zero(type: Type) -> Any:
@@ -209,8 +190,5 @@ def zero(type: Type) -> Any:
     if isinstance(type, spirv.ArrayType):
         element = zero(type.element)
         return element and (element,) * type.count
-    return (
-        Constant(type, (0,))
-        if isinstance(type, IntegerType | FloatType | VectorType | spirv.CooperativeMatrixType)
-        else None
-    )
+    has_numbers = isinstance(type, IntegerType | FloatType | VectorType | spirv.CooperativeMatrixType)
+    return Constant(type, (0,)) if has_numbers else None

@@ -7,17 +7,16 @@ from typing import Any
 
 from spvbin import builder
 from spvbin.abi.types import FloatType, IntegerType, Type, VectorType
-from spvbin.compiler.dialect.decorations import WORD_MASK
 from spvbin.compiler.ir import spirv_types as spirv
 from spvbin.compiler.ir.attributes import Constant
 from spvbin.compiler.ir.core import Operation
 from spvbin.compiler.mlir.signatures import spirv_enum
 from spvbin.compiler.mlir.spelling import spell
 from spvbin.errors import SpvbinError
+from spvbin.schema.words import MAX_WORD, MAX_WORD_COUNT
 
-MAX_CONSTITUENTS = 65532  # What one instruction holds.
+MAX_CONSTITUENTS = MAX_WORD_COUNT - 3  # What one instruction holds after its opcode, type and result.
 
-_ENCODINGS = {"f16": None, "f32": None, "f64": None, "bf16": "BFloat16KHR"}
 _BUFFER_CLASSES = ("StorageBuffer", "Uniform", "PushConstant", "PhysicalStorageBuffer")
 
 
@@ -67,8 +66,8 @@ class TypeSerializer:
                 return b.boolean
             case IntegerType(width, sign):
                 return b.int_type(width, signed=sign == "s")
-            case FloatType(width, name) if name in _ENCODINGS:
-                return b.float_type(width, encoding=_ENCODINGS[name])
+            case FloatType(width) if type in spirv.FLOAT_ENCODINGS:
+                return b.float_type(width, encoding=spirv.FLOAT_ENCODINGS[type])
             case VectorType((count,), element):
                 return b.vector_type(self(element), count)
             case spirv.ArrayType(count, element, stride):
@@ -80,8 +79,9 @@ class TypeSerializer:
             case spirv.CooperativeMatrixType(shape, element, scope, use):
                 numbers = number("scope", scope), *shape, number("coop_matrix_use_khr", use)
                 return b.declare_type("OpTypeCooperativeMatrixKHR", self(element), *numbers)
-            case spirv.ImageType():
-                return self._image(type)
+            case spirv.ImageType(element):
+                traits: Any = {name: number(enum, getattr(type, name)) for name, enum in spirv.IMAGE_ENUMS.items()}
+                return b.image_type(self(element), **traits)
             case spirv.SampledImageType(image):
                 return b.sampled_image_type(self(image))
             case spirv.PointerType():
@@ -91,20 +91,6 @@ class TypeSerializer:
             case spirv.VOID:
                 return b.void
         raise SpvbinError(f"the type {type} cannot be put in a binary")
-
-    def _image(self, type: spirv.ImageType) -> builder.Type:
-        dim, depth, arrayed, ms, sampled, format = (
-            number(mnemonic, getattr(type, name)) for name, mnemonic in spirv.IMAGE_ENUMS.items()
-        )
-        return self._builder.image_type(
-            self(type.element),
-            dim,
-            depth=depth,
-            arrayed=bool(arrayed),
-            multisampled=bool(ms),
-            sampled=sampled,
-            format=format,
-        )
 
     def _pointer(self, type: spirv.PointerType) -> builder.Type:
         storage_class = number("storage_class", type.storage_class)
@@ -134,7 +120,7 @@ class TypeSerializer:
 
 def _keywords(decorations: spirv.Decorations) -> dict[str, Any]:
     return {
-        name: True if value is None else value & WORD_MASK if isinstance(value, int) else value
+        name: True if value is None else value & MAX_WORD if isinstance(value, int) else value
         for name, value in decorations
     }
 
@@ -149,16 +135,10 @@ def _implicit_blocks(module: Operation) -> set[Type]:
     while pending:
         if (type := pending.pop()) not in seen:
             seen.add(type)
-            pending += [type.pointee] if isinstance(type, spirv.PointerType) else _parts(type)
-    nested = {part for type in seen for part in _parts(type)}
+            pending += [type.pointee] if isinstance(type, spirv.PointerType) else spirv.held_types(type)
+    nested = {part for type in seen for part in spirv.held_types(type)}
     buffers = {type for type in seen if isinstance(type, spirv.PointerType) and type.storage_class in _BUFFER_CLASSES}
     return {_without_arrays(type.pointee) for type in buffers & variables} | {type.pointee for type in buffers} - nested
-
-
-def _parts(type: Type) -> list[Type]:
-    if isinstance(type, spirv.StructType):
-        return [member.type for member in type.members]
-    return [type.element] if isinstance(type, spirv.ArrayType | spirv.RuntimeArrayType) else []
 
 
 def _without_arrays(type: Type) -> Type:

@@ -5,12 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from spvbin.abi.types import FloatType, Type, VectorType
+from spvbin.abi.types import F16, F32, F64, FloatType, Type, VectorType
 from spvbin.compiler.ir.types import OpaqueType
 from spvbin.errors import SpvbinError
 from spvbin.grammar.tables import core
 
 VOID = OpaqueType("none")
+FLOAT_ENCODINGS = {F16: None, F32: None, F64: None, FloatType(16, "bf16"): "BFloat16KHR"}
+"""The floats that SPIR-V has, each with the last operand of its OpTypeFloat."""
 
 Decorations = tuple[tuple[str, Any], ...]
 """Pairs of a decoration's name and its value: None, an int, or the MLIR text of any other attribute."""
@@ -115,15 +117,15 @@ class CooperativeMatrixType(SpirvType):
 
 @dataclass(frozen=True, repr=False)
 class ImageType(SpirvType):
-    """The fields are OpTypeImage's operands, and `IMAGE_ENUMS` has the enumeration of each."""
+    """The fields are OpTypeImage's operands, under the builder's names. `IMAGE_ENUMS` has the enumeration of each."""
 
     keyword = "!spirv.image"
     element: Type
     dim: str
     depth: str
     arrayed: str
-    sampling: str
-    sampler_use: str
+    multisampled: str
+    sampled: str
     format: str
 
     def parameters(self, enclosing: tuple[str, ...]) -> str:
@@ -134,8 +136,8 @@ IMAGE_ENUMS = {
     "dim": "dim",
     "depth": "image_depth_info",
     "arrayed": "image_arrayed_info",
-    "sampling": "image_sampling_info",
-    "sampler_use": "image_sampler_use_info",
+    "multisampled": "image_sampling_info",
+    "sampled": "image_sampler_use_info",
     "format": "image_format",
 }
 
@@ -204,6 +206,13 @@ def _spell_member(member: Member, enclosing: tuple[str, ...]) -> str:
 
 def _spell_decorations(decorations: Decorations) -> list[str]:
     return [name if value is None else f"{name}={value}" for name, value in decorations]
+
+
+def held_types(type: Type) -> list[Type]:
+    """A struct's members, or an array's element."""
+    if isinstance(type, StructType):
+        return [member.type for member in type.members]
+    return [type.element] if isinstance(type, ArrayType | RuntimeArrayType) else []
 
 
 def member_type(composite: Type, index: int | None) -> Type:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from math import prod
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from spvbin.abi.memref import MemRefType
 from spvbin.abi.types import F64, I1, I64, IndexType, ScalarType, Type, VectorType, scalar_of
@@ -19,22 +19,17 @@ if TYPE_CHECKING:
 NUMBER = re.compile(r"-?(?:0x[0-9a-fA-F]+|[0-9]+(?:\.[0-9]*(?:[eE][-+]?[0-9]+)?|([eE][-+]?[0-9]))?)|(?:true|false)\b")
 
 
-class _Literal(NamedTuple):
-    text: str
-    offset: int
-
-
 def number(reader: Reader, type: Type | None = None) -> Constant | Verbatim:
     """A number and, unless `type` is given, the `: type` that may follow it."""
     literal = _literal(reader)
-    if literal.text in ("true", "false"):
+    if literal[0] in ("true", "false"):
         type = type or I1
     elif not type:
-        type = reader.type() if reader.accept(":") else F64 if "." in literal.text else I64
+        type = reader.type() if reader.accept(":") else F64 if "." in literal[0] else I64
     if not isinstance(type, ScalarType):
-        hint = f"; write dense<{literal.text[:40]}>" if isinstance(type, VectorType | TensorType) else ""
-        raise reader.error(f"a number is no value of {type}{hint}", Location(reader.source, literal.offset))
-    return Constant(type, (_bits(reader, literal, type),)) if has_numbers(type) else Verbatim(literal.text, type)
+        hint = f"; write dense<{literal[0][:40]}>" if isinstance(type, VectorType | TensorType) else ""
+        raise reader.error(f"a number is no value of {type}{hint}", Location(reader.source, literal.start()))
+    return Constant(type, (_bits(reader, literal, type),)) if has_numbers(type) else Verbatim(literal[0], type)
 
 
 def dense(reader: Reader, type: Type | None = None) -> Constant | Verbatim:
@@ -66,20 +61,20 @@ def dense(reader: Reader, type: Type | None = None) -> Constant | Verbatim:
     return Constant(type, tuple(bits[:1] if len(set(bits)) == 1 else bits))
 
 
-def _literal(reader: Reader) -> _Literal:
+def _literal(reader: Reader) -> re.Match[str]:
     start = reader.location
     if not (found := reader.match(NUMBER)):
         raise reader.expected("a number")
     if found[1]:
         raise reader.error("a floating-point number needs a point before its exponent, as in 1.0e-5", start)
-    return _Literal(found[0], start.offset)
+    return found
 
 
-def _bits(reader: Reader, literal: _Literal, scalar: ScalarType) -> int:
+def _bits(reader: Reader, literal: re.Match[str], scalar: ScalarType) -> int:
     try:
-        return to_bits(literal.text, scalar)
+        return to_bits(literal[0], scalar)
     except SpvbinError as error:
-        raise reader.error(str(error), Location(reader.source, literal.offset)) from None
+        raise reader.error(str(error), Location(reader.source, literal.start())) from None
 
 
 def _elements(reader: Reader, scalar: ScalarType, shape: tuple[int, ...]) -> list[int]:

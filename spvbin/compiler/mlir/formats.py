@@ -13,13 +13,13 @@ from typing import Any
 from spvbin.compiler.mlir import elements
 from spvbin.compiler.mlir.elements import Element, Series, Types
 from spvbin.compiler.mlir.signatures import Field, Signature
-from spvbin.compiler.mlir.syntax import common
 
-_TOKEN = re.compile(r'`[^`]*`|"[^"]*"|custom<\w+>|\$?[\w-]+|\S')
+_TOKEN = re.compile(r'`[^`]*`|"[^"]*"|custom<\w+>|\$?[\w.-]+|\S')
 _WITH_SYNTAX = {"affine", "arith", "func", "gpu", "memref", "scf", "spirv", "vector"}
 
 
 def _syntax(name: str) -> Any:
+    """These files import the parser, which imports this one."""
     return import_module(f"spvbin.compiler.mlir.syntax.{name}")
 
 
@@ -81,7 +81,7 @@ class _Compiler:
         return self.variable(token)
 
     def directive(self, name: str) -> Element:
-        owner = common if hasattr(common, name) else _syntax(self.signature.name.partition(".")[0])
+        owner = _syntax("common" if hasattr(_syntax("common"), name) else self.signature.name.partition(".")[0])
         make: type[elements.Directive] = getattr(owner, name)
         return make(*dict.fromkeys(token.strip('$"') for token in self.parameters()))
 

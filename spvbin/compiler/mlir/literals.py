@@ -6,6 +6,7 @@ import math
 import re
 
 from spvbin.abi.types import FloatType, IndexType, IntegerType, ScalarType, Type
+from spvbin.compiler.ir.attributes import signed
 from spvbin.errors import SpvbinError
 from spvbin.schema.numbers import FloatFormat
 
@@ -40,9 +41,8 @@ def unescape(body: str) -> str:
 
 def quote(text: str) -> str:
     data = text.encode(errors="surrogateescape")
-    return (
-        '"' + "".join(chr(byte) if 32 <= byte < 127 and byte not in b'"\\' else f"\\{byte:02X}" for byte in data) + '"'
-    )
+    body = "".join(chr(byte) if 32 <= byte < 127 and byte not in b'"\\' else f"\\{byte:02X}" for byte in data)
+    return f'"{body}"'
 
 
 def identifier(name: str) -> str:
@@ -79,13 +79,13 @@ def to_bits(text: str, scalar: ScalarType) -> int:
 
 def index_bits(number: int) -> int:
     """A kernel's index has 32 bits. Host code may name a wider one, which keeps all 64 for the verifier to see."""
-    number = (number + (1 << 63)) % (1 << 64) - (1 << 63)
+    number = signed(number % (1 << 64), 64)
     return number % (1 << 32) if -(1 << 31) <= number < 1 << 31 else number % (1 << 64)
 
 
 def to_integer(bits: int, scalar: IntegerType | IndexType) -> int:
     width = 64 if isinstance(scalar, IndexType) and bits >> 32 else scalar.width
-    return bits - (1 << width) if scalar.sign != "u" and width > 1 and bits >> width - 1 else bits
+    return signed(bits, width) if scalar.sign != "u" and width > 1 else bits
 
 
 def _float_bits(text: str, scalar: FloatType) -> int:

@@ -12,16 +12,20 @@ from spvbin.compiler.ir.core import Block, Operation, Region, Value
 from spvbin.compiler.mlir import kinds, unknown
 from spvbin.compiler.mlir.draft import Argument, Draft, Use
 from spvbin.compiler.mlir.formats import format_of
-from spvbin.compiler.mlir.reader import Reader
+from spvbin.compiler.mlir.reader import Reader, current_name
 from spvbin.compiler.mlir.scopes import UNKNOWN, Scope
-from spvbin.compiler.mlir.signatures import DIALECTS, Array, Signature, counted, find
-from spvbin.errors import Location, Source, SourceError, SpvbinError
+from spvbin.compiler.mlir.signatures import DIALECTS, Array, Signature, counted, find, has_trait
+from spvbin.errors import Location, Source, SpvbinError, located
 
 MAX_UNKNOWN_RESULTS = 256
 
 _VALUE = re.compile(r"%([0-9]+|[A-Za-z$._-][\w$.-]*)(?:#([0-9]{1,9}))?", re.ASCII)
 _LABEL = re.compile(r"\^([\w$.-]+)", re.ASCII)
 _SEGMENTS = "operandSegmentSizes"
+_BINARIES = {
+    "ML\udcefR": "MLIR bytecode; mlir-opt prints it",
+    "\x03\x02#\x07": "a SPIR-V binary; `spvbin dis` prints it",
+}
 _UNSAID = (frozenset[str](), DialectAttribute("ub.poison", ""))
 
 
@@ -32,13 +36,9 @@ class Parser(Reader):
         self._parents: list[str] = []
 
     def file(self) -> Operation:
-        if self.text.startswith(("ML\udcefR", "\x03\x02#\x07")):
-            found = (
-                "MLIR bytecode; mlir-opt prints it"
-                if self.text[0] == "M"
-                else "a SPIR-V binary; `spvbin dis` prints it"
-            )
-            raise self.error(f"expected text, but this is {found}")
+        for magic, found in _BINARIES.items():
+            if self.text.startswith(magic):
+                raise self.error(f"expected text, but this is {found}")
         body = Block()
         while not self.at_end:
             if self.peek("{-#"):
@@ -100,8 +100,8 @@ class Parser(Reader):
 
     def region(self, owner: str, entry: Sequence[Argument] = ()) -> Region:
         """A region of an operation named `owner`. Text before it may have named its `entry` arguments."""
-        signature, outer = find(owner), self.scope
-        if signature and "IsolatedFromAbove" in signature.traits:
+        outer = self.scope
+        if has_trait(owner, "IsolatedFromAbove"):
             self.scope = Scope(self.source)
         self._parents.append(owner)
         self.expect("{")
@@ -159,13 +159,8 @@ class Parser(Reader):
         return name, size
 
     def unnamed_operation(self, result_count: int = 0) -> Operation:
-        start = self.location
-        try:
+        with located(self.location):
             op = self._generic() if self.peek('"') else self._custom(result_count)
-        except SourceError:
-            raise
-        except SpvbinError as error:
-            raise self.error(str(error), start) from None
         self.skip_location()
         return op
 
@@ -177,7 +172,7 @@ class Parser(Reader):
         return signature
 
     def _generic(self) -> Operation:
-        start, name = self.location, _renamed(self.string())
+        start, name = self.location, current_name(self.string())
         signature = self._signature(name)
         uses = self.enclosed("()", self.use)
         successors = self.enclosed("[]", self.successor) if self.peek("[") else []
@@ -200,7 +195,7 @@ class Parser(Reader):
         return _normalized(op, signature) if signature else op
 
     def _custom(self, result_count: int) -> Operation:
-        start, name = self.location, _renamed(self.word("an operation"))
+        start, name = self.location, current_name(self.word("an operation"))
         if "." not in name:
             name = next((full for full in (f"builtin.{name}", f"func.{name}") if find(full)), name)
         if not (signature := self._signature(name)) or not (format := format_of(signature)):
@@ -251,10 +246,6 @@ class Parser(Reader):
         return Operation(name, start, operands, [UNKNOWN] * result_count, {unknown.TEXT: text})
 
 
-def _renamed(name: str) -> str:
-    return f"spirv.{name[4:]}" if name.startswith("spv.") else name
-
-
 def _normalized(op: Operation, signature: Signature) -> Operation:
     """Give each attribute one spelling: defaults are filled in, while empty flags and false options have no key."""
     is_spirv = op.name.startswith("spirv.")
@@ -276,8 +267,7 @@ def _normalized(op: Operation, signature: Signature) -> Operation:
 def _with_terminators(op: Operation, signature: Signature) -> Operation:
     """End each region whose text left its terminator out."""
     for block in op.blocks if signature.terminator else ():
-        last = find(block.terminator.name) if block.operations else None
-        if not (last and "Terminator" in last.traits):
+        if not (block.operations and has_trait(block.terminator.name, "Terminator")):
             # A mask yields what the one operation inside it gives.
             operands = block.terminator.results if op.name == "vector.mask" and block.operations else []
             regions = [[Block()]] if op.name == "scf.forall" else []

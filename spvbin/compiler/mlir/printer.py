@@ -4,45 +4,37 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable
+from itertools import count
 
 from spvbin.compiler.ir.core import Block, Operation, Region, Value
 from spvbin.compiler.ir.types import FunctionType
 from spvbin.compiler.mlir import unknown
-from spvbin.compiler.mlir.elements import Dictionary, Line
+from spvbin.compiler.mlir.elements import Dictionary, Line, types_of
 from spvbin.compiler.mlir.formats import format_of
 from spvbin.compiler.mlir.kinds import spell_generic
 from spvbin.compiler.mlir.literals import quote
 from spvbin.compiler.mlir.signatures import Parts, find
-from spvbin.compiler.mlir.spelling import DenseArray, commas, dictionary, spell
+from spvbin.compiler.mlir.spelling import DenseArray, UniqueNames, commas, dictionary, spell
 from spvbin.errors import located
 
 _SHORT_NAMES = {"builtin.module": "module"}
 
 
-class _Names:
-    """Unique names, as near to the values' own as can be."""
+class _ValueNames(dict[Value, str]):
+    """Unique names, as near to the values' own as can be. Those without one are numbered."""
 
     def __init__(self) -> None:
-        self._given: dict[Value, str] = {}
-        self._taken: set[str] = set()
-        self._next: dict[str, int] = {}
+        self._names, self._numbers = UniqueNames(), count()
 
-    def __getitem__(self, value: Value) -> str:
-        if value not in self._given:
-            stem = name = re.sub(r"^(?=[0-9])|[^\w$.]", "_", value.name, flags=re.ASCII)
-            while not name or name in self._taken:
-                number = self._next.get(stem, 1 if stem else 0)
-                self._next[stem] = number + 1
-                name = f"{stem}_{number}" if stem else str(number)
-            self._taken.add(name)
-            self._given[value] = f"%{name}"
-        return self._given[value]
+    def __missing__(self, value: Value) -> str:
+        stem = re.sub(r"^(?=[0-9])|[^\w$.]", "_", value.name, flags=re.ASCII)
+        return self.setdefault(value, f"%{self._names.take(stem) if stem else next(self._numbers)}")
 
 
 class Printer:
     def __init__(self) -> None:
         self.indent = ""
-        self._names = _Names()
+        self._names = _ValueNames()
         self._labels: dict[Block, str] = {}
 
     def value(self, value: Value) -> str:
@@ -84,7 +76,7 @@ class Printer:
             return self.generic(op)
         outer = self._names, self._labels
         if "IsolatedFromAbove" in signature.traits and not op.operands:
-            self._names, self._labels = _Names(), {}
+            self._names, self._labels = _ValueNames(), {}
         line = Line(self, parts, _SHORT_NAMES.get(op.name, op.name), spelled)
         format.write(line)
         self._names, self._labels = outer
@@ -97,14 +89,9 @@ class Printer:
             implied["operandSegmentSizes"] = spell(DenseArray(op.segments))
         successors = f"[{commas(map(self.label, op.successors))}]" if op.successors else ""
         regions = f"({commas(map(self.region, op.regions))})" if op.regions else ""
-        type = FunctionType(tuple(value.type for value in op.operands), tuple(value.type for value in op.results))
-        words = [
-            f"{quote(op.name)}({self.values(op.operands)}){successors}",
-            regions,
-            self.attributes(op, **implied),
-            f": {type}",
-        ]
-        return " ".join(filter(None, words))
+        head = f"{quote(op.name)}({self.values(op.operands)}){successors}"
+        type = FunctionType(types_of(op.operands), types_of(op.results))
+        return " ".join(filter(None, [head, regions, self.attributes(op, **implied), f": {type}"]))
 
     def region(self, region: Region, *, entry_named: bool = False, implicit_terminator: str = "") -> str:
         outer, lines = self.indent, ["{"]

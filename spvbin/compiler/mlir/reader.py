@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 from spvbin.abi.affine import AffineMap
@@ -82,13 +81,6 @@ class Reader(TypeReader):
                 self.move_to(found.end())
                 return inside
         raise self.error(f"this '{opener}' is never closed")
-
-    @contextmanager
-    def angled(self) -> Iterator[None]:
-        self.expect("<")
-        with self.nested():
-            yield
-        self.expect(">")
 
     def introduced(self, keyword: str, item: Callable[[], T]) -> list[T]:
         """`keyword(items)`, which may be left out."""
@@ -233,8 +225,7 @@ class Reader(TypeReader):
         entries: dict[str, Any] = {}
 
         def entry() -> None:
-            start, name = self.location, self.name("the name of an attribute")
-            name = f"spirv.{name[4:]}" if name.startswith("spv.") else name
+            start, name = self.location, current_name(self.name("the name of an attribute"))
             if name in entries or not name:
                 raise self.error(f"the attribute {name!r} is given twice" if name else "a name cannot be empty", start)
             value = self._delimited_attribute() if self.accept("=") else True
@@ -289,6 +280,11 @@ _RULES: dict[str, Callable[[Reader], Any]] = {
     **dict.fromkeys(["dense", "dense_resource"], constants.dense),
     **dict.fromkeys(["distinct", "loc", "sparse"], Reader._verbatim),
 }
+
+
+def current_name(name: str) -> str:
+    """The spirv dialect's prefix was once `spv`."""
+    return f"spirv.{name[4:]}" if name.startswith("spv.") else name
 
 
 def _dialect_attribute(name: str, body: str) -> DialectAttribute:

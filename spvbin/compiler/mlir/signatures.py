@@ -121,6 +121,7 @@ class Signature:
         def field(name: str, quantifier: str, kind: int | str, *default: Any) -> Any:
             if isinstance(kind, int):
                 return Field(name, quantifier, dialect.types[kind])
+            kind = "name" if name == "sym_name" else kind  # spirv declares a string, but writes `@name` like the rest.
             return Attribute(name, bool(quantifier), dialect.kind(kind), *default)
 
         self.name = name
@@ -180,6 +181,11 @@ def find(name: str) -> Signature | None:
     return dialect(prefix).find(name) if prefix in DIALECTS or prefix == "spvbin" else None
 
 
+def has_trait(name: str, trait: str) -> bool:
+    signature = find(name)
+    return bool(signature and trait in signature.traits)
+
+
 def spirv_enum(mnemonic: str) -> Enum:
     """The enumeration of `#spirv.MNEMONIC<...>`, such as `storage_class`."""
     return dialect("spirv").enums[f"spirv.{mnemonic}"]
@@ -232,3 +238,11 @@ class Parts:
     def type(self, name: str) -> Any:
         """The type of a single operand or result, which is of whatever class its constraint says."""
         return self.values[name][0].type
+
+    def successor_operands(self) -> list[list[Value]]:
+        """The values that a branch passes to each of its successors."""
+        groups = [self[field.name] for field in self.signature.operands if field.quantifier == "*"]
+        if "case_operand_segments" not in self.signature.attributes:
+            return groups
+        default, rest = groups[0], iter(groups[1])
+        return [default, *(list(islice(rest, size)) for size in self.op["case_operand_segments"])]

@@ -1,4 +1,4 @@
-"""The text of an attribute for which no kind is declared."""
+"""The text of names, and of attributes for which no kind is declared."""
 
 from __future__ import annotations
 
@@ -23,6 +23,21 @@ class DenseArray(tuple[int, ...]):
         array = DenseArray(numbers)
         array.element = element
         return array
+
+
+class UniqueNames:
+    """Hands out names, each only once."""
+
+    def __init__(self) -> None:
+        self._counts: dict[str, int] = {}
+
+    def take(self, wanted: str) -> str:
+        name = wanted
+        while name in self._counts:
+            self._counts[wanted] += 1
+            name = f"{wanted}_{self._counts[wanted]}"
+        self._counts[name] = 0
+        return name
 
 
 def spell(value: Any) -> str:

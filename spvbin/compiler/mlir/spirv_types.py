@@ -32,7 +32,7 @@ def read(reader: Reader, mnemonic: str) -> Type:
 
 def _is_scalar(type: Type) -> bool:
     if isinstance(type, FloatType):
-        return type.name in ("f16", "bf16", "f32", "f64")
+        return type in spirv.FLOAT_ENCODINGS
     return isinstance(type, IntegerType) and type.width in (1, 8, 16, 32, 64)
 
 
@@ -66,23 +66,11 @@ def _stride(reader: Reader) -> int | None:
     return reader.integer()
 
 
-def _array(reader: Reader) -> Type:
-    return spirv.ArrayType(_sizes(reader, 1)[0], _part(reader), _stride(reader))
-
-
-def _runtime_array(reader: Reader) -> Type:
-    return spirv.RuntimeArrayType(_part(reader), _stride(reader))
-
-
 def _next_enumerant(reader: Reader, mnemonic: str) -> Any:
     reader.expect(",")
     if mnemonic == "dim" and (found := reader.match(_BARE_DIM)):
         return f"Dim{found[0]}"
     return enumerant(reader, mnemonic)
-
-
-def _pointer(reader: Reader) -> Type:
-    return spirv.PointerType(_part(reader), _next_enumerant(reader, "storage_class"))
 
 
 def _matrix(reader: Reader) -> Type:
@@ -131,7 +119,7 @@ def _identified_struct(reader: Reader, name: str) -> Type:
     struct = reader.open_structs[name] = spirv.StructType(name=name)
     struct.define(*_struct_body(reader))
     del reader.open_structs[name]
-    if any(_holds(member.type, struct) for member in struct.members):
+    if _holds(struct, struct):
         raise SpvbinError(f"the struct {name} can hold a pointer to itself, but not itself")
     first: spirv.StructType = reader.structs.setdefault(name, struct)
     # While an enclosing struct is open, the two cannot be compared.
@@ -141,9 +129,7 @@ def _identified_struct(reader: Reader, name: str) -> Type:
 
 
 def _holds(type: Type, struct: spirv.StructType) -> bool:
-    if isinstance(type, spirv.ArrayType | spirv.RuntimeArrayType):
-        return _holds(type.element, struct)
-    return isinstance(type, spirv.StructType) and (type is struct or any(_holds(m.type, struct) for m in type.members))
+    return any(part is struct or _holds(part, struct) for part in spirv.held_types(type))
 
 
 def _struct_body(reader: Reader) -> tuple[tuple[spirv.Member, ...], spirv.Decorations]:
@@ -173,12 +159,12 @@ def _decoration(reader: Reader) -> tuple[str, Any]:
 
 
 _RULES: dict[str, Callable[[Reader], Type]] = {
-    "array": _array,
+    "array": lambda reader: spirv.ArrayType(_sizes(reader, 1)[0], _part(reader), _stride(reader)),
     "coopmatrix": _cooperative_matrix,
     "image": _image,
     "matrix": _matrix,
-    "ptr": _pointer,
-    "rtarray": _runtime_array,
+    "ptr": lambda reader: spirv.PointerType(_part(reader), _next_enumerant(reader, "storage_class")),
+    "rtarray": lambda reader: spirv.RuntimeArrayType(_part(reader), _stride(reader)),
     "sampled_image": _sampled_image,
     "struct": _struct,
 }

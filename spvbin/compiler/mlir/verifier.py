@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
@@ -11,12 +11,12 @@ from spvbin.compiler.ir.core import Block, Operation, Region, Value
 from spvbin.compiler.mlir import host_code, unknown
 from spvbin.compiler.mlir.constraints import DERIVATIONS, compatible, describe, holds, shape_of
 from spvbin.compiler.mlir.dominance import dominator_tree
-from spvbin.compiler.mlir.rules.check import Check, Surroundings, SymbolTables
-from spvbin.compiler.mlir.signatures import Parts, Signature, counted, distribute, find
+from spvbin.compiler.mlir.rules.check import Check, Rule, Surroundings, SymbolTables
+from spvbin.compiler.mlir.signatures import Parts, Signature, counted, distribute, find, has_trait
 from spvbin.compiler.mlir.spelling import commas
 from spvbin.errors import SourceError, SpvbinError
 
-_RULE_FILES = {name: name for name in ("affine", "arith", "cf", "func", "gpu", "memref", "scf", "spirv", "vector")}
+_RULE_FILES = {name: name for name in ("affine", "arith", "func", "gpu", "memref", "scf", "spirv", "vector")}
 _RULE_FILES["index"] = "arith"
 _FOR_ANY_TYPES = {"func.call", "func.func", "func.return", "gpu.func", "gpu.launch_func", "spirv.func"}
 """The rules that also hold where host code has types that the others do not expect."""
@@ -59,9 +59,11 @@ class _Verifier:
             if not type_problem:
                 _check_relations(check)
                 _check_traits(check)
-            rule = _rules(op.name.partition(".")[0]).get(op.name)
-            if rule and (not type_problem or op.name in _FOR_ANY_TYPES):
-                rule(check)
+                if op.successors:
+                    _check_branch(check)
+            if not type_problem or op.name in _FOR_ANY_TYPES:
+                for rule in _rules(op.name.partition(".")[0]).get(op.name, ()):
+                    rule(check)
         if op.regions:
             self.regions(op, signature, around)
 
@@ -100,7 +102,7 @@ class _Verifier:
         """Visit a block, and return the values that it made visible."""
         self.visible.update(block.arguments)
         for op in block.operations:
-            if op is not block.terminator and (op.successors or _is_terminator(op)):
+            if op is not block.terminator and (op.successors or has_trait(op.name, "Terminator")):
                 raise op.error(f"{op.name} must be the last operation of its block")
             self.operation(op, around)
             self.visible.update(op.results)
@@ -136,13 +138,8 @@ def _definitions(block: Block) -> Iterator[Value]:
         yield from op.results
 
 
-def _is_terminator(op: Operation) -> bool:
-    signature = find(op.name)
-    return bool(signature and "Terminator" in signature.traits)
-
-
 @cache
-def _rules(dialect: str) -> Mapping[str, Callable[[Check], None]]:
+def _rules(dialect: str) -> Mapping[str, list[Rule]]:
     return import_module(f"spvbin.compiler.mlir.rules.{_RULE_FILES[dialect]}").rules if dialect in _RULE_FILES else {}
 
 
@@ -160,15 +157,10 @@ def _check_structure(check: Check) -> None:
                 _check_region(signature, region, blocks == "1" or "SymbolTable" in signature.traits)
     if signature.parents and parent and parent.name not in signature.parents:
         raise SpvbinError(f"it must be directly inside {' or '.join(signature.parents)}, not {parent.name}")
-    if "sym_name" in signature.attributes and "sym_name" in op.attributes and parent and not _is_module(parent):
+    if parent and check.declared("sym_name", None) is not None and not has_trait(parent.name, "SymbolTable"):
         raise SpvbinError(f"a symbol must be directly inside a module, not {parent.name}")
     if check.declared("sym_visibility", "public") not in ("public", "private", "nested"):
         raise SpvbinError("visibility is public, private or nested")
-
-
-def _is_module(op: Operation) -> bool:
-    signature = find(op.name)
-    return bool(signature and "SymbolTable" in signature.traits)
 
 
 def _check_region(signature: Signature, region: Region, needs_block: bool) -> None:
@@ -183,7 +175,7 @@ def _check_region(signature: Signature, region: Region, needs_block: bool) -> No
         last = block.terminator
         if signature.terminator and last.name != signature.terminator:
             raise last.error(f"a region of {signature.name} must end with {signature.terminator}, not {last.name}")
-        if find(last.name) and not _is_terminator(last):
+        if find(last.name) and not has_trait(last.name, "Terminator"):
             raise last.error(f"a block must end with a terminator, such as a return or a yield, not {last.name}")
 
 
@@ -220,8 +212,22 @@ def _check_traits(check: Check) -> None:
         raise SpvbinError(f"expected types of one shape, found {commas(value.type for value in alike)}")
     if "InFunctionScope" in traits and not check.function:
         raise SpvbinError("it must be inside a function")
-    if "InModuleScope" in traits and check.parent and not _is_module(check.parent):
+    if "InModuleScope" in traits and check.parent and not has_trait(check.parent.name, "SymbolTable"):
         raise SpvbinError("it must be directly inside a module")
     alignment = check.declared("alignment", 1)
     if alignment < 0 or (alignment.bit_count() != 1 and not op.name.endswith(("alloc", "alloca"))):
         raise SpvbinError(f"alignment must be a power of two, not {alignment}")
+    if not 0 <= check.declared("localityHint", 0) <= 3:
+        raise SpvbinError("locality is 0 to 3")
+
+
+def _check_branch(check: Check) -> None:
+    op = check.op
+    if "case_operand_segments" in check.signature.attributes:
+        sizes, cases = op["case_operand_segments"], op.successors[1:]
+        check.count("case value", check.declared("case_values", check.declared("literals", ())), len(cases))
+        if len(sizes) != len(cases) or min(sizes, default=0) < 0 or sum(sizes) != len(op.groups[-1]):
+            raise SpvbinError("case_operand_segments does not match the cases and their operands")
+    for block, values in zip(op.successors, check.successor_operands(), strict=True):
+        check.match("the values passed to a block", values, block.arguments)
+    check.count("branch weight", check.declared("branch_weights", op.successors), len(op.successors))

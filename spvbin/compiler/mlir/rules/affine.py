@@ -25,8 +25,6 @@ def _access(check: Check) -> None:
     check.count("index", map.results, memref.rank)
     for value in check.values.get("value", check.op.results):
         check.match("the element", [element_of(value.type) if "vector" in check.op.name else value], [memref.element])
-    if not 0 <= check.declared("localityHint", 0) <= 3:
-        raise SpvbinError("locality is 0 to 3")
 
 
 @rules("for")
@@ -73,8 +71,7 @@ def _parallel(check: Check) -> None:
 
 @rules("yield")
 def _yield(check: Check) -> None:
-    if check.parent and check.parent.name not in ("affine.for", "affine.if", "affine.parallel"):
-        raise SpvbinError(f"it cannot end a region of {check.parent.name}")
+    check.ends_region_of("affine.for", "affine.if", "affine.parallel")
 
 
 @rules("linearize_index", "delinearize_index")

@@ -17,7 +17,7 @@ def _constant(check: Check) -> None:
 
 
 def _scalars(check: Check) -> tuple[ScalarType, ScalarType]:
-    source, target = check.op.operands[0].type, check.op.result.type
+    source, target = check.op.source.type, check.op.result.type
     if source.__class__ is not target.__class__ and shape_of(source) is not None:
         raise SpvbinError(f"it cannot turn {source} into {target}")
     return scalar_of(element_of(source)), scalar_of(element_of(target))
@@ -45,4 +45,4 @@ def _index_cast(check: Check) -> None:
         raise SpvbinError(f"it casts to or from index, not from {source} to {target}")
 
 
-rules |= dict.fromkeys(["index.casts", "index.castu"], _index_cast)
+rules |= dict.fromkeys(["index.casts", "index.castu"], rules["arith.index_cast"])

@@ -6,14 +6,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from spvbin.abi.affine import AffineMap
-from spvbin.abi.types import FloatType, IntegerType, Type
+from spvbin.abi.types import INDEX, FloatType, IntegerType, Type
 from spvbin.compiler.ir.attributes import DialectAttribute
 from spvbin.compiler.ir.core import Block, Operation, Value
 from spvbin.compiler.ir.types import FunctionType
 from spvbin.compiler.mlir.scopes import UNKNOWN
 from spvbin.compiler.mlir.signatures import Parts, Signature, counted
 from spvbin.compiler.mlir.spelling import commas
-from spvbin.compiler.mlir.syntax.common import successor_operands
 from spvbin.errors import SpvbinError
 from spvbin.grammar.tables import suggestion
 
@@ -96,6 +95,10 @@ class Check(Parts):
         if problem := _mismatch(last.operands[skip:], wanted):
             raise last.error(f"in this {self.op.name}, the operands of {terminator} {problem}")
 
+    def ends_region_of(self, *owners: str) -> None:
+        if self.parent and self.parent.name not in owners:
+            raise SpvbinError(f"it cannot end a region of {self.parent.name}")
+
     def symbol(self, name: str, *kinds: str) -> Operation:
         symbols = self.around.symbols
         if name not in symbols:
@@ -106,15 +109,19 @@ class Check(Parts):
         return symbols[name]
 
 
-class RuleBook(dict[str, Callable[[Check], None]]):
-    """The rules of one dialect. Use it as a decorator: `@rules("load", "store")`."""
+Rule = Callable[[Check], None]
+
+
+class RuleBook(dict[str, list[Rule]]):
+    """The rules of one dialect, which run in the order given. Use it as a decorator: `@rules("load", "store")`."""
 
     def __init__(self, dialect: str) -> None:
         self.dialect = dialect
 
-    def __call__(self, *names: str) -> Callable[[Callable[[Check], None]], Callable[[Check], None]]:
-        def register(rule: Callable[[Check], None]) -> Callable[[Check], None]:
-            self.update((f"{self.dialect}.{name}", rule) for name in names)
+    def __call__(self, *names: str) -> Callable[[Rule], Rule]:
+        def register(rule: Rule) -> Rule:
+            for name in names:
+                self.setdefault(f"{self.dialect}.{name}", []).append(rule)
             return rule
 
         return register
@@ -143,12 +150,12 @@ def check_function(check: Check, *, attributions: bool = False) -> FunctionType:
     for name, types in (("arg_attrs", type.inputs), ("res_attrs", type.results)):
         check.count(f"'{name}' dictionary item", op.get(name, types), len(types))
         for dictionary in op.get(name, ()):
-            _check_abi(dictionary, "spirv.interface_var_abi")
+            check_dialect_attribute(dictionary, "spirv.interface_var_abi")
             if plain := [key for key in dictionary if "." not in key]:
                 raise SpvbinError(
                     f"an argument's or result's attribute needs a dialect prefix, which '{plain[0]}' lacks"
                 )
-    _check_abi(op.attributes, "spirv.entry_point_abi")
+    check_dialect_attribute(op.attributes, "spirv.entry_point_abi")
     for name in ("known_block_size", "known_grid_size", "known_cluster_size"):
         for size in (op.get(name, (1, 1, 1)), op.get(f"gpu.{name}", (1, 1, 1))):
             if not isinstance(size, tuple) or len(size) != 3 or not all(isinstance(number, int) for number in size):
@@ -156,12 +163,16 @@ def check_function(check: Check, *, attributions: bool = False) -> FunctionType:
     return type
 
 
-def _check_abi(attributes: Mapping[str, Any], name: str) -> None:
-    if name in attributes and not (isinstance(found := attributes[name], DialectAttribute) and found.name == name):
-        raise SpvbinError(f"{name} must be a #{name}<...>")
+def check_dialect_attribute(attributes: Mapping[str, Any], key: str) -> None:
+    """The spirv dialect keeps some of its attributes under their own names, with or without the prefix."""
+    name = f"spirv.{key.removeprefix('spirv.')}"
+    if key in attributes and not (isinstance(found := attributes[key], DialectAttribute) and found.name == name):
+        raise SpvbinError(f"{key} must be a #{name}<...>")
 
 
-def check_call(check: Check, type: FunctionType) -> None:
+def check_call(check: Check) -> None:
+    """The callee is a function of the call's own dialect."""
+    type = function_type(check.symbol(check.op["callee"], f"{check.op.name.partition('.')[0]}.func"))
     check.match(f"the arguments of @{check.op['callee']}", check.op.operands, type.inputs)
     check.match(f"the results of @{check.op['callee']}", check.op.results, type.results)
 
@@ -171,25 +182,12 @@ def check_return(check: Check) -> None:
         check.match(f"what @{function['sym_name']} returns", check.op.operands, function_type(function).results)
 
 
-def check_branch(check: Check) -> None:
-    op = check.op
-    if "case_operand_segments" in check.signature.attributes:
-        sizes, cases = op["case_operand_segments"], op.successors[1:]
-        check.count("case value", check.declared("case_values", check.declared("literals", ())), len(cases))
-        if len(sizes) != len(cases) or min(sizes, default=0) < 0 or sum(sizes) != len(op.groups[-1]):
-            raise SpvbinError("case_operand_segments does not match the cases and their operands")
-    for block, values in zip(op.successors, successor_operands(check), strict=True):
-        check.match("the values passed to a block", values, block.arguments)
-    check.count("branch weight", check.declared("branch_weights", op.successors), len(op.successors))
-
-
 _FLOAT_KINDS = {"addf", "mulf", "maximumf", "minimumf", "maxnumf", "minnumf"}
 
 
 def check_combining_kind(kind: str, type: Type, *, index: bool = True) -> None:
     """Whether a reduction or an atomic operation of this kind can work on `type`."""
-    is_float = isinstance(type, FloatType)
-    if kind not in ("add", "mul", "assign") and not (
-        is_float if kind in _FLOAT_KINDS else isinstance(type, IntegerType) or (index and str(type) == "index")
-    ):
+    is_integer = isinstance(type, IntegerType) or (index and type == INDEX)
+    fits = isinstance(type, FloatType) if kind in _FLOAT_KINDS else is_integer
+    if not fits and kind not in ("add", "mul", "assign"):
         raise SpvbinError(f"{kind} does not apply to {type}")

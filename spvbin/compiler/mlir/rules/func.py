@@ -6,8 +6,7 @@ from spvbin.compiler.mlir.rules.check import Check, RuleBook, check_call, check_
 from spvbin.errors import SpvbinError
 
 rules = RuleBook("func")
-
-
+rules("call")(check_call)
 rules("return")(check_return)
 
 
@@ -16,11 +15,6 @@ def _function(check: Check) -> None:
     check_function(check)
     if not check.op.blocks and check.op.get("sym_visibility", "public") == "public":
         raise SpvbinError("a function without a body must be private")
-
-
-@rules("call")
-def _call(check: Check) -> None:
-    check_call(check, function_type(check.symbol(check.op["callee"], "func.func")))
 
 
 @rules("constant")

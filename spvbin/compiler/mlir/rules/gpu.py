@@ -18,8 +18,6 @@ from spvbin.compiler.mlir.syntax.gpu import first_attribution
 from spvbin.errors import SpvbinError
 
 rules = RuleBook("gpu")
-
-
 rules("return")(check_return)
 
 
@@ -113,5 +111,4 @@ def _subgroup_broadcast(check: Check) -> None:
 
 @rules("yield", "terminator")
 def _terminator(check: Check) -> None:
-    if check.parent and check.parent.name not in ("gpu.all_reduce", "gpu.launch", "gpu.warp_execute_on_lane_0"):
-        raise SpvbinError(f"it cannot end a region of {check.parent.name}")
+    check.ends_region_of("gpu.all_reduce", "gpu.launch", "gpu.warp_execute_on_lane_0")

@@ -12,16 +12,12 @@ from spvbin.compiler.mlir.rules.check import Check, RuleBook, check_combining_ki
 from spvbin.errors import SpvbinError
 
 rules = RuleBook("memref")
-
-
 rules |= views.rules
 
 
 @rules("load", "store", "prefetch")
 def _access(check: Check) -> None:
     check.indices("memref")
-    if not 0 <= check.declared("localityHint", 0) <= 3:
-        raise SpvbinError("locality is 0 to 3")
 
 
 @rules("atomic_rmw")

@@ -9,7 +9,7 @@ from typing import Any
 
 from spvbin.abi.types import FloatType, IntegerType, ScalarType, Type, VectorType, shaped_like
 from spvbin.compiler.ir.attributes import Verbatim
-from spvbin.compiler.ir.core import Operation, Value
+from spvbin.compiler.ir.core import Value
 from spvbin.compiler.ir.spirv_types import (
     ArrayType,
     CooperativeMatrixType,
@@ -23,19 +23,19 @@ from spvbin.compiler.mlir.constraints import element_of
 from spvbin.compiler.mlir.rules.check import (
     Check,
     RuleBook,
-    check_branch,
     check_call,
+    check_dialect_attribute,
     check_function,
     check_return,
-    function_type,
 )
-from spvbin.compiler.mlir.signatures import dialect, find
+from spvbin.compiler.mlir.signatures import dialect, has_trait
 from spvbin.errors import SpvbinError
 
+INITIALIZERS = ("spirv.Constant", "spirv.mlir.referenceof", "spirv.mlir.addressof")
+"""What may give a variable in a function its first value."""
+
 rules = RuleBook("spirv")
-
-
-rules("Branch", "BranchConditional", "Switch")(check_branch)
+rules("FunctionCall")(check_call)
 rules("Return", "ReturnValue")(check_return)
 
 
@@ -48,27 +48,14 @@ def _module(check: Check) -> None:
         raise SpvbinError("`requires` takes a #spirv.vce<...>")
 
 
-def _check_linkage(op: Operation) -> None:
-    if (
-        getattr(op.get("linkage_attributes"), "name", "") != "spirv.linkage_attributes"
-        and "linkage_attributes" in op.attributes
-    ):
-        raise SpvbinError("linkage_attributes must be a #spirv.linkage_attributes<...>")
-
-
 @rules("func")
 def _function(check: Check) -> None:
-    _check_linkage(check.op)
+    check_dialect_attribute(check.op.attributes, "linkage_attributes")
     if len(check_function(check).results) > 1:
         raise SpvbinError("it cannot have more than one result")
     for op in check.op.walk():
         if not op.name.startswith("spirv."):
             raise op.error(f"a spirv.func holds only operations of the spirv dialect, not {op.name}")
-
-
-@rules("FunctionCall")
-def _call(check: Check) -> None:
-    check_call(check, function_type(check.symbol(check.op["callee"], "spirv.func")))
 
 
 @rules("EntryPoint", "ExecutionMode")
@@ -81,7 +68,7 @@ def _entry_point(check: Check) -> None:
 @rules("GlobalVariable")
 def _global_variable(check: Check) -> None:
     op = check.op
-    _check_linkage(op)
+    check_dialect_attribute(op.attributes, "linkage_attributes")
     if not isinstance(op["type"], PointerType) or op["type"].storage_class in ("Function", "Generic"):
         raise SpvbinError(f"its type must be a pointer, in neither Function nor Generic storage, not {op['type']}")
     if "initializer" in op.attributes:
@@ -154,7 +141,7 @@ def _specialization_operation(check: Check) -> None:
     body = check.op.body
     check.count("operation", body.operations, 2)
     check.yields(body, "spirv.mlir.yield", check.op.results)
-    if not (signature := find(body.operations[0].name)) or "UsableInSpecConstantOp" not in signature.traits:
+    if not has_trait(body.operations[0].name, "UsableInSpecConstantOp"):
         raise SpvbinError(f"it cannot wrap {body.operations[0].name}")
 
 
@@ -172,10 +159,8 @@ def _check_constant(value: Any, type: Type) -> None:
             count, element = count * element.count, member_type(element, 0)
         if isinstance(element, VectorType):
             count, element = count * element.count, element.element
-        if not isinstance(value.type, TensorType) or (
-            prod(size or 0 for size in value.type.shape),
-            value.type.element,
-        ) != (count, element):
+        is_tensor = isinstance(value.type, TensorType)
+        if not is_tensor or prod(size or 0 for size in value.type.shape) != count or value.type.element != element:
             raise SpvbinError(f"a constant of {value.type} is no value of {type}")
 
 
@@ -198,11 +183,7 @@ def _variable(check: Check) -> None:
     if {pointer.storage_class, check.op["storage_class"]} != {"Function"}:
         raise SpvbinError("it must be in Function storage; use spirv.GlobalVariable for any other")
     for value in check["initializer"]:
-        if not value.definition or value.definition.name not in (
-            "spirv.Constant",
-            "spirv.mlir.referenceof",
-            "spirv.mlir.addressof",
-        ):
+        if not value.made_by(*INITIALIZERS):
             raise SpvbinError("its initializer must be a constant or a global variable")
 
 
@@ -220,14 +201,12 @@ def _access(check: Check) -> None:
 @rules("AccessChain", "PtrAccessChain", "InBoundsPtrAccessChain")
 def _access_chain(check: Check) -> None:
     def step(type: Type, index: Value) -> Type:
-        source = index.definition
-        constant = source and source.name == "spirv.Constant" and isinstance(type, StructType)
-        return member_type(type, source["value"].value if source and constant else None)
+        constant = index.made_by("spirv.Constant") if isinstance(type, StructType) else None
+        return member_type(type, constant["value"].value if constant else None)
 
     base = check.type("base_ptr")
-    check.match(
-        "its result", check.op.results, [PointerType(reduce(step, check["indices"], base.pointee), base.storage_class)]
-    )
+    pointee = reduce(step, check["indices"], base.pointee)
+    check.match("its result", check.op.results, [PointerType(pointee, base.storage_class)])
 
 
 @rules("CompositeExtract", "CompositeInsert")
@@ -265,10 +244,8 @@ def _extended(check: Check) -> None:
 @rules("GL.FrexpStruct")
 def _frexp(check: Check) -> None:
     operand, result = check.type("operand"), check.type("result")
-    exponent = member_type(result, 1)
-    _check_members(
-        check, [operand, shaped_like(operand, IntegerType(32, getattr(element_of(exponent), "sign", "")))], result
-    )
+    sign = getattr(element_of(member_type(result, 1)), "sign", "")  # The exponent may have any.
+    _check_members(check, [operand, shaped_like(operand, IntegerType(32, sign))], result)
 
 
 @rules("PtrCastToGeneric", "GenericCastToPtr", "GenericCastToPtrExplicit")
@@ -299,8 +276,7 @@ def _integer_dot(check: Check) -> None:
 @rules(*(name[6:] for name, row in dialect("spirv").rows.items() if "$cluster_size" in row.get("format", "")))
 def _clustered(check: Check) -> None:
     for size in check["cluster_size"]:
-        source = size.definition
-        if not source or source.name != "spirv.Constant" or source["value"].bits[0].bit_count() != 1:
+        if not (constant := size.made_by("spirv.Constant")) or constant["value"].bits[0].bit_count() != 1:
             raise SpvbinError("its cluster size must be a constant power of two")
 
 
@@ -336,11 +312,7 @@ def _structured(check: Check) -> None:
             raise block.terminator.error("spirv.mlir.merge belongs in the last block alone")
     if is_loop:
         entry, header, *_, latch, _ = blocks
-        if (
-            len(entry.operations) != 1
-            or entry.terminator.name != "spirv.Branch"
-            or entry.terminator.successors != [header]
-        ):
+        if [(op.name, op.successors) for op in entry.operations] != [("spirv.Branch", [header])]:
             raise SpvbinError("its first block must only branch to the second, the header")
         if [block for block in blocks[1:] if header in block.terminator.successors] != [latch]:
             raise SpvbinError("its second to last block, and no other, must branch back to the header")

@@ -14,8 +14,6 @@ from spvbin.compiler.mlir.spelling import commas
 from spvbin.errors import SpvbinError
 
 rules = RuleBook("vector")
-
-
 rules |= vector_memory.rules
 
 
@@ -207,9 +205,8 @@ def _contract(check: Check) -> None:
     element = scalar_of(total)
     if left.element != right.element or getattr(left.element, "sign", ""):
         raise SpvbinError(f"{left} and {right} must have one element type, which has no sign")
-    if isinstance(element, FloatType) != isinstance(left.element, FloatType) or isinstance(total, VectorType) != bool(
-        kept
-    ):
+    mixes_floats = isinstance(element, FloatType) != isinstance(left.element, FloatType)
+    if mixes_floats or isinstance(total, VectorType) != bool(kept):
         raise SpvbinError(f"{total} cannot accumulate the products of {left} and {right}")
     check_combining_kind(op.get("kind", "add"), element)
 
@@ -230,17 +227,6 @@ def _mask(check: Check) -> None:
         raise inner[0].error(f"{inner[0].name} cannot be masked; these can: {commas(_MASK_SHAPES)}")
 
 
-def _check_masked(check: Check) -> None:
-    """The mask around an operation, once the operation itself is known to be right."""
-    if check.parent and check.parent.name == "vector.mask" and check.op.name in _MASK_SHAPES:
-        mask, *passthru = check.parent.operands
-        check.match("the mask around it", [mask], [VectorType(_MASK_SHAPES[check.op.name](check), I1)])
-        if passthru and check.op.name not in ("vector.gather", "vector.transfer_read"):
-            raise SpvbinError("it cannot take a pass-through value from the mask around it")
-        if check.op.name.startswith("vector.transfer") and check["mask"]:
-            raise SpvbinError("it cannot have a mask of its own inside vector.mask")
-
-
 _MASK_SHAPES: dict[str, Callable[[Check], tuple[int, ...]]] = {
     "vector.contract": lambda check: _iteration_shape(check.op),
     "vector.gather": lambda check: check.type("result").shape,
@@ -252,26 +238,25 @@ _MASK_SHAPES: dict[str, Callable[[Check], tuple[int, ...]]] = {
 }
 
 
-def _then_masked(rule: Callable[[Check], None]) -> Callable[[Check], None]:
-    def both(check: Check) -> None:
-        rule(check)
-        _check_masked(check)
-
-    return both
-
-
-rules |= {name: _then_masked(rules[name]) for name in _MASK_SHAPES}
+@rules(*(name.removeprefix("vector.") for name in _MASK_SHAPES))
+def _masked(check: Check) -> None:
+    """The mask around an operation, once the operation itself is known to be right."""
+    if check.parent and check.parent.name == "vector.mask":
+        mask, *passthru = check.parent.operands
+        check.match("the mask around it", [mask], [VectorType(_MASK_SHAPES[check.op.name](check), I1)])
+        if passthru and check.op.name not in ("vector.gather", "vector.transfer_read"):
+            raise SpvbinError("it cannot take a pass-through value from the mask around it")
+        if check.op.name.startswith("vector.transfer") and check["mask"]:
+            raise SpvbinError("it cannot have a mask of its own inside vector.mask")
 
 
 @rules("print")
 def _print(check: Check) -> None:
-    if "stringLiteral" in check.op.attributes and (
-        check["source"] or check.op.get("punctuation", "newline") != "newline"
-    ):
+    is_alone = not check["source"] and check.op.get("punctuation", "newline") == "newline"
+    if "stringLiteral" in check.op.attributes and not is_alone:
         raise SpvbinError("a string is printed alone, without a value or punctuation")
 
 
 @rules("yield")
 def _yield(check: Check) -> None:
-    if check.parent and check.parent.name != "vector.mask":
-        raise SpvbinError(f"it cannot end a region of {check.parent.name}")
+    check.ends_region_of("vector.mask")

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from itertools import islice
-from typing import TYPE_CHECKING
 
 from spvbin.abi.affine import AffineMap
 from spvbin.abi.expr import AffineExpr, dim, symbol
@@ -14,10 +13,8 @@ from spvbin.compiler.ir.core import Value
 from spvbin.compiler.mlir.draft import Draft, Use
 from spvbin.compiler.mlir.elements import Directive, Line
 from spvbin.compiler.mlir.kinds import convert, read_custom
+from spvbin.compiler.mlir.parser import Parser
 from spvbin.compiler.mlir.spelling import commas, spell
-
-if TYPE_CHECKING:
-    from spvbin.compiler.mlir.parser import Parser
 
 _ACCESS = "$memref custom<Subscripts>($map)"
 

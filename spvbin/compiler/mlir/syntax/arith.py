@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from spvbin.abi.types import I1
 from spvbin.compiler.mlir.draft import Draft
 from spvbin.compiler.mlir.elements import Directive, Line
+from spvbin.compiler.mlir.parser import Parser
 from spvbin.compiler.mlir.spelling import commas
-
-if TYPE_CHECKING:
-    from spvbin.compiler.mlir.parser import Parser
 
 FORMATS = {"arith.select": "operands attr-dict `:` custom<SelectTypes>()"}
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from itertools import islice, zip_longest
-from typing import TYPE_CHECKING, Any, TypeVar
+from itertools import zip_longest
+from typing import Any, TypeVar
 
 from spvbin.abi.types import INDEX, IntegerType, Type
 from spvbin.compiler.ir.core import Block, Value
@@ -14,12 +14,10 @@ from spvbin.compiler.mlir.draft import Argument, Draft, Use
 from spvbin.compiler.mlir.elements import Directive, Inference, Line, types_of
 from spvbin.compiler.mlir.kinds import read_custom
 from spvbin.compiler.mlir.literals import has_numbers, to_bits, to_integer
-from spvbin.compiler.mlir.signatures import Parts, counted
+from spvbin.compiler.mlir.parser import Parser
+from spvbin.compiler.mlir.signatures import counted
 from spvbin.compiler.mlir.spelling import commas, spell
 from spvbin.errors import SpvbinError, located
-
-if TYPE_CHECKING:
-    from spvbin.compiler.mlir.parser import Parser
 
 T = TypeVar("T")
 
@@ -123,6 +121,13 @@ class Prefetch(Directive):
     def write(self, line: Line) -> None:
         access, cache = "write" if line.op["isWrite"] else "read", "data" if line.op["isDataCache"] else "instr"
         line.add(f"{access}, locality<{line.op['localityHint']}>, {cache}")
+
+
+class SameType(Inference):
+    """The first parameter has the type of the second."""
+
+    def read(self, parser: Parser, draft: Draft) -> None:
+        draft.types[self.names[0]] = draft.types[self.names[1]]
 
 
 class ElementType(Inference):
@@ -241,16 +246,7 @@ class SwitchOpCases(Directive):
     def write(self, line: Line) -> None:
         printer, labels = line.printer, ["default", *line.op.get(self.names[3], ())]
         cases = []
-        for label, block, values in zip(labels, line.op.successors, successor_operands(line.parts), strict=True):
+        for label, block, values in zip(labels, line.op.successors, line.parts.successor_operands(), strict=True):
             passed = f"({printer.values(values)} : {commas(types_of(values))})" if values else ""
             cases.append(f"  {label}: {printer.label(block)}{passed}")
         line.attach(f",\n{printer.indent}".join(cases) + f"\n{printer.indent}")
-
-
-def successor_operands(parts: Parts) -> list[list[Value]]:
-    """The values that a branch passes to each of its successors."""
-    groups = [parts[field.name] for field in parts.signature.operands if field.quantifier == "*"]
-    if "case_operand_segments" not in parts.signature.attributes:
-        return groups
-    default, rest = groups[0], iter(groups[1])
-    return [default, *(list(islice(rest, size)) for size in parts.op["case_operand_segments"])]

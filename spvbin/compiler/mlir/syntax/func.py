@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from spvbin.compiler.mlir.draft import Draft
 from spvbin.compiler.mlir.elements import Directive, Line
-
-if TYPE_CHECKING:
-    from spvbin.compiler.mlir.parser import Parser
+from spvbin.compiler.mlir.parser import Parser
 
 FORMATS = {"func.func": "custom<Visibility>() $sym_name custom<FunctionSignature>() attr-dict-with-keyword ($body^)?"}
 

@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from spvbin.abi.types import INDEX, Type
 from spvbin.compiler.mlir.constraints import ASYNC_TOKEN
 from spvbin.compiler.mlir.draft import Argument, Draft, Use
 from spvbin.compiler.mlir.elements import Directive, Line
 from spvbin.compiler.mlir.kinds import read_custom
+from spvbin.compiler.mlir.parser import Parser
 from spvbin.compiler.mlir.signatures import Parts
 from spvbin.compiler.mlir.spelling import commas, spell
 from spvbin.compiler.mlir.syntax.common import read_assignments, read_decorated, spell_assignments, spell_decorated
 
-if TYPE_CHECKING:
-    from spvbin.compiler.mlir.parser import Parser
-
 FORMATS = {
-    "gpu.func": """$sym_name custom<FunctionSignature>() custom<Attributions>() custom<Kernel>()
+    "gpu.func": """$sym_name custom<FunctionSignature>() custom<Attributions>() (`kernel` $gpu.kernel^)?
         attr-dict-with-keyword $body""",
     "gpu.launch": """custom<AsyncDependencies>($asyncToken, $asyncDependencies) custom<LaunchGrid>()
         (`dynamic_shared_memory_size` $dynamicSharedMemorySize^)? (`module` `(` $module^ `)`)?
@@ -25,17 +21,6 @@ FORMATS = {
     "gpu.warp_execute_on_lane_0": """`(` $laneid `)` `[` $warp_size `]` (`args` `(` $args^ `:` type($args) `)`)?
         custom<Results>() $warpRegion attr-dict""",
 }
-
-
-class Kernel(Directive):
-    spelled = ("gpu.kernel",)
-
-    def read(self, parser: Parser, draft: Draft) -> None:
-        if parser.accept("kernel"):
-            draft.attributes["gpu.kernel"] = True
-
-    def write(self, line: Line) -> None:
-        line.add("kernel" if line.op.get("gpu.kernel") else "")
 
 
 class Attributions(Directive):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from itertools import islice
-from typing import TYPE_CHECKING
 
 from spvbin.abi.memref import MemRefType
 from spvbin.abi.types import INDEX
@@ -12,14 +11,12 @@ from spvbin.compiler.ir.types import TensorType
 from spvbin.compiler.mlir.constants import dense
 from spvbin.compiler.mlir.draft import Draft, Use
 from spvbin.compiler.mlir.elements import Directive, Line, types_of
+from spvbin.compiler.mlir.parser import Parser
 from spvbin.compiler.mlir.spelling import commas, spell_numbers
-
-if TYPE_CHECKING:
-    from spvbin.compiler.mlir.parser import Parser
 
 FORMATS = {
     "memref.alloca_scope": "custom<Results>() $bodyRegion attr-dict",
-    "memref.distinct_objects": "$operands attr-dict `:` custom<DistinctTypes>()",
+    "memref.distinct_objects": "$operands attr-dict `:` type($results) custom<SameType>($operands, $results)",
     "memref.dma_start": "custom<DmaOperands>() attr-dict `:` custom<DmaTypes>()",
     "memref.generic_atomic_rmw": "$memref `[` $indices `]` `:` type($memref) $atomic_body attr-dict",
     "memref.prefetch": "$memref `[` $indices `]` `,` custom<Prefetch>() attr-dict `:` type($memref)",
@@ -33,14 +30,6 @@ class BareMap(Directive):
 
     def write(self, line: Line) -> None:
         line.add(str(line.op[self.names[0]]))
-
-
-class DistinctTypes(Directive):
-    def read(self, parser: Parser, draft: Draft) -> None:
-        draft.types["operands"] = draft.types["results"] = parser.separated(parser.type)
-
-    def write(self, line: Line) -> None:
-        line.add(commas(types_of(line.op.operands)))
 
 
 class GlobalMemrefOpTypeAndInitialValue(Directive):

@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from spvbin.abi.types import INDEX
 from spvbin.compiler.ir.types import FunctionType
 from spvbin.compiler.mlir.draft import Draft
 from spvbin.compiler.mlir.elements import Directive, Line, read_region, types_of
 from spvbin.compiler.mlir.kinds import read_custom
+from spvbin.compiler.mlir.parser import Parser
 from spvbin.compiler.mlir.syntax.common import read_assignments, read_mixed, spell_assignments, spell_mixed, with_types
-
-if TYPE_CHECKING:
-    from spvbin.compiler.mlir.parser import Parser
 
 FORMATS = {
     "scf.execute_region": "custom<Results>() (`no_inline` $no_inline^)? $region attr-dict",

@@ -4,24 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import reduce
-from typing import TYPE_CHECKING
 
 from spvbin.abi.types import I32, Type
 from spvbin.compiler.ir.attributes import SymbolRef
 from spvbin.compiler.ir.core import Block, Operation
 from spvbin.compiler.ir.spirv_types import PointerType, member_type
 from spvbin.compiler.ir.types import TensorType
+from spvbin.compiler.mlir.constraints import element_of
 from spvbin.compiler.mlir.draft import Draft
 from spvbin.compiler.mlir.elements import Directive, Inference, Line, types_of
 from spvbin.compiler.mlir.kinds import convert, read_custom
 from spvbin.compiler.mlir.literals import quote
+from spvbin.compiler.mlir.parser import Parser
 from spvbin.compiler.mlir.signatures import Enum, Parts
-from spvbin.compiler.mlir.spelling import commas, spell, symbol
+from spvbin.compiler.mlir.spelling import commas, spell
 from spvbin.compiler.mlir.spirv_attributes import enumerant
 from spvbin.errors import SpvbinError, located
-
-if TYPE_CHECKING:
-    from spvbin.compiler.mlir.parser import Parser
 
 _ACCESS = "custom<MemoryAccess>($memory_access, $alignment)"
 _TARGET = "${0}Target (`(` ${0}TargetOperands^ `:` type(${0}TargetOperands) `)`)?"
@@ -34,49 +32,39 @@ FORMATS = {
         for name in ("IAddCarry", "ISubBorrow", "SMulExtended", "UMulExtended")
     },
     **{
-        f"spirv.mlir.{name}": f"custom<Control>(${name}_control) (`->` type($results)^)? $body"
+        f"spirv.mlir.{name}": f"(`control` `(` custom<Bare>(${name}_control)^ `)`)? (`->` type($results)^)? $body"
         for name in ("loop", "selection")
     },
     "spirv.BranchConditional": f"""$condition custom<Weights>($branch_weights)
         `,` {_TARGET.format("true")} `,` {_TARGET.format("false")}""",
     "spirv.CompositeExtract": "$composite `` $indices `:` type($composite) custom<ComponentType>()",
-    "spirv.CompositeInsert": "$object `,` $composite `` $indices `:` type($object) `into` custom<WholeType>()",
+    "spirv.CompositeInsert": """$object `,` $composite `` $indices `:` type($object)
+        `into` type($result) custom<SameType>($composite, $result)""",
     "spirv.Constant": "custom<ConstantValue>($value)",
     "spirv.CopyMemory": f"""custom<Pointer>($target) `,` custom<Pointer>($source) {_ACCESS}
-        custom<SourceAccess>($source_memory_access, $source_alignment) `:` custom<Pointee>() attr-dict""",
-    "spirv.EXT.SpecConstantCompositeReplicate": "custom<Name>($sym_name) ` ` `(` $constituent `)` `:` $type",
-    "spirv.EntryPoint": "custom<Quoted>($execution_model) $fn custom<Interface>($interface)",
-    "spirv.ExecutionMode": "$fn custom<Quoted>($execution_mode) custom<ModeValues>($values)",
-    "spirv.GlobalVariable": """custom<Name>($sym_name) (`initializer` `(` $initializer^ `)`)?
+        (`,` custom<MemoryAccess>($source_memory_access, $source_alignment)^)? `:` custom<Pointee>() attr-dict""",
+    "spirv.EXT.SpecConstantCompositeReplicate": "$sym_name ` ` `(` $constituent `)` `:` $type",
+    "spirv.EntryPoint": "custom<Quoted>($execution_model) $fn custom<Trailing>($interface)",
+    "spirv.ExecutionMode": "$fn custom<Quoted>($execution_mode) custom<Trailing>($values)",
+    "spirv.GlobalVariable": """$sym_name (`initializer` `(` $initializer^ `)`)?
         custom<Slot>() attr-dict `:` $type""",
     "spirv.INTEL.SubgroupBlockWrite": "custom<BlockPointer>($ptr) `,` $value `:` custom<BlockType>()",
     "spirv.Load": f"custom<Pointer>($ptr) {_ACCESS} attr-dict `:` custom<Pointee>($value)",
-    "spirv.SpecConstant": "custom<Name>($sym_name) (`spec_id` `(` $spec_id^ `)`)? `=` $default_value",
-    "spirv.SpecConstantComposite": "custom<Name>($sym_name) custom<Constituents>($constituents) `:` $type",
+    "spirv.SpecConstant": "$sym_name (`spec_id` `(` $spec_id^ `)`)? `=` $default_value",
+    "spirv.SpecConstantComposite": "$sym_name custom<Constituents>($constituents) `:` $type",
     "spirv.SpecConstantOperation": "`wraps` custom<Wrapped>()",
     "spirv.Store": f"custom<Pointer>($ptr) `,` $value {_ACCESS} `:` custom<Pointee>($value) attr-dict",
     "spirv.Variable": """(`init` `(` $initializer^ `)`)? custom<Slot>() attr-dict
         `:` type($pointer) custom<Storage>($storage_class)""",
-    "spirv.func": """custom<Name>($sym_name) custom<FunctionSignature>() custom<Quoted>($function_control)
+    "spirv.func": """$sym_name custom<FunctionSignature>() custom<Quoted>($function_control)
         attr-dict-with-keyword ($body^)?""",
-    "spirv.module": """custom<Name>($sym_name) custom<Bare>($addressing_model) custom<Bare>($memory_model)
+    "spirv.module": """($sym_name^)? custom<Bare>($addressing_model) custom<Bare>($memory_model)
         (`requires` $vce_triple^)? attr-dict-with-keyword $body""",
 }
 
 
-class Name(Directive):
-    """`@name`, which a module may lack."""
-
-    def read(self, parser: Parser, draft: Draft) -> None:
-        if parser.peek("@") or not draft.signature.attributes["sym_name"].optional:
-            draft.attributes["sym_name"] = parser.symbol()
-
-    def write(self, line: Line) -> None:
-        line.add(symbol(line.op["sym_name"]) if "sym_name" in line.op.attributes else "")
-
-
 class Bare(Directive):
-    """An enumerant without the brackets that its attribute has."""
+    """An enumerant without the brackets that its attribute has. Several flags stand in quotes."""
 
     def read(self, parser: Parser, draft: Draft) -> None:
         with located(parser.location):
@@ -88,27 +76,15 @@ class Bare(Directive):
         return enum.spell(line.op.get(self.names[0], ()))
 
     def write(self, line: Line) -> None:
-        line.add(self.text(line))
+        line.add(quote(text) if "|" in (text := self.text(line)) else text)
+
+    def is_present(self, parts: Parts) -> bool:
+        return self.names[0] in parts.op.attributes
 
 
 class Quoted(Bare):
     def write(self, line: Line) -> None:
         line.add(quote(self.text(line)))
-
-
-class Control(Bare):
-    """`control(Unroll)`."""
-
-    def read(self, parser: Parser, draft: Draft) -> None:
-        if parser.accept("control"):
-            parser.expect("(")
-            super().read(parser, draft)
-            parser.expect(")")
-
-    def write(self, line: Line) -> None:
-        if line.op.get(self.names[0]):
-            text = self.text(line)
-            line.add(f"control({quote(text) if '|' in text else text})")
 
 
 class MemoryAccess(Bare):
@@ -129,17 +105,6 @@ class MemoryAccess(Bare):
 
 
 ImageOperands = MemoryAccess
-
-
-class SourceAccess(MemoryAccess):
-    def read(self, parser: Parser, draft: Draft) -> None:
-        if parser.accept(","):
-            super().read(parser, draft)
-
-    def write(self, line: Line) -> None:
-        if self.names[0] in line.op.attributes:
-            line.attach(",")
-            super().write(line)
 
 
 class Pointer(Directive):
@@ -185,7 +150,7 @@ class BlockType(Directive):
 
     def read(self, parser: Parser, draft: Draft) -> None:
         type = parser.type()
-        _point_to(draft, getattr(type, "element", type))
+        _point_to(draft, element_of(type))
         draft.types["value"] = [type]
 
     def write(self, line: Line) -> None:
@@ -203,14 +168,6 @@ class Storage(Inference):
 class ComponentType(Inference):
     def read(self, parser: Parser, draft: Draft) -> None:
         draft.types["component"] = [reduce(member_type, draft.attributes["indices"], draft.types["composite"][0])]
-
-
-class WholeType(Directive):
-    def read(self, parser: Parser, draft: Draft) -> None:
-        draft.types["composite"] = draft.types["result"] = [parser.type()]
-
-    def write(self, line: Line) -> None:
-        line.add(str(line.op.result.type))
 
 
 class Halves(Inference):
@@ -253,23 +210,17 @@ class Weights(Directive):
             line.add(f"[{commas(weights)}]")
 
 
-class ModeValues(Directive):
+class Trailing(Directive):
+    """`, a, b`: an entry point's interface, or the numbers of an execution mode."""
+
     def read(self, parser: Parser, draft: Draft) -> None:
-        draft.attributes["values"] = tuple(
-            parser.separated(lambda: read_custom(parser, "integer")) if parser.accept(",") else ()
-        )
+        def item() -> SymbolRef | int:
+            return SymbolRef((parser.symbol(),)) if self.names[0] == "interface" else read_custom(parser, "integer")
+
+        draft.attributes[self.names[0]] = tuple(parser.separated(item) if parser.accept(",") else ())
 
     def write(self, line: Line) -> None:
-        line.attach("".join(f", {value}" for value in line.op.get("values", ())))
-
-
-class Interface(Directive):
-    def read(self, parser: Parser, draft: Draft) -> None:
-        names = parser.separated(parser.symbol) if parser.accept(",") else []
-        draft.attributes["interface"] = tuple(SymbolRef((name,)) for name in names)
-
-    def write(self, line: Line) -> None:
-        line.attach("".join(f", {spell(name)}" for name in line.op.get("interface", ())))
+        line.attach("".join(f", {spell(item)}" for item in line.op.get(self.names[0], ())))
 
 
 class Constituents(Directive):

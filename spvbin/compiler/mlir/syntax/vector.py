@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from spvbin.abi.affine import AffineMap
 from spvbin.abi.expr import AffineExpr, dim
 from spvbin.abi.memref import MemRefType
@@ -12,15 +10,13 @@ from spvbin.compiler.ir.types import TensorType
 from spvbin.compiler.mlir.draft import Draft
 from spvbin.compiler.mlir.elements import Directive, Inference, Line
 from spvbin.compiler.mlir.kinds import convert
+from spvbin.compiler.mlir.parser import Parser
 from spvbin.compiler.mlir.spelling import spell
 from spvbin.errors import SpvbinError, located
 
-if TYPE_CHECKING:
-    from spvbin.compiler.mlir.parser import Parser
-
 FORMATS = {
     "vector.contract": """custom<ContractionTraits>() operands attr-dict
-        `:` type($lhs) `,` type($rhs) `into` custom<AccumulatorType>()""",
+        `:` type($lhs) `,` type($rhs) `into` type($result) custom<SameType>($acc, $result)""",
     "vector.mask": """$mask (`,` $passthru^)? $maskRegion attr-dict `:` type($mask) (`->` type($results)^)?""",
     "vector.outerproduct": "operands attr-dict `:` type($lhs) `,` type($rhs) custom<ProductType>()",
     "vector.shuffle": "operands $mask attr-dict `:` type(operands) custom<ShuffledType>()",
@@ -52,14 +48,6 @@ class ContractionTraits(Directive):
         maps, iterators = spell(line.op["indexing_maps"]), spell(line.op["iterator_types"])
         kind = f"#vector.kind<{line.op.get('kind', 'add')}>"
         line.add(f"{{indexing_maps = {maps}, iterator_types = {iterators}, kind = {kind}}}")
-
-
-class AccumulatorType(Directive):
-    def read(self, parser: Parser, draft: Draft) -> None:
-        draft.types["acc"] = draft.types["result"] = [parser.type()]
-
-    def write(self, line: Line) -> None:
-        line.add(str(line.op.result.type))
 
 
 class ProductType(Inference):
