@@ -166,11 +166,11 @@ def main():
     parser.add_argument("--size", type=int, choices=sizes, default=FULL_SIZE, help="lavapipe takes up to 4096")
     parser.add_argument("--seconds", type=float, default=1.0, help="how long each timing runs")
     parser.add_argument("--limits", action="store_true", help="fail if a ratio is past its limit")
-    parser.add_argument("--robust-access", action="store_true", help="as `Device` does by default")
+    parser.add_argument("--no-robust-access", action="store_true", help="open the device without robustBufferAccess")
     parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="also draw the ratios")
     options = parser.parse_args()
     exceeded, ratios = False, {}
-    with spvbin.Device(options.device, robust_access=options.robust_access) as device:
+    with spvbin.Device(options.device, robust_access=not options.no_robust_access) as device:
         print(f"{device.name}\n{'kernel':18}{'size':>6}{'µs':>11}  peer{'µs':>11}{'ratio':>7}{'limit':>7}")
         for benchmark in BENCHMARKS:
             size = benchmark.full_size * options.size // FULL_SIZE

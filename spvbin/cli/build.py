@@ -38,7 +38,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("-g", dest="debug", action="store_true", help="record source lines")
     add("--no-vectorize", dest="vectorize", action="store_false", help="spread loops without vectorizing them")
     add("--workgroup-size", type=_size, metavar="X,Y,Z", help="use this size for every kernel")
-    add("--strict-float", action="store_true", help="forbid fused operations; keep NaN, infinity and -0.0")
+    add("--strict-float", action="store_true", help="never fuse or reorder float operations")
+    add("--fast-math", action="store_true", help="give up NaN, infinity, -0.0 and some accuracy for speed")
     add("--print-after", choices=[*PASSES, "all"], metavar="PASS", help=_PRINT_AFTER)
     add("--depfile", metavar="FILE", help="write the inputs as a rule for Make, Ninja or CMake")
 
@@ -59,7 +60,9 @@ def run(args: argparse.Namespace) -> int:
     if args.output == STREAM and (args.depfile or is_batch(args.inputs)):
         raise usage_error("-o must name a file for --depfile, and a folder for several inputs")
     depfile = Depfile(args.depfile, [*args.inputs, args.output]) if args.depfile else None
-    options = driver.Options(args.target_env, args.vectorize, args.workgroup_size, args.strict_float, args.debug)
+    options = driver.Options(
+        args.target_env, args.vectorize, args.workgroup_size, args.strict_float, args.fast_math, args.debug
+    )
     if args.print_after:
         options = options._replace(after_pass=partial(_print_after, args.print_after))
     suffix = "" if is_batch(args.inputs) or names_folder(args.output) else Path(args.output).suffix

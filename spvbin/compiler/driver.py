@@ -24,6 +24,7 @@ def compile(
     vectorize: bool = True,
     workgroup_size: int | Sequence[int] | None = None,
     strict_float: bool = False,
+    fast_math: bool = False,
     debug: bool = False,
 ) -> Module:
     """Compile MLIR text: memref kernels, or a `spirv.module`. The keywords are the flags of `spvbin build`."""
@@ -31,7 +32,7 @@ def compile(
         raise SpvbinError(f"compile takes MLIR text, not {type(text).__name__}; read the file first")
     size = None if workgroup_size is None else as_size(workgroup_size)
     root = read(Source(filename, text.removeprefix("\ufeff")))
-    return compile_ir(root, Options(target_env, vectorize, size, strict_float, debug))
+    return compile_ir(root, Options(target_env, vectorize, size, strict_float, fast_math, debug))
 
 
 def read(source: Source) -> Operation:

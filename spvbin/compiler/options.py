@@ -14,6 +14,7 @@ class Options(NamedTuple):
     vectorize: bool = True
     workgroup_size: tuple[int, ...] | None = None
     strict_float: bool = False
+    fast_math: bool = False
     debug: bool = False
     after_pass: Callable[[str, Operation], None] | None = None
     """Is given each pass's name, and a module with the kernel as that pass left it."""

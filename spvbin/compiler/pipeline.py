@@ -13,7 +13,10 @@ from spvbin.compiler.ir.core import Block, Operation
 from spvbin.compiler.options import Options
 from spvbin.compiler.passes.arithmetic.arith import expand_arith, expand_index
 from spvbin.compiler.passes.arithmetic.collectives import expand_collectives
+from spvbin.compiler.passes.arithmetic.float_flags import set_float_flags
+from spvbin.compiler.passes.arithmetic.fma import form_fma
 from spvbin.compiler.passes.arithmetic.math import expand_math
+from spvbin.compiler.passes.arithmetic.narrow_integers import widen_integers
 from spvbin.compiler.passes.expand_affine import expand_affine
 from spvbin.compiler.passes.flatten import flatten_memrefs
 from spvbin.compiler.passes.inline import inline_calls
@@ -29,6 +32,10 @@ def _on_function(transform: Callable[[Operation], Operation]) -> Pass:
 
 def _inline(entry: Entry, _: Options) -> Entry:
     return entry._replace(function=inline_calls(entry.function, entry.symbols))
+
+
+def _set_float_flags(entry: Entry, options: Options) -> Entry:
+    return entry._replace(function=set_float_flags(entry.function, strict=options.strict_float, fast=options.fast_math))
 
 
 def _normalize_loops(entry: Entry, _: Options) -> Entry:
@@ -72,18 +79,21 @@ TO_GPU: dict[str, Pass] = {
     "inline": _inline,
     "expand-index": _on_function(expand_index),
     "expand-affine": _on_function(expand_affine),
+    "set-float-flags": _set_float_flags,
     "normalize-loops": _normalize_loops,
     "schedule": _schedule,
 }
 """These leave what `--format mlir` prints, and what a kernel's description is taken from."""
 
 TO_NATIVE: dict[str, Pass] = {
+    "form-fma": _on_function(form_fma),
     "unroll-vectors": _on_function(_unroll_vectors),
     "expand-collectives": _on_function(expand_collectives),
     "simplify": _on_function(simplify),
     "flatten": _flatten,
     "expand-math": _on_function(expand_math),
     "expand-arith": _on_function(expand_arith),
+    "widen-integers": _on_function(widen_integers),
     "simplify-native": _on_function(simplify),
 }
 """These leave only the operations that `lowering` maps to instructions."""

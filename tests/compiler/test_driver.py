@@ -128,16 +128,12 @@ def bounded(vce, scalar):
 
 def test_a_target_env_attribute_bounds_the_capabilities():
     assert_refused(bounded("v1.3, [Shader], []", "i64"), "Int64", "memref.load")
-    assert_refused(bounded("v1.5, [Shader, StorageBuffer8BitAccess], []", "i8"), "Int8", "arith.addi")
+    assert_refused(bounded("v1.5, [Shader, Int8], []", "i8"), "StorageBuffer8BitAccess", "memref.load")
 
 
 def test_only_the_capabilities_in_use_are_declared():
     module = build(bounded("v1.5, [Shader, Float64, Int8, StorageBuffer8BitAccess], []", "i8"))
-    assert {found.capability.name for found in module.find("OpCapability")} == {
-        "Shader",
-        "Int8",
-        "StorageBuffer8BitAccess",
-    }
+    assert {found.capability.name for found in module.find("OpCapability")} == {"Shader", "StorageBuffer8BitAccess"}
 
 
 def test_source_names_and_lines_are_kept():

@@ -12,6 +12,9 @@ FIXED_BLOCK_SIZE = "spvbin.fixed_block_size"
 GRID = "spvbin.grid"
 """The best number of groups, as a map from the kernel's quantities."""
 STRICT_FLOAT = "spvbin.strict_float"
+"""No float operations are fused or reordered, whatever their flags."""
+FAST_MATH = "spvbin.fast_math"
+"""The driver may reorder float operations, use its own functions, and lose NaN, infinity and -0.0."""
 
 # Attributes of other operations.
 PARALLEL = "spvbin.parallel"

@@ -6,8 +6,8 @@ from spvbin.abi.types import I1, FloatType, VectorType, scalar_of
 from spvbin.builder import Value
 from spvbin.compiler.ir.core import Operation
 from spvbin.compiler.ir.emitter import constant_of
-from spvbin.compiler.ir.private import PRECISE
-from spvbin.compiler.lowering import workarounds
+from spvbin.compiler.ir.private import FAST_MATH, PRECISE
+from spvbin.compiler.lowering import words, workarounds
 from spvbin.compiler.lowering.context import Lowering, lowers
 
 _INSTRUCTIONS = {
@@ -17,9 +17,6 @@ _INSTRUCTIONS = {
     "arith.shli": "OpShiftLeftLogical",
     "arith.shrui": "OpShiftRightLogical",
     "arith.shrsi": "OpShiftRightArithmetic",
-    "arith.extsi": "OpSConvert",
-    "arith.extui": "OpUConvert",
-    "arith.trunci": "OpUConvert",
     "arith.extf": "OpFConvert",
     "arith.truncf": "OpFConvert",
     "arith.sitofp": "OpConvertSToF",
@@ -49,11 +46,11 @@ _EXTREMES = {
     "arith.minnumf": "NMin",  # FMin and FMax are undefined for NaN.
     "arith.maxnumf": "NMax",
 }
-_REINTERPRETATIONS = {
-    "arith.index_cast": "OpSConvert",
-    "arith.index_castui": "OpUConvert",
-    "arith.bitcast": "OpBitcast",
+_RESIZES = {
+    **dict.fromkeys(("arith.extsi", "arith.index_cast"), True),
+    **dict.fromkeys(("arith.extui", "arith.index_castui", "arith.trunci"), False),
 }
+"""Whether each reads its operand as signed."""
 _PRODUCTS = {"arith.mulsi_extended": "OpSMulExtended", "arith.mului_extended": "OpUMulExtended"}
 _RELATIONS = {
     "eq": "Equal",
@@ -76,8 +73,8 @@ def float_widths(kernel: Operation) -> list[int]:
 
 
 def guard_rounding(ctx: Lowering, op: Operation, result: Value) -> Value:
-    """Forbid the driver to fuse or reorder `op`, if the user or an expansion has asked for that."""
-    if ctx.options.strict_float or op.get(PRECISE):
+    """Forbid the driver to fuse or reorder `op`, unless the source allows that and no expansion depends on it."""
+    if op.get(PRECISE) or not (ctx.kernel.get(FAST_MATH) or "reassoc" in op.get("fastmath", ())):
         ctx.builder.decorate(result, NoContraction=True)
     return result
 
@@ -96,8 +93,8 @@ def lower_constant(ctx: Lowering, op: Operation) -> Value:
 
 @lowers(*_INSTRUCTIONS)
 def lower_instruction(ctx: Lowering, op: Operation) -> Value:
-    if op.name == "arith.subi" and constant_of(op.operands[0]) == 0:
-        return workarounds.change_sign(ctx.builder, ctx.builder.op.SNegate, ctx[op.operands[1]])
+    if op.name == "arith.subi" and constant_of(op.left) == 0:
+        return ctx.builder.op.SNegate(ctx[op.right])
     return ctx.builder.emit(_INSTRUCTIONS[op.name], *ctx.operands(op), result_type=ctx.type(op.result.type))
 
 
@@ -114,8 +111,8 @@ def lower_float_arithmetic(ctx: Lowering, op: Operation) -> Value:
 @lowers(*_BITWISE_OR_LOGICAL)
 def lower_bitwise(ctx: Lowering, op: Operation) -> Value:
     is_boolean = scalar_of(op.result.type) == I1
-    if op.name == "arith.xori" and constant_of(op.operands[1]) == (1 if is_boolean else -1):
-        return ~ctx[op.operands[0]]
+    if op.name == "arith.xori" and constant_of(op.right) == (1 if is_boolean else -1):
+        return ~ctx[op.left]
     return ctx.builder.emit(_BITWISE_OR_LOGICAL[op.name][is_boolean], *ctx.operands(op))
 
 
@@ -124,10 +121,16 @@ def lower_extreme(ctx: Lowering, op: Operation) -> Value:
     return workarounds.extreme(ctx.builder, _EXTREMES[op.name], *ctx.operands(op))
 
 
-@lowers(*_REINTERPRETATIONS)
-def lower_reinterpretation(ctx: Lowering, op: Operation) -> Value:
-    (operand,), type = ctx.operands(op), ctx.type(op.result.type)
-    return operand if operand.type is type else ctx.builder.emit(_REINTERPRETATIONS[op.name], operand, result_type=type)
+@lowers(*_RESIZES)
+def lower_resize(ctx: Lowering, op: Operation) -> Value:
+    (operand,) = op.operands
+    return words.resize(ctx, ctx[operand], operand.type, op.result.type, signed=_RESIZES[op.name])
+
+
+@lowers("arith.bitcast")
+def lower_bitcast(ctx: Lowering, op: Operation) -> Value:
+    (operand,) = op.operands
+    return words.reinterpret(ctx, ctx[operand], operand.type, op.result.type)
 
 
 @lowers(*_PRODUCTS)
@@ -139,7 +142,7 @@ def lower_extended_product(ctx: Lowering, op: Operation) -> list[Value]:
 @lowers("arith.cmpi")
 def lower_cmpi(ctx: Lowering, op: Operation) -> Value:
     sign, relation = op["predicate"][:-2], op["predicate"][-2:]
-    family = "Logical" if scalar_of(op.operands[0].type) == I1 else sign.upper() or "I"
+    family = "Logical" if scalar_of(op.left.type) == I1 else sign.upper() or "I"
     return ctx.builder.op[family + _RELATIONS[relation]](*ctx.operands(op))
 
 

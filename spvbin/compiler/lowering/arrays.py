@@ -25,7 +25,11 @@ from spvbin.abi.types import (
 from spvbin.compiler.ir.core import Operation
 from spvbin.compiler.lowering.context import Lowering
 from spvbin.compiler.lowering.usage import Usage
+from spvbin.compiler.lowering.words import reinterpret
+from spvbin.compiler.passes.arithmetic.narrow_integers import is_narrow
 from spvbin.errors import located
+
+_PORTABLE_WORKGROUP_BYTES = 16384
 
 
 class FlatArray:
@@ -37,6 +41,8 @@ class FlatArray:
         self._builder = ctx.builder
         self.usage = usage
         self._variables: dict[Type, spv.Value] = {}
+        self._is_packed = space is Space.BUFFER
+        """Whether an integer of 8 or 16 bits takes no more. Outside a buffer that needs `Int8` or `Int16`."""
 
     @classmethod
     def of_argument(cls, ctx: Lowering, argument: Argument, type: MemRefType, usage: Usage) -> FlatArray:
@@ -49,7 +55,7 @@ class FlatArray:
         for number, element in enumerate(sorted(elements, key=size_bytes)):
             name = f"{argument.name}_{_spell(element)}" if number else argument.name
             with located(accesses[element].location) if accesses else nullcontext():
-                data = builder.array_type(ctx.type(element), stride=size_bytes(element))
+                data = builder.array_type(ctx.type(element, packed=True), stride=size_bytes(element))
                 members = [builder.member(data, name="data", offset=0)]
                 array._variables[element] = builder.variable(
                     builder.struct_type(members, name=f"{name}_block", Block=True),
@@ -70,7 +76,9 @@ class FlatArray:
         array, builder = cls(ctx, type.space, usage), ctx.builder
         accessed = {*usage.types, *usage.atomic_types}
         element = array._stored(accessed.pop() if len(accessed) == 1 and not initial else type.element)
-        table = ctx.type(element)
+        if type.space is Space.WORKGROUP and is_narrow(element):
+            array._is_packed = _workgroup_bytes_in_words(ctx.kernel) > _PORTABLE_WORKGROUP_BYTES
+        table = ctx.type(element, packed=array._is_packed)
         if initial:
             is_bool = table.kind == "bool"
             initial = [bool(bits) if is_bool else builder.constant_from_bits(table, bits) for bits in initial]
@@ -88,19 +96,29 @@ class FlatArray:
     def load(self, type: Type, at: Sequence[spv.Value]) -> spv.Value:
         stored = self._stored(type)
         if stored in self._variables:
-            value = self._builder.load(self.pointer(stored, at))
+            value = self._load(self.pointer(stored, at), stored)
         else:
-            value = self._builder.construct(self._ctx.type(stored), *map(self._builder.load, self._lanes(stored, at)))
+            lanes = [self._load(pointer, scalar_of(stored)) for pointer in self._lanes(stored, at)]
+            value = self._builder.construct(self._ctx.type(stored), *lanes)
         return self._convert(value, stored, type)
 
     def store(self, type: Type, at: Sequence[spv.Value], value: spv.Value) -> None:
         stored = self._stored(type)
         value = self._convert(value, type, stored)
         if stored in self._variables:
-            self._builder.store(self.pointer(stored, at), value)
+            self._store(self.pointer(stored, at), value)
         else:
             for lane, pointer in enumerate(self._lanes(stored, at)):
-                self._builder.store(pointer, self._builder.extract(value, lane))
+                self._store(pointer, self._builder.extract(value, lane))
+
+    def _load(self, pointer: spv.Value, type: Type) -> spv.Value:
+        return self._resize(self._builder.load(pointer), self._ctx.type(type))
+
+    def _store(self, pointer: spv.Value, value: spv.Value) -> None:
+        self._builder.store(pointer, self._resize(value, pointer.type.element))
+
+    def _resize(self, value: spv.Value, type: spv.Type) -> spv.Value:
+        return value if value.type is type else self._builder.op.UConvert(value, result_type=type)
 
     def _stored(self, type: Type) -> Type:
         """The type in memory. A buffer keeps booleans as bytes, and compare-and-swap needs integers."""
@@ -121,18 +139,21 @@ class FlatArray:
             return builder.op.INotEqual(value, builder.constant(value.type, 0))
         if old == I1:
             return builder.select(value, builder.constant(type, 1), builder.constant(type, 0))
-        if old.width == new.width:
-            return builder.op.Bitcast(value, result_type=type)
-        if F16 in (old, new):
-            bits = shaped_like(source, I16)
-            return self._convert(self._convert(value, source, bits), bits, target)
-        return builder.op.UConvert(value, result_type=type)
+        if old.width != new.width:  # An f16, and the word that holds its bits.
+            source, target = (each if scalar_of(each) == F16 else shaped_like(each, I16) for each in (source, target))
+        return reinterpret(self._ctx, value, source, target)
 
     def _lanes(self, type: Type, at: Sequence[spv.Value]) -> list[spv.Value]:
         """Pointers to the lanes of a vector, in memory that is declared as scalars."""
         assert isinstance(type, VectorType)
         first = at[0] * scalar_slots(type)
         return [self.pointer(type.element, [first + lane if lane else first]) for lane in range(type.count)]
+
+
+def _workgroup_bytes_in_words(kernel: Operation) -> int:
+    """How much workgroup memory a kernel takes if no element has less than 32 bits."""
+    arrays = (op.result.typed(MemRefType) for op in kernel.walk() if op.name == "spvbin.allocate")
+    return sum((one.shape[0] or 1) * max(size_bytes(one.element), 4) for one in arrays if one.space is Space.WORKGROUP)
 
 
 def _spell(element: Type) -> str:

@@ -42,6 +42,7 @@ class Lowering:
 
     def __init__(self, builder: spv.Builder, kernel: Operation, options: Options) -> None:
         self.builder = builder
+        self.kernel = kernel
         self.options = options
         self.workgroup_size: tuple[int, int, int] = kernel["known_block_size"]
         self.usages = survey(kernel)
@@ -61,17 +62,22 @@ class Lowering:
     def operands(self, op: Operation) -> list[spv.Value]:
         return [self[operand] for operand in op.operands]
 
-    def type(self, type: Type) -> spv.Type:
-        """Integers are all unsigned, since MLIR's operations say how they read their operands."""
+    def type(self, type: Type, *, packed: bool = False) -> spv.Type:
+        """Integers are all unsigned, since MLIR's operations say how they read their operands.
+
+        Those of 8 and 16 bits have 32, unless they are `packed` in memory.
+        """
         dtype_of(type)
         scalar = scalar_of(type)
         if isinstance(type, VectorType):
             if type.shape not in ((2,), (3,), (4,)):
                 raise SpvbinError(f"{type} is not supported here, where a vector has 2 to 4 lanes")
-            return self.builder.vector_type(self.type(scalar), type.count)
+            return self.builder.vector_type(self.type(scalar, packed=packed), type.count)
         if isinstance(scalar, FloatType):
             return self.builder.float_type(scalar.width)
-        return self.builder.boolean if scalar.width == I1.width else self.builder.int_type(scalar.width, signed=False)
+        if scalar.width == I1.width:
+            return self.builder.boolean
+        return self.builder.int_type(scalar.width if packed else max(scalar.width, 32), signed=False)
 
     def builtin(self, name: str) -> spv.Value:
         return self.builder.load(self.builder.built_in(name))

@@ -12,7 +12,7 @@ from spvbin.abi.kernel import Kernel
 from spvbin.abi.memref import MemRefType, Space
 from spvbin.compiler.discovery import Entry, abi_fields
 from spvbin.compiler.ir.core import Operation
-from spvbin.compiler.ir.private import STRICT_FLOAT
+from spvbin.compiler.ir.private import FAST_MATH, STRICT_FLOAT
 from spvbin.compiler.lowering.arith import float_widths
 from spvbin.compiler.lowering.arrays import FlatArray
 from spvbin.compiler.lowering.context import Lowering
@@ -28,8 +28,7 @@ def lower_kernels(kernels: Sequence[tuple[Kernel, Entry]], options: Options) -> 
     builder = spv.Builder(target_env=options.target_env or "vulkan1.1", **_bounds(targets))
     for kernel, entry in kernels:
         with located(entry.function.location):
-            own = options._replace(strict_float=True) if entry.function.get(STRICT_FLOAT) else options
-            _lower_kernel(Lowering(builder, entry.function, own), kernel, entry.function)
+            _lower_kernel(Lowering(builder, entry.function, options), kernel, entry.function)
     with located(kernels[0][1].function.location):
         builder.string(write_description(kernel for kernel, _ in kernels))
         return builder.build()
@@ -65,5 +64,7 @@ def _lower_kernel(ctx: Lowering, kernel: Kernel, source: Operation) -> None:
         ctx.lower(source.body.operations[:-1])
     builder.line(None)
     builder.entry_point("GLCompute", function, LocalSize=kernel.workgroup_size)
-    for width in float_widths(source) if ctx.options.strict_float else ():
+    # Unless strict floats were asked for, a target that lacks the mode gets its devices' own behaviour.
+    preserves = source.get(STRICT_FLOAT) or builder.allows("SignedZeroInfNanPreserve")
+    for width in float_widths(source) if preserves and not source.get(FAST_MATH) else ():
         builder.execution_mode(function, SignedZeroInfNanPreserve=width)

@@ -7,9 +7,11 @@ from collections.abc import Sequence
 from spvbin import builder as spv
 from spvbin.abi.kernel import Argument
 from spvbin.abi.memref import MemRefType, Space
-from spvbin.abi.types import FloatType, Type, VectorType, scalar_of
+from spvbin.abi.types import I32, FloatType, Type, VectorType, scalar_of, shaped_like
 from spvbin.compiler.lowering.context import Lowering
 from spvbin.compiler.lowering.usage import Usage
+from spvbin.compiler.lowering.words import bitcast, resize
+from spvbin.compiler.passes.arithmetic.narrow_integers import is_narrow
 
 _CHANNELS = {1: "R", 2: "Rg", 4: "Rgba"}
 
@@ -68,6 +70,8 @@ class ImageVariable:
         return self._convert(texel, self._ctx.type(type))
 
     def store(self, type: Type, at: Sequence[spv.Value], value: spv.Value) -> None:
+        if is_narrow(type):
+            value = resize(self._ctx, value, type, shaped_like(type, I32), signed=self._channel.signed)
         texel = self._convert(value, self._builder.scalar_or_vector(self._channel, self._lanes))
         if self._lanes < 4:
             texel = self._builder.construct(self._builder.vector_type(self._channel, 4), *[texel] * (4 // self._lanes))
@@ -82,7 +86,6 @@ class ImageVariable:
         return builder.construct(builder.vector_type(builder.u32, len(at)), *at) if len(at) > 1 else at[0]
 
     def _convert(self, value: spv.Value, type: spv.Type) -> spv.Value:
-        if value.type is type:
-            return value
-        resize = "FConvert" if self._channel.kind == "float" else "SConvert" if self._channel.signed else "UConvert"
-        return self._builder.op["Bitcast" if value.type.width == type.width else resize](value, result_type=type)
+        if value.type.width == type.width:
+            return bitcast(self._builder, value, type)
+        return self._builder.op.FConvert(value, result_type=type)

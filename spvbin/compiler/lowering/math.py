@@ -37,7 +37,7 @@ def lower_glsl(ctx: Lowering, op: Operation) -> Value:
 
 @lowers("math.absi")
 def lower_absi(ctx: Lowering, op: Operation) -> Value:
-    return workarounds.change_sign(ctx.builder, ctx.builder.glsl.SAbs, *ctx.operands(op))
+    return workarounds.magnitude(ctx.builder, *ctx.operands(op))
 
 
 @lowers(*_CORE)

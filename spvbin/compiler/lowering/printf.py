@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import re
 
-from spvbin.builder import Builder, Value
+from spvbin.abi.types import I32, Type
+from spvbin.builder import Value
 from spvbin.compiler.ir.core import Operation
 from spvbin.compiler.lowering.context import Lowering, lowers
+from spvbin.compiler.lowering.words import bitcast, resize
+from spvbin.compiler.passes.arithmetic.narrow_integers import is_narrow
 from spvbin.errors import warn
 
 _CONVERSION = re.compile(r"%%|%(?P<flags>[-+ #]*)(?P<size>[0-9.]*)[hljztL]*(?P<letter>.?)", re.DOTALL)
@@ -31,7 +34,7 @@ def lower_printf(ctx: Lowering, op: Operation) -> None:
         kind, value = _KINDS[match["letter"]], ctx[operand]
         if (kind == "float") != (value.type.kind == "float"):
             raise op.error(f"{match[0]!r} cannot print a value of type {operand.type}")
-        arguments.append(_promote(ctx.builder, value, kind))
+        arguments.append(_promote(ctx, value, operand.type, kind))
         if match["flags"]:
             warn(f"{match[0]!r} loses its flags, which the validation layer would refuse to print", op.location)
         # The layer wants `l` on exactly the 64-bit integers, whatever C would call them.
@@ -41,14 +44,12 @@ def lower_printf(ctx: Lowering, op: Operation) -> None:
     ctx.builder.extended("NonSemantic.DebugPrintf").DebugPrintf(ctx.builder.string(text), *arguments)
 
 
-def _promote(builder: Builder, value: Value, kind: str) -> Value:
+def _promote(ctx: Lowering, value: Value, source: Type, kind: str) -> Value:
     """To at least 32 bits, and of the signedness that the conversion reads."""
-    width = max(value.type.width, 32)
+    builder, width = ctx.builder, max(value.type.width, 32)
     type = builder.float_type(width) if kind == "float" else builder.int_type(width, signed=kind == "signed")
     if value.type.kind == "bool":
         return builder.select(value, builder.constant(type, 1), builder.constant(type, 0))
-    if value.type is type:
-        return value
-    if value.type.width == width:
-        return builder.op.Bitcast(value, result_type=type)
-    return builder.op[f"{kind[0].upper()}Convert"](value, result_type=type)
+    if is_narrow(source):
+        value = resize(ctx, value, source, I32, signed=kind == "signed")
+    return bitcast(builder, value, type) if value.type.width == width else builder.op.FConvert(value, result_type=type)

@@ -55,4 +55,4 @@ def _cut_out(ctx: Lowering, word: spv.Value, quantity: Quantity) -> spv.Value:
         return ctx.builder.op.INotEqual(word & 0xFF << 8 * byte, 0)
     if quantity.type == F16:
         return ctx.builder.extract(ctx.builder.op.Bitcast(word, result_type=ctx.type(VectorType((2,), F16))), byte // 2)
-    return ctx.builder.op.UConvert(word >> 8 * byte if byte else word, result_type=ctx.type(quantity.type))
+    return word >> 8 * byte if byte else word

@@ -5,6 +5,7 @@ from __future__ import annotations
 from spvbin import builder as spv
 from spvbin.compiler.ir.core import Operation
 from spvbin.compiler.lowering.context import Lowering, lowers
+from spvbin.compiler.lowering.words import reinterpret
 
 
 @lowers("vector.broadcast", "vector.from_elements")
@@ -37,5 +38,5 @@ def lower_shuffle(ctx: Lowering, op: Operation) -> spv.Value:
 
 @lowers("spvbin.bitcast")
 def lower_bitcast(ctx: Lowering, op: Operation) -> spv.Value:
-    value, type = ctx[op.operands[0]], ctx.type(op.result.type)
-    return value if value.type is type else ctx.builder.op.Bitcast(value, result_type=type)
+    (operand,) = op.operands
+    return reinterpret(ctx, ctx[operand], operand.type, op.result.type)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from spvbin.builder import Builder, Value
 
 
@@ -17,12 +15,9 @@ def divide(builder: Builder, name: str, dividend: Value, divisor: Value) -> Valu
     return builder.glsl.UMin(result, dividend)
 
 
-def change_sign(builder: Builder, instruction: Callable[[Value], Value], value: Value) -> Value:
-    """The driver widens a narrow integer before SNegate or SAbs, so that the least one does not wrap around."""
-    if value.type.width >= 32:
-        return instruction(value)
-    wide = instruction(builder.op.SConvert(value, result_type=builder.scalar_or_vector(builder.u32, value.type.lanes)))
-    return builder.op.UConvert(builder.op.BitFieldUExtract(wide, 0, value.type.width), result_type=value.type)
+def magnitude(builder: Builder, value: Value) -> Value:
+    """The driver assumes that SAbs is never negative, but that of the least integer is."""
+    return builder.glsl.UMin(value, builder.op.SNegate(value))
 
 
 def extreme(builder: Builder, name: str, left: Value, right: Value) -> Value:

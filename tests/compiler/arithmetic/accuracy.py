@@ -90,11 +90,12 @@ def measure(device, name, type="f32", count=20_000, lanes=1):
 
 def main():
     with spvbin.Device() as device:
-        print(f"{device.name}\n\n| Operation | Interval | ULP there | ULP anywhere |\n| --- | --- | --- | --- |")
+        print(f"{device.name}\n\n| Operation | Interval | f32, there | f32, anywhere | f64 |\n{'| --- ' * 5}|")
         for name, function in FUNCTIONS.items():
             inside, outside = np.split(measure(device, name, count=1_000_000)[1], 2)
             worst = max(inside.max(), outside.max())
-            print(f"| `{name}` | {list(function.interval)} | {inside.max():.1f} | {worst:.1f} |")
+            doubles = measure(device, name, "f64", count=1_000_000)[1].max()
+            print(f"| `{name}` | {list(function.interval)} | {inside.max():.1f} | {worst:.1f} | {doubles:.0f} |")
 
 
 if __name__ == "__main__":

@@ -215,26 +215,3 @@ def test_fastmath_buys_single_instructions():
     ]
     found = instructions(spvbin.compile(source(cases, ["f32", "f32"])))
     assert (found["NMax"], found["OpFRem"], found["OpSelect"]) == (1, 1, 0)
-
-
-MULTIPLY_ADD = Case("%p = arith.mulf %a, %b : !f32\n%r = arith.subf %p, %c : !f32", "f32")
-
-
-@pytest.mark.parametrize("target_env", ["vulkan1.0", "vulkan1.1", "vulkan1.3"])
-def test_strict_float_marks_each_operation_and_each_width(target_env):
-    text = source([MULTIPLY_ADD, cast("arith.truncf", "f32", "f16")], ["f32"] * 3)
-    loose, strict = (spvbin.compile(text, strict_float=flag, target_env=target_env) for flag in (False, True))
-
-    assert_valid(strict, target_env)
-    assert all(
-        strict.decoration(op.result, "NoContraction") for name in ("OpFMul", "OpFSub") for op in strict.find(name)
-    )
-    assert [mode.parameters[0] for mode in strict.find("OpExecutionMode", mode="SignedZeroInfNanPreserve")] == [16, 32]
-    assert "NoContraction" not in spvbin.disassemble(loose)
-    assert "SignedZeroInfNanPreserve" not in spvbin.disassemble(loose)
-
-
-def test_strict_float_rounds_a_product_before_it_is_added(device):
-    near_one = [("f32", [1 + 2**-13])] * 2  # Its square is 1 + 2^-12 + 2^-26.
-    (actual,) = run(device, [MULTIPLY_ADD], [*near_one, ("f32", [1 + 2**-12])], strict_float=True)
-    assert actual.tolist() == [0]

@@ -121,7 +121,8 @@ def emitted(text, type):
         return instructions(build(source([Case(with_constants(text, type), type)], [type])))
 
     added = count(text) - count("%true = arith.constant true\n%r = arith.select %true, %a, %a : T")
-    return sorted(name for name in added.elements() if not name.startswith(("OpName", "OpConstant", "OpType", "OpExt")))
+    declarations = ("OpName", "OpDecorate", "OpConstant", "OpType", "OpExt")
+    return sorted(name for name in added.elements() if not name.startswith(declarations))
 
 
 def with_constants(text, type):
@@ -175,6 +176,13 @@ def test_integer_identities_leave_clean_code(text, expected):
 )
 def test_floats_fold_only_where_no_result_changes(text, expected):
     assert emitted(text, "f32") == expected
+
+
+def test_an_extension_of_what_was_cut_goes_only_if_nothing_was_lost():
+    text = "%m = arith.andi %a, K({}) : T\n%n = arith.trunci %m : T to i8\n%r = arith.ext{}i %n : i8 to T"
+    assert emitted(text.format(255, "u"), "i32") == emitted(text.format(127, "s"), "i32") == ["OpBitwiseAnd"]
+    assert emitted(text.format(255, "s"), "i32") == ["OpBitFieldSExtract", "OpBitwiseAnd"]
+    assert emitted(text.format(511, "u"), "i32") == ["OpBitFieldUExtract", "OpBitwiseAnd"]
 
 
 def test_a_division_by_zero_that_never_runs_does_no_harm(device):

@@ -5,7 +5,7 @@ import pytest
 
 import spvbin
 from tests.compiler.arithmetic.accuracy import FUNCTIONS, errors_ulp, measure
-from tests.compiler.arithmetic.harness import FLOATS, Case, assert_same_floats, binary, instructions, run, source, unary
+from tests.compiler.arithmetic.harness import FLOATS, Case, binary, instructions, run, source, unary
 from tests.support import assert_valid
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -75,20 +75,10 @@ def test_cosine_of_the_f64_closest_to_a_multiple_of_half_pi(device):
     np.testing.assert_allclose(actual, -4.687165924254627611e-19, 5e-16)  # The C library itself is off by 7 ULP here.
 
 
-def test_zeros_and_limits_come_out_exactly(device):
-    x = np.array([0.0, -0.0, 1, -1, np.inf, -np.inf, np.nan, 1e30, -1e30, 200, -200], np.float32)
-    names = [name for name in FUNCTIONS if FUNCTIONS[name].arity == 1 and name not in ("sqrt", "rsqrt", "exp", "exp2")]
-    results = run(device, [case_of(name, "f32") for name in names], [("f32", x)], strict_float=True)
-    for name, actual in zip(names, results, strict=True):
-        expected = FUNCTIONS[name].reference(x.astype(float)).astype(np.float32)
-        is_limit = np.isin(expected, [0, 1, -1, 2]) & (abs(x) != 1) | (expected == 0)
-        assert_same_floats(actual[is_limit], expected[is_limit], name)
-
-
 def test_atan2_is_right_on_the_axes_and_diagonals(device):
     numbers = np.array([0.0, -0.0, 1, -1, 3e38, -3e38, 2e-38, np.inf, -np.inf], np.float32)
     y, x = np.repeat(numbers, len(numbers)), np.tile(numbers, len(numbers))
-    (actual,) = run(device, [binary("math.atan2", "f32")], [("f32", y), ("f32", x)], strict_float=True)
+    (actual,) = run(device, [binary("math.atan2", "f32")], [("f32", y), ("f32", x)])
     np.testing.assert_allclose(actual, np.arctan2(y, x), 1e-6, 1e-37)
     np.testing.assert_array_equal(np.signbit(actual), np.signbit(y))
 

@@ -46,6 +46,16 @@ def _within(x: Term, limit: float) -> Term:
     return where(x < -limit, -limit, _at_most(x, limit))
 
 
+def sqrt(x: Term) -> Term:
+    """Sqrt is undefined below zero."""
+    return where(x < 0, math.nan, x.math("sqrt"))
+
+
+def rsqrt(x: Term) -> Term:
+    """InverseSqrt is undefined at zero too."""
+    return where(x > 0, x.math("rsqrt"), where(x.equals(0), where(x.sign_bit, -math.inf, x.like(math.inf)), math.nan))
+
+
 def _high_half(x: Term) -> Term:
     """The first 26 bits of an f64, so that the product of two is exact. A device's Fma may round twice."""
     return (x.bits & -(1 << 27)).as_float
@@ -96,8 +106,7 @@ def _split(x: Term) -> tuple[Term, Term]:
 
 def _or_limit(x: Term, logarithm: Term) -> Term:
     """`logarithm` where x is positive and finite, and elsewhere what the logarithm of x is in any base."""
-    limit = where(x.equals(0), -math.inf, where(x > 0, x, math.nan))
-    return where((x > 0) & (x < math.inf), logarithm, limit)
+    return where(x > 0, where(x < math.inf, logarithm, x), where(x.equals(0), -math.inf, x.like(math.nan)))
 
 
 def _log_f64(x: Term, of_two: tuple[float, ...], scale: float) -> Term:
@@ -112,7 +121,7 @@ def _log_f64(x: Term, of_two: tuple[float, ...], scale: float) -> Term:
 
 
 def _log_far_from_one(x: Term) -> Term:
-    return x.math("log") if x.scalar == F32 else log(x)
+    return _or_limit(x, x.math("log")) if x.scalar == F32 else log(x)
 
 
 def _log_near_one(x: Term, x_minus_one: Term, elsewhere: Term, scale: float = 1) -> Term:
@@ -123,13 +132,13 @@ def _log_near_one(x: Term, x_minus_one: Term, elsewhere: Term, scale: float = 1)
 def log(x: Term) -> Term:
     if x.scalar == F64:
         return _log_f64(x, _table(x, "LOG_2"), 1)
-    return _log_near_one(x, x.precisely("subf", 1), x.math("log"))
+    return _log_near_one(x, x.precisely("subf", 1), _log_far_from_one(x))
 
 
 def log2(x: Term) -> Term:
     if x.scalar == F64:
         return _log_f64(x, (1,), 1 / _LN2)
-    return _log_near_one(x, x.precisely("subf", 1), x.math("log2"), 1 / _LN2)
+    return _log_near_one(x, x.precisely("subf", 1), _or_limit(x, x.math("log2")), 1 / _LN2)
 
 
 def log10(x: Term) -> Term:
@@ -164,7 +173,6 @@ def powf(x: Term, y: Term) -> Term:
     """GLSL's Pow is undefined for a negative base, and for zero unless the power is positive."""
     base = abs(x)
     magnitude = _power_f64(base, y) if x.scalar == F64 else exp2(y * log2(base))
-    magnitude = where(base.equals(0), where(y < 0, math.inf, where(y > 0, 0, y)), magnitude)
     magnitude = where(y.equals(0) | x.equals(1) | base.equals(1) & ~y.is_nan, 1, magnitude)
     if x.constant is not None and x.constant > 0:
         return magnitude
@@ -224,7 +232,7 @@ def asinh(x: Term) -> Term:
 
 def acosh(x: Term) -> Term:
     excess = x.precisely("subf", 1)
-    return _log1p_or_doubled(x, excess + excess.math("sqrt") * (x + 1).math("sqrt"))
+    return _log1p_or_doubled(x, excess + sqrt(excess) * abs(x + 1).math("sqrt"))
 
 
 def atanh(x: Term) -> Term:
@@ -252,7 +260,7 @@ def erfc(x: Term) -> Term:
 def _arcsine_core(x: Term) -> tuple[Term, Term]:
     """Whether |x| > 1/2; and then acos(|x|) / 2, or else asin(x)."""
     is_far = abs(x) > 0.5
-    half_angle = (x.like(1).precisely("subf", abs(x)) * 0.5).math("sqrt")
+    half_angle = sqrt(x.like(1).precisely("subf", abs(x)) * 0.5)
     return is_far, _odd(where(is_far, half_angle, x), "ASIN")
 
 

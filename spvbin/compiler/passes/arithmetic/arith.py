@@ -43,7 +43,7 @@ class _ArithExpander(Expander):
 
     def rule(self, op: Operation) -> Callable[[_ArithExpander, Operation], Expansion] | None:
         """SPIR-V's booleans are no integers, so operations on `i1` have rules of their own."""
-        if op.name in _ON_BOOLEANS and scalar_of(op.operands[0].type) == I1:
+        if op.name in _ON_BOOLEANS and scalar_of(op.left.type) == I1:
             return _ON_BOOLEANS[op.name]
         if op.name in _TO_BOOLEAN and scalar_of(op.result.type) == I1:
             return _expand_cast_to_boolean
@@ -96,7 +96,7 @@ def _expand_rounded_division(ctx: _ArithExpander, op: Operation) -> Term:
     a, b = ctx.terms(op)
     if ctx.facts.is_nonnegative(*op.operands):
         return (a if op.name == "arith.floordivsi" else a + b - 1).arith("divui", b)
-    by_positive = ctx.facts.is_nonnegative(op.operands[1])
+    by_positive = ctx.facts.is_nonnegative(op.right)
     if op.name == "arith.floordivsi" and by_positive:
         sign = a.arith("shrsi", a.width - 1)
         return (a ^ sign).arith("divui", b) ^ sign
@@ -105,6 +105,20 @@ def _expand_rounded_division(ctx: _ArithExpander, op: Operation) -> Term:
     if op.name == "arith.floordivsi":
         return where(inexact & ((a ^ b) < 0), quotient - 1, quotient)
     return where(inexact & ((a if by_positive else a ^ b) >= 0), quotient + 1, quotient)
+
+
+@RULES("arith.divui", "arith.remui")
+def _expand_unsigned_division(ctx: _ArithExpander, op: Operation) -> Expansion:
+    """NVIDIA's driver (580) divides in floats if the dividend has many equal high bits, even if those are ones."""
+    a, b = ctx.terms(op)
+    if a.width < 32 or b.constant is not None:
+        return None
+    low, high = ctx.facts.interval(op.left)
+    if not (-(2**24) <= low < 0 and high < 2**24):
+        return None
+    even = (a >> 1).arith("divui", b) << 1
+    quotient = even + where((a - even * b).compare("uge", b), a.like(1), 0)
+    return quotient if op.name == "arith.divui" else a - quotient * b
 
 
 @RULES("arith.ceildivui")
@@ -164,7 +178,7 @@ def _expand_cmpf(ctx: Expander, op: Operation) -> Expansion:
 @RULES("arith.select")
 def _expand_select(ctx: Expander, op: Operation) -> Expansion:
     """Drivers take `a < b ? a : b` for a minimum, which drops a NaN that the select would have chosen."""
-    test = op.operands[0].definition
+    test = op.condition.definition
     if not test or test.name != "arith.cmpf" or allows(test, "nnan") or {*test.operands} != {*op.operands[1:]}:
         return None
     condition, if_true, if_false = ctx.terms(op)
@@ -173,6 +187,15 @@ def _expand_select(ctx: Expander, op: Operation) -> Expansion:
     if on_nan.constant is not None:
         return None
     return where(condition & ~on_nan.is_nan if is_ordered else condition | on_nan.is_nan, if_true, if_false)
+
+
+@RULES("arith.divf")
+def _expand_divf(ctx: Expander, op: Operation) -> Expansion:
+    """lavapipe takes a constant zero over anything for zero, and anything over a constant zero for undefined."""
+    a, b = ctx.terms(op)
+    if b.constant == 0:
+        return a * math.copysign(math.inf, b.constant)
+    return where(abs(b) > 0, where(b < 0, -a, a), math.nan) if a.constant == 0 else None
 
 
 @RULES("arith.remf")

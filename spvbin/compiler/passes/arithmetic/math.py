@@ -13,7 +13,8 @@ from collections.abc import Callable
 from operator import methodcaller
 
 from spvbin.abi.types import F64, I1, I32
-from spvbin.compiler.ir.core import Operation
+from spvbin.compiler.ir.core import Operation, Value
+from spvbin.compiler.ir.emitter import constant_of
 from spvbin.compiler.ir.rewriter import Rules
 from spvbin.compiler.ir.terms import Term, until_zero, where
 from spvbin.compiler.passes.arithmetic.arith import round_half_away
@@ -62,6 +63,33 @@ def _formula(op: Operation, operands: list[Term]) -> Formula:
     return formula
 
 
+@RULES("math.sqrt", "math.rsqrt")
+def _expand_root(ctx: Expander, op: Operation) -> Expansion:
+    """The device's own, where the operand is sure to be one for which that is defined."""
+    least = max(_lower_bound(op.source), 0 if allows(op, "nnan") else -math.inf)
+    if least > 0 or (least == 0 and (op.name == "math.sqrt" or allows(op, "ninf"))):
+        return None
+
+    from spvbin.compiler.passes.arithmetic import approximations
+
+    return (approximations.sqrt if op.name == "math.sqrt" else approximations.rsqrt)(*ctx.terms(op))
+
+
+def _lower_bound(value: Value, depth: int = 6) -> float:
+    """A number that a float is not below. It sees through sums of squares, which are what most roots are taken of."""
+    if (number := constant_of(value)) is not None:
+        return -math.inf if math.isnan(number) else float(number)
+    match value.definition if depth else None:
+        case Operation(name="math.absf" | "arith.uitofp"):
+            return 0
+        case Operation(name="arith.addf", operands=terms):
+            bounds = [_lower_bound(term, depth - 1) for term in terms]
+            return max(bounds) if min(bounds) >= 0 else -math.inf
+        case Operation(name="arith.mulf" | "math.fma", operands=[left, right, *addend]) if left is right:
+            return _lower_bound(addend[0], depth - 1) if addend else 0
+    return -math.inf
+
+
 @RULES("math.fpowi")
 def _expand_fpowi(ctx: Expander, op: Operation) -> Term:
     x, power = ctx.terms(op)
@@ -105,9 +133,8 @@ def _expand_bit_count(ctx: Expander, op: Operation) -> Expansion:
     if x.width == 32:
         return None
     if x.width < 32:
-        count = x.to(I32).apply(op.name)
-        count = count - (32 - x.width) if op.name == "math.ctlz" else count.arith("minui", x.width)
-        return count.to(x.scalar)
+        wide = x.to(I32) | 1 << x.width if op.name == "math.cttz" else x.to(I32)
+        return (wide.apply(op.name) - (32 - x.width if op.name == "math.ctlz" else 0)).to(x.scalar)
     low, high = x.to(I32).apply(op.name), (x >> 32).to(I32).apply(op.name)
     if op.name == "math.ctpop":
         return (low + high).to(x.scalar)

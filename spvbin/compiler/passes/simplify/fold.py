@@ -45,6 +45,8 @@ def fold(emit: Folder, op: Operation) -> Replacement:
         return None
     constants = [constant for operand in op.operands if (constant := _constant(operand))]
     if len(constants) == len(op.operands) and len(op.results) == 1:
+        if op.name == "arith.mulf" and "contract" in op.get("fastmath", ()):
+            return None  # Another copy of this code may have a variable here, and both must be fused.
         if result := evaluate(op, constants):
             return emit.value("arith.constant", [], result.type, value=result)
     elif op.name in _COMMUTATIVE and _constant(op.left):  # The rules look for constants on the right.
@@ -197,11 +199,16 @@ def _fold_select(emit: Folder, op: Operation) -> Value | None:
 @_rules(*CASTS)
 def _fold_integer_cast(emit: Folder, op: Operation) -> Value | None:
     (middle,), result = op.operands, op.result
+    if op.name == "arith.index_castui" and _width(middle) == _width(result):  # Facts read integers as signed.
+        return emit.value("arith.index_cast", [middle], result.type)
     if not (inner := middle.made_by(*CASTS)):
         return None
     (source,) = inner.operands
-    if source.type == result.type and _width(middle) >= _width(source):
-        return source
+    if source.type == result.type:
+        least = -(1 << _width(middle) - 1) if op.name in ("arith.extsi", "arith.index_cast") else 0
+        low, high = emit.facts.interval(source)
+        if _width(middle) >= _width(source) or least <= low <= high < least + (1 << _width(middle)):
+            return source
     if inner.name == op.name and not {I1, INDEX} & {scalar_of(value.type) for value in (source, middle, result)}:
         return emit.value(op.name, [source], result.type)
     return None

@@ -10,6 +10,7 @@ from math import prod
 from spvbin.abi.types import FloatType, ScalarType
 from spvbin.compiler.ir.combining import combiner, neutral
 from spvbin.compiler.ir.core import Operation
+from spvbin.compiler.ir.private import STRICT_FLOAT
 from spvbin.compiler.passes.vectors.lanes import NATIVE_LANES, Lanes, shape_of
 from spvbin.compiler.passes.vectors.unroller import RULES, Unroller
 from spvbin.errors import SpvbinError
@@ -48,7 +49,7 @@ class Combiner:
         return reduce(self, [*start, *(Lanes((), [lane]) for lane in lanes)])
 
     def add_product(self, accumulator: Lanes | None, left: Lanes, right: Lanes) -> Lanes:
-        if accumulator and self.name == "addf":
+        if accumulator and self.name == "addf" and not self.u.function.get(STRICT_FLOAT):
             return self.u.map("math.fma", left, right, accumulator)
         product = self.u.map("arith.mulf" if isinstance(self.element, FloatType) else "arith.muli", left, right)
         return self(accumulator, product) if accumulator else product
