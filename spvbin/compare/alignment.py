@@ -16,18 +16,31 @@ _RUN_LENGTHS = (1, 4, 16)
 _MAX_DEPTH = 6
 
 
-def align(old: Sequence[Hashable], new: Sequence[Hashable], depth: int = 0) -> Pairs:
-    """Where a long common subsequence lies. Too many edits are split at anchors, as in a patience diff."""
+def align(old: Sequence[Hashable], new: Sequence[Hashable]) -> Pairs:
+    """Where a long common subsequence lies."""
     if old == new:
         return [(i, i) for i in range(len(old))]
     if set(old).isdisjoint(new):
         return []
-    if (pairs := _shortest_edit(old, new)) is not None:
+    pairs, end = _search(old, new, (0, 0))
+    if end == (len(old), len(new)):
         return pairs
+    # Going on from the best point suits many small edits, and anchors suit large ones.
+    while end[0] < len(old) and end[1] < len(new):
+        more, end = _search(old, new, end)
+        pairs += more
+    return max(pairs, _align_at_anchors(old, new, _MAX_DEPTH), key=len)
+
+
+def _align_at_anchors(old: Sequence[Hashable], new: Sequence[Hashable], depth: int) -> Pairs:
+    """As in a patience diff."""
     pairs = _increasing(_anchors(old, new))
-    if depth < _MAX_DEPTH:
-        for olds, news in list(gaps(pairs, len(old), len(new))):
-            inner = align(old[olds.start : olds.stop], new[news.start : news.stop], depth + 1)
+    for olds, news in list(gaps(pairs, len(old), len(new))) if pairs else ():
+        if olds and news:
+            parts = old[olds.start : olds.stop], new[news.start : news.stop]
+            inner, end = _search(*parts, (0, 0))
+            if end != (len(olds), len(news)) and depth:
+                inner = _align_at_anchors(*parts, depth - 1)
             pairs += [(olds[i], news[j]) for i, j in inner]
     return sorted(pairs)
 
@@ -39,23 +52,25 @@ def gaps(pairs: Pairs, old_length: int, new_length: int) -> Iterator[tuple[range
             yield range(i + 1, next_i), range(j + 1, next_j)
 
 
-def _shortest_edit(old: Sequence[Hashable], new: Sequence[Hashable]) -> Pairs | None:
-    """Myers's greedy search. Position `i` on diagonal `k` stands for the pair `(i, i - k)`."""
-    old_length, new_length = len(old), len(new)
-    if abs(old_length - new_length) > _MAX_EDITS:
-        return None
-    rounds = [{1: 0}]  # How far each diagonal has come, for each number of edits.
+def _search(old: Sequence[Hashable], new: Sequence[Hashable], start: tuple[int, int]) -> tuple[Pairs, tuple[int, int]]:
+    """The path that comes furthest from `start` with few edits, and where it ends, by Myers's greedy search.
+
+    Position `i` on diagonal `k` stands for the pair `(i, i - k)`.
+    """
+    old_length, new_length, first = len(old), len(new), start[0] - start[1]
+    rounds = [{first + 1: start[0]}]  # How far each diagonal has come, for each number of edits.
     for edits in range(_MAX_EDITS + 1):
         reach: dict[int, int] = {}
-        for k in range(-edits, edits + 1, 2):
+        for k in range(first - edits, first + edits + 1, 2):
             i, _ = _step(rounds[-1], k)
             while i < old_length and i - k < new_length and old[i] == new[i - k]:
                 i += 1
             reach[k] = i
             if i >= old_length and i - k >= new_length:
-                return _trace_back(rounds, k, i)
+                return _trace_back(rounds, k, i), (old_length, new_length)
         rounds.append(reach)
-    return None
+    k, i = max(rounds.pop().items(), key=lambda point: 2 * point[1] - point[0])
+    return _trace_back(rounds, k, i), (i, i - k)
 
 
 def _step(reach: dict[int, int], k: int) -> tuple[int, int]:

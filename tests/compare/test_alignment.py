@@ -42,3 +42,15 @@ def test_many_scattered_edits_leave_the_rest_aligned(alphabet):
 
 def test_a_long_insertion_among_equal_items():
     assert len(checked("a" * 500, "a" * 200 + "b" * 300 + "a" * 300)) == 500
+
+
+def test_scattered_edits_of_unrolled_code_do_not_shift_it():
+    rng = random.Random(0)
+    old, new = (["+" if rng.random() < 0.02 else at % 35 for at in range(10_000)] for _ in range(2))
+    assert len(checked(old, new)) >= sum(a == b for a, b in zip(old, new, strict=True))
+
+
+@pytest.mark.parametrize("lengths", [(5, 400), (400, 5), (300, 300)])
+def test_unrelated_sequences_still_align_in_order(lengths):
+    rng = random.Random(0)
+    assert checked(*(rng.choices(range(9), k=length) for length in lengths))
