@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import Any
 
 from spvbin.abi.affine import AffineMap
-from spvbin.abi.kernel import Access, Argument, Kernel
+from spvbin.abi.kernel import Argument, CertainAccess, KernelDescription
 from spvbin.abi.memref import MemRefType
 from spvbin.abi.syntax import TypeReader
 from spvbin.abi.types import dtype_of
@@ -25,11 +25,11 @@ def is_description(text: str) -> bool:
     return text.startswith(MARKER)
 
 
-def write_description(kernels: Iterable[Kernel]) -> str:
+def write_description(kernels: Iterable[KernelDescription]) -> str:
     return f"{MARKER}{VERSION} {json.dumps([_kernel_record(kernel) for kernel in kernels], separators=(',', ':'))}"
 
 
-def read_description(text: str) -> list[Kernel]:
+def read_description(text: str) -> list[KernelDescription]:
     version, _, body = text.removeprefix(MARKER).partition(" ")
     if version != str(VERSION):
         raise SpvbinError(f"the kernel description has version {version[:10]!r}; a newer spvbin may read it")
@@ -40,7 +40,7 @@ def read_description(text: str) -> list[Kernel]:
         raise SpvbinError(f"the kernel description is damaged ({cause}); build the module again") from None
 
 
-def _kernel_record(kernel: Kernel) -> dict[str, Any]:
+def _kernel_record(kernel: KernelDescription) -> dict[str, Any]:
     record: dict[str, Any] = {
         "name": kernel.name,
         "arguments": [_argument_record(argument) for argument in kernel.arguments],
@@ -60,18 +60,18 @@ def _argument_record(argument: Argument) -> dict[str, Any]:
     return record
 
 
-def _kernel(record: Any) -> Kernel:
+def _kernel(record: Any) -> KernelDescription:
     x, y, z = map(_natural, record["workgroup_size"])
     grid = AffineMap.parse(record["grid"]) if "grid" in record else None
-    kernel = Kernel(str(record["name"]), tuple(map(_argument, record["arguments"])), (x, y, z), grid)
+    kernel = KernelDescription(str(record["name"]), tuple(map(_argument, record["arguments"])), (x, y, z), grid)
     symbol_count = len(kernel.quantities)
     if grid and (grid.dim_count, grid.symbol_count, len(grid.results)) != (0, symbol_count, 3):
         raise ValueError("the grid does not fit the arguments")
     return replace(kernel, accesses=tuple(_access(one, kernel) for one in record.get("accesses", ())))
 
 
-def _access(record: Any, kernel: Kernel) -> Access:
-    access = Access(_natural(record["argument"]), _natural(record["axis"]), AffineMap.parse(record["map"]))
+def _access(record: Any, kernel: KernelDescription) -> CertainAccess:
+    access = CertainAccess(_natural(record["argument"]), _natural(record["axis"]), AffineMap.parse(record["map"]))
     type, map = kernel.arguments[access.argument].type, access.map
     has_axis = isinstance(type, MemRefType) and access.axis < type.rank
     if not (has_axis and map.results and (map.dim_count, map.symbol_count) == (0, len(kernel.quantities))):

@@ -39,7 +39,7 @@ class Quantity(NamedTuple):
     """Its place among the push constants. An image's size has none, as the kernel asks the image."""
 
 
-class Access(NamedTuple):
+class CertainAccess(NamedTuple):
     """An index that the kernel is certain to use, along one axis of a memref argument."""
 
     argument: int
@@ -54,13 +54,13 @@ class Access(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Kernel:
+class KernelDescription:
     name: str
     arguments: tuple[Argument, ...]
     workgroup_size: tuple[int, int, int]
     grid: AffineMap | None = None
     """The best number of groups along x, y and z, before clamping. Its symbols are `quantities`."""
-    accesses: tuple[Access, ...] = ()
+    accesses: tuple[CertainAccess, ...] = ()
 
     @cached_property
     def quantities(self) -> tuple[Quantity, ...]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from numbers import Integral
 from typing import Any, NamedTuple
 
-from spvbin.abi.kernel import Access
+from spvbin.abi.kernel import CertainAccess
 from spvbin.compiler.analysis.facts import Facts
 from spvbin.compiler.ir.attributes import DialectAttribute
 from spvbin.compiler.ir.core import Operation, Value
@@ -36,7 +36,7 @@ class Entry(NamedTuple):
     target: DialectAttribute | None
     """The nearest `spirv.target_env`."""
     launches: Sequence[LaunchSizes] = ()
-    accesses: tuple[Access, ...] = ()
+    accesses: tuple[CertainAccess, ...] = ()
 
 
 def find_entries(root: Operation) -> list[Entry]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from spvbin.abi.affine import AffineMap
 from spvbin.abi.expr import AffineExpr, symbol
-from spvbin.abi.kernel import PORTABLE_PUSH_BYTES, Argument, Kernel
+from spvbin.abi.kernel import PORTABLE_PUSH_BYTES, Argument, KernelDescription
 from spvbin.abi.memref import MemRefType, Space
 from spvbin.abi.types import INDEX, ScalarType, Type, VectorType, dtype_of, scalar_of
 from spvbin.compiler.analysis.views import Extent
@@ -19,11 +19,11 @@ from spvbin.compiler.ir.private import GRID
 from spvbin.errors import SpvbinError, located, warn
 
 
-def describe(entry: Entry) -> Kernel:
+def describe(entry: Entry) -> KernelDescription:
     """The description of a `gpu.func` whose calls are inlined and whose workgroup size is settled."""
     kernel = entry.function
     with located(kernel.location):
-        described = Kernel(kernel["sym_name"], arguments_of(kernel), as_size(kernel["known_block_size"]))
+        described = KernelDescription(kernel["sym_name"], arguments_of(kernel), as_size(kernel["known_block_size"]))
         grid = _grid(kernel, len(described.quantities))
     if (size := described.push_bytes) > PORTABLE_PUSH_BYTES:
         warn(f"the push constants take {size} bytes, and some devices have {PORTABLE_PUSH_BYTES}", kernel.location)
@@ -97,7 +97,7 @@ def _check_image(type: MemRefType) -> None:
 def host_symbols(function: Operation) -> dict[object, AffineExpr]:
     """The symbols of the maps that the host gets: by a scalar argument, a memref's `Extent`, or else a `Quantity`."""
     symbols: dict[object, AffineExpr] = {}
-    for at, quantity in enumerate(Kernel("", arguments_of(function), (1, 1, 1)).quantities):
+    for at, quantity in enumerate(KernelDescription("", arguments_of(function), (1, 1, 1)).quantities):
         argument, parameter = function.body.arguments[quantity.argument], quantity.parameter
         key = (
             argument

@@ -9,7 +9,7 @@ from math import prod
 from typing import NamedTuple
 
 from spvbin.abi.description import is_description, read_description
-from spvbin.abi.kernel import Argument, Kernel
+from spvbin.abi.kernel import Argument, KernelDescription
 from spvbin.abi.memref import MemRefType, Space
 from spvbin.errors import SpvbinError, warn
 from spvbin.host.blocks import Field, Layouts
@@ -108,11 +108,11 @@ class Interface:
         return [one for one in self.module.find("OpString") if is_description(one["string"])]
 
     @cached_property
-    def kernels(self) -> dict[str, Kernel]:
+    def kernels(self) -> dict[str, KernelDescription]:
         """What the description says, whether or not it still fits."""
         return {kernel.name: kernel for one in self.descriptions for kernel in read_description(one["string"])}
 
-    def kernel(self, entry: EntryPoint) -> Kernel | None:
+    def kernel(self, entry: EntryPoint) -> KernelDescription | None:
         """The description of this entry point, or None if another compiler made it."""
         kernel = self.kernels.get(entry.name)
         if not kernel and self.kernels.keys() <= {one.name for one in self.entry_points}:
@@ -124,7 +124,7 @@ class Interface:
             )
         return kernel
 
-    def current_kernels(self) -> dict[str, Kernel]:
+    def current_kernels(self) -> dict[str, KernelDescription]:
         """The descriptions that still fit. Any other is a warning."""
         found = {}
         for entry in self.entry_points:
@@ -158,7 +158,7 @@ class Interface:
         sizes = [self.layouts.of(one.type).end_bytes for one in shared]
         return max(sizes) if any(decorated(self.module, one.type, "Block") for one in shared) else sum(sizes)
 
-    def _misfit(self, kernel: Kernel, entry: EntryPoint) -> str | None:
+    def _misfit(self, kernel: KernelDescription, entry: EntryPoint) -> str | None:
         if kernel.workgroup_size != entry.workgroup_size:
             return f"has the workgroup size {kernel.workgroup_size}, and the code {entry.workgroup_size}"
         if kernel.push_bytes < self.push_bytes(entry):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import spvbin
 from spvbin.abi.description import write_description
-from spvbin.abi.kernel import Argument, Kernel
+from spvbin.abi.kernel import Argument, KernelDescription
 from spvbin.abi.syntax import TypeReader
 from tests.support import tool
 
@@ -25,7 +25,7 @@ def described(source, *arguments, grid=None):
     """GLSL with a kernel description. Each argument is `name: type`, with a `!` before the name if it is written."""
     module = spvbin.load(glsl(source))
     size = module.find("OpExecutionMode", mode="LocalSize")[0].parameters
-    kernel = Kernel(
+    kernel = KernelDescription(
         "main",
         tuple(_argument(position, text) for position, text in enumerate(arguments)),
         size,

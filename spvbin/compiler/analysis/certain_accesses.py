@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from spvbin.abi.affine import AffineMap
 from spvbin.abi.expr import AffineExpr, Atom, Variable
-from spvbin.abi.kernel import Access
+from spvbin.abi.kernel import CertainAccess
 from spvbin.abi.types import I32, I64, INDEX
 from spvbin.compiler.analysis.arithmetic import MAX_FACTORS
 from spvbin.compiler.analysis.facts import Facts
@@ -25,7 +25,7 @@ from spvbin.errors import SpvbinError
 _MAX_ACCESSES = 64
 
 
-def certain_accesses(function: Operation) -> tuple[Access, ...]:
+def certain_accesses(function: Operation) -> tuple[CertainAccess, ...]:
     """Those of a `func.func` without calls or affine operations, less any that are in bounds whatever the arguments."""
     finder = _Finder(function)
     finder.read(function.body, ())
@@ -46,7 +46,7 @@ class _Finder:
         self._positions = {value: position for position, value in enumerate(arguments)}
         self._symbols, self._facts = host_symbols(function), Facts()
         self._counters: dict[Value, Variable] = {}
-        self.tightest: dict[Hashable, tuple[int, Access]] = {}
+        self.tightest: dict[Hashable, tuple[int, CertainAccess]] = {}
         """Of accesses that differ only by a constant, the one with the least room to spare."""
 
     def read(self, block: Block, loops: Sequence[_Loop]) -> None:
@@ -88,9 +88,9 @@ class _Finder:
                     index, spans = _corner(_small(expr.substitute(self._known)), loops, upwards)
                     room = sizes[axis].substitute(self._known) - 1 - index if upwards else index
                     map_ = AffineMap(0, len(self._symbols), (index, *spans))
-                    self._note(Access(self._positions[memref], axis, map_), room)
+                    self._note(CertainAccess(self._positions[memref], axis, map_), room)
 
-    def _note(self, access: Access, room: AffineExpr) -> None:
+    def _note(self, access: CertainAccess, room: AffineExpr) -> None:
         spare = room.offset
         key = access.argument, access.axis, room - spare, frozenset(access.map.results[1:])
         if (room.size or spare < 0) and (key not in self.tightest or spare < self.tightest[key][0]):

@@ -8,7 +8,7 @@ from typing import Any
 from spvbin import builder as spv
 from spvbin import grammar
 from spvbin.abi.description import write_description
-from spvbin.abi.kernel import Kernel
+from spvbin.abi.kernel import KernelDescription
 from spvbin.abi.memref import MemRefType, Space
 from spvbin.compiler.discovery import Entry, abi_fields
 from spvbin.compiler.ir.core import Operation
@@ -23,7 +23,7 @@ from spvbin.errors import located
 from spvbin.module import Module
 
 
-def lower_kernels(kernels: Sequence[tuple[Kernel, Entry]], options: Options) -> Module:
+def lower_kernels(kernels: Sequence[tuple[KernelDescription, Entry]], options: Options) -> Module:
     targets = [abi_fields(entry.target) for _, entry in kernels if entry.target]
     builder = spv.Builder(target_env=options.target_env or "vulkan1.1", **_bounds(targets))
     for kernel, entry in kernels:
@@ -53,7 +53,7 @@ def _extensions(target: Mapping[str, Any]) -> set[str]:
     return set(target["extensions"]).union(*absorbed)
 
 
-def _lower_kernel(ctx: Lowering, kernel: Kernel, source: Operation) -> None:
+def _lower_kernel(ctx: Lowering, kernel: KernelDescription, source: Operation) -> None:
     builder, arguments = ctx.builder, source.body.arguments
     for value, argument in zip(arguments, kernel.arguments, strict=True):
         if isinstance(value.type, MemRefType):

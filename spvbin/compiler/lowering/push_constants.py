@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 
 from spvbin import builder as spv
-from spvbin.abi.kernel import Kernel, Quantity
+from spvbin.abi.kernel import KernelDescription, Quantity
 from spvbin.abi.types import F16, I32, VectorType, scalar_of, size_bytes
 from spvbin.compiler.ir.accessors import parameter_of
 from spvbin.compiler.ir.core import Operation
@@ -13,7 +13,7 @@ from spvbin.compiler.lowering.context import Lowering
 from spvbin.errors import located
 
 
-def load_push_constants(ctx: Lowering, kernel: Kernel, source: Operation) -> None:
+def load_push_constants(ctx: Lowering, kernel: KernelDescription, source: Operation) -> None:
     """Declare the block, and read each member that the kernel uses."""
     words: defaultdict[int, list[Quantity]] = defaultdict(list)
     for quantity in kernel.quantities:

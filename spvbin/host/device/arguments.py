@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from spvbin.abi.kernel import Kernel, Quantity
+from spvbin.abi.kernel import KernelDescription, Quantity
 from spvbin.abi.memref import MemRefType, Parameter, Space
 from spvbin.abi.types import dtype_of
 from spvbin.errors import SpvbinError
@@ -61,7 +61,7 @@ class _Scalar:
 class ArgumentBinder:
     """Makes launches of one kernel."""
 
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: KernelDescription) -> None:
         self._kernel = kernel
         self._memrefs = [(at, f"argument `{one.name}`") for at, one in enumerate(kernel.arguments) if one.slot]
         scalars = [_Scalar(quantity) for quantity in kernel.quantities if not quantity.parameter]
@@ -90,7 +90,11 @@ class ArgumentBinder:
 
 
 def _plan(
-    kernel: Kernel, scalars: Sequence[_Scalar], forms: Sequence[Form], integers: Sequence[bytes], given: _Given
+    kernel: KernelDescription,
+    scalars: Sequence[_Scalar],
+    forms: Sequence[Form],
+    integers: Sequence[bytes],
+    given: _Given,
 ) -> _Plan:
     form_at = dict(zip((at for at, one in enumerate(kernel.arguments) if one.slot), forms, strict=True))
     block, operands = bytearray(kernel.push_bytes), []
@@ -109,7 +113,7 @@ def _plan(
     return _Plan(tuple(operands), bytes(block), kernel.groups(values))
 
 
-def _check_bounds(kernel: Kernel, form_at: Mapping[int, Form], quantities: Sequence[int]) -> None:
+def _check_bounds(kernel: KernelDescription, form_at: Mapping[int, Form], quantities: Sequence[int]) -> None:
     for access in kernel.accesses:
         index, shape = access.reached(quantities), form_at[access.argument].shape
         if index is not None and not 0 <= index < shape[access.axis]:
@@ -119,7 +123,7 @@ def _check_bounds(kernel: Kernel, form_at: Mapping[int, Form], quantities: Seque
             )
 
 
-def _given_parameters(kernel: Kernel, push: Mapping[str, object]) -> _Given:
+def _given_parameters(kernel: KernelDescription, push: Mapping[str, object]) -> _Given:
     choices = {q.name: (q.argument, q.parameter) for q in kernel.quantities if q.parameter}
     choices = {label: choice for label, choice in choices.items() if choice[1].kind != "size"}
     for name in push.keys() - choices.keys():
@@ -137,7 +141,7 @@ def _one(value: object, dtype: str, name: str, signless: bool = False) -> Array:
     return number
 
 
-def _memref(kernel: Kernel, position: int, form: Form, given: _Given) -> tuple[Operand, Sequence[int]]:
+def _memref(kernel: KernelDescription, position: int, form: Form, given: _Given) -> tuple[Operand, Sequence[int]]:
     argument = kernel.arguments[position]
     name, type = f"argument `{argument.name}`", argument.type
     assert argument.slot and isinstance(type, MemRefType)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
 
-from spvbin.abi.kernel import Kernel
+from spvbin.abi.kernel import KernelDescription
 from spvbin.errors import SpvbinError, warn
 from spvbin.host.editing.descriptions import redescribe
 from spvbin.host.inputs import missing
@@ -71,7 +71,7 @@ def _place(interface: Interface, places: Mapping[Slot, Slot]) -> None:
         changes = {id: places[slot][part] for id, slot in variables if places[slot][part] != slot[part]}
         _redecorate(interface.module, decoration, changes)
 
-    def moved(kernel: Kernel) -> Kernel:
+    def moved(kernel: KernelDescription) -> KernelDescription:
         arguments = (one._replace(slot=one.slot and places[one.slot]) for one in kernel.arguments)
         return replace(kernel, arguments=tuple(arguments))
 

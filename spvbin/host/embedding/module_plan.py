@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from spvbin.abi.kernel import Kernel
+from spvbin.abi.kernel import KernelDescription
 from spvbin.abi.memref import MemRefType, Space
 from spvbin.abi.types import dtype_of, size_bytes
 from spvbin.host.blocks import Field
@@ -105,7 +105,7 @@ class ModulePlanner:
         push = self._struct(f"{lead}push", block, push_bytes) if block and push_bytes else None
         return Group(constants, push, self._grid(kernel, push, lead) if kernel else None)
 
-    def _arguments(self, kernel: Kernel, lead: str) -> Iterator[NamedConstant]:
+    def _arguments(self, kernel: KernelDescription, lead: str) -> Iterator[NamedConstant]:
         for argument in kernel.arguments:
             name = lead + stem(argument.name, "arg")
             if argument.slot:
@@ -113,7 +113,7 @@ class ModulePlanner:
             if isinstance(argument.type, MemRefType) and argument.type.space is Space.IMAGE:
                 yield self._constant(f"{name}_format", Enumerants("VkFormat", (format_of(argument.type.element),)))
 
-    def _grid(self, kernel: Kernel, push: Struct | None, lead: str) -> Grid | None:
+    def _grid(self, kernel: KernelDescription, push: Struct | None, lead: str) -> Grid | None:
         if not kernel.grid:
             return None
         at_offset = {member.offset_bytes: member.name for member in push.members} if push else {}
@@ -127,7 +127,7 @@ class ModulePlanner:
         return Grid(self._names.items.claim(f"{self._prefix}{lead}groups"), kernel.grid.results, members, parameters)
 
 
-def _push_block(kernel: Kernel) -> Field:
+def _push_block(kernel: KernelDescription) -> Field:
     """The arguments' own types, whatever words the code reads them from."""
     members = tuple(
         Field(one.name, one.offset_bytes, size_bytes(one.type), dtype_of(one.type))

@@ -8,7 +8,7 @@ from copy import deepcopy
 from typing import Any, cast
 
 from spvbin import grammar
-from spvbin.abi.kernel import MAX_GROUPS, Kernel
+from spvbin.abi.kernel import MAX_GROUPS, KernelDescription
 from spvbin.abi.memref import MemRefType, Space
 from spvbin.errors import SpvbinError
 from spvbin.host import requirements
@@ -115,7 +115,7 @@ def requirements_record(needs: Sequence[requirements.Need], modules: Sequence[Mo
     }
 
 
-def _kernel(kernel: Kernel) -> Record:
+def _kernel(kernel: KernelDescription) -> Record:
     return {
         "name": kernel.name,
         "workgroup_size": list(kernel.workgroup_size),
@@ -125,7 +125,7 @@ def _kernel(kernel: Kernel) -> Record:
     }
 
 
-def _argument(kernel: Kernel, position: int) -> Record:
+def _argument(kernel: KernelDescription, position: int) -> Record:
     argument = kernel.arguments[position]
     record: Record = {"name": argument.name, "type": str(argument.type)}
     if isinstance(argument.type, MemRefType) and argument.slot:
@@ -138,7 +138,7 @@ def _argument(kernel: Kernel, position: int) -> Record:
     return record
 
 
-def _grid(kernel: Kernel) -> Record | None:
+def _grid(kernel: KernelDescription) -> Record | None:
     if not kernel.grid:
         return None
     names = [quantity.name for quantity in kernel.quantities]
