@@ -18,7 +18,8 @@ from spvbin.abi.types import dtype_of
 from spvbin.errors import SourceError, SpvbinError
 
 MARKER = "spvbin.kernels "
-VERSION = 1
+_VERSIONS = "1", "2"
+"""Version 2 adds `preconditions` and `computed`, which no reader may pass over. It is written only for those."""
 
 
 def is_description(text: str) -> bool:
@@ -26,12 +27,14 @@ def is_description(text: str) -> bool:
 
 
 def write_description(kernels: Iterable[KernelDescription]) -> str:
-    return f"{MARKER}{VERSION} {json.dumps([_kernel_record(kernel) for kernel in kernels], separators=(',', ':'))}"
+    records = [_kernel_record(kernel) for kernel in kernels]
+    version = _VERSIONS[any("preconditions" in record or "computed" in record for record in records)]
+    return f"{MARKER}{version} {json.dumps(records, separators=(',', ':'))}"
 
 
 def read_description(text: str) -> list[KernelDescription]:
     version, _, body = text.removeprefix(MARKER).partition(" ")
-    if version != str(VERSION):
+    if version not in _VERSIONS:
         raise SpvbinError(f"the kernel description has version {version[:10]!r}; a newer spvbin may read it")
     try:
         return [_kernel(record) for record in json.loads(body)]
@@ -50,6 +53,10 @@ def _kernel_record(kernel: KernelDescription) -> dict[str, Any]:
         record["grid"] = str(kernel.grid)
     if kernel.accesses:
         record["accesses"] = [one._asdict() | {"map": str(one.map)} for one in kernel.accesses]
+    if kernel.preconditions:
+        record["preconditions"] = str(kernel.preconditions)
+    if computed := kernel.arguments[len(kernel.given) :]:
+        record["computed"] = [argument.formula for argument in computed]
     return record
 
 
@@ -64,10 +71,15 @@ def _kernel(record: Any) -> KernelDescription:
     x, y, z = map(_natural, record["workgroup_size"])
     grid = AffineMap.parse(record["grid"]) if "grid" in record else None
     kernel = KernelDescription(str(record["name"]), tuple(map(_argument, record["arguments"])), (x, y, z), grid)
+    kernel = kernel.with_formulas(record["computed"]) if "computed" in record else kernel
     symbol_count = len(kernel.quantities)
     if grid and (grid.dim_count, grid.symbol_count, len(grid.results)) != (0, symbol_count, 3):
         raise ValueError("the grid does not fit the arguments")
-    return replace(kernel, accesses=tuple(_access(one, kernel) for one in record.get("accesses", ())))
+    preconditions = AffineMap.parse(record["preconditions"]) if "preconditions" in record else None
+    if preconditions and (preconditions.dim_count, preconditions.symbol_count) != (0, symbol_count + 3):
+        raise ValueError("the preconditions do not fit the arguments")
+    accesses = tuple(_access(one, kernel) for one in record.get("accesses", ()))
+    return replace(kernel, accesses=accesses, preconditions=preconditions)
 
 
 def _access(record: Any, kernel: KernelDescription) -> CertainAccess:

@@ -117,7 +117,7 @@ def _results(
 ) -> Iterator[tuple[str, Array]]:
     entry = choose_entry(interface, name)
     if arguments and (kernel := interface.kernel(entry)):
-        yield from ((one.name, array) for one, array in zip(kernel.arguments, arguments, strict=True) if one.written)
+        yield from ((one.name, array) for one, array in zip(kernel.given, arguments, strict=True) if one.written)
     for slot, binding in entry.bindings.items():
         for at, array in enumerate(bindings.get(slot, ()) if binding.written else ()):
             yield spell_slot(slot) + f"[{at}]" * (binding.length != 1), array

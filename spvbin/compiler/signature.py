@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -15,7 +16,7 @@ from spvbin.compiler.analysis.views import Extent
 from spvbin.compiler.discovery import Entry, abi_fields, as_size
 from spvbin.compiler.ir.core import Operation
 from spvbin.compiler.ir.effects import Origins
-from spvbin.compiler.ir.private import GRID
+from spvbin.compiler.ir.private import COMPUTED, GRID, PRECONDITIONS
 from spvbin.errors import SpvbinError, located, warn
 
 
@@ -24,13 +25,15 @@ def describe(entry: Entry) -> KernelDescription:
     kernel = entry.function
     with located(kernel.location):
         described = KernelDescription(kernel["sym_name"], arguments_of(kernel), as_size(kernel["known_block_size"]))
+        described = _with_formulas(described, kernel)
         grid = _grid(kernel, len(described.quantities))
+        preconditions = _preconditions(kernel, len(described.quantities) + 3)
     if (size := described.push_bytes) > PORTABLE_PUSH_BYTES:
         warn(f"the push constants take {size} bytes, and some devices have {PORTABLE_PUSH_BYTES}", kernel.location)
     for argument, attributes in zip(described.arguments, kernel.get("arg_attrs", ()), strict=False):
         if not argument.slot and "spirv.interface_var_abi" in attributes:
             warn(f"%{argument.name} is a push constant, like every scalar, so its binding is ignored", kernel.location)
-    return replace(described, grid=grid, accesses=entry.accesses)
+    return replace(described, grid=grid, accesses=entry.accesses, preconditions=preconditions)
 
 
 def _grid(kernel: Operation, symbol_count: int) -> AffineMap | None:
@@ -42,6 +45,22 @@ def _grid(kernel: Operation, symbol_count: int) -> AffineMap | None:
         case AffineMap(0, count, (_, _, _)) as grid if count == symbol_count:
             return grid
     raise kernel.error(f"{GRID} must be a map from {symbol_count} symbols to three numbers of groups")
+
+
+def _with_formulas(described: KernelDescription, kernel: Operation) -> KernelDescription:
+    try:
+        return described.with_formulas(json.loads(kernel[COMPUTED])) if COMPUTED in kernel.attributes else described
+    except (ValueError, TypeError) as error:
+        raise kernel.error(f"{COMPUTED} must be a JSON list of formulas ({error})") from None
+
+
+def _preconditions(kernel: Operation, symbol_count: int) -> AffineMap | None:
+    match kernel.get(PRECONDITIONS):
+        case None:
+            return None
+        case AffineMap(0, count, (_, *_)) as preconditions if count == symbol_count:
+            return preconditions
+    raise kernel.error(f"{PRECONDITIONS} must be a map from {symbol_count} symbols to numbers that are not negative")
 
 
 def arguments_of(kernel: Operation) -> tuple[Argument, ...]:

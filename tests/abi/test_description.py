@@ -2,6 +2,7 @@ import pytest
 
 from spvbin import SpvbinError
 from spvbin.abi.description import read_description, write_description
+from spvbin.abi.formulas import evaluate
 
 # Users' binaries hold this text. Add a new version beside it; never change it.
 VERSION_1 = (
@@ -38,9 +39,30 @@ def test_version_1_keeps_its_meaning():
     assert write_description([kernel]) == VERSION_1
 
 
+VERSION_2 = (
+    'spvbin.kernels 2 [{"name":"fill","arguments":[{"name":"n","type":"index"},'
+    '{"name":"x","type":"memref<?xf32>","set":0,"binding":1,"written":true},{"name":"step","type":"f32"}],'
+    '"workgroup_size":[64,1,1],"preconditions":"()[s0, s1, s2, s3, s4, s5] -> (s0 + 5, s3 * -64 - s1 + 1000)",'
+    '"computed":[["div",["sub",0,0.5],1]]}]'
+)
+
+
+def test_version_2_keeps_its_meaning():
+    (kernel,) = read_description(VERSION_2)
+    assert [*map(kernel.spelled, kernel.inequalities)] == ["n >= -5", "groups_x * 64 + x_size0 <= 1000"]
+    kernel.check_preconditions([-5, 40, 0], (15, 1, 1))
+    with pytest.raises(SpvbinError, match="was built for groups_x"):
+        kernel.check_preconditions([-5, 41, 0], (15, 1, 1))
+    assert write_description([kernel]) == VERSION_2
+    assert (len(kernel.given), evaluate(kernel.arguments[2].formula, [3, 10])) == (2, 0.25)
+    for old, new in (", s5]", "]"), ("div", "exec"), (",1]]", ",2]]"), (",0.5", ""), ('"type":"f32"', '"type":"i32"'):
+        with pytest.raises(SpvbinError, match="damaged"):
+            read_description(VERSION_2.replace(old, new))
+
+
 def test_a_later_version_is_named():
-    with pytest.raises(SpvbinError, match="version '2'"):
-        read_description(VERSION_1.replace(" 1 ", " 2 ", 1))
+    with pytest.raises(SpvbinError, match="version '3'"):
+        read_description(VERSION_1.replace(" 1 ", " 3 ", 1))
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from spvbin.abi.formulas import evaluate
 from spvbin.abi.kernel import KernelDescription, Quantity
 from spvbin.abi.memref import MemRefType, Parameter, Space
 from spvbin.abi.types import dtype_of
@@ -34,6 +35,7 @@ class _Plan(NamedTuple):
     push: bytes
     """With zeros for the floats."""
     grid: tuple[int, ...] | None
+    quantities: Sequence[int]
 
 
 class _Scalar:
@@ -65,14 +67,17 @@ class ArgumentBinder:
         self._kernel = kernel
         self._memrefs = [(at, f"argument `{one.name}`") for at, one in enumerate(kernel.arguments) if one.slot]
         scalars = [_Scalar(quantity) for quantity in kernel.quantities if not quantity.parameter]
-        self._floats = [scalar for scalar in scalars if scalar.dtype.kind == "f"]
+        self._computed = [
+            (one, formula) for one in scalars if (formula := kernel.arguments[one.position].formula) is not None
+        ]
+        self._floats = [one for one in scalars if one.dtype.kind == "f" and one.position < len(kernel.given)]
         self._integers = [scalar for scalar in scalars if scalar.dtype.kind != "f"]
         self._plan = lru_cache(_CACHED_PLANS)(partial(_plan, kernel, self._integers))
 
     def launch(self, values: Sequence[Any], groups: object, push: Mapping[str, object] | None) -> Launch:
         kernel = self._kernel
-        if len(values) != (count := len(kernel.arguments)):
-            signature = ", ".join(f"{argument.name}: {argument.type}" for argument in kernel.arguments)
+        if len(values) != (count := len(kernel.given)):
+            signature = ", ".join(f"{argument.name}: {argument.type}" for argument in kernel.given)
             raise SpvbinError(f"`{kernel.name}` takes {count} arguments, not {len(values)}: ({signature})")
         arrays = [one if type(one := values[at]) in PLAIN_TYPES else as_array(one, name) for at, name in self._memrefs]
         integers = [scalar.pack(values[scalar.position]) for scalar in self._integers]
@@ -80,13 +85,25 @@ class ArgumentBinder:
         block = bytearray(plan.push)
         for scalar in self._floats:
             block[scalar.place] = scalar.pack(values[scalar.position])
+        if self._computed:
+            self._compute(block, values, plan.quantities)
         grid = plan.grid if groups is None else as_groups(groups)
         if grid is None:
             raise SpvbinError(
                 f"`{kernel.name}` reads its own place in the grid, so you must give the number of workgroups "
                 f"(`groups=` or `--groups`); each has the size {kernel.workgroup_size}"
             )
+        if kernel.preconditions:
+            kernel.check_preconditions(plan.quantities, grid)
         return Launch(plan.operands, arrays, (Dispatch(kernel.name, grid, bytes(block)),))
+
+    def _compute(self, block: bytearray, values: Sequence[Any], integers: Sequence[int]) -> None:
+        """The formulas read each float as it was given, and not as its push constant rounds it."""
+        floats = {scalar.position: values[scalar.position] for scalar in self._floats}
+        quantities = [floats.get(one.argument, n) for one, n in zip(self._kernel.quantities, integers, strict=True)]
+        for scalar, formula in self._computed:
+            with np.errstate(over="ignore"):
+                block[scalar.place] = np.float32(evaluate(formula, quantities)).tobytes()
 
 
 def _plan(
@@ -110,7 +127,7 @@ def _plan(
         if quantity.parameter and quantity.offset_bytes is not None:
             struct.pack_into("i", block, quantity.offset_bytes, value)
     _check_bounds(kernel, form_at, values)
-    return _Plan(tuple(operands), bytes(block), kernel.groups(values))
+    return _Plan(tuple(operands), bytes(block), kernel.groups(values), values)
 
 
 def _check_bounds(kernel: KernelDescription, form_at: Mapping[int, Form], quantities: Sequence[int]) -> None:

@@ -8,14 +8,16 @@ import zlib
 from collections.abc import Iterable, Iterator
 
 from spvbin.abi.kernel import MAX_GROUPS
+from spvbin.host.embedding import computed
 from spvbin.host.embedding.definitions import (
     Enumerants,
-    Grid,
     Group,
+    LaunchFunction,
     NamedConstant,
     PipelineTables,
     SourcePlan,
     Table,
+    conjunction,
     expression,
 )
 from spvbin.host.embedding.structs import Struct, inside_out
@@ -65,12 +67,12 @@ def write(plan: SourcePlan) -> str:
 
 
 def _paragraphs(plan: SourcePlan) -> Iterator[str]:
-    name, grids = plan.name, plan.grids
+    name = plan.name
     yield "#include <assert.h>\n#include <stddef.h>\n#include <stdint.h>"
     yield _ENUM_MACROS
-    for kind in sorted({kind for grid in grids for kind in grid.divisions}):
+    for kind in plan.divisions:
         yield f"static inline int64_t {name}_{kind}_(int64_t a, int64_t b) {{ return {_DIVISIONS[kind]}; }}"
-    if grids:
+    if any(group.grid for group in plan.groups):
         clamped = f"n < 1 ? 1u : n > {MAX_GROUPS} ? {MAX_GROUPS}u : (uint32_t)n"
         yield f"static inline uint32_t {name}_clamp_(int64_t n) {{ return {clamped}; }}"
     for group in plan.groups:
@@ -92,6 +94,10 @@ def _group(prefix: str, group: Group) -> Iterator[str]:
         yield from (_struct(prefix, struct) for struct in inside_out(group.struct))
     if group.grid:
         yield _grid(prefix, group.grid, group.struct)
+    if group.preconditions:
+        yield _accepts(prefix, group.preconditions, group.struct)
+    if group.compute and group.struct:
+        yield _compute(prefix, group.compute, group.struct)
 
 
 def _constant(prefix: str, constant: NamedConstant) -> str:
@@ -159,22 +165,36 @@ def _struct(prefix: str, struct: Struct) -> str:
     return "\n".join([f"typedef struct {name} {{", *lines, f"}} {name};", *checks])
 
 
-def _grid(prefix: str, grid: Grid, push: Struct | None) -> str:
-    inputs = [f"const {prefix}_{push.name} *push"] if push else []
-    inputs += [f"int32_t {name}" for name in grid.parameters.values()]
-    values = {position: f"push->{name}" for position, name in grid.members.items()} | dict(grid.parameters)
-    idle = [name for position, name in grid.parameters.items() if position not in grid.symbols]
-    idle += ["push"] if push and grid.members.keys().isdisjoint(grid.symbols) else []
-    return "\n".join(
-        [
-            "/* The number of workgroups along x, y and z at which the kernel is fastest. */",
-            f"static inline void {prefix}_{grid.name}({', '.join([*inputs, 'uint32_t groups[3]'])}) {{",
-            *(f"    const int64_t s{position} = (int64_t){values[position]};" for position in grid.symbols),
-            *(f"    (void){name};" for name in idle),
-            *(
-                f"    groups[{at}] = {prefix}_clamp_({expression(axis, f'{prefix}_{{}}_')});"
-                for at, axis in enumerate(grid.axes)
-            ),
-            "}",
-        ]
+def _grid(prefix: str, grid: LaunchFunction, push: Struct | None) -> str:
+    axes = (expression(axis, f"{prefix}_{{}}_") for axis in grid.exprs)
+    body = [f"groups[{at}] = {prefix}_clamp_({axis});" for at, axis in enumerate(axes)]
+    comment = "/* The number of workgroups along x, y and z at which the kernel is fastest. */"
+    return f"{comment}\n{_function(prefix, grid, push, 'void', 'uint32_t groups[3]', body)}"
+
+
+def _accepts(prefix: str, test: LaunchFunction, push: Struct | None) -> str:
+    body = ["(void)groups;", f"return {conjunction(test.exprs, f'{prefix}_{{}}_')};"]
+    comment = "/* Whether the kernel was built for these numbers. With any others its results may be wrong. */"
+    return f"{comment}\n{_function(prefix, test, push, 'int', 'const uint32_t groups[3]', body)}"
+
+
+def _compute(prefix: str, function: computed.ComputeFunction, push: Struct) -> str:
+    inputs = [f"{prefix}_{push.name} *push", *(f"double {name}" for name in function.doubles.values())]
+    head = f"/* {computed.COMMENT} */\nstatic inline void {prefix}_{function.name}({', '.join(inputs)}) {{"
+    lines = (
+        f"push->{to} = (float){function.spelled(one, computed.C, 'push->')};" for to, one in function.formulas.items()
     )
+    return "\n    ".join([f"#include <math.h>\n{head}", *lines]) + "\n}"
+
+
+def _function(
+    prefix: str, function: LaunchFunction, push: Struct | None, result: str, last: str, body: list[str]
+) -> str:
+    inputs = [f"const {prefix}_{push.name} *push"] if push else []
+    inputs += [f"int32_t {name}" for name in function.parameters.values()]
+    idle = [name for position, name in function.parameters.items() if position not in function.symbols]
+    idle += ["push"] if push and function.members.keys().isdisjoint(function.symbols) else []
+    lines = [f"const int64_t s{position} = (int64_t){source};" for position, source in function.sources("push->")]
+    lines += [*(f"(void){name};" for name in idle), *body]
+    head = f"static inline {result} {prefix}_{function.name}({', '.join([*inputs, last])}) {{"
+    return "\n    ".join([head, *lines]) + "\n}"

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from spvbin.abi.expr import AffineExpr, Atom, Division, Variable
+from spvbin.abi.kernel import Inequality
+from spvbin.host.embedding.computed import ComputeFunction
 from spvbin.host.embedding.names import NameTable
 from spvbin.host.embedding.structs import Struct
 from spvbin.host.requirements import vulkan_table
@@ -45,11 +47,11 @@ def descriptor_type(name: str) -> Enumerants:
     return Enumerants("VkDescriptorType", (f"VK_DESCRIPTOR_TYPE_{name}",))
 
 
-class Grid(NamedTuple):
-    """A function from push constants and image sizes to the number of workgroups."""
+class LaunchFunction(NamedTuple):
+    """A function of the push constants and the images' sizes."""
 
     name: str
-    axes: tuple[AffineExpr, ...]
+    exprs: tuple[AffineExpr, ...]
     members: Mapping[int, str]
     """The push constant behind each symbol."""
     parameters: Mapping[int, str]
@@ -57,11 +59,16 @@ class Grid(NamedTuple):
 
     @property
     def symbols(self) -> list[int]:
-        return sorted({atom.position for axis in self.axes for atom in axis.atoms() if isinstance(atom, Variable)})
+        return sorted({atom.position for expr in self.exprs for atom in expr.atoms() if isinstance(atom, Variable)})
+
+    def sources(self, push: str) -> list[tuple[int, str]]:
+        """What each symbol that is used stands for. `push` comes before a member's name."""
+        names = {position: push + name for position, name in self.members.items()} | dict(self.parameters)
+        return [(at, names.get(at) or f"groups[{at - len(names)}]") for at in self.symbols]
 
     @property
     def divisions(self) -> set[str]:
-        return {atom.kind for axis in self.axes for atom in axis.atoms() if isinstance(atom, Division)}
+        return {atom.kind for expr in self.exprs for atom in expr.atoms() if isinstance(atom, Division)}
 
 
 class Group(NamedTuple):
@@ -69,7 +76,11 @@ class Group(NamedTuple):
 
     constants: list[NamedConstant]
     struct: Struct | None
-    grid: Grid | None = None
+    grid: LaunchFunction | None = None
+    """Gives the best number of workgroups along each axis."""
+    preconditions: LaunchFunction | None = None
+    """Tells whether none of its expressions is negative. The numbers of workgroups are its last three symbols."""
+    compute: ComputeFunction | None = None
 
 
 class Words(NamedTuple):
@@ -113,8 +124,15 @@ class SourcePlan(NamedTuple):
     pipeline: PipelineTables | None
 
     @property
-    def grids(self) -> list[Grid]:
-        return [group.grid for group in self.groups if group.grid]
+    def divisions(self) -> list[str]:
+        functions = (one for group in self.groups for one in (group.grid, group.preconditions) if one)
+        return sorted({kind for function in functions for kind in function.divisions})
+
+
+def conjunction(facts: Sequence[AffineExpr], helper: str) -> str:
+    """That none of these is negative, as C or Rust."""
+    inequalities = map(Inequality.of, facts)
+    return " && ".join(f"{expression(left, helper)} {relation} {bound}" for left, relation, bound in inequalities)
 
 
 def expression(expr: AffineExpr, helper: str) -> str:

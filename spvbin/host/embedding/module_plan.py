@@ -10,7 +10,15 @@ from spvbin.abi.memref import MemRefType, Space
 from spvbin.abi.types import dtype_of, size_bytes
 from spvbin.host.blocks import Field
 from spvbin.host.declarations import specialization_ids
-from spvbin.host.embedding.definitions import Enumerants, Grid, Group, NamedConstant, SourceNames, descriptor_type
+from spvbin.host.embedding.computed import ComputeFunction
+from spvbin.host.embedding.definitions import (
+    Enumerants,
+    Group,
+    LaunchFunction,
+    NamedConstant,
+    SourceNames,
+    descriptor_type,
+)
 from spvbin.host.embedding.names import NameTable, stem
 from spvbin.host.embedding.structs import Struct, alignment_bytes, lay_out
 from spvbin.host.formats import format_of
@@ -103,19 +111,13 @@ class ModulePlanner:
         if stage := STAGES.get(entry.model):
             constants.insert(1, self._constant(f"{lead}stage", Enumerants("VkShaderStageFlagBits", (stage.flag,))))
         push = self._struct(f"{lead}push", block, push_bytes) if block and push_bytes else None
-        return Group(constants, push, self._grid(kernel, push, lead) if kernel else None)
+        if not kernel:
+            return Group(constants, push)
+        return Group(constants, push, *self._functions(kernel, push, lead))
 
-    def _arguments(self, kernel: KernelDescription, lead: str) -> Iterator[NamedConstant]:
-        for argument in kernel.arguments:
-            name = lead + stem(argument.name, "arg")
-            if argument.slot:
-                yield from self._binding(name, argument.slot, descriptor_type_of(argument))
-            if isinstance(argument.type, MemRefType) and argument.type.space is Space.IMAGE:
-                yield self._constant(f"{name}_format", Enumerants("VkFormat", (format_of(argument.type.element),)))
-
-    def _grid(self, kernel: KernelDescription, push: Struct | None, lead: str) -> Grid | None:
-        if not kernel.grid:
-            return None
+    def _functions(
+        self, kernel: KernelDescription, push: Struct | None, lead: str
+    ) -> tuple[LaunchFunction | None, LaunchFunction | None, ComputeFunction | None]:
         at_offset = {member.offset_bytes: member.name for member in push.members} if push else {}
         members, parameters, scope = {}, {}, NameTable()
         for position, quantity in enumerate(kernel.quantities):
@@ -124,7 +126,27 @@ class ModulePlanner:
                 parameters[position] = scope.claim(f"{owner}_{quantity.parameter}")
             else:
                 members[position] = at_offset[quantity.offset_bytes]
-        return Grid(self._names.items.claim(f"{self._prefix}{lead}groups"), kernel.grid.results, members, parameters)
+
+        def claim(name: str) -> str:
+            return self._names.items.claim(self._prefix + lead + name)
+
+        grid, test = (
+            LaunchFunction(claim(name), map.results, members, parameters) if map else None
+            for name, map in (("groups", kernel.grid), ("accepts", kernel.preconditions))
+        )
+        return (
+            grid,
+            test,
+            ComputeFunction.of(claim("compute"), kernel, members) if kernel.given != kernel.arguments else None,
+        )
+
+    def _arguments(self, kernel: KernelDescription, lead: str) -> Iterator[NamedConstant]:
+        for argument in kernel.arguments:
+            name = lead + stem(argument.name, "arg")
+            if argument.slot:
+                yield from self._binding(name, argument.slot, descriptor_type_of(argument))
+            if isinstance(argument.type, MemRefType) and argument.type.space is Space.IMAGE:
+                yield self._constant(f"{name}_format", Enumerants("VkFormat", (format_of(argument.type.element),)))
 
 
 def _push_block(kernel: KernelDescription) -> Field:

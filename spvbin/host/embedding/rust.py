@@ -7,13 +7,15 @@ import textwrap
 from collections.abc import Iterable, Iterator
 
 from spvbin.abi.kernel import MAX_GROUPS
+from spvbin.host.embedding import computed
 from spvbin.host.embedding.definitions import (
     Enumerants,
-    Grid,
     Group,
+    LaunchFunction,
     NamedConstant,
     PipelineTables,
     SourcePlan,
+    conjunction,
     expression,
 )
 from spvbin.host.embedding.names import unreserved
@@ -41,10 +43,9 @@ def write(plan: SourcePlan) -> str:
 
 
 def _paragraphs(plan: SourcePlan) -> Iterator[str]:
-    grids = plan.grids
-    for kind in sorted({kind for grid in grids for kind in grid.divisions}):
+    for kind in plan.divisions:
         yield f"fn {kind}_(a: i64, b: i64) -> i64 {{ {_DIVISIONS[kind]} }}"
-    if grids:
+    if any(group.grid for group in plan.groups):
         yield f"fn clamp_(n: i64) -> u32 {{ n.clamp(1, {MAX_GROUPS}) as u32 }}"
     for group in plan.groups:
         yield from _group(group)
@@ -62,6 +63,10 @@ def _group(group: Group) -> Iterator[str]:
         yield from map(_struct, inside_out(group.struct))
     if group.grid:
         yield _grid(group.grid, group.struct)
+    if group.preconditions:
+        yield _accepts(group.preconditions, group.struct)
+    if group.compute and group.struct:
+        yield _compute(group.compute, group.struct)
 
 
 def _constant(constant: NamedConstant) -> str:
@@ -131,16 +136,29 @@ def _struct(struct: Struct) -> str:
     )
 
 
-def _grid(grid: Grid, push: Struct | None) -> str:
-    inputs = [f"push: &{_type_name(push)}"] if push else []
-    inputs += [f"{name}: i32" for name in grid.parameters.values()]
-    values = {position: f"push.{name}" for position, name in grid.members.items()} | dict(grid.parameters)
-    axes = ", ".join(f"clamp_({expression(axis, '{}_')})" for axis in grid.axes)
-    return "\n".join(
-        [
-            "/// The number of workgroups along x, y and z at which the kernel is fastest.",
-            f"#[allow(unused_variables)]\npub fn {grid.name}({', '.join(inputs)}) -> [u32; 3] {{",
-            *(f"    let s{position} = {values[position]} as i64;" for position in grid.symbols),
-            f"    [{axes}]\n}}",
-        ]
+def _grid(grid: LaunchFunction, push: Struct | None) -> str:
+    axes = ", ".join(f"clamp_({expression(axis, '{}_')})" for axis in grid.exprs)
+    comment = "/// The number of workgroups along x, y and z at which the kernel is fastest."
+    return f"{comment}\n{_function(grid, push, [], '[u32; 3]', f'[{axes}]')}"
+
+
+def _accepts(test: LaunchFunction, push: Struct | None) -> str:
+    comment = "/// Whether the kernel was built for these numbers. With any others its results may be wrong."
+    return f"{comment}\n{_function(test, push, ['groups: [u32; 3]'], 'bool', conjunction(test.exprs, '{}_'))}"
+
+
+def _compute(function: computed.ComputeFunction, push: Struct) -> str:
+    inputs = [f"push: &mut {_type_name(push)}", *(f"{name}: f64" for name in function.doubles.values())]
+    head = f"/// {computed.COMMENT}\n#[allow(unused_parens)]\npub fn {function.name}({', '.join(inputs)}) {{"
+    lines = (
+        f"push.{to} = {function.spelled(one, computed.RUST, 'push.')} as f32;" for to, one in function.formulas.items()
     )
+    return "\n    ".join([head, *lines]) + "\n}"
+
+
+def _function(function: LaunchFunction, push: Struct | None, last: list[str], result: str, body: str) -> str:
+    inputs = [f"push: &{_type_name(push)}"] if push else []
+    inputs += [*(f"{name}: i32" for name in function.parameters.values()), *last]
+    head = f"#[allow(unused_variables)]\npub fn {function.name}({', '.join(inputs)}) -> {result} {{"
+    lines = [f"let s{position} = {source} as i64;" for position, source in function.sources("push.")]
+    return "\n    ".join([head, *lines, body]) + "\n}"

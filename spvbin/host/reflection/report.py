@@ -122,6 +122,7 @@ def _kernel(kernel: KernelDescription) -> Record:
         "push_constant_size": kernel.push_bytes,
         "arguments": [_argument(kernel, position) for position in range(len(kernel.arguments))],
         "grid": _grid(kernel),
+        "preconditions": [*map(kernel.spelled, kernel.inequalities)],
     }
 
 

@@ -135,6 +135,7 @@ def _kernel(kernel: Record) -> str:
         for argument in kernel["arguments"]
     ]
     title = f"Kernel {kernel['name']}: {_grid(kernel['grid'])}"
+    title += f"; only for {' and '.join(kernel['preconditions'])}" if kernel["preconditions"] else ""
     return _section(title, ["argument", "type", "set:binding", "push constants"], rows)
 
 
