@@ -10,25 +10,29 @@ from math import prod
 from types import FunctionType, NoneType
 from typing import Any, Generic, NamedTuple, ParamSpec, overload
 
-import numpy as np
-
 from spvbin.compiler import driver, mlir
-from spvbin.compiler.discovery import Size, as_size
+from spvbin.compiler.discovery import as_size
 from spvbin.compiler.ir.core import Operation
-from spvbin.compiler.python import script, signature, source
-from spvbin.compiler.python.signature import ArrayParameter, ParameterTypes, RepeatedArray, ScalarParameter
-from spvbin.compiler.python.translate import Request, Translation, module_of, translate
-from spvbin.compiler.python.values import MODEST
+from spvbin.compiler.python import script, signature, source, translate
+from spvbin.compiler.python.host import HostFunction
+from spvbin.compiler.python.preconditions import CallValues
+from spvbin.compiler.python.signature import ArrayParameter, ParameterTypes, RepeatedArray
+from spvbin.compiler.python.translate import CallTranslation, KernelOptions, Request, module_of
 from spvbin.errors import Location, Source, SourceError, SpvbinError, warn
 from spvbin.gpu import Image
 from spvbin.host.device import DeviceArray, DeviceProfile, Specialized, default_device
 from spvbin.host.device.array_likes import PLAIN_TYPES, form_of, view_of
+from spvbin.host.device.launch import as_groups
 from spvbin.module import Module
 
 P = ParamSpec("P")
 
-_SPANS = range(-(2**31), -MODEST), range(-MODEST, 0), range(1), range(1, MODEST + 1), range(MODEST + 1, 2**31)
-_SPAN_EDGES = -(2**63), *(span.start for span in _SPANS), 2**31, 2**63
+_INT_EDGES = -(2**63), -(2**31), 2**31, 2**63, 2**64
+"""Where a Python int's kind changes."""
+_ONE_GROUP = 1, 1, 1
+_MOST_EXCLUSIVE = 8
+"""So many of a signature's translations refuse a call for which a quicker one could be made. Later ones take it."""
+_MOST_TRANSLATIONS = 64
 _TAKEN_AS_THEY_ARE = PLAIN_TYPES | {bool, int, float, NoneType}
 _REMEMBERED_CALLS = 1024
 _LARGE_ELEMENTS = 2**16
@@ -37,16 +41,15 @@ _MOST_FIXED_SHAPES = 4
 
 
 class _Compiled(NamedTuple):
-    translation: Translation
+    translation: CallTranslation
     binary: bytes
-    passed: tuple[int, ...]
-    """The positions of the arguments that the module takes."""
+    accepts: HostFunction
 
 
 class Kernel(Generic[P]):
     """A function that runs on a Vulkan device. `py_func` is the same function, for CPython."""
 
-    def __init__(self, function: Callable[P, None], workgroup_size: Size | None, checked: bool, strict_float: bool):
+    def __init__(self, function: Callable[P, None], options: KernelOptions):
         self.py_func = function
         if not isinstance(function, FunctionType):
             raise SpvbinError(f"kernel takes a function, and options by keyword; not {type(function).__name__}")
@@ -56,17 +59,16 @@ class Kernel(Generic[P]):
         self._binder = signature.binder(function)
         self._names = tuple(self._binder.parameters)
         self._arity = len(self._names)
-        self._workgroup_size = workgroup_size
-        self._checked = checked
-        self._strict_float = strict_float
-        self._compiled: dict[tuple[ParameterTypes, DeviceProfile], _Compiled] = {}
-        self._calls: dict[object, _Compiled] = {}
+        self._options = options
+        self._compiled: dict[tuple[ParameterTypes, DeviceProfile], list[_Compiled]] = {}
+        """Those of one signature differ in their preconditions."""
+        self._calls: dict[object, tuple[ParameterTypes, list[_Compiled]]] = {}
         """The same by `_call_key`, which takes far less time to work out than a signature."""
         self._fixed_shapes: set[tuple[object, ...]] = set()
 
     def __call__(self, /, *arguments: P.args, **keywords: P.kwargs) -> None:
         """Run on the device that holds the arrays, or else on the best one. Arrays are updated in place."""
-        if self._workgroup_size:
+        if self._options.workgroup_size:
             name = self._function.__name__
             raise SpvbinError(f"{name} has a workgroup size, so it needs a grid: write {name}[groups](...)")
         self._launch(None, *arguments, **keywords)
@@ -97,28 +99,43 @@ class Kernel(Generic[P]):
                 return value.device.run(self, *values, groups=groups)
         default_device().run(self, *values, groups=groups)
 
-    def _specialize(self, arguments: tuple[object, ...], profile: DeviceProfile) -> Specialized:
+    def _specialize(
+        self, arguments: tuple[object, ...], groups: int | Sequence[int] | None, profile: DeviceProfile
+    ) -> Specialized:
         """How `Device.run` takes a kernel. A warm call does little else, so all that can be is kept in `_Compiled`."""
         values = self._values(arguments, {})
-        compiled = self._calls.get(key := _call_key(values, profile))
-        if compiled is None or compiled.translation.constants.changed():
-            if len(self._calls) >= _REMEMBERED_CALLS:
-                self._calls.clear()
-            compiled = self._calls[key] = self._compile(values, profile)
-        passed = [values[position] for position in compiled.passed]
-        if checks := compiled.translation.checks:
+        grid = as_groups(groups) if groups is not None and self._options.workgroup_size else _ONE_GROUP
+        types, candidates = self._calls.get(key := _call_key(values, profile)) or self._look_up(key, values, profile)
+        for compiled in candidates:
+            if compiled.accepts(values, grid) and not compiled.translation.constants.changed():
+                break
+        else:
+            compiled = self._compile(self._request(types, CallValues(values, grid)), candidates, profile)
+        translation = compiled.translation
+        passed = [values[position] for position in translation.passed]
+        if translation.computed:
+            passed += translation.computed(values, grid)
+        if checks := translation.checks:
             record = checks.new_record()
             return Specialized(compiled.binary, [*passed, record], partial(checks.raise_first, record), in_bounds=True)
-        return Specialized(compiled.binary, passed, in_bounds=self._checked)
+        return Specialized(compiled.binary, passed, in_bounds=self._options.checked)
 
-    def _compile(self, values: Sequence[object], profile: DeviceProfile) -> _Compiled:
-        types = _sharpened(self._signature(values), values, self._fixed_shapes)
-        compiled = self._compiled.get((types, profile))
-        if compiled is None or compiled.translation.constants.changed():
-            translation = self._translate(types, checked=self._checked)
-            binary = bytes(driver.compile_ir(module_of([translation.function]), driver.Options()))
-            passed = tuple(at for at, type in enumerate(types) if isinstance(type, ScalarParameter | ArrayParameter))
-            compiled = self._compiled[types, profile] = _Compiled(translation, binary, passed)
+    def _look_up(
+        self, key: object, values: Sequence[object], profile: DeviceProfile
+    ) -> tuple[ParameterTypes, list[_Compiled]]:
+        if len(self._calls) >= _REMEMBERED_CALLS:
+            self._calls.clear()
+        types = _with_repeats(_with_fixed_shapes(self._signature(values), values, self._fixed_shapes), values)
+        found = self._calls[key] = types, self._compiled.setdefault((types, profile), [])
+        return found
+
+    def _compile(self, request: Request, others: list[_Compiled], profile: DeviceProfile) -> _Compiled:
+        translation = translate.for_call(request)
+        translate.refuse_missing_types(translation.function, profile.missing_types, profile.name)
+        binary = bytes(driver.compile_ir(module_of([translation.function]), driver.Options()))
+        kept = [other for other in others[-_MOST_TRANSLATIONS:] if not other.translation.constants.changed()]
+        compiled = _Compiled(translation, binary, translation.preconditions.test(exclusive=len(kept) < _MOST_EXCLUSIVE))
+        others[:] = [*kept, compiled]
         return compiled
 
     def _values(self, arguments: tuple[object, ...], keywords: dict[str, object]) -> Sequence[object]:
@@ -159,9 +176,11 @@ class Kernel(Generic[P]):
 
     def _ir(self, arguments: tuple[object, ...], keywords: dict[str, object]) -> Operation:
         if not (arguments or keywords):
-            return module_of([self._translate(signature.of_annotations(self._definition())).function])
-        values = self._values(arguments, keywords)
-        return module_of([self._translate(_with_fixed_shapes(self._signature(values), values, set())).function])
+            request = self._request(signature.of_annotations(self._definition()))
+        else:
+            values = self._values(arguments, keywords)
+            request = self._request(_with_fixed_shapes(self._signature(values), values, set()), CallValues(values))
+        return module_of([translate.for_module(request)[0]])
 
     def _definition(self) -> source.Definition:
         definition = source.definition_of(self._function)
@@ -169,9 +188,8 @@ class Kernel(Generic[P]):
             raise SourceError("a kernel has a fixed list of parameters; name each", definition.location(starred))
         return definition
 
-    def _translate(self, types: ParameterTypes, *, name: str = "", checked: bool = False) -> Translation:
-        name = name or self._function.__name__
-        return translate(Request(self._definition(), name, types, self._workgroup_size, checked, self._strict_float))
+    def _request(self, types: ParameterTypes, values: CallValues | None = None) -> Request:
+        return Request(self._definition(), self._function.__name__, types, self._options, values)
 
 
 class _CallError(SpvbinError, TypeError):
@@ -187,21 +205,20 @@ def _call_key(values: Sequence[Any], profile: DeviceProfile) -> object:
 def _argument_key(value: Any) -> object:
     if (kind := type(value)) in PLAIN_TYPES:
         return form_of(value)
-    is_integer = kind is not float and issubclass(kind, int | np.integer)
-    return (kind, bisect_right(_SPAN_EDGES, int(value))) if is_integer else kind
+    return (kind, bisect_right(_INT_EDGES, value)) if isinstance(value, int) else kind
 
 
-def _sharpened(types: ParameterTypes, values: Sequence[Any], fixed_shapes: set[tuple[object, ...]]) -> ParameterTypes:
-    """Add what is true of this call alone: signs, which spare indices a test, and arrays that are given twice."""
-    sharp = list(_with_fixed_shapes(types, values, fixed_shapes))
+def _with_repeats(types: ParameterTypes, values: Sequence[object]) -> ParameterTypes:
+    """An array that is given twice is one array."""
+    found = list(types)
     first_seen: dict[tuple[int, object], int] = {}
     for position, (type, value) in enumerate(zip(types, values, strict=True)):
-        if isinstance(type, ScalarParameter):
-            span = next((span for span in _SPANS if int(value) in span), None) if type.kind.is_integer else None
-            sharp[position] = ScalarParameter(type.kind, span)
-        elif type and (first := first_seen.setdefault((id(value), type), position)) != position:
-            sharp[position] = RepeatedArray(first)
-    return tuple(sharp)
+        if (
+            isinstance(type, ArrayParameter)
+            and (first := first_seen.setdefault((id(value), type), position)) != position
+        ):
+            found[position] = RepeatedArray(first)
+    return tuple(found)
 
 
 def _with_fixed_shapes(
@@ -223,26 +240,35 @@ def _with_fixed_shapes(
 def kernel(function: Callable[P, None], /) -> Kernel[P]: ...
 @overload
 def kernel(
-    *, workgroup_size: int | Sequence[int] | None = None, checked: bool = False, strict_float: bool = False
+    *,
+    workgroup_size: int | Sequence[int] | None = None,
+    checked: bool = True,
+    strict_float: bool = False,
+    fastmath: bool = False,
 ) -> Callable[[Callable[P, None]], Kernel[P]]: ...
 def kernel(
     function: Callable[P, None] | None = None,
     /,
     *,
     workgroup_size: int | Sequence[int] | None = None,
-    checked: bool = False,
+    checked: bool = True,
     strict_float: bool = False,
+    fastmath: bool = False,
 ) -> Kernel[P] | Callable[[Callable[P, None]], Kernel[P]]:
     """Make a kernel of a function of NumPy arrays and numbers.
 
     Without `workgroup_size` it means what the function means in CPython, and the compiler spreads its loops over the
-    device. With one, every invocation of a grid runs the body. `checked` turns an access that is out of bounds into
-    an exception. `strict_float` forbids fused operations, and keeps NaN, infinity and -0.0.
+    device. With one, every invocation of a grid runs the body. A call raises what CPython would, unless `checked` is
+    false. `strict_float` forbids fused operations. `fastmath` gives up NaN, infinity, -0.0 and doubles for speed.
     """
-    size = None if workgroup_size is None else as_size(workgroup_size)
+    if strict_float and fastmath:
+        raise SpvbinError("strict_float and fastmath are opposites; choose one")
+    options = KernelOptions(
+        None if workgroup_size is None else as_size(workgroup_size), checked, strict_float, fastmath
+    )
 
     def decorate(function: Callable[P, None]) -> Kernel[P]:
-        return Kernel(function, size, checked, strict_float)
+        return Kernel(function, options)
 
     return decorate if function is None else decorate(function)
 
@@ -256,9 +282,10 @@ def translate_file(text: Source) -> tuple[Operation, list[str]]:
             if definition.parameters and not any(parameter.annotation for parameter in definition.parameters):
                 warn(f"{name} is left out, because its parameters have no annotations", definition.location())
                 continue
-            translation = found._translate(signature.of_annotations(definition), name=name)
-            functions.append(translation.function)
-            files += filter(script.is_users, translation.constants.files)
+            request = found._request(signature.of_annotations(definition))._replace(name=name)
+            function, constants = translate.for_module(request)
+            functions.append(function)
+            files += filter(script.is_users, constants.files)
     if not functions:
         problem = "this file has no annotated kernel; mark a top-level function with @spvbin.kernel, and annotate it"
         raise SourceError(problem, Location(text, 0))

@@ -313,10 +313,10 @@ def test_integers_on_either_side_of_an_edge_never_share_a_warm_call(device):
         x[0] = n // 3
 
     kernel = spvbin.kernel(f)
-    for n in 1, 0, -1, 2**31 - 1, 2**31, -(2**31) - 1, True, np.int8(-7), 1.5, 2**63 - 1:
+    for n in 1, 0, -1, 2**31 - 1, 2**31, -(2**31) - 1, True, np.int8(-7), 1.5, 2**63 - 1, 2**63:
         agree(device, kernel, ones(1, dtype=np.float64), n)
     with pytest.raises(spvbin.SpvbinError, match="64 bits"):
-        device.run(kernel, ones(1, dtype=np.float64), 2**63)
+        device.run(kernel, ones(1, dtype=np.float64), 2**64)
 
 
 def test_the_body_tells_the_rank_that_an_annotation_leaves_open():

@@ -2,9 +2,11 @@
 
 import struct
 
+import numpy as np
 import pytest
 
 import spvbin
+from tests.compiler.python.harness import define
 from tests.host.pipelines import EMPTY, GRAPHICS, RAY_TRACING, compiled
 from tests.host.samples import SAMPLES, TWO_STAGES, sample
 from tests.host.shaders import axpy, described, glsl
@@ -116,6 +118,19 @@ def test_the_grid_rounds_and_clamps_as_the_description_does(tmp_path):
     )
     assert list(map(int, run_c(tmp_path, {"k": module}, in_c).split())) == expected
     assert list(map(int, run_rust(tmp_path, {"k": module}, in_rust).split())) == expected
+
+
+def test_a_python_kernels_preconditions_and_formulas_become_functions(tmp_path):
+    kernel = spvbin.kernel(define("def f(a, b, n, x):\n x[0] = (b - a) / n if b > 0.5 else -1\n x[1] = (n + n) // 4"))
+    modules = {"k": kernel.module(0.0, 0.0, 1, np.zeros(2, np.float32))}
+    in_c = """k_push p; const uint32_t g[3] = {1, 1, 1};
+    p.n = 4; k_compute(&p, 1.7e9, 1.7e9 + 30); printf("%g %d ", p.computed0 + p.computed1, k_accepts(&p, g));
+    p.n = 1 << 30; printf("%d", k_accepts(&p, g));"""
+    in_rust = """let mut p = k::Push { a: 0.0, b: 0.0, n: 4, x_size0: 2, computed0: 0.0, computed1: 0.0 };
+    k::compute(&mut p, 1.7e9, 1.7e9 + 30.0);
+    print!("{} {} ", p.computed0 + p.computed1, k::accepts(&p, [1; 3]) as u8);
+    p.n = 1 << 30; print!("{}", k::accepts(&p, [1; 3]) as u8);"""
+    assert run_c(tmp_path, modules, in_c) == run_rust(tmp_path, modules, in_rust) == b"8.5 1 0"
 
 
 def test_the_extensions_to_enable_are_listed(tmp_path):

@@ -5,11 +5,14 @@ computed on the spot, calls are inlined, and whatever touches a stand-in emits o
 
 | File | Job |
 | --- | --- |
-| `translate`, `signature` | a kernel and the types of its parameters |
-| `statements`, `expressions`, `liveness` | the syntax |
-| `library`, `prelude` | the functions that a kernel may call |
-| `sequences`, `arrays`, `checks` | iteration, views, memory accesses and their bounds |
-| `control` | branches and loops, and the variables that they merge |
-| `arithmetic`, `indices`, `writer` | NumPy's scalar operations |
+| `translate`, `signature`, `arguments` | a kernel, the types of its parameters, and what the host computes from them |
+| `statements`, `expressions`, `liveness`, `inlining` | the syntax |
+| `library`, `prelude`, `explicit` | the functions that a kernel may call |
+| `sequences`, `arrays`, `ranges` | iteration, views, and subscripts with their bounds |
+| `operators` | operations on numbers whose type may depend on the path |
+| `control`, `merging`, `invariants` | branches and loops, and the variables that meet in them |
+| `arithmetic`, `integers`, `floats`, `comparisons` | NumPy's scalars, and Python's own ints and floats |
+| `writer`, `preconditions`, `host`, `checks` | settling what must hold: by proof, on the host, or on the device |
+| `values`, `kinds` | the stand-ins and their types |
 | `source`, `script`, `constants` | what is read from outside: text, globals and closures |
 """

@@ -11,43 +11,47 @@ import numpy as np
 from spvbin.abi.expr import dim
 from spvbin.abi.memref import MemRefType, Space
 from spvbin.abi.types import INDEX, Type, scalar_of
+from spvbin.compiler.analysis.intervals import MAX_INDEX, Interval
 from spvbin.compiler.ir.core import Value
 from spvbin.compiler.ir.indexing import materialize
-from spvbin.compiler.python import control, indices
+from spvbin.compiler.python import control, integers, operators, ranges
+from spvbin.compiler.python.comparisons import compare
+from spvbin.compiler.python.kinds import INT, Kind
+from spvbin.compiler.python.merging import Variables
 from spvbin.compiler.python.values import (
-    BOOL,
-    INT,
-    LARGEST_SIZE,
     ArrayView,
     Backing,
     FrozenList,
     Index,
-    Kind,
+    Integer,
     Number,
     PythonRange,
     Scalar,
     Truth,
+    Variant,
     atom,
+    cases_of,
     describe,
-    is_scalar,
+    is_numeric,
     kind_of,
-    scalar,
+    numeric,
+    tuple_like,
 )
 from spvbin.compiler.python.writer import Writer
 from spvbin.errors import SpvbinError
 
 
 def of_memref(w: Writer, memref: Value, kind: Kind, channels: int) -> ArrayView:
-    shape: list[Index] = []
-    for axis, size in enumerate(memref.typed(MemRefType).shape):
-        shape.append(Number(w.value("memref.dim", [memref, w.constant(axis)], INDEX), INT) if size is None else size)
-        w.order(shape[-1], LARGEST_SIZE)
+    shape: list[Index] = [
+        Number(w.value("memref.dim", [memref, w.constant(axis)], INDEX), INT) if size is None else size
+        for axis, size in enumerate(memref.typed(MemRefType).shape)
+    ]
     return ArrayView.whole(Backing(memref, next(w.memory_numbers), kind, channels), shape + [channels] * (channels > 1))
 
 
 def allocate(w: Writer, shape: object, kind: Kind, space: Space) -> ArrayView:
-    sizes = [indices.index(w, size) for size in (shape if isinstance(shape, tuple) else [shape])]
-    static = tuple(size for size in sizes if isinstance(size, int) and size > 0)
+    sizes = [operators.integer(w, size) for size in (shape if isinstance(shape, tuple) else [shape])]
+    static = tuple(size for size in sizes if isinstance(size, int) and 0 < size <= INT.span.high)
     if len(static) != len(sizes):
         raise SpvbinError("an array made in a kernel needs a constant, positive shape; or pass it in as an argument")
     shared = space is Space.WORKGROUP
@@ -56,24 +60,15 @@ def allocate(w: Writer, shape: object, kind: Kind, space: Space) -> ArrayView:
     return ArrayView.whole(Backing(memref, next(w.memory_numbers), kind), static)
 
 
-def position(w: Writer, key: object, size: Index, subject: str) -> tuple[Index, Truth]:
-    """Where an integer subscript points, and whether that is in bounds as far as the kernel checks."""
-    written = indices.index(w, key, saturate=w.checks is not None)
-    place = indices.choose(w, indices.less(w, written, 0), indices.add(w, written, size), written)
-    if w.checks is None or (isinstance(place, int) and isinstance(size, int) and 0 <= place < size):
-        return place, True
-    return place, w.checks.bounds(w, place, written, size, subject)
-
-
 def view(w: Writer, array: ArrayView, key: object) -> ArrayView:
     """`array[key]`, where an element is a view without axes."""
     offsets, kept, valid = [], {}, array.valid
     for axis, (part, size) in enumerate(zip(_spelled_out(key, array), array.shape, strict=True)):
         if isinstance(part, slice):
-            start, step, length = _slice(w, part, size)
+            start, step, length = ranges.sliced(w, part, size)
             kept[axis] = atom(length), atom(step)
         else:
-            start, inside = position(w, part, size, f"axis {axis}")
+            start, inside = ranges.position(w, part, size, f"axis {axis}")
             valid = w.both(valid, inside)
         offsets.append(atom(start))
     return replace(array, view=array.view.sliced(offsets, kept), valid=valid)
@@ -83,7 +78,8 @@ def _spelled_out(key: object, array: ArrayView) -> list[object]:
     """One integer or slice for each axis."""
     parts = list(key) if isinstance(key, tuple) and not isinstance(key, FrozenList) else [key]
     for part in parts:
-        if not (isinstance(part, slice) or part is ... or (is_scalar(part) and not kind_of(part).is_bool)):
+        is_number = is_numeric(part) and not any(kind.is_bool for kind in cases_of(part))
+        if not (is_number or isinstance(part, slice) or part is ...):
             raise SpvbinError(f"an index must be an integer or a slice, not {describe(part)}; loop over the elements")
     gap = next((at for at, part in enumerate(parts) if part is ...), len(parts))
     before, after = parts[:gap], parts[gap + 1 :]
@@ -93,26 +89,23 @@ def _spelled_out(key: object, array: ArrayView) -> list[object]:
     return [*before, *[slice(None)] * spare, *after]
 
 
-def _slice(w: Writer, part: slice, size: Index) -> tuple[Index, Index, Index]:
-    """The first index, the step and the length."""
-    step = 1 if part.step is None else indices.index(w, part.step)
-    backward = indices.less(w, step, 0)
-    low = indices.choose(w, backward, -1, 0)
-    high = indices.add(w, size, low)
+def only_if(w: Writer, condition: Truth, thing: object) -> object:
+    """The same, but no view in it reaches memory unless the condition holds."""
+    if isinstance(thing, tuple) and condition is not True:
+        return tuple_like(thing, (only_if(w, condition, item) for item in thing))
+    return replace(thing, valid=w.both(thing.valid, condition)) if isinstance(thing, ArrayView) else thing
 
-    def clamped(bound: object, if_backward: Index, if_forward: Index) -> Index:
-        if bound is None:
-            return indices.choose(w, backward, if_backward, if_forward)
-        at = indices.index(w, bound)
-        from_end = indices.maximum(w, indices.add(w, at, size), low)
-        return indices.choose(w, indices.less(w, at, 0), from_end, indices.minimum(w, at, high))
 
-    start = clamped(part.start, high, low)
-    length = indices.count(w, start, clamped(part.stop, low, high), step)
-    # A start past the end leaves the slice empty, so indices may as well begin from the simpler, unclamped one.
-    if backward is False and part.start is not None and w.ordered(0, given := indices.index(w, part.start)):
-        start = given
-    return start, step, length
+def size(w: Writer, array: ArrayView) -> Index:
+    product: Integer = 1
+    for length in array.shape:
+        product = integers.multiply(w, product, length)
+    # A memref has no more scalars than an index can count.
+    return (
+        product
+        if kind_of(product) == INT
+        else integers.known_within(w, product, Interval(0, MAX_INDEX), w.expr(product))
+    )
 
 
 def transposed(array: ArrayView) -> ArrayView:
@@ -142,53 +135,71 @@ def store(w: Writer, target: ArrayView, thing: object) -> None:
     elif isinstance(thing, tuple) and target.shape:
         _store_items(w, target, thing)
     else:
-        _broadcast(w, target, thing, partial(_store_element, w))
+        source = operators.cast(w, thing, target.kind, assigning=True) if is_numeric(thing) else thing
+        _broadcast(w, target, source, partial(_store_element, w))
 
 
-def update(w: Writer, target: ArrayView, operand: object, combine: Callable[[Number, Scalar], object]) -> None:
+def update(w: Writer, target: ArrayView, operand: object, combine: Callable[[Number, object], object]) -> None:
     """`target += operand` and its like, for a whole view."""
 
-    def update_element(element: ArrayView, number: Scalar) -> None:
-        result = scalar(combine(load(w, element), number))
-        if not np.can_cast(kind_of(result).dtype, target.kind.dtype, "same_kind"):
-            raise SpvbinError(f"NumPy does not put {kind_of(result)} into an array of {target.kind}; write a loop")
+    def update_element(element: ArrayView, number: Scalar | Variant) -> None:
+        result = numeric(combine(load(w, element), number))
+        for kind in cases_of(result):
+            if not np.can_cast(kind.dtype, target.kind.dtype, "same_kind"):
+                raise SpvbinError(f"NumPy does not put {kind} into an array of {target.kind}; write a loop")
         _store_element(w, element, result)
 
     _broadcast(w, target, operand, update_element)
 
 
-def _broadcast(w: Writer, target: ArrayView, source: object, act: Callable[[ArrayView, Scalar], None]) -> None:
+def _broadcast(
+    w: Writer, target: ArrayView, source: object, act: Callable[[ArrayView, Scalar | Variant], None]
+) -> None:
     """Call `act` on each element of the target, with the number that NumPy would pair it with."""
 
-    def pair(into: ArrayView, part: ArrayView | Scalar) -> None:
+    def pair(into: ArrayView, part: ArrayView | Scalar | Variant) -> None:
         if not into.shape:
             act(into, load(w, part) if isinstance(part, ArrayView) else part)
         elif isinstance(part, ArrayView) and len(part.shape) == len(into.shape):
-            last = _last_to_broadcast(w, part.shape[0], into.shape[0])
-            _for_each_index(w, into, lambda at: pair(view(w, into, at), view(w, part, indices.minimum(w, at, last))))
+            last = integers.maximum(w, integers.subtract(w, part.shape[0], 1), 0)
+            place = (
+                (lambda at: at) if _are_equal(w, part.shape[0], into.shape[0]) else partial(integers.minimum, w, last)
+            )
+            _for_each_index(w, into, lambda at: pair(view(w, into, at), view(w, part, place(at))))
         else:
             _for_each_index(w, into, lambda at: pair(view(w, into, at), part))
 
     if isinstance(source, ArrayView) and len(source.shape) <= len(target.shape):
         if _may_overlap(target, source):
             raise SpvbinError("these two views may overlap; write a loop, in the order that you need")
+        for length, needed in zip(reversed(source.shape), reversed(target.shape), strict=False):
+            if not _are_equal(w, length, needed):
+                fits = w.either(compare(w, "eq", length, 1), compare(w, "eq", length, needed))
+                target = replace(
+                    target, valid=w.both(target.valid, _require_shape(w, fits, "the shapes of these two arrays differ"))
+                )
         pair(target, source)
-    elif is_scalar(source):
+    elif is_numeric(source):
         pair(target, source)
     else:
         raise SpvbinError(f"cannot assign {describe(source)} to {describe(target)}; write a loop over the elements")
 
 
-def _last_to_broadcast(w: Writer, length: Index, needed: Index) -> Index:
-    """The last index of an axis that must have the needed length, or a length of 1."""
-    problem = "the shapes of these two arrays differ"
-    if isinstance(length, int) and isinstance(needed, int) and length not in (1, needed):
-        raise SpvbinError(problem)
-    if w.checks:
-        given = w.convert(length, INT)
-        fits = w.arith("ori", w.cmpi("eq", given, 1), w.cmpi("eq", given, w.convert(needed, INT)))
-        w.checks.assertion(w, Number(fits, BOOL), problem)
-    return indices.maximum(w, indices.subtract(w, length, 1), 0)
+def _are_equal(w: Writer, first: Index, second: Index) -> bool:
+    difference = (atom(first) - atom(second)).substitute(w.facts.__getitem__)
+    return w.preconditions.settle(difference, -difference)
+
+
+def _require_shape(w: Writer, fits: Truth, problem: str) -> Truth:
+    if fits is False:
+        w.fail(ValueError, problem)
+        return False
+    return w.require(fits, ValueError, problem)
+
+
+def require_length(w: Writer, array: ArrayView, length: int) -> Truth:
+    size, problem = array.shape[0], f"the array must have a length of {length} here"
+    return _are_equal(w, size, length) or _require_shape(w, compare(w, "eq", size, length), problem)
 
 
 def _may_overlap(target: ArrayView, source: ArrayView) -> bool:
@@ -201,11 +212,11 @@ def _may_overlap(target: ArrayView, source: ArrayView) -> bool:
 
 
 def _for_each_index(w: Writer, array: ArrayView, act: Callable[[Index], None]) -> None:
-    def body(at: Index, variables: control.Variables) -> control.Variables:
+    def body(at: Index, variables: Variables) -> Variables:
         act(at)
         return variables
 
-    control.for_loop(w, PythonRange(0, array.shape[0], 1), {}, body)
+    control.loop(w, {}, body, bounds=PythonRange(0, array.shape[0], 1))
 
 
 def _depth(thing: object) -> int:
@@ -215,9 +226,11 @@ def _depth(thing: object) -> int:
     return 1 + max(map(_depth, thing), default=0) if isinstance(thing, tuple) else 0
 
 
-def _store_element(w: Writer, element: ArrayView, number: Scalar) -> None:
+def _store_element(w: Writer, element: ArrayView, number: Scalar | Variant) -> None:
+    stored = operators.cast(w, number, element.kind)
+
     def write(memory: Backing, place: list[Value]) -> None:
-        value = _stored(w, memory, number)
+        value = _as_stored(w, memory, stored)
         if memory.channels > 1:
             texel = _load_texel(w, memory, place)
             value = w.value("vector.insert", [value, texel, place[-1]], texel.type, static_position=(None,))
@@ -227,30 +240,26 @@ def _store_element(w: Writer, element: ArrayView, number: Scalar) -> None:
 
 
 def _store_items(w: Writer, target: ArrayView, items: Sequence[object]) -> None:
+    if len(items) == 1:
+        return store(w, target, items[0])
+    numbers = [operators.cast(w, n, target.kind, assigning=True) if is_numeric(n) else n for n in items]
+    target = replace(target, valid=w.both(target.valid, require_length(w, target, len(items))))
+
     def write(memory: Backing, place: list[Value]) -> None:
-        lanes = [_stored(w, memory, scalar(item)) for item in items]
+        lanes = [_as_stored(w, memory, operators.cast(w, numeric(number), target.kind)) for number in numbers]
         _store_texel(w, w.value("vector.from_elements", lanes, memory.memref.typed(MemRefType).element), memory, place)
 
-    require_length(w, target, len(items))
     if target.channels > 1 and target.view.place[-1] == dim(0) and target.shape == (target.channels,):
         _accessed(w, target, write)
     else:
-        for at, item in enumerate(items):
-            store(w, view(w, target, at), item)
+        for at, number in enumerate(numbers):
+            store(w, view(w, target, at), number)
+    return None
 
 
-def require_length(w: Writer, array: ArrayView, length: int) -> None:
-    size = array.shape[0]
-    problem = f"the array must have a length of {length} here"
-    if isinstance(size, int) and size != length:
-        raise SpvbinError(f"{problem}, not {size}")
-    if isinstance(size, Number) and w.checks:
-        w.checks.assertion(w, Number(w.cmpi("eq", size.value, length), BOOL), problem)
-
-
-def atomic(w: Writer, element: ArrayView, name: str, operand: Scalar) -> Number:
+def atomic(w: Writer, element: ArrayView, name: str, operand: Scalar | Variant) -> Number:
     """`memref.atomic_rmw` of the kind `name`."""
-    value = w.convert(operand, element.kind)
+    value = operators.cast(w, operand, element.kind).value
 
     def apply(memory: Backing, place: list[Value]) -> Value:
         return w.value("memref.atomic_rmw", [value, memory.memref, *place], kind=name)
@@ -258,8 +267,8 @@ def atomic(w: Writer, element: ArrayView, name: str, operand: Scalar) -> Number:
     return _accessed(w, element, apply)
 
 
-def compare_exchange(w: Writer, element: ArrayView, expected: Scalar, desired: Scalar) -> Number:
-    old, new = w.convert(expected, element.kind), w.convert(desired, element.kind)
+def compare_exchange(w: Writer, element: ArrayView, expected: Scalar | Variant, desired: Scalar | Variant) -> Number:
+    old, new = (operators.cast(w, number, element.kind).value for number in (expected, desired))
 
     def exchange(memory: Backing, place: list[Value]) -> Value:
         body = w.region([new.type], lambda now: [w.select(w.cmpi("eq", now, old), new, now)], "memref.atomic_yield")
@@ -270,16 +279,17 @@ def compare_exchange(w: Writer, element: ArrayView, expected: Scalar, desired: S
 
 def _accessed(w: Writer, element: ArrayView, access: Callable[[Backing, list[Value]], Value | None]) -> Number:
     """Do `access` at the element's indices. Where that is out of bounds or gives nothing, the result is zero."""
-    kind = element.kind
+
+    def result(value: Value | None = None) -> Number:
+        return Number(value or w.convert(False, element.kind), element.kind)
 
     def perform(memory: Backing, *others: Backing) -> Number:
         if others:
-            is_meant = Number(w.cmpi("eq", w.convert(element.choice, INT), memory.number), BOOL)
+            is_meant = compare(w, "eq", element.choice, memory.number)
             return control.branch(w, is_meant, partial(perform, memory), partial(perform, *others))
-        value = access(memory, [materialize(w, at) for at in element.origin])
-        return Number(value, kind) if value else w.cast(False, kind)
+        return result(access(memory, [materialize(w, at) for at in element.origin]))
 
-    return control.branch(w, element.valid, partial(perform, *element.memories), lambda: w.cast(False, kind))
+    return control.branch(w, element.valid, partial(perform, *element.memories), result)
 
 
 def _load_texel(w: Writer, memory: Backing, place: Sequence[Value]) -> Value:
@@ -291,8 +301,8 @@ def _store_texel(w: Writer, value: Value, memory: Backing, place: Sequence[Value
     w.op("memref.store", [value, memory.memref, *place[: memory.memref.typed(MemRefType).rank]])
 
 
-def _stored(w: Writer, memory: Backing, number: Scalar) -> Value:
-    return _reinterpret(w, w.convert(number, memory.kind), scalar_of(memory.memref.typed(MemRefType).element))
+def _as_stored(w: Writer, memory: Backing, number: Number) -> Value:
+    return _reinterpret(w, number.value, scalar_of(memory.memref.typed(MemRefType).element))
 
 
 def _reinterpret(w: Writer, value: Value, type: Type) -> Value:

@@ -1,75 +1,151 @@
-"""`checked=True`: a kernel records its faults in one more array, and the caller raises the first of them."""
+"""The faults that only the device can find. A kernel notes them in one more array, and the call raises the first.
+
+Every entry of that record starts as the greatest unsigned number, and a fault lowers it atomically. So faults may come
+in any order, and a check never keeps a loop from being spread.
+"""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from spvbin.abi.memref import MemRefType
-from spvbin.abi.types import I32
-from spvbin.compiler.ir.core import Value
-from spvbin.compiler.python.values import BOOL, INT, Index, Kind, Number, Truth
+from spvbin.abi.types import I1, I32
+from spvbin.compiler.analysis.intervals import MAX_INDEX
+from spvbin.compiler.ir.attributes import Constant
+from spvbin.compiler.ir.core import Block, Value
+from spvbin.compiler.ir.emitter import Emitter
+from spvbin.compiler.ir.private import UNORDERED
+from spvbin.compiler.ir.terms import Term
 from spvbin.errors import Location, SourceError
 
-if TYPE_CHECKING:
-    from spvbin.compiler.python.writer import Writer
-
-_CLEAN = -1
-"""Every entry starts as the greatest unsigned number, and a fault lowers it. So the order of faults is no matter."""
+_CLEAN = 2**32 - 1
+_POLLED_ROUNDS = 64
+_MAX_LOOPS = 8
+"""The rounds of loops that lie deeper than this do not count towards which fault is the first."""
 
 
 class BoundsError(SourceError, IndexError):
-    """An index was out of bounds."""
+    pass
 
 
 class FailedAssertionError(SourceError, AssertionError):
-    """An `assert` did not hold."""
+    pass
 
 
-class _Site(NamedTuple):
+class BadValueError(SourceError, ValueError):
+    pass
+
+
+class DivisionError(SourceError, ZeroDivisionError):
+    pass
+
+
+class TooLargeError(SourceError, OverflowError):
+    pass
+
+
+class UnboundError(SourceError, UnboundLocalError):
+    pass
+
+
+ERRORS = {
+    error.__bases__[1]: error
+    for error in (BoundsError, FailedAssertionError, BadValueError, DivisionError, TooLargeError, UnboundError)
+}
+"""What a kernel raises in place of each of CPython's exceptions."""
+
+
+class _CheckSite(NamedTuple):
+    """Its entries in the record are the outermost loop's round, all the rounds packed together, and what it shows."""
+
     location: Location
-    error: type[SourceError]
-    subject: str
+    error: type[Exception]
+    message: str
+    """It has a `{}` for each number that it shows."""
+    entries: range
+    steps: tuple[int, ...]
+    """The loops around it and then the check itself, numbered in the order that Python comes to them."""
+
+    def moment(self, outermost: int, packed: int) -> list[int]:
+        """Of two faults, Python would have raised the one for which this is less."""
+        *loops, check = self.steps
+        moment, bits = [], 32 // max(len(loops), 1)
+        for depth, loop in enumerate(loops):
+            round = packed >> bits * (len(loops) - 1 - depth) & 2**bits - 1
+            moment += [loop, round if depth else outermost]
+        return [*moment, check]
 
 
 class Checks:
-    """The record has one entry for any fault at all, and then an index and a size for each site."""
-
     def __init__(self) -> None:
         self.record = Value(MemRefType((None,), I32), "faults")
-        self._sites: dict[_Site, int] = {}
+        """Its first entry tells whether there was any fault at all."""
+        self._sites: list[_CheckSite] = []
+        self._size = 1
+        self._steps = count()
+        self._loops: list[tuple[int, Value]] = []
+        self._switches: list[Value] = []
 
-    def bounds(self, w: Writer, position: Index, written: Index, size: Index, subject: str) -> Truth:
-        """Whether `position` is in bounds. `written` is that index before a negative one was counted from the end."""
-        inside = Number(w.cmpi("ult", w.convert(position, INT), w.convert(size, INT)), BOOL)
-        self._require(w, inside, _Site(w.location, BoundsError, subject), written, size)
-        return inside
+    @contextmanager
+    def in_loop(self, round: Value) -> Iterator[None]:
+        """`round` is an unsigned `index` that grows from each round to the next."""
+        self._loops.append((next(self._steps), round))
+        yield
+        self._loops.pop()
 
-    def assertion(self, w: Writer, holds: Truth, message: str) -> None:
-        self._require(w, holds, _Site(w.location, FailedAssertionError, message), 0, 0)
+    def report(self, emit: Emitter, error: type[Exception], message: str, shown: Sequence[Value]) -> None:
+        loops = self._loops[:_MAX_LOOPS]
+        rounds = [Term(emit, round) for _, round in loops] or [Term(emit, emit.constant(0))]
+        packed, bits = rounds[0].like(0), 32 // len(rounds)
+        for round in rounds if len(rounds) > 1 else ():
+            packed = packed << bits | round.arith("minui", 2**bits - 2)
+        entries = range(self._size, self._size + 2 + len(shown))
+        steps = *(step for step, _ in loops), next(self._steps)
+        self._sites.append(_CheckSite(emit.location, error, message, entries, steps))
+        self._size = entries.stop
+        self._lower(emit, 0, emit.constant(0, I32))
+        for entry, number in enumerate([rounds[0].value, packed.value, *shown], entries.start):
+            self._lower(emit, entry, Term(emit, number).to(I32).value)
 
-    def all_passed(self, w: Writer) -> Truth:
-        return Number(w.cmpi("eq", w.value("memref.load", [self.record, w.constant(0)], I32), _CLEAN), BOOL)
+    def may_go_on(self, emit: Emitter, round: Value, *, together: bool) -> Value:
+        """After a fault, a loop may be waiting for what never comes, so it looks at the record now and then.
 
-    def _require(self, w: Writer, holds: Truth, site: _Site, index: Index, size: Index) -> None:
-        first = self._sites.setdefault(site, 1 + 2 * len(self._sites))
+        All of a workgroup must leave a loop that has a barrier `together`.
+        """
 
-        def report() -> None:
-            for entry, number in (0, 0), (first, index), (first + 1, size):
-                operands = [w.convert(number, Kind.of(np.int32)), self.record, w.constant(entry)]
-                w.value("memref.atomic_rmw", operands, kind="minu")
+        def poll() -> list[Value]:
+            state = self._lower(emit, 0, emit.constant(_CLEAN, I32), **{UNORDERED: True})
+            if together:
+                state = emit.op("gpu.all_reduce", [state], [I32], [[]], op="minui", uniform=True).result
+            return [emit.cmpi("ne", state, 0)]
 
-        w.if_(w.convert(w.negation(holds), BOOL), report)
+        self._switches.append(switch := emit.constant(True, I1))
+        is_due = emit.cmpi("eq", emit.arith("andi", round, _POLLED_ROUNDS - 1), _POLLED_ROUNDS - 1)
+        return emit.if_(emit.arith("andi", switch, is_due), poll, lambda: [emit.constant(True, I1)])[0]
+
+    def finish(self, body: Block) -> None:
+        """If no check is left in the kernel, its loops have nothing to look for."""
+        if not any(self.record in op.operands and UNORDERED not in op.attributes for op in body.walk()):
+            for switch in self._switches:
+                assert switch.definition
+                switch.definition.attributes["value"] = Constant.of(False, I1)
+
+    def _lower(self, emit: Emitter, entry: int, number: Value, **attributes: bool) -> Value:
+        return emit.value("memref.atomic_rmw", [number, self.record, emit.constant(entry)], kind="minu", **attributes)
 
     def new_record(self) -> NDArray[np.int32]:
-        return np.full(1 + 2 * len(self._sites), _CLEAN, np.int32)
+        return np.full(self._size, -1, np.int32)
 
     def raise_first(self, record: NDArray[np.int32]) -> None:
-        for (location, error, subject), first in self._sites.items():
-            index, size = record[first : first + 2].tolist()
-            if size != _CLEAN:
-                shown = f"{index} or beyond" if index in (-(2**31), 2**31 - 1) else index
-                bounds = f"index {shown} is out of bounds for {subject} with size {size}"
-                raise error(bounds if error is BoundsError else subject, location)
+        if record[0]:
+            return
+        rounds = {site: record.view(np.uint32)[site.entries][:2].tolist() for site in self._sites}
+        first = min((site for site in rounds if rounds[site][1] != _CLEAN), key=lambda site: site.moment(*rounds[site]))
+        shown = [f"{n} or beyond" if abs(n) >= MAX_INDEX else n for n in record[first.entries][2:].tolist()]
+        raise ERRORS[first.error](first.message.format(*shown) if shown else first.message, first.location)

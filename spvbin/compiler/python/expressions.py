@@ -9,42 +9,56 @@ import operator
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial, reduce
 from types import FunctionType, MethodType
 from typing import Any
 
 import numpy as np
 
-from spvbin.compiler.python import arithmetic, arrays, control, indices, library, prelude, sequences
+from spvbin.compiler.python import arrays, control, library, operators, prelude, sequences
+from spvbin.compiler.python.checks import ERRORS
 from spvbin.compiler.python.constants import Constants
+from spvbin.compiler.python.merging import Variables
 from spvbin.compiler.python.source import Definition, Node
-from spvbin.compiler.python.values import ArrayView, FrozenList, Number, Truth, describe, is_constant, scalar, usable
+from spvbin.compiler.python.values import (
+    UNBOUND,
+    ArrayView,
+    FrozenList,
+    MaybeBound,
+    Number,
+    Truth,
+    describe,
+    is_constant,
+    is_scalar,
+    numeric,
+    usable,
+)
 from spvbin.compiler.python.writer import Writer
 from spvbin.errors import SpvbinError, located
 
-_OPERATORS: dict[type[ast.AST], tuple[Callable[..., Any], np.ufunc]] = {
-    ast.Add: (operator.add, np.add),
-    ast.Sub: (operator.sub, np.subtract),
-    ast.Mult: (operator.mul, np.multiply),
-    ast.Div: (operator.truediv, np.divide),
-    ast.FloorDiv: (operator.floordiv, np.floor_divide),
-    ast.Mod: (operator.mod, np.remainder),
-    ast.Pow: (operator.pow, np.power),
-    ast.LShift: (operator.lshift, np.left_shift),
-    ast.RShift: (operator.rshift, np.right_shift),
-    ast.BitAnd: (operator.and_, np.bitwise_and),
-    ast.BitOr: (operator.or_, np.bitwise_or),
-    ast.BitXor: (operator.xor, np.bitwise_xor),
-    ast.USub: (operator.neg, np.negative),
-    ast.UAdd: (operator.pos, np.positive),
-    ast.Invert: (operator.invert, np.invert),
-    ast.Eq: (operator.eq, np.equal),
-    ast.NotEq: (operator.ne, np.not_equal),
-    ast.Lt: (operator.lt, np.less),
-    ast.LtE: (operator.le, np.less_equal),
-    ast.Gt: (operator.gt, np.greater),
-    ast.GtE: (operator.ge, np.greater_equal),
+_OPERATORS: dict[type[ast.AST], np.ufunc] = {
+    ast.Add: np.add,
+    ast.Sub: np.subtract,
+    ast.Mult: np.multiply,
+    ast.Div: np.divide,
+    ast.FloorDiv: np.floor_divide,
+    ast.Mod: np.remainder,
+    ast.Pow: np.power,
+    ast.LShift: np.left_shift,
+    ast.RShift: np.right_shift,
+    ast.BitAnd: np.bitwise_and,
+    ast.BitOr: np.bitwise_or,
+    ast.BitXor: np.bitwise_xor,
+    ast.USub: np.negative,
+    ast.UAdd: np.positive,
+    ast.Invert: np.invert,
+    ast.Eq: np.equal,
+    ast.NotEq: np.not_equal,
+    ast.Lt: np.less,
+    ast.LtE: np.less_equal,
+    ast.Gt: np.greater,
+    ast.GtE: np.greater_equal,
 }
 
 _FROZEN = tuple, dict, np.ndarray, np.generic, np.dtype
@@ -55,7 +69,7 @@ _REFUSALS: dict[tuple[type[ast.AST], ...], str] = {
     (ast.Lambda, ast.FunctionDef, ast.ClassDef): "nested definitions; move this out, and pass it what it needs",
     (ast.Import, ast.ImportFrom): "imports; move this to the top of the file",
     (ast.Global, ast.Nonlocal): "variables outside it; write results into an array argument",
-    (ast.Raise, ast.Try, ast.TryStar): "exceptions; use `assert` with checked=True, or write a flag into an array",
+    (ast.Raise, ast.Try, ast.TryStar): "exceptions; use `assert`, or write a flag into an array",
     (ast.Dict, ast.Set): "dicts or sets of its own; use a tuple, or a global constant",
     (ast.NamedExpr,): "`:=`; assign in a statement of its own",
     (ast.Delete,): "`del`; leave it out",
@@ -75,7 +89,7 @@ class Expressions(ABC):
         self.w = w
         self.constants = constants
         self.definition = definition
-        self.variables: control.Variables = {}
+        self.variables: Variables = {}
 
     @abstractmethod
     def inline(
@@ -135,9 +149,9 @@ class Expressions(ABC):
         """An expression of which only the truth matters, so that the operands of `and` need no common type."""
         with self.at(node):
             if not isinstance(node, ast.BoolOp):
-                return self.w.truth(self._evaluate(node))
+                return operators.truth(self.w, self._evaluate(node))
             operands = [partial(self.condition, operand) for operand in node.values]
-            return self.w.truth(self._short_circuit(isinstance(node.op, ast.And), operands))
+            return operators.truth(self.w, self._short_circuit(isinstance(node.op, ast.And), operands))
 
     def _short_circuit(self, is_and: bool, operands: Sequence[Callable[[], object]]) -> object:
         first = operands[0]()
@@ -148,7 +162,7 @@ class Expressions(ABC):
         if isinstance(first, Number) and first.kind.is_bool:  # As a constant, it lets proofs see through the result.
             decided = (bool if first.kind.weak else np.bool)(not is_and)
         arms = (rest, lambda: decided) if is_and else (lambda: decided, rest)
-        return control.choose(self.w, self.w.truth(first), *arms)
+        return control.choose(self.w, operators.truth(self.w, first), *arms)
 
     def _items(self, nodes: Sequence[ast.expr]) -> tuple[object, ...]:
         items: list[object] = []
@@ -165,7 +179,11 @@ class Expressions(ABC):
         function = self.definition.function
         code = function.__code__
         if name in code.co_varnames or name in code.co_cellvars:
-            return usable(self.variables.get(name, control.UNBOUND), f"`{name}`")
+            thing = usable(self.variables.get(name, UNBOUND), f"`{name}`")
+            if not isinstance(thing, MaybeBound):
+                return thing
+            problem = f"`{name}` has no value, since the loop that sets it did not run"
+            return arrays.only_if(self.w, self.w.require(thing.is_bound, UnboundLocalError, problem), thing.thing)
         try:
             if name in code.co_freevars and function.__closure__:
                 cell = function.__closure__[code.co_freevars.index(name)]
@@ -177,7 +195,9 @@ class Expressions(ABC):
 
     def _subscript(self, container: object, key: object) -> object:
         if is_constant((container, key)) and not isinstance(container, _FROZEN):
-            return self.constants.read(container, f"[{key!r}]", partial(_computed, operator.getitem, container, key))
+            return self.constants.read(
+                container, f"[{key!r}]", partial(self._computed, operator.getitem, container, key)
+            )
         return sequences.subscript(self.w, container, key)
 
     def _attribute(self, owner: object, name: str) -> object:
@@ -187,8 +207,7 @@ class Expressions(ABC):
             case ArrayView(), "ndim":
                 return len(owner.shape)
             case ArrayView(), "size":
-                one: Number | int = 1
-                return reduce(partial(indices.multiply, self.w), owner.shape, one)
+                return arrays.size(self.w, owner)
             case ArrayView(), "T":
                 return arrays.transposed(owner)
             case ArrayView(), "dtype":
@@ -201,21 +220,30 @@ class Expressions(ABC):
                 return getattr(owner, name)
         if not is_constant(owner):
             raise SpvbinError(f"{describe(owner)} has no .{name} in a kernel; to convert it, write np.float32(x) or so")
-        fetch = partial(_computed, getattr, owner, name)
+        fetch = partial(self._computed, getattr, owner, name)
         return fetch() if isinstance(owner, _FROZEN) else self.constants.read(owner, name, fetch)
 
     def operate(self, op: ast.AST, *operands: object) -> object:
         if type(op) not in _OPERATORS:
             raise SpvbinError("a kernel has no `@`; write the loops")
-        python, ufunc = _OPERATORS[type(op)]
+        ufunc = _OPERATORS[type(op)]
         if is_constant(operands) or (isinstance(op, ast.Add) and all(isinstance(o, tuple) for o in operands)):
-            return _computed(python, *operands)
-        first, *rest = map(scalar, operands)
-        if rest:
-            binary = arithmetic.compare if ufunc in arithmetic.COMPARISONS else arithmetic.binary
-            return binary(self.w, ufunc, first, rest[0])
-        assert isinstance(first, Number)
-        return arithmetic.unary(self.w, ufunc, first)
+            with self._unless_it_raises(operands):
+                return self._computed(operators.IN_PYTHON[ufunc], *operands)
+        first, *rest = map(numeric, operands)
+        return operators.binary(self.w, ufunc, first, rest[0]) if rest else operators.unary(self.w, ufunc, first)
+
+    def _computed(self, function: Callable[..., object], /, *arguments: object, **keywords: object) -> object:
+        """Let Python work out a constant."""
+        try:
+            with np.errstate(all="ignore"):
+                return function(*arguments, **keywords)
+        except Exception as error:  # The user's own operators and properties may raise anything.
+            raise self.w.refusal(error) from None
+
+    def _unless_it_raises(self, constants: Sequence[object]) -> AbstractContextManager[None]:
+        """A checked kernel raises only if it gets there, so arithmetic that fails on constants is emitted instead."""
+        return suppress(*ERRORS.values() if self.w.checks and all(map(is_scalar, constants)) else ())
 
     def _chain(self, left: object, ops: Sequence[ast.cmpop], rights: Sequence[ast.expr]) -> object:
         right = self.evaluate(rights[0])
@@ -237,7 +265,7 @@ class Expressions(ABC):
             case ast.In(), _, _:
                 if not is_constant((left, right)):
                     raise SpvbinError(f"`in` takes a tuple here, not {describe(right)}; compare, or write a loop")
-                return _computed(operator.contains, right, left)
+                return self._computed(operator.contains, right, left)
             case ast.NotEq(), tuple(), tuple():
                 return self.w.negation(self._test(ast.Eq(), left, right))
             case ast.Eq(), tuple(these), tuple(those):
@@ -246,7 +274,7 @@ class Expressions(ABC):
         return self.operate(op, left, right)
 
     def _test(self, op: ast.cmpop, left: object, right: object) -> Truth:
-        return self.w.truth(self._compare(op, left, right))
+        return operators.truth(self.w, self._compare(op, left, right))
 
     def call(self, node: ast.Call) -> object:
         function: Any = self._callee(node.func)
@@ -255,7 +283,9 @@ class Expressions(ABC):
             raise SpvbinError("a kernel has no `**`; write the keywords out")
         keywords = {str(keyword.arg): self.evaluate(keyword.value) for keyword in node.keywords}
         if library.is_pure(function) and is_constant((*arguments, *keywords.values())):
-            return _computed(function, *arguments, **keywords)
+            is_emitted = function in library.HANDLERS or function in prelude.DEFINITIONS
+            with self._unless_it_raises(arguments if is_emitted else [None]):
+                return self._computed(function, *arguments, **keywords)
         return self._call(function, ast.unparse(node.func), arguments, keywords)
 
     def _callee(self, node: ast.expr) -> object:
@@ -275,7 +305,7 @@ class Expressions(ABC):
             if function in prelude.DEFINITIONS:
                 return self.inline(prelude.DEFINITIONS[function], name, arguments, keywords)
             if function in library.HANDLERS:
-                return self._handle(library.HANDLERS[function], name, arguments, keywords)
+                return self._handle(function, name, arguments, keywords)
         function = getattr(function, "py_func", function)
         if isinstance(function, FunctionType) and not _is_library(function):
             return self.inline(function, name, arguments, keywords)
@@ -286,9 +316,13 @@ class Expressions(ABC):
             "or write it as a plain Python function of numbers and arrays"
         )
 
-    def _handle(self, handler: Any, name: str, arguments: Sequence[object], keywords: dict[str, object]) -> object:
-        bind(handler, name, (self.w, *arguments), keywords)
-        return handler(self.w, *arguments, **keywords)
+    def _handle(self, function: object, name: str, arguments: Sequence[object], keywords: dict[str, object]) -> object:
+        bind(handler := library.HANDLERS[function], name, (self.w, *arguments), keywords)
+        if function not in library.ON_SCALARS:
+            return handler(self.w, *arguments, **keywords)
+        if keywords:
+            raise SpvbinError(f"{name}() takes no keywords here")
+        return operators.in_each_case(self.w, partial(handler, self.w), [*map(numeric, arguments)])
 
 
 def _is_library(function: FunctionType) -> bool:
@@ -306,12 +340,3 @@ def bind(function: Any, name: str, arguments: Sequence[object], keywords: dict[s
         raise SpvbinError(f"{name}(): {error}") from None
     bound.apply_defaults()
     return bound.arguments
-
-
-def _computed(function: Callable[..., object], /, *arguments: object, **keywords: object) -> object:
-    """Let Python work out a constant."""
-    try:
-        with np.errstate(all="ignore"):
-            return function(*arguments, **keywords)
-    except Exception as error:  # The user's own operators and properties may raise anything.
-        raise SpvbinError(f"{type(error).__name__}: {error}") from None

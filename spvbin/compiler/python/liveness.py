@@ -22,12 +22,19 @@ def is_endless(loop: Loop) -> bool:
 
 def breaks(statements: Sequence[ast.stmt]) -> bool:
     """Whether these hold a `break` of the loop that they are in."""
-    return any(
-        isinstance(statement, ast.Break)
-        or (isinstance(statement, ast.If) and breaks(statement.body))
-        or (isinstance(statement, ast.If | Loop) and breaks(statement.orelse))
-        for statement in statements
-    )
+    pending = list(statements)
+    for statement in pending:  # It grows meanwhile.
+        pending += statement.body if isinstance(statement, ast.If) else ()
+        pending += statement.orelse if isinstance(statement, ast.If | Loop) else ()
+    return any(isinstance(statement, ast.Break) for statement in pending)
+
+
+def clauses(statement: ast.If) -> list[ast.If]:
+    """An `if` and its `elif`s. The syntax tree nests these, however many there are."""
+    chain = [statement]
+    while len(rest := chain[-1].orelse) == 1 and isinstance(rest[0], ast.If):
+        chain.append(rest[0])
+    return chain
 
 
 class _Targets(NamedTuple):
@@ -50,8 +57,10 @@ class Liveness:
 
     def _before(self, statement: ast.stmt, live: Names, targets: _Targets) -> Names:
         match statement:
-            case ast.If(test, body, orelse):
-                return names(test, ast.Load) | self._block(body, live, targets) | self._block(orelse, live, targets)
+            case ast.If():
+                chain = clauses(statement)
+                arms = (names(clause.test, ast.Load) | self._block(clause.body, live, targets) for clause in chain)
+                return self._block(chain[-1].orelse, live, targets).union(*arms)
             case ast.For():
                 return self._loop(statement, live, targets) | names(statement.iter, ast.Load)
             case ast.While():

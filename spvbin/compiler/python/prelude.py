@@ -8,7 +8,12 @@ from typing import Any
 import numpy as np
 
 
+def require(holds: Any, error: type[Exception], message: str) -> None:
+    """A checked kernel raises unless this holds. What follows still runs, and must come to an end."""
+
+
 def _least(items: Any) -> Any:
+    require(len(items), ValueError, "min() of an empty sequence")
     result = items[0]
     for item in items:
         result = min(result, item)
@@ -16,6 +21,7 @@ def _least(items: Any) -> Any:
 
 
 def _greatest(items: Any) -> Any:
+    require(len(items), ValueError, "max() of an empty sequence")
     result = items[0]
     for item in items:
         result = max(result, item)
@@ -55,6 +61,7 @@ def _divmod(a: Any, b: Any, /) -> Any:
 def _pow(base: Any, exp: Any, mod: Any = None) -> Any:
     if mod is None:
         return base**exp
+    require(mod and exp >= 0, ValueError, "pow() needs a modulus that is not 0, and a power that is not negative")
     result, square, rest = 1 % int(mod), int(base) % int(mod), int(exp)
     while rest > 0:
         if rest & 1:
@@ -77,6 +84,7 @@ def _lcm(a: Any, b: Any, /) -> int:
 
 
 def _isqrt(n: Any, /) -> int:
+    require(n >= 0, ValueError, "isqrt() of a negative number")
     root = int(n | 0)
     better = root - root // 2
     while 0 < better < root:
@@ -85,26 +93,21 @@ def _isqrt(n: Any, /) -> int:
 
 
 def _perm(n: Any, k: Any = None, /) -> int:
-    result = 1
-    for taken in range(n if k is None else k):
+    count = int(n if k is None else k)
+    require(n >= 0 and count >= 0, ValueError, "the arguments must not be negative")
+    result = int(count <= n)
+    for taken in range(min(count, 21) * result):  # More factors than these overflow.
         result *= int(n) - taken
     return result
 
 
 def _comb(n: Any, k: Any, /) -> int:
+    require(n >= 0 and k >= 0, ValueError, "the arguments must not be negative")
     result = int(k <= n)
-    for taken in range(min(int(k), int(n) - int(k))):
-        result = result * (int(n) - taken) // (taken + 1)
+    for taken in range(min(int(k), int(n) - int(k), 64)):
+        common = math.gcd(int(n) - taken, taken + 1)
+        result = result // ((taken + 1) // common) * ((int(n) - taken) // common)
     return result
-
-
-def _hypot(*coordinates: Any) -> float:
-    scale = total = 0.0
-    for coordinate in coordinates:
-        scale = max(scale, math.fabs(coordinate))
-    for coordinate in coordinates:
-        total += (float(coordinate) / scale) ** 2 if scale else 0.0
-    return scale * math.sqrt(total)
 
 
 def _dist(p: Any, q: Any, /) -> float:
@@ -146,15 +149,23 @@ def _reflection(x: float) -> float:
 
 
 def _lgamma(x: Any, /) -> float:
+    if not math.isfinite(x):
+        return math.fabs(x)
+    require(x > 0 or math.fmod(x, 1), ValueError, "math domain error")
     logarithm, factor = _stirling(float(x) if x > 0 else 1 - float(x))
     logarithm -= math.log(factor)
+    require(math.isfinite(logarithm), OverflowError, "math range error")
     return logarithm if x > 0 else math.log(abs(_reflection(x))) - logarithm
 
 
 def _gamma(x: Any, /) -> float:
+    require(x > 0 or math.fmod(x, 1), ValueError, "math domain error")
+    if not math.isfinite(x):
+        return float(x)
     logarithm, factor = _stirling(float(x) if x > 0 else 1 - float(x))
-    value = math.exp(logarithm) / factor
-    return value if x > 0 else _reflection(x) / value
+    value = math.exp(logarithm) / factor if x > 0 else _reflection(x) * factor * math.exp(-logarithm)
+    require(math.isfinite(value), OverflowError, "math range error")
+    return value
 
 
 def _degrees(x: Any, /) -> float:
@@ -166,12 +177,16 @@ def _radians(x: Any, /) -> float:
 
 
 def _ldexp(x: Any, i: Any, /) -> float:
-    return float(x) * math.exp2(i // 2) * math.exp2(i - i // 2)
+    power = max(-2400, min(int(i), 2400))
+    third = math.exp2(power // 3)
+    result = float(x) * third * third * math.exp2(power - power // 3 * 2)
+    require(math.isfinite(result) or not math.isfinite(x), OverflowError, "math range error")
+    return result
 
 
 def _modf(x: Any, /) -> tuple[float, float]:
-    fraction = math.fmod(x, 1.0)
-    return fraction, float(x) - fraction
+    fraction = math.copysign(0, x) if math.isinf(x) else math.fmod(x, 1.0)
+    return fraction, math.copysign(float(x) - fraction, x)
 
 
 def _isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> bool:
@@ -194,10 +209,6 @@ def _square(x: Any, /) -> Any:
 
 def _around(a: Any) -> Any:
     return np.rint(a) if np.positive(a).dtype.kind == "f" else a
-
-
-def _numpy_hypot(x: Any, y: Any, /) -> Any:
-    return np.copysign(x, y).dtype.type(math.hypot(x, y))
 
 
 def _logical_and(x: Any, y: Any, /) -> Any:
@@ -233,7 +244,6 @@ DEFINITIONS: dict[object, Any] = {
     math.factorial: _perm,
     math.perm: _perm,
     math.comb: _comb,
-    math.hypot: _hypot,
     math.dist: _dist,
     math.remainder: _remainder,
     math.frexp: _frexp,
@@ -249,7 +259,6 @@ DEFINITIONS: dict[object, Any] = {
     np.square: _square,
     np.sign: _sign,
     np.round: _around,
-    np.hypot: _numpy_hypot,
     np.logical_and: _logical_and,
     np.logical_or: _logical_or,
     np.logical_not: _logical_not,

@@ -1,34 +1,46 @@
-"""What has a length and items: arrays, ranges, tuples and constant tables."""
+"""What has a length and items: arrays, ranges, tuples, constant tables and iterators."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from spvbin.compiler.python import arrays, control, indices
+from spvbin.compiler.analysis.intervals import MAX_INDEX, Interval
+from spvbin.compiler.python import arrays, control, integers, ranges
+from spvbin.compiler.python.comparisons import compare
+from spvbin.compiler.python.kinds import INT, holding, hull
+from spvbin.compiler.python.preconditions import Purpose
 from spvbin.compiler.python.values import (
     ArrayView,
     FrozenList,
-    Index,
+    Integer,
     LazySequence,
     Number,
     PythonRange,
+    Variant,
     as_tuples,
     describe,
     is_constant,
+    kind_of,
+    span_of,
 )
 from spvbin.compiler.python.writer import Writer
 from spvbin.errors import SpvbinError
 
 
-def series(w: Writer, thing: object) -> LazySequence:
+def items_of(w: Writer, thing: object) -> LazySequence:
+    """An iterator is used up by this, since a kernel does not keep its place."""
     match thing:
         case LazySequence():
+            if thing in w.used_iterators or (w.loop_start and thing.birth.key < w.loop_start.key):
+                raise SpvbinError("this iterator may have been used already; make a new one here, as by calling zip()")
+            w.used_iterators |= {thing}
             return thing
-        case PythonRange(start, stop, step):
-            return LazySequence(indices.count(w, start, stop, step), lambda at: _range_item(w, thing, at))
+        case PythonRange():
+            return LazySequence(ranges.length(w, thing), partial(ranges.item, w, thing))
         case ArrayView(shape=(length, *_)):
             return LazySequence(length, lambda at: arrays.get(w, thing, at))
         case tuple() | np.ndarray(ndim=1 | 2 | 3 | 4):
@@ -36,16 +48,25 @@ def series(w: Writer, thing: object) -> LazySequence:
     raise SpvbinError(f"expected a range, an array or a tuple, not {describe(thing)}")
 
 
-def _range_item(w: Writer, bounds: PythonRange, at: Index) -> Index:
-    item = indices.advance(w, bounds.start, bounds.step, at)
-    if w.ordered(bounds.step, 0):
-        w.order(bounds.stop, item, 1)
-    elif w.ordered(0, bounds.step):
-        w.order(item, bounds.stop, 1)
-    return item
+def rounds_of(w: Writer, iterable: object, *, may_leave: bool) -> tuple[PythonRange, Callable[[Integer], object]]:
+    """Bounds for `control.loop`, and what gives the item for each value of its counter."""
+    if isinstance(iterable, PythonRange):
+        start, stop = (integers.narrowed(w, w.exact(end), Purpose.LOOP) for end in (iterable.start, iterable.stop))
+        iterable = PythonRange(start, stop, step := integers.narrowed(w, iterable.step, Purpose.LOOP))
+        ends = hull(span_of(start), span_of(stop))
+        is_narrow = INT.holds(ends) and kind_of(step) == INT
+        if (step == 1 and holding(ends).holds(ends)) if may_leave else (is_narrow and w.ordered(1, step)):
+            return iterable, lambda counter: counter
+    items = items_of(w, iterable)
+    length = integers.narrowed(w, items.length, Purpose.LOOP)
+    # Only a loop that counts in 32 bits can be spread. One that is sure to be longer, or may end early, need not.
+    if not (may_leave or w.preconditions.peek(compare(w, "gt", length, MAX_INDEX))):
+        problem = "a loop whose length depends on data may have 2**31 - 1 rounds; write a `while` loop"
+        length = integers.bounded(w, length, Interval(0, MAX_INDEX), problem)
+    return PythonRange(0, length, 1), items.item
 
 
-def _pick(w: Writer, items: Sequence[object], at: Index, first: int = 0) -> object:
+def _pick(w: Writer, items: Sequence[object], at: Integer, first: int = 0) -> object:
     """The item at an index that is in bounds, by bisection."""
     if not items:
         raise SpvbinError("the tuple is empty")
@@ -54,7 +75,7 @@ def _pick(w: Writer, items: Sequence[object], at: Index, first: int = 0) -> obje
     half = len(items) // 2
     return control.choose(
         w,
-        indices.less(w, at, first + half),
+        compare(w, "lt", at, first + half),
         lambda: _pick(w, items[:half], at, first),
         lambda: _pick(w, items[half:], at, first + half),
     )
@@ -64,10 +85,10 @@ def subscript(w: Writer, container: Any, key: Any) -> object:
     if isinstance(container, ArrayView):
         return arrays.get(w, container, key)
     if isinstance(container, PythonRange):
-        items = series(w, container)
-        at, _ = arrays.position(w, key, items.length, "a range")
-        return indices.advance(w, container.start, container.step, at)
-    if isinstance(container, Number | LazySequence):
+        length = integers.bounded(w, ranges.length(w, container), INT.span, "this range is too long to be indexed")
+        at, _ = ranges.position(w, key, length, "a range")
+        return integers.add(w, container.start, integers.multiply(w, at, container.step))
+    if isinstance(container, Number | Variant | LazySequence):
         raise SpvbinError(f"{describe(container)} cannot be indexed in a kernel")
     if isinstance(key, FrozenList):
         raise SpvbinError("an index must be an integer or a slice, not a list; loop over the elements")
@@ -75,19 +96,19 @@ def subscript(w: Writer, container: Any, key: Any) -> object:
         try:
             return container[key]
         except (LookupError, TypeError, ValueError) as error:
-            raise SpvbinError(f"{type(error).__name__}: {error}") from None
+            raise w.refusal(error) from None
     parts = key if isinstance(key, tuple) and isinstance(container, np.ndarray) else (key,)
     for axis, part in enumerate(parts):
         if isinstance(part, slice) or not isinstance(container, tuple | np.ndarray):
             raise SpvbinError(f"{describe(container)} needs a constant subscript here; or pass an array as an argument")
-        container = _pick(w, as_tuples(container), arrays.position(w, part, len(container), f"axis {axis}")[0])
+        container = _pick(w, as_tuples(container), ranges.position(w, part, len(container), f"axis {axis}")[0])
     return container
 
 
 def unpack(w: Writer, thing: object, count: int) -> list[object]:
-    items = series(w, thing)
+    items = items_of(w, thing)
     if isinstance(thing, ArrayView):
         arrays.require_length(w, thing, count)
     elif items.length != count:
-        raise SpvbinError(f"cannot unpack {describe(thing)} into {count} targets")
+        raise w.refusal(ValueError(f"cannot unpack {describe(thing)} into {count} targets"))
     return list(thing) if isinstance(thing, tuple) else [items.item(at) for at in range(count)]

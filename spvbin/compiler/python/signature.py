@@ -10,8 +10,9 @@ from typing import Annotated, Any, ForwardRef, Literal, NamedTuple, TypeAlias, g
 
 import numpy as np
 
+from spvbin.compiler.python.kinds import BOOL, FLOAT, INT, LONG, UINT, Kind
 from spvbin.compiler.python.source import Definition
-from spvbin.compiler.python.values import BOOL, FLOAT, INT, LONG, Kind, describe, is_scalar, kind_of
+from spvbin.compiler.python.values import describe, is_scalar, kind_of, numpy_type, span_of
 from spvbin.errors import SpvbinError, located
 from spvbin.gpu import Image
 
@@ -28,8 +29,6 @@ _PYTHON_TYPES = {bool: BOOL, int: INT, float: FLOAT}
 
 class ScalarParameter(NamedTuple):
     kind: Kind
-    span: range | None = None
-    """What an integer is known to lie in."""
 
 
 class ArrayParameter(NamedTuple):
@@ -46,7 +45,7 @@ class RepeatedArray(NamedTuple):
 
 
 Parameter: TypeAlias = ScalarParameter | ArrayParameter | RepeatedArray | None
-"""A `RepeatedArray` one and one that is None take no argument in the module."""
+"""A repeated array and None take no argument in the module."""
 ParameterTypes: TypeAlias = tuple[Parameter, ...]
 
 
@@ -60,15 +59,15 @@ def of_argument(argument: Any, image: Image | None) -> Parameter:
     if argument is None:
         return None
     if is_scalar(argument):
-        if isinstance(argument, int) and not LONG.holds(argument):
-            raise SpvbinError("this int does not fit in 64 bits; pass np.uint64 or a float")
-        return ScalarParameter(kind_of(argument))
+        if (kind := kind_of(argument)).is_integer and not kind.holds(span_of(argument)):
+            raise SpvbinError("this int does not fit in 64 bits; pass a float")
+        return ScalarParameter(LONG if kind == UINT else kind)
     if not (hasattr(argument, "shape") and isinstance(getattr(argument, "dtype", None), np.dtype)):
         advice = "np.asarray() makes an array of it" if isinstance(argument, list | tuple) else "or use a closure"
         raise SpvbinError(f"a kernel takes numbers and NumPy arrays, not {describe(argument)}; {advice}")
     # The device packs a NumPy view as it copies it, but takes a view of its own memory as it lies.
     strided = not getattr(argument, "c_contiguous", True)
-    return ArrayParameter(Kind.of(argument.dtype.newbyteorder("=")), (None,) * len(argument.shape), strided, image)
+    return ArrayParameter(numpy_type(argument.dtype.newbyteorder("=")), (None,) * len(argument.shape), strided, image)
 
 
 def image_marks(function: FunctionType) -> dict[str, Image]:
@@ -146,10 +145,10 @@ def _of_annotation(annotation: Any, image: Image | None, rank_used: int) -> Para
     if isinstance(annotation, type) and annotation in _PYTHON_TYPES:
         return ScalarParameter(_PYTHON_TYPES[annotation])
     if isinstance(annotation, type) and issubclass(annotation, np.generic):
-        return ScalarParameter(Kind.of(annotation))
+        return ScalarParameter(numpy_type(annotation))
     match get_origin(annotation) is np.ndarray and get_args(annotation):
         case shape, dtype if get_args(dtype):
-            return ArrayParameter(Kind.of(get_args(dtype)[0]), _shape(shape, rank_used), image=image)
+            return ArrayParameter(numpy_type(get_args(dtype)[0]), _shape(shape, rank_used), image=image)
     raise SpvbinError("expected int, float, bool, a type such as np.float32, or one such as gpu.Array2D[np.float32]")
 
 

@@ -8,17 +8,17 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from functools import partial, reduce
 from types import FunctionType
 
-from spvbin.compiler.python import arrays, control, indices, sequences
+from spvbin.compiler.analysis.conditions import comparisons
+from spvbin.compiler.python import arrays, control, inlining, operators, sequences
 from spvbin.compiler.python.constants import Constants
-from spvbin.compiler.python.control import UNBOUND, Variables
 from spvbin.compiler.python.expressions import Expressions, bind, unsupported
-from spvbin.compiler.python.liveness import Liveness, Loop, Names, breaks, is_endless, names
+from spvbin.compiler.python.liveness import Liveness, Loop, Names, breaks, clauses, is_endless, names
+from spvbin.compiler.python.merging import Variables
 from spvbin.compiler.python.source import Definition, definition_of
-from spvbin.compiler.python.values import ArrayView, Index, Number, PythonRange, Truth, as_tuples, describe, is_constant
+from spvbin.compiler.python.values import UNBOUND, ArrayView, Number, Truth, as_tuples, describe, is_constant
 from spvbin.compiler.python.writer import Writer
 from spvbin.errors import SpvbinError
 
@@ -29,10 +29,12 @@ _LOOPING = "<looping>"
 _UNFINISHED = "<unfinished>"
 """No `return` has."""
 _RESULT = "<result>"
-_COUNTER = "<counter>"
 
 _MOST_UNROLLED = 16
 """A loop over a tuple this short is written out, so its items stay constants and may differ in type."""
+
+_MOST_NESTED = 12
+"""A longer run of `elif`s or of early exits is emitted in parts of this length, one after the other."""
 
 _CLEAR = dict.fromkeys([_RUNNING, _LOOPING, _UNFINISHED], True)
 _HIDDEN = frozenset([*_CLEAR, _RESULT])
@@ -70,17 +72,26 @@ class InlinedCall(Expressions):
         callers = [*self.callers, self]
         if any(caller.definition.function is function for caller in callers):
             raise SpvbinError(f"{name}() calls itself, and a GPU has no stack; write a loop")
+        self.w.inlined_calls += 1
+        if self.w.inlined_calls == inlining.MANY_CALLS:
+            inlining.check_size(callers[0].definition.function)
         bound = bind(function, name, arguments, keywords)
         return InlinedCall(self.w, self.constants, definition_of(function), callers).run(bound)
 
     def block(self, statements: Sequence[ast.stmt]) -> None:
-        for at, statement in enumerate(statements):
-            if (running := self._flag(_RUNNING)) is not True:
-                rest = partial(self._resume, statements[at:])
-                return self._branch(running, rest, self._stay_stopped, self.live.after[statements[-1]])
-            with self.at(statement):
-                self._execute(statement)
-        return None
+        at = 0
+        while at < len(statements):
+            if (running := self._flag(_RUNNING)) is True:
+                with self.at(statements[at]):
+                    self._execute(statements[at])
+                at += 1
+                continue
+            exits = [
+                end for end, later in enumerate(statements[at:], at) if isinstance(later, ast.If | Loop | ast.Assert)
+            ]
+            part = statements[at : exits[_MOST_NESTED] if len(exits) > _MOST_NESTED else None]
+            self._branch(running, partial(self._resume, part), self._stay_stopped, self.live.after[part[-1]])
+            at += len(part)
 
     def _execute(self, statement: ast.stmt) -> None:
         match statement:
@@ -92,9 +103,8 @@ class InlinedCall(Expressions):
                 self.assign(target, self.evaluate(value))
             case ast.AugAssign(target, op, value):
                 self._update(target, op, value)
-            case ast.If(test, body, orelse):
-                arms = partial(self.block, body), partial(self.block, orelse)
-                self._branch(self.condition(test), *arms, self.live.after[statement])
+            case ast.If():
+                self._if(clauses(statement), self.live.after[statement])
             case ast.For() | ast.While():
                 self._loop(statement)
             case ast.Continue():
@@ -154,15 +164,45 @@ class InlinedCall(Expressions):
                 raise SpvbinError(f"cannot change {what}; pass an array as an argument, or make one with np.zeros()")
             return arrays.view(self.w, array, self.evaluate(target.slice))
 
+    def _if(self, chain: Sequence[ast.If], live: Names) -> None:
+        def nest(part: Sequence[ast.If], otherwise: Callable[[], None]) -> None:
+            rest = partial(nest, part[1:], otherwise) if part[1:] else otherwise
+            self._branch(self.condition(part[0].test), partial(self.block, part[0].body), rest, live)
+
+        if len(chain) <= _MOST_NESTED:
+            return nest(chain, partial(self.block, chain[-1].orelse))
+        # Each part runs if no earlier one has, and so starts from the variables as they were before the chain.
+        before, is_open = self.variables, f"<open {id(chain[0])}>"
+
+        def run(part: Sequence[ast.If]) -> None:
+            self.variables = before | {is_open: False}
+            nest(part, partial(self.block, chain[-1].orelse) if part[-1] is chain[-1] else pass_on)
+
+        def pass_on() -> None:
+            self.variables = {**_CLEAR, is_open: True}
+
+        pass_on()
+        for at in range(0, len(chain), _MOST_NESTED):
+            part = chain[at : at + _MOST_NESTED]
+            self._branch(self._flag(is_open), partial(run, part), partial(self._leave, [is_open]), live)
+        del self.variables[is_open]
+        return None
+
     def _assert(self, statement: ast.Assert) -> None:
-        holds = self.condition(statement.test)
-        if self.w.checks:
-            self.w.checks.assertion(self.w, holds, f"assertion failed: {ast.unparse(statement.test)}")
-        if isinstance(holds, Number):
-            self.w.facts.assume_condition(holds.value, True)
+        w, holds = self.w, self.condition(statement.test)
+        passed = w.require(holds, AssertionError, f"assertion failed: {ast.unparse(statement.test)}")
+        if isinstance(holds, Number) and passed is True:
+            w.facts.assume_condition(holds.value, True)
+        elif isinstance(holds, Number) and self._may_return_at_once() and any(comparisons(holds.value, True)):
+            # The device goes on after a fault, so what follows may rely on the assertion only if it is then skipped.
+            self._branch(holds, lambda: None, partial(self._leave, _CLEAR, {_RESULT: None}), self.live.after[statement])
+
+    def _may_return_at_once(self) -> bool:
+        """Whether a `return` here would change nothing about the loops, and leave no barrier waiting."""
+        return self.is_kernel and not (self.w.loop_start or self.w.workgroup_size)
 
     def _flag(self, name: str) -> Truth:
-        return self.w.truth(self.variables[name])
+        return operators.truth(self.w, self.variables[name])
 
     def _leave(self, flags: Iterable[str], result: Variables | None = None) -> None:
         self.variables |= dict.fromkeys(flags, False) | (result or {})
@@ -191,10 +231,10 @@ class InlinedCall(Expressions):
     def _needed(self, live: Names) -> Variables:
         """The variables, less those that this path will never read."""
         running, unfinished = self.variables[_RUNNING], self.variables[_UNFINISHED]
-        needed = _HIDDEN if running is False else _HIDDEN | live
+        needed = frozenset() if running is False else live
         if running is not True and unfinished is not False:
             needed |= self.awaited
-        return {name: thing for name, thing in self.variables.items() if name in needed}
+        return {name: thing for name, thing in self.variables.items() if name in needed or name.startswith("<")}
 
     def _loop(self, node: Loop) -> None:
         loop = _LoopState(self, node)
@@ -205,7 +245,7 @@ class InlinedCall(Expressions):
         unfinished = final.get(_UNFINISHED, True) if can_break or not is_endless(node) else False
         self.variables = loop.surroundings | final | dict.fromkeys(_CLEAR, unfinished)
         if node.orelse and not is_endless(node):
-            exhausted = self.w.truth(final.get(_LOOPING, True))
+            exhausted = operators.truth(self.w, final.get(_LOOPING, True))
             cut_short = None if can_break else partial(self._leave, _CLEAR)
             self._branch(exhausted, partial(self._resume, node.orelse), cut_short, self.live.after[node])
 
@@ -225,15 +265,13 @@ class _LoopState:
             self.carried |= assigned & call.live.after[node] | {_LOOPING}
         if returns:
             self.carried |= {_UNFINISHED, _RESULT}
-        # A variable that only the loop binds is unbound at the start of every round, and zero if there was none.
-        self.unbound = {n: UNBOUND for n, thing in call.variables.items() if thing is UNBOUND and n in self.head}
-        self.surroundings = {n: thing for n, thing in call.variables.items() if n not in assigned} | self.unbound
-        entering = (self.carried & (self.head | _HIDDEN)) - self.unbound.keys()
+        self.surroundings = {name: thing for name, thing in call.variables.items() if name not in assigned}
+        entering = self.carried & (self.head | _HIDDEN)
         self.initial = {name: thing for name, thing in call.variables.items() if name in entering}
 
     def _enter(self, state: Variables) -> None:
         live = {name: thing for name, thing in state.items() if name in self.head}
-        self.call.variables = self.surroundings | live | self.unbound | _CLEAR
+        self.call.variables = self.surroundings | live | _CLEAR
 
     def _round(self, state: Variables, item: Callable[[], object] | None = None) -> Variables:
         self._enter(state)
@@ -247,31 +285,17 @@ class _LoopState:
 
         def go_on(state: Variables) -> Truth:
             self._enter(state)
-            looping = w.truth(state.get(_LOOPING, True))
+            looping = operators.truth(w, state.get(_LOOPING, True))
             return control.branch(w, looping, partial(self.call.condition, node.test), lambda: False)
 
-        return control.while_loop(w, self.initial, go_on, self._round)
+        return control.loop(w, self.initial, lambda _, state: self._round(state), test=go_on)
 
     def emit_for(self, node: ast.For) -> Variables:
         w, iterable = self.call.w, self.call.evaluate(node.iter)
         if isinstance(iterable, tuple) and len(iterable) <= _MOST_UNROLLED and not self.leaves:
             return reduce(lambda state, each: self._round(state, lambda: each), iterable, self.initial)
-        item: Callable[[Index], object]
-        if isinstance(iterable, PythonRange) and iterable.step != 0 and w.ordered(0, iterable.step):
-            # A step of zero is an error in Python. Here it must at least come to an end.
-            bounds, item = replace(iterable, step=indices.maximum(w, iterable.step, 1)), lambda counter: counter
-        else:
-            items = sequences.series(w, iterable)
-            bounds, item = PythonRange(0, items.length, 1), items.item
-        if not self.leaves:
-            return control.for_loop(w, bounds, self.initial, lambda at, state: self._round(state, partial(item, at)))
-
-        def go_on(state: Variables) -> Truth:
-            return w.both(w.truth(state[_LOOPING]), indices.less(w, indices.index(w, state[_COUNTER]), bounds.stop))
-
-        def step(state: Variables) -> Variables:
-            counter = indices.index(w, state[_COUNTER])
-            control.learn_bounds(w, counter, bounds)
-            return self._round(state, partial(item, counter)) | {_COUNTER: indices.add(w, counter, bounds.step)}
-
-        return control.while_loop(w, self.initial | {_COUNTER: bounds.start}, go_on, step)
+        bounds, item = sequences.rounds_of(w, iterable, may_leave=self.leaves)
+        test = (lambda state: operators.truth(w, state[_LOOPING])) if self.leaves else None
+        return control.loop(
+            w, self.initial, lambda at, state: self._round(state, partial(item, at)), bounds=bounds, test=test
+        )

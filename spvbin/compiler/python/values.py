@@ -5,91 +5,107 @@ A constant is the Python object itself, and a tuple is a tuple of such things. T
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import IntEnum
 from typing import Any, NamedTuple, TypeAlias, TypeGuard
 
 import numpy as np
 
 from spvbin.abi.expr import AffineExpr, dim
 from spvbin.abi.types import INDEX
+from spvbin.compiler.analysis.intervals import MAX_INDEX, Interval
 from spvbin.compiler.analysis.views import View
 from spvbin.compiler.ir.core import Value
 from spvbin.compiler.ir.indexing import as_expr
+from spvbin.compiler.python.kinds import BOOL, FLOAT, INT, Kind, holding
 from spvbin.errors import SpvbinError
 
 
-class Kind(NamedTuple):
-    """A scalar's type. Python's own are weak: they give way to the NumPy type that they meet."""
+class Precision(IntEnum):
+    """How well a `float32` stands for a number."""
 
-    dtype: np.dtype[Any]
-    weak: bool = False
-
-    @staticmethod
-    def of(dtype: Any) -> Kind:
-        """The NumPy type that `np.dtype` makes of this."""
-        try:
-            found = np.dtype(dtype)
-        except TypeError:
-            raise SpvbinError(f"expected a dtype such as np.float32, not {describe(dtype)}") from None
-        if found.kind not in "biuf" or found.itemsize > 8 or not found.isnative:
-            raise SpvbinError(f"a kernel has no dtype {found}; use bool, an integer, float16, float32 or float64")
-        return Kind(found)
-
-    @property
-    def is_bool(self) -> bool:
-        return self.dtype.kind == "b"
-
-    @property
-    def is_integer(self) -> bool:
-        return self.dtype.kind in "iu"
-
-    @property
-    def is_float(self) -> bool:
-        return self.dtype.kind == "f"
-
-    @property
-    def is_signed(self) -> bool:
-        return self.dtype.kind == "i"
-
-    def holds(self, integer: int) -> bool:
-        return self.is_integer and np.iinfo(self.dtype).min <= integer <= np.iinfo(self.dtype).max
-
-    def __str__(self) -> str:
-        return self.dtype.name.rstrip("2346") if self.weak else f"np.{self.dtype.name}"
+    RESULT = 0
+    """It may replace the number only where that becomes a `float32` anyway."""
+    OPERAND = 1
+    """It is an int or a constant that was rounded once, and is not out of range. That is enough to multiply by."""
+    EXACT = 2
 
 
-BOOL, INT, LONG, FLOAT = _WEAK_KINDS = [Kind(np.dtype(name), True) for name in ("bool", "int32", "int64", "float64")]
-"""A Python int is an `index` (INT), or an `i64` (LONG) where 32 bits are likely too few."""
+class Single(NamedTuple):
+    value: Value
+    precision: Precision
 
-LARGEST_SIZE = 2**30
-"""Proofs that a product fits in an INT take no axis to be longer than this."""
 
-MODEST = 2**26
-"""What a counter or a size is taken not to exceed, when the width of a sum or a multiple is chosen."""
+class Saturated(NamedTuple):
+    """An `index` that equals an int, unless both are at least `limit` from zero, on the same side."""
+
+    value: Value
+    limit: int
+
+
+class Drift(NamedTuple):
+    """The least and the greatest that may have been added to a variable, in terms of the kernel's arguments."""
+
+    low: AffineExpr = AffineExpr()
+    high: AffineExpr = AffineExpr()
 
 
 @dataclass(frozen=True, eq=False)
 class Number:
-    """A scalar that is known only at run time."""
+    """A scalar that is known only at run time.
+
+    A Python number may be computed in several forms at once. Each use takes the narrowest that gives the right
+    result, and the others are dead code. That is how most kernels get by without 64-bit types.
+    """
 
     value: Value
     kind: Kind
+    known_span: Interval | None = None
+    """Where an integer lies, if more is known than its kind tells. With `overflow` it may reach past the kind."""
+    overflow: Value | None = None
+    """True where a Python int has outgrown its kind, and `value` has only the low bits. Masking needs no more."""
     low: Value | None = None
-    """Its low 32 bits, computed in `index` alone. If only this is used, as in a subscript, the rest is dead code."""
-    reach: int = MODEST
-    """How far from zero an INT is expected to be, at most. This chooses widths, and no proof relies on it."""
-    options: tuple[Scalar, ...] = ()
-    """Where paths have merged, the scalars that it may be."""
+    """An integer's low 32 bits, as an `index`. A NumPy integer has this only if it is the whole number."""
+    saturated: Saturated | None = None
+    single: Single | None = None
+    expr: AffineExpr | None = None
+    """What an unsigned Python int equals. The facts about `value` read its bits as signed."""
+    drifts: Mapping[Value, Drift] = field(default_factory=dict)
+    """How far a Python int is from what a variable was when the current round of a loop began."""
 
 
 Scalar: TypeAlias = Number | bool | int | float | np.bool | np.integer[Any] | np.floating[Any]
+Integer: TypeAlias = Number | int
+"""A Python int."""
 Index: TypeAlias = Number | int
-"""An INT."""
+"""One of the kind INT."""
 Truth: TypeAlias = Number | bool
 
 
+@dataclass(frozen=True, eq=False)
+class Variant:
+    """A scalar whose type depends on the path taken, as that of `min(pixel, 128)` does."""
+
+    tag: Index
+    """The `tag_of` the type that it has."""
+    cases: Mapping[Kind, Scalar]
+    """What it is if it has each type."""
+    filled: frozenset[Kind] = frozenset()
+    """The cases that hold the number whatever the tag, converted to their type."""
+
+
+def tag_of(kind: Kind) -> int:
+    return 2 * kind.dtype.num + kind.weak
+
+
+def cases_of(number: Scalar | Variant) -> Mapping[Kind, Scalar]:
+    return number.cases if isinstance(number, Variant) else {kind_of(number).python_type: number}
+
+
 class Backing(NamedTuple):
+    """The memory behind an array."""
+
     memref: Value
     number: int
     """Tells it from the kernel's others at run time."""
@@ -100,7 +116,7 @@ class Backing(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ArrayView:
-    """A view. Views exist only here: each access computes its indices into the whole memory."""
+    """Views exist only here: each access computes its indices into the whole memory."""
 
     memories: tuple[Backing, ...]
     """There are several where paths have merged, as when a loop swaps two arrays. They agree in all but size."""
@@ -116,8 +132,8 @@ class ArrayView:
 
     @property
     def shape(self) -> tuple[Index, ...]:
-        sizes = self.view.sizes
-        return tuple(Number(size.atom, INT) if isinstance(size.atom, Value) else size.offset for size in sizes)
+        sizes, span = self.view.sizes, Interval(0, MAX_INDEX)
+        return tuple(Number(size.atom, INT, span) if isinstance(size.atom, Value) else size.offset for size in sizes)
 
     @property
     def origin(self) -> tuple[AffineExpr, ...]:
@@ -128,9 +144,7 @@ class ArrayView:
     def steps(self) -> dict[int, AffineExpr]:
         """For each of the view's axes in order, the axis of the memory that it runs along, and by what step."""
         place = list(enumerate(self.view.place))
-        return {
-            axis: step for at in self.view.indices for axis, e in place if (step := e.coefficient(*at.atoms())).terms
-        }
+        return {axis: step for i in self.view.indices for axis, e in place if (step := e.coefficient(*i.atoms())).terms}
 
     @property
     def kind(self) -> Kind:
@@ -143,19 +157,19 @@ class ArrayView:
 
 @dataclass(frozen=True, eq=False)
 class LazySequence:
-    """What a `for` loop runs over."""
+    """What a `for` loop runs over. A variable that holds one holds an iterator, such as `zip` gives."""
 
-    length: Index
-    item: Callable[[Index], object]
+    length: Integer
+    item: Callable[[Integer], object]
     birth: Value = field(default_factory=lambda: Value(INDEX))
     """Newer than every value that `item` holds on to."""
 
 
 @dataclass(frozen=True, eq=False)
 class PythonRange:
-    start: Index
-    stop: Index
-    step: Index
+    start: Integer
+    stop: Integer
+    step: Integer
 
 
 class FrozenList(tuple[object, ...]):
@@ -164,9 +178,20 @@ class FrozenList(tuple[object, ...]):
 
 @dataclass(frozen=True)
 class Unusable:
-    """A variable that has no one type. That is an error only if it is read."""
+    """A variable that has no one meaning. That is an error only if it is read."""
 
     reason: str
+
+
+UNBOUND = Unusable("may have no value here; give it one before the `if` or the loop that sets it")
+
+
+@dataclass(frozen=True, eq=False)
+class MaybeBound:
+    """A variable that only a loop sets."""
+
+    is_bound: Truth
+    thing: object
 
 
 def atom(index: Index) -> AffineExpr:
@@ -193,12 +218,16 @@ def is_scalar(thing: object) -> TypeGuard[Scalar]:
     return isinstance(thing, Number | int | float | np.bool | np.integer | np.floating)
 
 
+def is_numeric(thing: object) -> TypeGuard[Scalar | Variant]:
+    return is_scalar(thing) or isinstance(thing, Variant)
+
+
 def is_constant(thing: object) -> bool:
     if isinstance(thing, slice):
         return is_constant((thing.start, thing.stop, thing.step))
     if isinstance(thing, tuple):
         return all(map(is_constant, thing))
-    return not isinstance(thing, Number | ArrayView | LazySequence | PythonRange)
+    return not isinstance(thing, Number | Variant | ArrayView | LazySequence | PythonRange)
 
 
 def scalar(thing: object) -> Scalar:
@@ -210,33 +239,49 @@ def scalar(thing: object) -> Scalar:
     raise SpvbinError(f"expected a number, not {describe(thing)}{advice}")
 
 
+def numeric(thing: object) -> Scalar | Variant:
+    return thing if isinstance(thing, Variant) else scalar(thing)
+
+
+def numpy_type(dtype: Any) -> Kind:
+    """The kind that `np.dtype` makes of this."""
+    try:
+        found = np.dtype(dtype)
+    except TypeError:
+        raise SpvbinError(f"expected a dtype such as np.float32, not {describe(dtype)}") from None
+    if found.kind not in "biuf" or found.itemsize > 8 or not found.isnative:
+        raise SpvbinError(f"a kernel has no dtype {found}; use bool, an integer, float16, float32 or float64")
+    return Kind(np.dtype(found.name))
+
+
 def kind_of(number: Scalar) -> Kind:
     if isinstance(number, Number):
         return number.kind
     if isinstance(number, np.generic):
-        return Kind.of(number.dtype)
+        return numpy_type(number.dtype)
     if isinstance(number, float):
         return FLOAT
-    return BOOL if isinstance(number, bool) else INT if INT.holds(number) else LONG
+    return BOOL if isinstance(number, bool) else holding(span_of(number))
 
 
-def reach_of(integer: Scalar) -> int:
-    if not isinstance(integer, Number):
-        return abs(int(integer))
-    if integer.kind == INT:
-        return integer.reach
-    return 1 if integer.kind.is_bool else int(np.iinfo(integer.kind.dtype).max)
+def span_of(integer: Scalar) -> Interval:
+    if isinstance(integer, Number):
+        return integer.known_span or integer.kind.span
+    return Interval(int(integer), int(integer))
 
 
-def widest(kinds: Iterable[Kind]) -> Kind:
-    """Of some weak kinds, the one that holds the others."""
-    return max(kinds, key=_WEAK_KINDS.index)
+def saturated_of(number: Scalar) -> Saturated | None:
+    return number.saturated if isinstance(number, Number) else None
+
+
+def overflow_of(number: Scalar) -> Value | None:
+    return number.overflow if isinstance(number, Number) else None
 
 
 def describe(thing: object) -> str:
     """How an error message speaks of it."""
-    if is_scalar(thing):
-        return f"a number of type {kind_of(thing)}"
+    if is_numeric(thing):
+        return f"a number of type {' or '.join(map(str, cases_of(thing)))}"
     if isinstance(thing, ArrayView):
         return f"a {len(thing.shape)}-D array"
     if isinstance(thing, tuple):

@@ -1,137 +1,179 @@
-"""The emitter of one kernel, and the conversions between scalar types."""
+"""The emitter of one kernel: what it knows about its numbers, the checks that it makes, and plain conversions."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import count
-from typing import TYPE_CHECKING, Any
 
 from spvbin.abi.expr import AffineExpr
-from spvbin.abi.types import F16, F32, F64, I1, I32, I64, INDEX, FloatType, IntegerType, ScalarType, scalar_of
+from spvbin.abi.types import F16, F32, F64, I1, I32, I64, INDEX, FloatType, IntegerType, ScalarType
 from spvbin.compiler.analysis.facts import Facts
-from spvbin.compiler.ir.core import Block, Value
+from spvbin.compiler.analysis.intervals import Interval
+from spvbin.compiler.ir.core import Block, Operation, Value
 from spvbin.compiler.ir.emitter import Emitter
-from spvbin.compiler.ir.indexing import materialize, values_in
-from spvbin.compiler.python.values import (
-    BOOL,
-    FLOAT,
-    INT,
-    ArrayView,
-    Index,
-    Kind,
-    LazySequence,
-    Number,
-    PythonRange,
-    Scalar,
-    Truth,
-    atom,
-    describe,
-    is_scalar,
-    kind_of,
-)
-from spvbin.errors import Location, SpvbinError
+from spvbin.compiler.ir.terms import Term, where
+from spvbin.compiler.passes.inline import MAX_OPERATIONS
+from spvbin.compiler.python.checks import ERRORS, Checks
+from spvbin.compiler.python.host import HostValues
+from spvbin.compiler.python.kinds import BOOL, FLOAT, INT, Kind, clipped
+from spvbin.compiler.python.preconditions import CallValues, Preconditions, Purpose
+from spvbin.compiler.python.values import Drift, Integer, LazySequence, Number, Precision, Scalar, Truth, span_of
+from spvbin.errors import Location, SourceError, SpvbinError
 
-if TYPE_CHECKING:
-    from spvbin.compiler.python.checks import Checks
+TOO_LARGE = f"with its calls inlined, the kernel passes {MAX_OPERATIONS:,} operations"
+PAST_64_BITS = "this int needs more than 64 bits; mask it, or use a float"
 
 
 class Writer(Emitter):
     def __init__(
         self,
         location: Location,
+        launch: CallValues | None,
         *,
+        is_call: bool,
+        checked: bool,
         python_float: FloatType,
         workgroup_size: tuple[int, int, int] | None,
-        checks: Checks | None,
     ) -> None:
         super().__init__(location)
         self.python_float = python_float
         self.workgroup_size = workgroup_size
         """Only a kernel in the explicit style has one."""
-        self.checks = checks
+        self.grid: dict[tuple[object, int], Integer] = {}
+        """What each function of the grid gives along each axis."""
+        self.positions: dict[Value, int] = {}
+        self.host = HostValues(self.positions)
         self.facts = Facts(workgroup_size)
-        self.truncates_python_float = False
+        self.preconditions = Preconditions(self.facts, self.host, launch, is_call=is_call)
+        self.checks = Checks() if checked else None
+        self.is_strict = False
+        """Whether a `float32` may stand for a Python float only if it is exact."""
+        self.sees_doubles = True
+        """Whether it could show that a Python number had become a `float32`: by raising, or in a more precise array."""
+        self.is_speculating = False
+        """Whether this code is for one of several types that a number may have."""
         self.memory_numbers = count()
+        self.costs = 0
+        """How many checks and wide ints have been emitted that narrower spans might have spared."""
+        self.drift_guesses: dict[Hashable, Drift] = {}
+        self.used_iterators: frozenset[LazySequence] = frozenset()
+        self.loop_start: Value | None = None
+        """Older than all that the innermost loop's body has made."""
+        self.inlined_calls = 0
+        self._operations = 0
 
-    @property
-    def widens(self) -> bool:
-        """Whether Python ints move to 64 bits by themselves. In the explicit style that is the author's choice."""
-        return self.workgroup_size is None
+    def append(self, op: Operation) -> Operation:
+        self._operations += 1
+        if self._operations > MAX_OPERATIONS:
+            raise SpvbinError(TOO_LARGE)
+        self.facts.learn(op)
+        return super().append(op)
 
     @contextmanager
     def inside(self, block: Block) -> Iterator[Block]:
         with super().inside(block), self.facts.scope():
             yield block
 
+    def expr(self, integer: Scalar) -> AffineExpr | None:
+        """What an integer equals, in a form that the facts can speak of."""
+        if not isinstance(integer, Number):
+            return AffineExpr.of(int(integer))
+        if integer.expr is not None or integer.overflow:
+            return integer.expr
+        return self.facts[integer.value] if Interval.of(integer.value.type).holds(span_of(integer)) else None
+
+    def ordered(self, small: Scalar, large: Scalar, gap: int = 0, *, by_proof: bool = False) -> bool:
+        """Whether `small + gap <= large` is certain. Unless only a proof will do, that may take a precondition."""
+        lesser, greater = span_of(small), span_of(large)
+        if lesser.high + gap <= greater.low or lesser.low + gap > greater.high:
+            return lesser.high + gap <= greater.low
+        if (below := self.expr(small)) is None or (above := self.expr(large)) is None:
+            return False
+        return (self.facts.proves if by_proof else self.preconditions.settle)(above - below - gap)
+
+    def fits(self, integer: Scalar, limits: Interval, purpose: Purpose = Purpose.WIDTH) -> bool:
+        return self.lies_within(self.expr(integer), span_of(integer), limits, purpose)
+
+    def lies_within(
+        self, expr: AffineExpr | None, span: Interval, limits: Interval, purpose: Purpose = Purpose.WIDTH
+    ) -> bool:
+        """Whether `expr`, which is known to be in `span`, is certain to be within the limits."""
+        if limits.holds(span) or expr is None:
+            return limits.holds(span)
+        goals = [limits.high - expr] * (span.high > limits.high) + [expr - limits.low] * (span.low < limits.low)
+        return self.preconditions.settle(*goals, purpose=purpose)
+
+    def declare(self, number: Number, *facts: AffineExpr) -> Number:
+        """Tell the facts of a value that has just been made: its span, and these."""
+        span, itself = span_of(number), AffineExpr.of(number.value)
+        if not number.overflow and Interval.of(number.value.type).holds(span):
+            self.facts.declare(number.value, itself - span.low, span.high - itself, *facts)
+        return number
+
+    def require(self, holds: Truth, error: type[Exception], message: str, *shown: Value) -> Truth:
+        """In a checked kernel, raise unless this holds. The kernel goes on all the same, so the caller must make what
+        follows safe wherever the result is false."""
+        if holds is True or not (checks := self.checks):
+            return True
+        if isinstance(holds, Number) and self.preconditions.decide(holds.value):
+            return True
+        self.costs += 1
+        self.if_(self.convert(self.negation(holds), BOOL), lambda: checks.report(self, error, message, shown))
+        return holds
+
+    def fail(self, error: type[Exception], message: str) -> None:
+        """This place always raises. A kernel that cannot raise is refused."""
+        if not (self.checks or self.is_speculating):
+            raise ERRORS[error](message, self.location)
+        self.require(False, error, message)
+
+    def refusal(self, error: Exception) -> SpvbinError:
+        """For what Python itself raised on constants. It is of the same class, if that is one that kernels raise."""
+        problem = f"{type(error).__name__}: {error}"
+        return ERRORS.get(type(error), SourceError)(problem, self.location)
+
+    def exact(self, integer: Integer) -> Integer:
+        """The int for a use that needs all of its bits."""
+        if not (isinstance(integer, Number) and integer.overflow):
+            return integer
+        fits = self.require(self.negation(Number(integer.overflow, BOOL)), OverflowError, PAST_64_BITS)
+        return self.confined(integer, clipped(span_of(integer), integer.kind.span), fits)
+
+    def confined(self, integer: Number, span: Interval, passed: Truth) -> Number:
+        """An int that was checked to be in a span. It stays there after a fault too, as later proofs rely on it."""
+        if passed is True:
+            return replace(integer, known_span=span, overflow=None)
+        value = self.select(self.convert(passed, BOOL), integer.value, clipped(Interval(0, 0), span).low)
+        return self.declare(Number(value, integer.kind, span))
+
     def type_of(self, kind: Kind) -> ScalarType:
-        width = kind.dtype.itemsize * 8
         if kind.is_float:
-            return self.python_float if kind == FLOAT else {16: F16, 32: F32, 64: F64}[width]
-        return INDEX if kind == INT else I1 if kind.is_bool else IntegerType(width)
+            return self.python_float if kind == FLOAT else {16: F16, 32: F32, 64: F64}[kind.width]
+        return INDEX if kind == INT else I1 if kind.is_bool else IntegerType(kind.width)
 
     def convert(self, number: Scalar, kind: Kind) -> Value:
-        """`number` as an array of this kind would store it."""
+        """As C would, with no check: an integer type takes the low bits."""
         target = self.type_of(kind)
         if not isinstance(number, Number):
             return self.constant(_storable(number, kind), target)
-        value, signed = number.value, number.kind.is_signed
-        if value.type == target:
-            return value
-        if kind.is_bool:
-            return self.cmpf("une", value, 0) if number.kind.is_float else self.cmpi("ne", value, 0)
-        if number.kind.is_float and kind.is_float:
-            return self.value(
-                "arith.extf" if scalar_of(value.type).width < target.width else "arith.truncf", [value], target
-            )
-        if number.kind.is_float:
-            self.truncates_python_float |= number.kind.weak
-            # NumPy narrows through a wider integer, so that 300.0 becomes the uint8 44.
-            name = "arith.fptosi" if kind.is_signed or target.width < 32 else "arith.fptoui"
-            return self._resize(self.value(name, [value], I64 if target.width == 64 else I32), target, True)
-        if kind.is_float:
-            value = self._resize(value, I32, True) if value.type == INDEX else value
-            return self.value("arith.sitofp" if signed else "arith.uitofp", [value], target)
-        return self._resize(number.low if number.low and target.width <= 32 else value, target, signed)
-
-    def _resize(self, value: Value, target: ScalarType, signed: bool) -> Value:
-        if value.type == target:
-            return value
-        if INDEX in (value.type, target):
-            return self.value("arith.index_cast" if signed else "arith.index_castui", [value], target)
-        if target.width < scalar_of(value.type).width:
-            return self.value("arith.trunci", [value], target)
-        return self.value("arith.extsi" if signed else "arith.extui", [value], target)
-
-    def cast(self, number: Scalar, kind: Kind) -> Number:
-        if isinstance(number, Number) and number.kind == kind:
-            return number
-        return Number(self.convert(number, kind), kind)
-
-    def index(self, expr: AffineExpr) -> Index:
-        return Number(materialize(self, expr), INT) if expr.size else expr.offset
-
-    def order(self, small: Index, large: Index, gap: int = 0) -> None:
-        """Learn that `small + gap <= large`."""
-        fact = self._margin(small, large) - gap
-        for newest in sorted(values_in(fact), key=lambda value: value.key)[-1:]:
-            self.facts.declare(newest, fact)
-
-    def ordered(self, small: Index, large: Index, gap: int = 0) -> bool:
-        """Whether `small + gap <= large` is certain."""
-        return self.facts.proves(self._margin(small, large) - gap)
-
-    def _margin(self, small: Index, large: Index) -> AffineExpr:
-        return (atom(large) - atom(small)).substitute(self.facts.index_polynomial)
-
-    def truth(self, thing: object) -> Truth:
-        if isinstance(thing, Number):
-            return self.cast(thing, BOOL)
-        if isinstance(thing, ArrayView | PythonRange | LazySequence) or (
-            hasattr(thing, "__array__") and not is_scalar(thing)
-        ):
-            raise SpvbinError(f"{describe(thing)} is neither true nor false; test an element, or its len()")
-        return bool(thing)
+        if kind.is_float and number.single and (target.width <= 32 or number.single.precision is Precision.EXACT):
+            return Term(self, number.single.value).to(target).value
+        if kind.is_integer and target.width <= 32 and number.low:
+            return Term(self, number.low).to(target).value
+        if number.overflow and not kind.is_integer:
+            return self.convert(self.exact(number), kind)
+        source = Term(self, number.value)
+        if kind.is_bool and not number.kind.is_bool:
+            return source.compare("une" if source.is_float else "ne", 0).value
+        if source.is_float and kind.is_integer:
+            # NumPy goes through a wider integer, so that 300.0 becomes the uint8 44, and -1.0 the greatest uint32.
+            whole = source.to(wide := I64 if target.width == 64 else I32, signed=True)
+            source = whole if kind.is_signed or target.width < 32 else where(source < 0, whole, source.to(wide))
+        elif source.scalar == INDEX and kind.is_float:
+            source = source.to(I32, signed=True)
+        return source.to(target, signed=number.kind.is_signed).value
 
     def negation(self, truth: Truth) -> Truth:
         return Number(self.arith("xori", truth.value, 1), BOOL) if isinstance(truth, Number) else not truth
@@ -143,15 +185,17 @@ class Writer(Emitter):
             return second and first
         return Number(self.arith("andi", first.value, second.value), BOOL)
 
+    def either(self, first: Truth, second: Truth) -> Truth:
+        if not isinstance(first, Number):
+            return first or second
+        if not isinstance(second, Number):
+            return second or first
+        return Number(self.arith("ori", first.value, second.value), BOOL)
 
-def _storable(constant: Any, kind: Kind) -> Any:
-    """Like NumPy, wrap its own integers around, and refuse Python's where they do not fit."""
+
+def _storable(constant: Scalar, kind: Kind) -> float:
+    assert not isinstance(constant, Number)
     try:
-        stored = bool(constant) if kind.is_bool else float(constant) if kind.is_float else int(constant)
+        return bool(constant) if kind.is_bool else float(constant) if kind.is_float else int(constant) % 2**kind.width
     except (OverflowError, ValueError) as error:
         raise SpvbinError(str(error)) from None
-    if kind.is_integer and kind_of(constant).weak and not kind.holds(int(stored)):
-        shown = stored if abs(stored) < 2**128 else "this number"
-        wider = "np.uint64, or a float" if kind.dtype.itemsize == 8 else "a wider type, such as np.int64"
-        raise SpvbinError(f"{shown} does not fit in {kind.dtype}; convert the operands to {wider}")
-    return stored

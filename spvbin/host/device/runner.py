@@ -52,7 +52,9 @@ class Specialized(NamedTuple):
 class Specializing(Protocol):
     """Something whose module depends on its arguments, such as a Python kernel."""
 
-    def _specialize(self, arguments: tuple[object, ...], profile: DeviceProfile) -> Specialized: ...
+    def _specialize(
+        self, arguments: tuple[object, ...], groups: int | Sequence[int] | None, profile: DeviceProfile
+    ) -> Specialized: ...
 
 
 class Device:
@@ -97,7 +99,7 @@ class Device:
         A kernel that spvbin built takes `arguments`, and `push` only for layout parameters that its arrays
         do not tell. Any other module takes `bindings`, `push` and `groups`.
         """
-        binary, values, finish, in_bounds = self._resolve(module, arguments)
+        binary, values, finish, in_bounds = self._resolve(module, arguments, groups)
         with self._logical:
             executable = self._executable(binary, entry, in_bounds)
             self._launcher.run(executable, executable.launch(values, groups, bindings, push))
@@ -119,7 +121,7 @@ class Device:
 
         It takes what `run` takes. NumPy arrays are left as they were; device arrays may be written by each dispatch.
         """
-        binary, values, _, in_bounds = self._resolve(module, arguments)
+        binary, values, _, in_bounds = self._resolve(module, arguments, groups)
         with self._logical:
             executable = self._executable(binary, entry, in_bounds)
             return self._launcher.time(executable, executable.launch(values, groups, bindings, push), seconds)
@@ -174,9 +176,11 @@ class Device:
     def __repr__(self) -> str:
         return f"<Device: {self.name}>"
 
-    def _resolve(self, module: ModuleSource | Specializing, arguments: tuple[object, ...]) -> Specialized:
+    def _resolve(
+        self, module: ModuleSource | Specializing, arguments: tuple[object, ...], groups: int | Sequence[int] | None
+    ) -> Specialized:
         if hasattr(module, "_specialize"):
-            return module._specialize(arguments, self._profile)
+            return module._specialize(arguments, groups, self._profile)
         return Specialized(bytes(module if isinstance(module, bytes | Module) else private_copy(module)), arguments)
 
 

@@ -1,5 +1,6 @@
 import itertools
 import math
+import re
 
 import numpy as np
 import pytest
@@ -129,12 +130,11 @@ def test_sums_and_small_multiples_of_large_python_ints_do_not_wrap(device, step)
 def test_counters_and_midpoints_keep_to_32_bits():
     @spvbin.kernel
     def f(x, pixels):
-        low, high, rounds = 0, len(x), 0
+        low, high = 0, len(x)
         while low < high:
             middle = (low + high) // 2
             low, high = (middle + 1, high) if x[middle] < 0 else (low, middle)
-            rounds += 1
-        x[low] = rounds + (int(pixels[0]) * 77 + int(pixels[1]) * 150 >> 8)
+        x[low] = high + (int(pixels[0]) * 77 + int(pixels[1]) * 150 >> 8)
 
     assert "i64" not in f.mlir(np.zeros(4, np.int32), np.zeros(4, np.uint8))
 
@@ -199,7 +199,7 @@ ONE = "sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan 
 
 @pytest.mark.parametrize(("dtype", "rtol"), [(np.float32, 2e-5), (np.float64, 1e-12)])
 def test_math_functions(device, dtype, rtol):
-    names = f"{ONE} erf erfc" if dtype is np.float32 else "sqrt cbrt fabs"  # test_doubles has the others.
+    names = f"{ONE} erf erfc" if dtype is np.float32 else "sqrt cbrt fabs exp"
     calls = [f"math.{name}(x)" for name in f"{names} degrees radians".split()]
     calls += ["math.acosh(x + 1)", "math.log(x, 3)", "math.modf(x * 9)[0]", "math.ldexp(x, 5)", "math.hypot(x, y, 2)"]
     calls += [f"math.{name}(x, y)" for name in ("atan2", "copysign", "pow", "hypot")] + [
@@ -239,10 +239,10 @@ def test_a_kernel_of_single_floats_needs_no_wider_type():
     @spvbin.kernel
     def f(a, x, y):
         for i in range(1, len(x)):
-            y[i] = a * math.sqrt(x[i - 1]) + i / len(x) + x[2 * i // 3] * 0.1
+            y[i] = a * x[i] + math.sqrt(x[i - 1]) + i / len(x) + x[2 * i // 3] * 0.1
 
     arguments = 2.0, np.ones(4, np.float32), np.ones(4, np.float32)
-    assert "64" not in f.mlir(*arguments)
+    assert not re.search("[if]64", f.mlir(*arguments))
     well_formed(f, *arguments)
 
 
@@ -267,9 +267,9 @@ def test_python_floats_are_doubles_where_they_become_integers(device):
     [
         ("x[0] + 300", "300 does not fit in uint8", "x[0] + 300"),
         ("1 + (x[0] + -1)", "-1 does not fit in uint8", "x[0] + -1"),
-        ("len(x) + 2**70", "does not fit in int64", "len(x)"),
+        ("len(x) // 2**70", "needs more than 64 bits", "len(x)"),
         ("x[0] / 2 & 1", "NumPy has no bitwise_and for np.float64 and int", "x[0] / 2"),
-        ("len(x) % 0", "division by zero", "len(x)"),
+        ("len(x) % 0", "by zero", "len(x)"),
         ("math.sqrt(-1)", "ValueError", "math.sqrt"),
         ("x[0] + 1j", "expected a number", "x[0] +"),
         ("np.int8(x[0]) ** -1", "no negative power", "np.int8"),

@@ -267,6 +267,55 @@ def test_a_variable_of_two_types_keeps_its_value(device):
     agree(device, f, np.uint8([200, 3, 255, 9, 20]), np.zeros((4, 5)))
 
 
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "min(x[i], 128) * 2",
+        "(x[i] if i % 2 else 200) + x[i]",
+        "-max(x[i], 100)",
+        "(0.1 if x[i] > 99 else np.float32(x[i])) / 3",
+        "(i if x[i] > 99 else 0.5) * x[i]",
+        "(x[i] > 99 and i < 2) + True",
+        "2 ** (i - 2) + (i + 1) ** int(x[i] % 3)",
+    ],
+)
+def test_a_type_that_depends_on_the_path_is_that_of_the_path_taken(device, expression):
+    function = define(f"def f(x, out):\n for i in range(len(x)):\n  out[i] = {expression}")
+    agree(device, function, np.uint8([200, 3, 255, 9, 130]), np.zeros(5), rtol=1e-15)
+
+
+def test_a_variable_keeps_its_value_through_a_loop_that_does_not_run(device):
+    def f(starts, out):
+        for row in range(len(out)):
+            total = 0.1
+            for k in range(starts[row], starts[row + 1]):
+                last = k
+                total += np.float32(k)
+            out[row] = last, total
+
+    agree(device, f, np.int32([0, 2, 2, 3]), np.zeros((3, 2)))
+
+
+@pytest.mark.parametrize("form", ["{}if k == {n}:\n  t = {n} * {n}\n ", "if k == {n}:\n  return {n} * {n}\n "])
+def test_a_long_flat_chain_is_not_deep_nesting(device, form):
+    chain = "".join(form.format("el" * (n > 0), n=n) for n in range(300))
+    end = "else:\n  t = -1\n return t" if "t =" in form else "return -1"
+    function = define(f"def g(k):\n {chain}{end}\ndef f(x):\n for i in range(len(x)): x[i] = g(x[i])")
+    agree(device, function, np.int32([0, 11, 12, 13, 299, 300]))
+
+
+def test_helpers_that_double_at_each_level_are_refused_before_they_are_inlined():
+    helpers = "".join(f"def g{n + 1}(v):\n return g{n}(g{n}(v))\n" for n in range(22))
+    function = define(f"def g0(v):\n return v + 1\n{helpers}def f(x):\n x[0] = g22(x[0])")
+    refused(function, X, match="passes 500,000 operations", at="g")
+
+
+def test_a_count_in_a_deep_nest_translates_in_little_time():
+    loops = "".join(f"{' ' * depth}for i{depth} in range(2):\n" for depth in range(1, 15))
+    function = define(f"def f(x):\n s = 0\n{loops}{' ' * 15}s += int(x[0] > 0)\n x[0] = s // 3")
+    assert "i64" not in spvbin.kernel(function).mlir(X)
+
+
 def test_loops_carry_only_what_is_live():
     @spvbin.kernel
     def f(x, y):
@@ -296,9 +345,11 @@ def test_deep_nests_translate_in_little_time():
         ("x[0] = (x if x[0] else np.zeros(2))[0]", "has different dtypes or axes on different paths", "x if"),
         ("for v in x:\n  y[0] = 1; y = np.zeros(2, x.dtype)", "made in a branch or a loop", "y[0]"),
         ("t = None\n if x[0]: t = 1\n x[0] = t + 1", "on one path and None on another", "t + 1"),
-        ("for v in range(0, 5, 0): pass", "must not be zero", "for v"),
+        ("for v in range(0, 5, 0): pass", "must not be zero", "range("),
         ("for v in range(len(x) / 2): pass", "divide with //", "range("),
         ("for v in x: t = reversed(x[v:])\n for v in t: pass", "not the same on every path", "t: pass"),
+        ("t = zip(x, y)\n for v in t: break\n for v in t: pass", "may have been used already", "for v in t: pass"),
+        ("t = zip(x, y)\n for v in x:\n  for p in t: break", "may have been used already", "for p"),
         ("return x[0]", "a kernel returns nothing", "return"),
         ("if x: pass", "neither true nor false", "x: pass"),
     ],

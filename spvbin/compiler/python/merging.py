@@ -1,0 +1,374 @@
+"""What becomes of the values that meet at the end of a branch, or at the head of a loop.
+
+They are described by a pattern. It has their form (a scalar, tuple, view or dict of variables), keeps what they agree
+on, and has a `Slot` wherever SSA values must be yielded. A variable that is missing from a dict will not be read on
+that path, so any value serves for it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from spvbin.abi.expr import AffineExpr
+from spvbin.abi.types import F32, I1, INDEX, Type
+from spvbin.compiler.analysis.intervals import Interval
+from spvbin.compiler.analysis.views import View
+from spvbin.compiler.ir.core import Value
+from spvbin.compiler.ir.indexing import materialize, values_in
+from spvbin.compiler.python import integers
+from spvbin.compiler.python.comparisons import SINGLE_INTEGERS, is_single
+from spvbin.compiler.python.kinds import FLOAT, INT, SINGLE, Kind, around_zero, clipped, holding, hull
+from spvbin.compiler.python.values import (
+    ArrayView,
+    Drift,
+    LazySequence,
+    MaybeBound,
+    Number,
+    Precision,
+    PythonRange,
+    Saturated,
+    Scalar,
+    Single,
+    Unusable,
+    Variant,
+    atom,
+    cases_of,
+    describe,
+    is_numeric,
+    kind_of,
+    overflow_of,
+    saturated_of,
+    span_of,
+    tag_of,
+    tuple_like,
+)
+from spvbin.compiler.python.writer import PAST_64_BITS, Writer
+
+Variables = dict[str, object]
+Path = tuple[Hashable, ...]
+
+MISSING: Any = object()
+INSIDE = "<inside>"
+"""In a path, the step into a view, a range or a variant."""
+
+
+class VariableState(Variables):
+    """Variables, as distinct from a dict that is one of the kernel's constants."""
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One number, in each of the forms that `Number` has room for and that all the paths can supply."""
+
+    path: Path
+    kind: Kind
+    span: Interval | None = None
+    has_low: bool = False
+    overflows: bool = False
+    saturation: int = 0
+    precision: Precision | None = None
+    drifts: Mapping[Value, Drift] = field(default_factory=dict, compare=False)
+
+    def types(self, w: Writer) -> list[Type]:
+        extras = [INDEX] * self.has_low + [I1] * self.overflows + [INDEX] * bool(self.saturation)
+        return [w.type_of(self.kind), *extras, *[F32] * (self.precision is not None)]
+
+    def send(self, w: Writer, number: Any) -> list[Value]:
+        if isinstance(number, AffineExpr):
+            return [materialize(w, number)]
+        if number is MISSING:
+            number = clipped(Interval(0, 0), self.span).low if self.span else False
+        if self.span and not self.overflows and not self.span.holds(span_of(number)):
+            number = integers.bounded(w, number, self.span, PAST_64_BITS)
+        values = [converted(w, number, kind) for kind in [self.kind] + [INT] * self.has_low]
+        if self.overflows:
+            values.append(overflow_of(number) or w.constant(False, I1))
+        if self.saturation:
+            values.append(near.value if (near := saturated_of(number)) else w.convert(number, INT))
+        return values if self.precision is None else [*values, converted(w, number, SINGLE)]
+
+    def receive(self, w: Writer, supply: Iterator[Value]) -> Number:
+        number = Number(
+            next(supply),
+            self.kind,
+            self.span,
+            low=next(supply) if self.has_low else None,
+            overflow=next(supply) if self.overflows else None,
+            saturated=Saturated(next(supply), self.saturation) if self.saturation else None,
+            single=None if self.precision is None else Single(next(supply), self.precision),
+            drifts=self.drifts,
+        )
+        return w.declare(number) if self.span else number
+
+
+def converted(w: Writer, number: Scalar | Variant, kind: Kind) -> Value:
+    """Like `Writer.convert`, whichever type the number has."""
+    if not isinstance(number, Variant):
+        return w.convert(number, kind)
+    if source := next((own for own in (kind, FLOAT) if own in number.filled), None):
+        return w.convert(number.cases[source], kind)
+    (_, result), *others = ((own, w.convert(case, kind)) for own, case in number.cases.items())
+    for own, value in others:
+        result = w.select(w.cmpi("eq", w.convert(number.tag, INT), tag_of(own)), value, result)
+    return result
+
+
+class Merger:
+    """Make one just before the branch or loop: values that are older can be used after it as they are."""
+
+    def __init__(self, w: Writer) -> None:
+        self.w = w
+        self._start = Value(INDEX).key
+        self.hoisted: set[Value] = set()
+        """Newer values that have been moved to before it."""
+
+    def pattern(self, candidates: Sequence[object], path: Path = ()) -> Any:
+        present: list[Any] = [candidate for candidate in candidates if candidate is not MISSING]
+        first = present[0]
+        if isinstance(first, VariableState):
+            names = dict.fromkeys(name for state in present for name in state)
+            return VariableState({n: self.variable([state.get(n, MISSING) for state in present], n) for n in names})
+        if unusable := next((other for other in present if isinstance(other, Unusable)), None):
+            return unusable
+        if all(map(is_numeric, present)):
+            return self._numbers(present, path)
+        if isinstance(first, AffineExpr):
+            agreed = len(set(present)) == 1 and all(map(self.is_older, values_in(first)))
+            return first if agreed else Slot(path, INT)
+        if odd := [other for other in present if not self._alike(first, other)]:
+            return _conflict(first, odd[0])
+        if isinstance(first, ArrayView):
+            first = replace(first, memories=tuple(dict.fromkeys(m for array in present for m in array.memories)))
+        columns = enumerate(zip(*map(_parts, present), strict=True))
+        inner = path if isinstance(first, tuple) else (*path, INSIDE)
+        parts = [self.pattern(column, (*inner, at)) for at, column in columns]
+        unusable = next((part for part in parts if isinstance(part, Unusable)), None)
+        return unusable or (_Compound(first, parts) if parts else first)
+
+    def variable(self, candidates: Sequence[object], name: str) -> object:
+        present = [candidate for candidate in candidates if candidate is not MISSING]
+        if not any(isinstance(candidate, MaybeBound) for candidate in present):
+            return self.pattern(present, (name,))
+        flags, things = zip(*map(_bound_parts, present), strict=True)
+        if isinstance(thing := self.pattern(things, (name,)), Unusable):
+            return thing
+        return _Compound(MaybeBound(False, None), [self.pattern(flags, (name, INSIDE, "is_bound")), thing])
+
+    def _numbers(self, present: list[Scalar | Variant], path: Path) -> object:
+        options: dict[Kind, list[Scalar]] = {}
+        for kind, case in (pair for number in present for pair in cases_of(number).items()):
+            if not self.is_known(case, path):
+                options.setdefault(kind, []).append(case)
+        if len(options) == 1:
+            return self.scalar(options.popitem()[1], path)
+        if SINGLE in options and all(self._gives_way(n) for kind in options if kind != SINGLE for n in options[kind]):
+            return Slot(path, SINGLE)
+        cases = {kind: self.scalar(some, (*path, INSIDE, kind)) for kind, some in options.items()}
+        filled = frozenset(
+            kind
+            for kind, case in cases.items()
+            if isinstance(case, Slot | Number)
+            and all(_holds(kind, other) for other in cases.values() if other is not case)
+        )
+        for kind in filled:
+            precision = self.precision([*cases.values()]) if kind == FLOAT else None
+            cases[kind] = Slot((*path, INSIDE, kind), kind, precision=precision)
+        return Cases(Slot((*path, INSIDE), INT), cases, filled)
+
+    def _gives_way(self, number: Scalar) -> bool:
+        """Whether a Python number may as well be the `float32` that it meets, since nothing could tell."""
+        if self.w.sees_doubles or not kind_of(number).weak:
+            return False
+        return number == 0 or (kind_of(number) == FLOAT and is_single(self.w, number))
+
+    def is_known(self, number: Scalar, path: Path) -> bool:
+        """Whether it adds nothing to what the other candidates tell."""
+        return False
+
+    def scalar(self, options: list[Scalar], path: Path) -> Scalar | Slot:
+        first = options[0]
+        if isinstance(first, Number):
+            agreed = self._is_whole_older(first) and all(other is first for other in options)
+        else:
+            agreed = all(type(other) is type(first) and repr(other) == repr(first) for other in options)
+        return first if agreed else self.slot(options, path)
+
+    def slot(self, options: list[Scalar], path: Path) -> Slot:
+        if (kind := kind_of(options[0]).python_type) == INT:
+            return self.int_slot(options, path)
+        return Slot(path, kind, precision=self.precision(options) if kind == FLOAT else None)
+
+    def precision(self, options: Sequence[Scalar | Slot]) -> Precision | None:
+        def of(option: Scalar | Slot) -> Precision:
+            if isinstance(option, Slot):
+                is_small = option.span and SINGLE_INTEGERS.holds(option.span)
+                return option.precision or (Precision.EXACT if is_small else Precision.RESULT)
+            return Precision.EXACT if is_single(self.w, option) else Precision.RESULT
+
+        return None if self.w.python_float == F32 else min(map(of, options))
+
+    def int_slot(self, options: list[Scalar], path: Path) -> Slot:
+        span, stored = hull(*map(span_of, options)), hull(*map(stored_span, options))
+        kind = holding(span if holding(span).holds(span) else stored)
+        if not kind.holds(stored):
+            return Slot(path, kind, clipped(stored, kind.span))
+        limits = [near.limit for number in options if (near := saturated_of(number))]
+        others = (number for number in options if not saturated_of(number))
+        limit = min(limits) if limits and all(self._is_near(number, min(limits)) for number in others) else 0
+        return Slot(path, kind, span, kind.width > 32, not kind.holds(span), limit, drifts=self._drifts(options))
+
+    def _is_near(self, number: Scalar, limit: int) -> bool:
+        is_older = not isinstance(number, Number) or self.w.host.known[number.value]
+        return around_zero(limit).holds(span_of(number)) or (is_older and self.w.fits(number, around_zero(limit)))
+
+    def _drifts(self, options: list[Scalar]) -> dict[Value, Drift]:
+        def greatest(exprs: list[AffineExpr]) -> AffineExpr | None:
+            exprs = list(dict.fromkeys([*exprs, AffineExpr()]))
+            return next((e for e in exprs if all(self.w.facts.proves(e - other) for other in exprs)), None)
+
+        found = {}
+        each = [number.drifts if isinstance(number, Number) else {} for number in options]
+        for head in (head for head in each[0] if all(head in drifts for drifts in each)):
+            fall, rise = greatest([-d[head].low for d in each]), greatest([d[head].high for d in each])
+            if fall is not None and rise is not None:
+                found[head] = Drift(-fall, rise)
+        return found
+
+    def is_older(self, value: Value) -> bool:
+        return value.key < self._start or value in self.hoisted
+
+    def _is_whole_older(self, number: Number) -> bool:
+        forms = number.value, number.low, number.overflow, *(f.value for f in (number.single, number.saturated) if f)
+        return all(self.is_older(value) for value in forms if value)
+
+    def _alike(self, first: object, other: object) -> bool:
+        if isinstance(first, ArrayView) and isinstance(other, ArrayView):
+            return _form(first) == _form(other) and all(self.is_older(memory.memref) for memory in other.memories)
+        if isinstance(first, tuple) and isinstance(other, tuple):
+            return len(first) == len(other)
+        if isinstance(first, PythonRange | str):
+            return type(other) is type(first) and (isinstance(first, PythonRange) or first == other)
+        return first is other and (not isinstance(first, LazySequence) or self.is_older(first.birth))
+
+
+@dataclass(frozen=True)
+class _Compound:
+    """A pattern with parts. `model` gives all that is not among them."""
+
+    model: object
+    parts: list[Any]
+
+
+@dataclass(frozen=True)
+class Cases:
+    """The pattern of a `Variant`."""
+
+    tag: Slot
+    cases: dict[Kind, Scalar | Slot]
+    filled: frozenset[Kind]
+
+
+def stored_span(integer: Scalar) -> Interval:
+    """Where it is if it has not overflowed."""
+    return clipped(span_of(integer), kind_of(integer).span)
+
+
+def _holds(kind: Kind, case: Scalar | Slot) -> bool:
+    """Whether converting one case of a variant to another's type never raises, and is what an operator would do."""
+    own = case.kind if isinstance(case, Slot) else kind_of(case)
+    span = None if own.is_float else case.span or own.span if isinstance(case, Slot) else span_of(case)
+    if kind.is_float:
+        return (own.weak or not kind.weak) and (span is None or own.is_bool or own.holds(span))
+    return not kind.weak and span is not None and (own.is_bool or kind.holds(span))
+
+
+def _form(array: ArrayView) -> object:
+    return array.kind, array.channels, list(array.steps), len(array.origin)
+
+
+def _conflict(first: object, other: object) -> Unusable:
+    if isinstance(first, ArrayView) and isinstance(other, ArrayView):
+        if _form(first) == _form(other):
+            return Unusable("may be an array that was made in a branch or a loop; make it before that")
+        return Unusable("has different dtypes or axes on different paths; access each array in a branch of its own")
+    if describe(first) == describe(other):
+        return Unusable("is not the same on every path; use it in the branch that sets it")
+    return Unusable(f"is {describe(first)} on one path and {describe(other)} on another; give it one type")
+
+
+def _bound_parts(thing: object) -> tuple[object, object]:
+    return (thing.is_bound, thing.thing) if isinstance(thing, MaybeBound) else (True, thing)
+
+
+def _parts(thing: object) -> Sequence[object]:
+    if isinstance(thing, ArrayView):
+        return *thing.origin, *thing.steps.values(), *thing.view.sizes, thing.valid, thing.choice
+    if isinstance(thing, PythonRange):
+        return thing.start, thing.stop, thing.step
+    return thing if isinstance(thing, tuple) else ()
+
+
+def _rebuilt(model: object, parts: Sequence[Any]) -> object:
+    if isinstance(model, ArrayView):
+        *numbers, valid, choice = parts
+        exprs = iter(atom(part) if isinstance(part, Number) else part for part in numbers)
+        place = [next(exprs) for _ in model.origin]
+        for axis, index in zip(model.steps, model.view.indices, strict=True):
+            place[axis] += index * next(exprs)
+        return replace(model, view=View(tuple(exprs), tuple(place)), valid=valid, choice=choice)
+    return type(model)(*parts) if isinstance(model, PythonRange | MaybeBound) else tuple_like(model, parts)
+
+
+def leaves(pattern: object, thing: Any) -> Iterator[tuple[Slot, Any]]:
+    """Each slot, with what `thing` has in its place."""
+    match pattern:
+        case Slot():
+            yield pattern, thing
+        case VariableState():
+            for name, part in pattern.items():
+                yield from leaves(part, thing.get(name, MISSING))
+        case _Compound(model, parts):
+            own = _bound_parts(thing) if isinstance(model, MaybeBound) else _parts(thing)
+            for at, part in enumerate(parts):
+                yield from leaves(part, thing if thing is MISSING else own[at])
+        case Cases(tag, cases, filled):
+            has = {} if thing is MISSING else cases_of(thing)
+            yield tag, thing.tag if isinstance(thing, Variant) else tag_of(*has) if has else MISSING
+            for kind, case in cases.items():
+                yield from leaves(case, thing if kind in filled else has.get(kind, MISSING))
+
+
+def filled_in(pattern: object, fill: Callable[[Slot], object]) -> Any:
+    match pattern:
+        case Slot():
+            return fill(pattern)
+        case VariableState():
+            return VariableState({name: filled_in(part, fill) for name, part in pattern.items()})
+        case _Compound(model, parts):
+            return _rebuilt(model, [filled_in(part, fill) for part in parts])
+        case Cases(tag, cases, filled):
+            return Variant(filled_in(tag, fill), {kind: filled_in(case, fill) for kind, case in cases.items()}, filled)
+    return pattern
+
+
+def sent(w: Writer, pattern: object, thing: object) -> list[Value]:
+    return [value for slot, leaf in leaves(pattern, thing) for value in slot.send(w, leaf)]
+
+
+def received(w: Writer, pattern: object, values: Iterable[Value]) -> Any:
+    supply = iter(values)
+    return filled_in(pattern, lambda slot: slot.receive(w, supply))
+
+
+def outline(pattern: object) -> object:
+    """What the translation of a loop's body depends on, in a form that can be compared."""
+    match pattern:
+        case VariableState():
+            return [(name, outline(part)) for name, part in pattern.items()]
+        case _Compound(model, parts):
+            return model.memories if isinstance(model, ArrayView) else type(model), [*map(outline, parts)]
+        case Cases(_, cases, filled):
+            return filled, [(kind, outline(case)) for kind, case in cases.items()]
+    return pattern if isinstance(pattern, Slot) else type(pattern)

@@ -1,0 +1,149 @@
+"""Ranges, slices and subscripts, with any Python ints for their bounds."""
+
+from __future__ import annotations
+
+from spvbin.compiler.analysis.intervals import MAX_INDEX, Interval
+from spvbin.compiler.python import integers, operators
+from spvbin.compiler.python.comparisons import compare, is_within
+from spvbin.compiler.python.integers import add, choose, floor_divide, known_within, maximum, minimum, subtract
+from spvbin.compiler.python.kinds import BOOL, INT, UINT, ULONG, clipped, holding, hull
+from spvbin.compiler.python.values import (
+    Index,
+    Integer,
+    Number,
+    PythonRange,
+    Truth,
+    kind_of,
+    saturated_of,
+    span_of,
+)
+from spvbin.compiler.python.writer import Writer
+
+
+def nonzero_step(w: Writer, step: Integer) -> Integer:
+    """It is 1 after a fault."""
+    problem = "the step must not be zero"
+    if step == 0:
+        w.fail(ValueError, problem)
+    if not isinstance(step, Number):
+        return step or 1
+    if w.ordered(1, step) or w.ordered(step, -1):
+        return step
+    w.require(is_nonzero := compare(w, "ne", step, 0), ValueError, problem)
+    return choose(w, is_nonzero, step, 1)
+
+
+def _is_negative(w: Writer, number: Integer) -> Truth:
+    return not w.ordered(0, number) and (w.ordered(number, -1) or compare(w, "lt", number, 0))
+
+
+def length(w: Writer, bounds: PythonRange) -> Integer:
+    backward = _is_negative(w, bounds.step)
+    low, high = choose(w, backward, bounds.stop, bounds.start), choose(w, backward, bounds.start, bounds.stop)
+    stride = maximum(w, bounds.step if backward is False else integers.absolute(w, bounds.step), 1)
+    if kind_of(distance := subtract(w, high, low)) == INT or not isinstance(distance, Number):
+        distance = maximum(w, distance, 0)
+    else:  # Once it cannot be negative, it needs no more bits than the ends have.
+        low, high = w.exact(low), w.exact(high)
+        span = Interval(0, max(0, span_of(high).high - span_of(low).low))
+        distance = subtract(w, maximum(w, high, low), low)
+        distance = known_within(w, distance, span) if ULONG.holds(span) else maximum(w, distance, 0)
+    if stride == 1:
+        return distance
+    if kind_of(rounded_up := add(w, distance, subtract(w, stride, 1))) == INT:
+        return floor_divide(w, rounded_up, stride)
+    rest = floor_divide(
+        w, known_within(w, subtract(w, maximum(w, distance, 1), 1), span_of(distance)._replace(low=0)), stride
+    )
+    return known_within(
+        w, add(w, rest, integers.of(w, compare(w, "gt", distance, 0))), span_of(distance)._replace(low=0)
+    )
+
+
+def item(w: Writer, bounds: PythonRange, at: Integer) -> Integer:
+    """`at` must be less than the length. The result is then between the ends, whatever the steps to it need."""
+    found = add(w, bounds.start, integers.multiply(w, at, bounds.step))
+    if not isinstance(found, Number):
+        return found
+    (start, stop), backward = map(span_of, (bounds.start, bounds.stop)), _is_negative(w, bounds.step)
+    forwards, backwards = (
+        Interval(start.low, max(start.low, stop.high - 1)),
+        Interval(min(stop.low + 1, start.high), start.high),
+    )
+    span = hull(forwards, backwards) if isinstance(backward, Number) else backwards if backward else forwards
+    if found.kind != INT and holding(span := clipped(span_of(found), span)).holds(span):
+        found = known_within(w, found, span, w.expr(found))
+    if (
+        not isinstance(backward, Number)
+        and (own := w.expr(found)) is not None
+        and (end := w.expr(bounds.stop)) is not None
+    ):
+        w.facts.assume((own - end if backward else end - own) - 1)
+    return found
+
+
+def position(w: Writer, key: object, size: Index, subject: str) -> tuple[Index, Truth]:
+    """Where an integer subscript points, and whether that is in bounds as far as the kernel checks."""
+    written = operators.integer(w, key)
+    if w.checks:
+        written = integers.saturated(w, written, size) if saturated_of(written) else w.exact(written)
+    if w.preconditions.is_call:
+        written = integers.narrowed(w, written)
+    low = written if kind_of(written) == INT else Number(w.convert(written, INT), INT)
+    from_end = _is_negative(w, written if w.checks or w.expr(written) is not None or span_of(written).low >= 0 else low)
+    if isinstance(from_end, Number):
+        from_end = compare(w, "lt", low, 0)
+    if isinstance(low, int) and isinstance(size, int):
+        place: Index = low + size * (low < 0)
+    else:
+        place = (
+            low
+            if from_end is False
+            else choose(w, from_end, Number(w.arith("addi", w.convert(low, INT), w.convert(size, INT)), INT), low)
+        )
+    if not w.checks or _is_inside(w, low if kind_of(written) == UINT else written, size, from_end):
+        return place, True
+    inside: Truth = Number(w.cmpi("ult", w.convert(place, INT), w.convert(size, INT)), BOOL)
+    if kind_of(written).width > 32:
+        inside = w.both(inside, is_within(w, written, INT.span))
+    shown = (w.convert(number, INT) for number in (integers.saturated(w, written), size))
+    return place, w.require(inside, IndexError, f"index {{}} is out of bounds for {subject} with size {{}}", *shown)
+
+
+def _is_inside(w: Writer, written: Integer, size: Index, from_end: Truth) -> bool:
+    least = 0 if from_end is False else integers.negate(w, size)
+    return w.ordered(written, size, 1) and w.ordered(least, written)
+
+
+def sliced(w: Writer, part: slice, size: Index) -> tuple[Index, Index, Index]:
+    """The first index, the step and the length."""
+    given = [
+        None if n is None else integers.saturated(w, operators.integer(w, n), size)
+        for n in (part.start, part.stop, part.step)
+    ]
+    step = 1 if given[2] is None else nonzero_step(w, given[2])
+    backward = _is_negative(w, step)
+    low = choose(w, backward, -1, 0)
+    high = add(w, size, low)
+
+    def clamped(at: Index | None, if_backward: Index, if_forward: Index) -> Index:
+        if at is None:
+            return choose(w, backward, if_backward, if_forward)
+        if (from_end := _is_negative(w, at)) is False:
+            return minimum(w, at, high)
+        counted_back = maximum(w, add(w, at if from_end is True else minimum(w, at, 0), size), low)
+        return choose(w, from_end, integers.narrowed(w, counted_back), minimum(w, at, high))
+
+    start = clamped(given[0], high, low)
+    count = length(w, PythonRange(start, clamped(given[1], low, high), step))
+    # A start past the end leaves the slice empty, so indices may as well begin from the simpler, unclamped one.
+    if backward is False and given[0] is not None and w.ordered(0, given[0]):
+        start = given[0]
+    return start, step, count if kind_of(count) == INT else known_within(w, count, Interval(0, MAX_INDEX))
+
+
+def from_end(w: Writer, length: Integer, at: Integer) -> Integer:
+    """`length - 1 - at`, where `at` is less than the length."""
+    found = subtract(w, subtract(w, length, 1), at)
+    span = Interval(0, max(0, span_of(length).high - 1))
+    return found if kind_of(found) == INT or not ULONG.holds(span) else known_within(w, found, span, w.expr(found))
