@@ -130,8 +130,6 @@ def _expand_subgroup_reduce(ctx: _Collectives, op: Operation) -> Term:
     def reduce(kind: str, x: Term) -> Term:
         if stride == 1:
             return _reduce_adjacent(kind, x, size)
-        if op.get("uniform") and prod(ctx.workgroup_size) % (size * stride) == 0:
-            return _reduce_by_shuffles(kind, x, size, stride)
         return _reduce_by_turns(kind, x, size, stride, ctx.lane())
 
     wide = value.widened(signed=kind.endswith("si"))
@@ -157,15 +155,11 @@ def _reduce_adjacent(kind: str, x: Term, size: int | None) -> Term:
     return x.apply("gpu.subgroup_reduce", to=None, op=kind, **{"cluster_size": size} if size else {})
 
 
-def _reduce_by_shuffles(kind: str, x: Term, size: int, stride: int) -> Term:
-    """For clusters whose lanes are all active."""
-    for level in range(size.bit_length() - 1):
-        x = _combine(kind, x, _shuffle(x, Term(x.emit, x.emit.constant(stride << level, I32)), "xor"))
-    return x
-
-
 def _reduce_by_turns(kind: str, x: Term, size: int, stride: int, lane: Term) -> Term:
-    """Interleaved clusters take turns, while the other lanes offer a value that changes nothing."""
+    """Interleaved clusters take turns, while the other lanes offer a value that changes nothing.
+
+    Shuffles would be quicker, but need every lane to be active, and an application need not ask for full subgroups.
+    """
     total = x
     for turn in range(stride):
         is_mine = (lane & stride - 1).equals(turn)
