@@ -30,9 +30,7 @@ _ALWAYS = Requirements((), (), (1, 0), None)
 
 @cache
 def implied(capability: str) -> frozenset[str]:
-    """A capability under its main name, and all that declaring it also declares."""
-    enumerant = grammar.kind("Capability").enumerant(capability)
-    return frozenset([enumerant.name]).union(*map(implied, enumerant.requirements.capabilities))
+    return frozenset(grammar.implied_capabilities(grammar.kind("Capability").enumerant(capability).name))
 
 
 class Target(NamedTuple):

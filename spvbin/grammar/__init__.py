@@ -6,6 +6,7 @@ Each enumerated operand kind is an attribute, built on first use: `grammar.Stora
 
 from __future__ import annotations
 
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from spvbin.grammar.tables import (
@@ -41,6 +42,14 @@ def instruction(key: str | int) -> InstructionInfo:
 def kind(name: str) -> OperandKind:
     """The core operand kind of this name."""
     return core().kind(name)
+
+
+@cache
+def implied_capabilities(name: str) -> tuple[str, ...]:
+    """A capability under its main name, and then all that declaring it also declares."""
+    if not (found := kind("Capability").find(name)):
+        return (name,)
+    return (found.name, *(other for one in found.requirements.capabilities for other in implied_capabilities(one)))
 
 
 if TYPE_CHECKING:  # A visible __getattr__ would hide users' misspellings from mypy.

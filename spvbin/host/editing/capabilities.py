@@ -66,14 +66,19 @@ def remove_unused_capabilities(module: Module) -> None:
         return name in _EXPLICIT and _BY_STAGE.get(name, name) not in named
 
     unused = [one for one in declarations if is_unused(one["capability"].name)]
-    kept = {name for one in declarations if one not in unused for name in _implied(one["capability"].name)}
+    kept = {
+        name
+        for one in declarations
+        if one not in unused
+        for name in grammar.implied_capabilities(one["capability"].name)
+    }
     extensions: list[str] = []
     for one in unused:
-        for name in _implied(one["capability"].name):
+        for name in grammar.implied_capabilities(one["capability"].name):
             extensions += _requirements_of(name).extensions
             if name not in kept and not is_unused(name):
                 module.insert_before(one, Instruction("OpCapability", name))
-                kept.update(_implied(name))
+                kept.update(grammar.implied_capabilities(name))
     module.remove(*unused)
     remove_unused_extensions(module, [*extensions, *DEBUG_EXTENSIONS, "SPV_KHR_storage_buffer_storage_class"])
 
@@ -82,7 +87,9 @@ def remove_unused_extensions(module: Module, candidates: Collection[str]) -> Non
     """Of the `candidates`, remove those that the module does not need at its version."""
     if not (declarations := [one for one in module.find("OpExtension") if one["name"] in candidates]):
         return
-    implied = (name for one in module.find("OpCapability") for name in _implied(one["capability"].name))
+    implied = (
+        name for one in module.find("OpCapability") for name in grammar.implied_capabilities(one["capability"].name)
+    )
     every = {*_requirements(module), *map(_requirements_of, implied)}
     needed = {name for one in every if not one.version or one.version > module.version for name in one.extensions}
     if any(is_nonsemantic(one["name"]) for one in module.find("OpExtInstImport")):
@@ -109,10 +116,3 @@ def _requirements(instructions: Iterable[Instruction]) -> Iterator[Requirements]
 def _requirements_of(capability: str) -> Requirements:
     found = grammar.kind("Capability").find(capability)
     return found.requirements if found else Requirements((), (), None, None)
-
-
-def _implied(capability: str) -> Iterator[str]:
-    """The capability, and then all that declaring it also declares."""
-    yield capability
-    for other in _requirements_of(capability).capabilities:
-        yield from _implied(other)
