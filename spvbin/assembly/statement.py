@@ -18,7 +18,7 @@ from spvbin.schema.instructions import UNKNOWN_OPNAME
 from spvbin.schema.numbers import NumberType
 from spvbin.schema.operands import String, TypedLiteral
 from spvbin.schema.plans import Plan, PlanStep
-from spvbin.schema.words import MAX_WORD_COUNT, WORD_COUNT_SHIFT, unpack
+from spvbin.schema.words import MAX_WORD_COUNT, WORD_BITS, WORD_COUNT_SHIFT, unpack
 
 NO_SPACES = "the = after a result needs a space on each side"
 
@@ -142,18 +142,16 @@ class Statement(plans.OperandSource):
     def offers(self, step: PlanStep) -> bool:
         return self._at < self._end and not self._is_raw
 
+    def callee_plan(self, any_ids: Plan) -> Plan:
+        return callee_plan(*self._called, any_ids)
+
     def take(self, step: PlanStep) -> int | None:
         if self._result and step.name == "result":
             self.words.append(~self._context.id_of(self._result))
             self._result = None
-        elif not self._is_raw:
-            self._operand(step)
-        return None if self._is_raw else self.words[-1]
-
-    def callee_plan(self, any_ids: Plan) -> Plan:
-        return callee_plan(*self._called, any_ids)
-
-    def _operand(self, step: PlanStep) -> None:
+            return None
+        if self._is_raw:
+            return None
         if self._at == self._end:
             raise ValueError(f"expected the operand {step.name} of {self._opname} after this")
         token = self._next_token()
@@ -172,6 +170,7 @@ class Statement(plans.OperandSource):
             self._string(token)
         else:
             self._number(self._number_type(step), token)
+        return None if self._is_raw else self.words[-1]
 
     def _number_type(self, step: PlanStep) -> NumberType:
         if step.shape != "number":
@@ -187,7 +186,7 @@ class Statement(plans.OperandSource):
 
     def _number(self, number: NumberType, token: str) -> None:
         bits = parse_number(number, token)
-        self.words += unpack(TypedLiteral.encode(bits, number.literal_words)) if number.literal_words > 1 else [bits]
+        self.words += unpack(TypedLiteral.encode(bits, number.literal_words)) if number.width > WORD_BITS else [bits]
 
     def _string(self, token: str) -> None:
         if token[0] != '"':
