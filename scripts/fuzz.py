@@ -1,5 +1,4 @@
-#!/usr/bin/env python
-"""Runs generated Python kernels on a device and in CPython, and prints those that disagree.
+"""Runs generated kernels on a device and in CPython, and prints those that disagree."""Runs generated Python kernels on a device and in CPython, and prints those that disagree.
 
 usage: fuzz_python.py FIRST_SEED END_SEED [--jobs N] [--device NAME]
 """
@@ -20,28 +19,38 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 import spvbin
 
+GENERATORS = {
+    "python": ("tests.compiler.python.programs", "judge"),
+    "nests": ("tests.compiler.loops.test_wrapping", "check"),
+}
+"""Each function takes a device and a seed, and raises on a fault. It may return a verdict for each of its runs."""
+
 _open_device = cache(spvbin.Device)
 
 
-def run(device: str | None, seed: int) -> list[str]:
+def run(options: argparse.Namespace, seed: int) -> list[str]:
+    module, function = GENERATORS[options.generator]
     try:
-        verdicts: list[str] = import_module("tests.compiler.python.programs").judge(_open_device(device), seed)
+        device = _open_device(options.device, vulkan_version=options.vulkan_version, robust_access=options.robust_access)
+        return getattr(import_module(module), function)(device, seed) or ["agreed"]
     except Exception:
         print(f"=== seed {seed}\n{traceback.format_exc(-3)}", flush=True)
         return ["FAILED"]
-    return verdicts
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("generator", choices=GENERATORS)
     parser.add_argument("first", type=int)
     parser.add_argument("end", type=int)
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--device")
+    parser.add_argument("--vulkan-version", default="1.4")
+    parser.add_argument("--no-robust-access", dest="robust_access", action="store_false")
     options = parser.parse_args()
     seeds, counts = range(options.first, options.end), Counter[str]()
     with ProcessPoolExecutor(options.jobs, get_context("spawn")) as pool:
-        for verdicts in pool.map(partial(run, options.device), seeds, chunksize=10):
+        for verdicts in pool.map(partial(run, options), seeds, chunksize=10):
             counts.update(verdicts)
     print(f"{len(seeds)} programs; runs: {', '.join(f'{count} {verdict}' for verdict, count in counts.most_common())}")
     return 1 if counts["FAILED"] else 0
