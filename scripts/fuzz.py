@@ -1,7 +1,5 @@
-"""Runs generated kernels on a device and in CPython, and prints those that disagree."""Runs generated Python kernels on a device and in CPython, and prints those that disagree.
-
-usage: fuzz_python.py FIRST_SEED END_SEED [--jobs N] [--device NAME]
-"""
+#!/usr/bin/env python
+"""Runs generated kernels on a device and in CPython, and prints those that disagree."""
 
 from __future__ import annotations
 
@@ -31,7 +29,9 @@ _open_device = cache(spvbin.Device)
 def run(options: argparse.Namespace, seed: int) -> list[str]:
     module, function = GENERATORS[options.generator]
     try:
-        device = _open_device(options.device, vulkan_version=options.vulkan_version, robust_access=options.robust_access)
+        device = _open_device(
+            options.device, vulkan_version=options.vulkan_version, robust_access=options.robust_access
+        )
         return getattr(import_module(module), function)(device, seed) or ["agreed"]
     except Exception:
         print(f"=== seed {seed}\n{traceback.format_exc(-3)}", flush=True)

@@ -1,4 +1,4 @@
-"""A few of the generated programs. scripts/fuzz_python.py runs many more."""
+"""A few of the generated programs. scripts/fuzz.py runs many more."""
 
 import pytest
 
