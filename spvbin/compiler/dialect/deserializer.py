@@ -11,9 +11,9 @@ from spvbin.abi.types import I32
 from spvbin.compiler import mlir
 from spvbin.compiler.dialect.decorations import name_of
 from spvbin.compiler.dialect.limits import aliasing_default
-from spvbin.compiler.dialect.operations import Context, Translator
 from spvbin.compiler.dialect.serializer import DESCRIPTION
-from spvbin.compiler.dialect.structure import Structurizer, source_blocks
+from spvbin.compiler.dialect.structurizer import Structurizer, source_blocks
+from spvbin.compiler.dialect.translator import InstructionTranslator, ModuleContext
 from spvbin.compiler.dialect.type_deserializer import SCALAR_CONSTANTS, blame, blaming, enumerant
 from spvbin.compiler.ir.attributes import Constant, DialectAttribute, SymbolRef
 from spvbin.compiler.ir.core import Block, Operation, Value
@@ -56,7 +56,7 @@ def to_mlir(module: Module) -> str:
 class _Deserializer:
     def __init__(self, module: Module) -> None:
         self._module = module
-        self._context = Context(module)
+        self._context = ModuleContext(module)
         self._names = UniqueNames()
         self._operations: list[Operation] = []
         self._globals, self._functions = _outside_functions(module), module.functions
@@ -186,7 +186,7 @@ class _Deserializer:
             op.attributes["arg_attrs"] = attributes
         op.regions = [[]]
         if sources := source_blocks(function, context.is_debug_information):
-            translator = Translator(context)
+            translator = InstructionTranslator(context)
             for variable in self._initialized_by(head["result"]):
                 translator.initialize(variable)
             op.regions = [Structurizer(translator, sources, arguments).run()]

@@ -7,7 +7,7 @@ from spvbin.abi.types import IntegerType, Type, VectorType
 from spvbin.compiler.ir.core import Operation, Value
 from spvbin.compiler.ir.spirv_types import ArrayType, PointerType
 from spvbin.compiler.mlir.constraints import holds
-from spvbin.compiler.mlir.signatures import Parts, Signature
+from spvbin.compiler.mlir.signatures import OperationParts, OperationSignature
 from spvbin.errors import SpvbinError
 
 # MLIR checks these in C++, so its table of signatures does not have them.
@@ -23,11 +23,11 @@ _OF_ONE_TYPE = ("spirv.GL.SClamp", "spirv.GL.UClamp")
 _INTEGER_DOTS = ("spirv.SDot", "spirv.UDot", "spirv.SUDot")
 
 
-def admit(op: Operation, signature: Signature, out: list[Operation]) -> Value | None:
+def admit(op: Operation, signature: OperationSignature, out: list[Operation]) -> Value | None:
     """Add `op` to `out` in a form that MLIR accepts, and return the value that stands for its result."""
     if "image_operands" in op.attributes:
         _limit_image_operands(op)
-    parts = Parts(op, signature)
+    parts = OperationParts(op, signature)
     _check(parts)
     wanted = _wanted_types(parts)
 
@@ -77,7 +77,7 @@ def _limit_image_operands(op: Operation) -> None:
             raise SpvbinError(f"the dialect cannot give it the image operand {name}")
 
 
-def _check(parts: Parts) -> None:
+def _check(parts: OperationParts) -> None:
     op = parts.op
     for name in ("cluster_size", "id") if op.name.endswith("Broadcast") else ("cluster_size",):
         if any(_constant(value) is None for value in parts.values.get(name, ())):
@@ -90,7 +90,7 @@ def _check(parts: Parts) -> None:
         raise SpvbinError("the dialect needs its result to be as wide as a whole operand")
 
 
-def _wanted_types(parts: Parts) -> dict[str, Type]:
+def _wanted_types(parts: OperationParts) -> dict[str, Type]:
     """The type for each operand or result whose signedness may have to change."""
     signature, wanted = parts.signature, {}
     for field in [*signature.operands, *signature.results]:

@@ -12,7 +12,7 @@ from spvbin.compiler.discovery import abi_fields
 from spvbin.compiler.ir.attributes import Constant
 from spvbin.compiler.ir.core import Block, Operation, Region, Value
 from spvbin.compiler.ir.spirv_types import PointerType
-from spvbin.compiler.mlir.signatures import Attribute, Enum, Parts, Signature, find
+from spvbin.compiler.mlir.signatures import AttributeField, EnumKind, OperationParts, OperationSignature, find
 from spvbin.errors import SpvbinError, located
 from spvbin.module import NumberType
 from spvbin.schema.words import MAX_WORD
@@ -23,7 +23,7 @@ DESCRIPTION = "spvbin.description"
 CONSTRUCTS = ("spirv.mlir.selection", "spirv.mlir.loop")
 
 
-def _signature(op: Operation) -> Signature:
+def _signature(op: Operation) -> OperationSignature:
     signature = find(op.name) if op.name.startswith("spirv.") else None
     if not signature:
         raise SpvbinError(f"{op.name} is not an operation of the spirv dialect")
@@ -129,7 +129,7 @@ class Serializer:
     def _slots(self, function: Operation) -> dict[int, kernel_abi.Slot]:
         return kernel_abi.slots_of(function) if function["sym_name"] in self._kernels else {}
 
-    def _decorate(self, target: builder.Value | builder.Function, op: Operation, signature: Signature) -> None:
+    def _decorate(self, target: builder.Value | builder.Function, op: Operation, signature: OperationSignature) -> None:
         attributes = {key: value for key, value in op.attributes.items() if key not in signature.attributes}
         if signature.instruction or signature.extended or op.name == "spirv.GlobalVariable":
             decorations.check_names(attributes)  # MLIR's passes leave other attributes on functions.
@@ -227,10 +227,10 @@ class Serializer:
                 self._values[op.result] = result
                 self._decorate(result, op, signature)
 
-    def _branch(self, op: Operation, signature: Signature) -> None:
+    def _branch(self, op: Operation, signature: OperationSignature) -> None:
         jumps, detours = [], []
         first_handed: dict[Block, list[Value]] = {}
-        for block, values in zip(op.successors, Parts(op, signature).successor_operands(), strict=True):
+        for block, values in zip(op.successors, OperationParts(op, signature).successor_operands(), strict=True):
             jumps.append(self._labels[block](*map(self._value, values)))
             if first_handed.setdefault(block, values) != values:  # A phi has one value for each predecessor.
                 detours.append((label := self._builder.label(), jumps.pop()))
@@ -251,7 +251,7 @@ class Serializer:
             self._builder.place(label)
             self._builder.op.Branch(jump)
 
-    def _emit(self, op: Operation, signature: Signature) -> builder.Value | None:
+    def _emit(self, op: Operation, signature: OperationSignature) -> builder.Value | None:
         b, type = self._builder, self._type(op.result.type) if op.results else None
         match op.name.removeprefix("spirv."):
             case "Constant" if type:
@@ -290,18 +290,18 @@ class Serializer:
         inner = type.members[0].type if type.members else type.element
         return self._builder.op.ConstantCompositeReplicateEXT(self._type.constant(inner, value), result_type=type)
 
-    def _operands(self, op: Operation, signature: Signature) -> Iterator[Any]:
+    def _operands(self, op: Operation, signature: OperationSignature) -> Iterator[Any]:
         """The instruction's operands: the signature lists operands and attributes in their order."""
-        parts = Parts(op, signature)
+        parts = OperationParts(op, signature)
         for argument in signature.arguments:
-            if isinstance(argument, Attribute):
+            if isinstance(argument, AttributeField):
                 yield from self._literals(op, argument)
             else:
                 yield from map(self._value, parts[argument.name])
 
-    def _literals(self, op: Operation, attribute: Attribute) -> list[Any]:
+    def _literals(self, op: Operation, attribute: AttributeField) -> list[Any]:
         value = op.get(attribute.name)
-        if isinstance(attribute.kind, Enum):
+        if isinstance(attribute.kind, EnumKind):
             stands_before_another = attribute.name == "memory_access" and op.get("source_memory_access")
             is_absent = value is None and attribute.optional and not stands_before_another
             return [] if is_absent else [attribute.kind.number(value or ())]

@@ -165,7 +165,7 @@ class TypeDeserializer:
         for position, member in enumerate(declaration.member_types):
             decorations = dict(self._decorations(id, position))
             offset = decorations.pop("Offset", None)
-            members.append(spirv.Member(self(member), offset, tuple(decorations.items())))
+            members.append(spirv.SpirvMember(self(member), offset, tuple(decorations.items())))
         # MLIR cannot parse an empty struct with decorations. Block, the one that matters, is implied.
         struct.define(tuple(members), tuple(self._decorations(id)) if members else ())
         return struct

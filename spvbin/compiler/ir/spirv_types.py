@@ -151,7 +151,7 @@ class SampledImageType(SpirvType):
         return str(self.image)
 
 
-class Member(NamedTuple):
+class SpirvMember(NamedTuple):
     type: Type
     offset: int | None = None
     decorations: Decorations = ()
@@ -162,11 +162,11 @@ class StructType(SpirvType):
 
     keyword = "!spirv.struct"
 
-    def __init__(self, members: tuple[Member, ...] = (), decorations: Decorations = (), *, name: str = "") -> None:
+    def __init__(self, members: tuple[SpirvMember, ...] = (), decorations: Decorations = (), *, name: str = "") -> None:
         self.name = name
         self.define(members, decorations)
 
-    def define(self, members: tuple[Member, ...], decorations: Decorations = ()) -> None:
+    def define(self, members: tuple[SpirvMember, ...], decorations: Decorations = ()) -> None:
         offsets = [member.offset for member in members if member.offset is not None]
         if offsets and len(offsets) != len(members):
             raise SpvbinError("give an offset to every member of a struct, or to none")
@@ -199,7 +199,7 @@ class StructType(SpirvType):
         return ", ".join([*names, f"({members})", *_spell_decorations(self.decorations)])
 
 
-def _spell_member(member: Member, enclosing: tuple[str, ...]) -> str:
+def _spell_member(member: SpirvMember, enclosing: tuple[str, ...]) -> str:
     notes = [*([] if member.offset is None else [str(member.offset)]), *_spell_decorations(member.decorations)]
     return _spell(member.type, enclosing) + (f" [{', '.join(notes)}]" if notes else "")
 

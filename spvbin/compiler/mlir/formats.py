@@ -10,9 +10,9 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-from spvbin.compiler.mlir import elements
-from spvbin.compiler.mlir.elements import Element, Series, Types
-from spvbin.compiler.mlir.signatures import Field, Signature
+from spvbin.compiler.mlir import format_elements as elements
+from spvbin.compiler.mlir.format_elements import ElementList, FormatElement, Types
+from spvbin.compiler.mlir.signatures import OperationSignature, ValueField
 
 _TOKEN = re.compile(r'`[^`]*`|"[^"]*"|custom<\w+>|\$?[\w.-]+|\S')
 _WITH_SYNTAX = {"affine", "arith", "func", "gpu", "memref", "scf", "spirv", "vector"}
@@ -24,7 +24,7 @@ def _syntax(name: str) -> Any:
 
 
 @cache
-def format_of(signature: Signature) -> Series | None:
+def format_of(signature: OperationSignature) -> ElementList | None:
     """The operation's custom form, if spvbin can read and write it."""
     dialect = signature.name.partition(".")[0]
     text = signature.format
@@ -32,42 +32,42 @@ def format_of(signature: Signature) -> Series | None:
         text = _syntax(dialect).FORMATS.get(signature.name, text)
     if not text or signature.has_result_segments:
         return None
-    return _Compiler(signature, text).series()
+    return _FormatParser(signature, text).element_list()
 
 
-class _Compiler:
-    def __init__(self, signature: Signature, text: str) -> None:
+class _FormatParser:
+    def __init__(self, signature: OperationSignature, text: str) -> None:
         self.signature = signature
         self.tokens = ["", *reversed(_TOKEN.findall(text))]
-        self.anchors: list[Element] = []
+        self.anchors: list[FormatElement] = []
 
     def accept(self, token: str) -> bool:
         return self.tokens[-1] == token and bool(self.tokens.pop())
 
-    def series(self) -> Series:
+    def element_list(self) -> ElementList:
         found = []
         while self.tokens[-1] not in ("", ")", "|"):
             found.append(element := self.element(self.tokens.pop()))
             if self.accept("^"):
                 self.anchors.append(element)
-        return Series(found)
+        return ElementList(found)
 
-    def element(self, token: str) -> Element:
+    def element(self, token: str) -> FormatElement:
         if token[0] == "`":
-            return (elements.Spacing if token in ("``", "` `", "`\\n`") else elements.Literal)(token[1:-1])
+            return (elements.Spacing if token in ("``", "` `", "`\\n`") else elements.LiteralText)(token[1:-1])
         if token.startswith("attr-dict"):
-            return elements.Dictionary("attributes" if token.endswith("keyword") else "")
+            return elements.AttributeDictionary("attributes" if token.endswith("keyword") else "")
         if token.startswith("custom<"):
             return self.directive(token[7:-1])
         match token:
             case "(":
-                body = self.series()
+                body = self.element_list()
                 del self.tokens[-2:]  # `)?`
-                return elements.Optional(body, self.anchors.pop())
+                return elements.OptionalGroup(body, self.anchors.pop())
             case "oilist":
                 clauses = []
                 while self.tokens.pop() != ")":
-                    clauses.append(self.series())
+                    clauses.append(self.element_list())
                 return elements.AnyOrder(clauses)
             case "qualified":
                 self.accept("(")
@@ -80,12 +80,12 @@ class _Compiler:
                 return elements.FunctionalType(*(Types(self.fields(name)) for name in self.parameters()))
         return self.variable(token)
 
-    def directive(self, name: str) -> Element:
+    def directive(self, name: str) -> FormatElement:
         owner = _syntax("common" if hasattr(_syntax("common"), name) else self.signature.name.partition(".")[0])
         make: type[elements.Directive] = getattr(owner, name)
         return make(*dict.fromkeys(token.strip('$"') for token in self.parameters()))
 
-    def variable(self, token: str) -> Element:
+    def variable(self, token: str) -> FormatElement:
         signature, name = self.signature, token[1:]
         if name in signature.attributes:
             return elements.NamedAttribute(signature.attributes[name])
@@ -97,7 +97,7 @@ class _Compiler:
                 return elements.Successor(successor, position)
         return elements.Operands(self.fields(token))
 
-    def fields(self, token: str) -> list[Field]:
+    def fields(self, token: str) -> list[ValueField]:
         whole = {"operands": self.signature.operands, "results": self.signature.results}
         return whole.get(token) or [f for f in self.signature.operands + self.signature.results if f.name == token[1:]]
 

@@ -9,12 +9,12 @@ from typing import Any
 from spvbin.abi.types import Type
 from spvbin.compiler.ir.attributes import DialectAttribute
 from spvbin.compiler.ir.core import Block, Operation, Region, Value
-from spvbin.compiler.mlir import kinds, unknown
-from spvbin.compiler.mlir.draft import Argument, Draft, Use
+from spvbin.compiler.mlir import declared_attributes, unknown
 from spvbin.compiler.mlir.formats import format_of
+from spvbin.compiler.mlir.operation_state import NamedArgument, OperationState, Use
 from spvbin.compiler.mlir.reader import Reader, current_name
-from spvbin.compiler.mlir.scopes import UNKNOWN, Scope
-from spvbin.compiler.mlir.signatures import DIALECTS, Array, Signature, counted, find, has_trait
+from spvbin.compiler.mlir.scopes import UNKNOWN, NameScope
+from spvbin.compiler.mlir.signatures import DIALECTS, ArrayKind, OperationSignature, counted, find, has_trait
 from spvbin.errors import Location, Source, SpvbinError, located
 
 MAX_UNKNOWN_RESULTS = 256
@@ -32,7 +32,7 @@ _UNSAID = (frozenset[str](), DialectAttribute("ub.poison", ""))
 class Parser(Reader):
     def __init__(self, source: Source) -> None:
         super().__init__(source)
-        self.scope = Scope(source)
+        self.scope = NameScope(source)
         self._parents: list[str] = []
 
     def file(self) -> Operation:
@@ -62,15 +62,15 @@ class Parser(Reader):
         """Any number of values, with commas between them."""
         return self.separated(self.use) if self.peek("%") else []
 
-    def new_name(self, type: Type = UNKNOWN) -> Argument:
+    def new_name(self, type: Type = UNKNOWN) -> NamedArgument:
         start = self.location
         if not (found := self.match(_VALUE)) or found[2]:
             self.move_to(start.offset)
             raise self.expected("a new name such as %name")
         self.skip_location()
-        return Argument(found[1], start.offset, type)
+        return NamedArgument(found[1], start.offset, type)
 
-    def argument(self) -> Argument:
+    def argument(self) -> NamedArgument:
         """`%name: type`."""
         argument = self.new_name()
         self.expect(":")
@@ -85,7 +85,7 @@ class Parser(Reader):
             raise self.expected("a block such as ^name")
         return found[1]
 
-    def attributes(self, signature: Signature | None, into: dict[str, Any]) -> None:
+    def attributes(self, signature: OperationSignature | None, into: dict[str, Any]) -> None:
         """An operation's dictionary, in which those attributes that it declares become plain values."""
         declared = signature.attributes if signature else {}
 
@@ -93,16 +93,16 @@ class Parser(Reader):
             if name in into:
                 raise SpvbinError(f"the attribute {name!r} is given twice")
             if name == _SEGMENTS and signature:
-                return kinds.convert(Array("dense", "i32"), value)
-            return kinds.convert(declared[name].kind, value) if name in declared else value
+                return declared_attributes.convert(ArrayKind("dense", "i32"), value)
+            return declared_attributes.convert(declared[name].kind, value) if name in declared else value
 
         into.update(self.dictionary(convert))
 
-    def region(self, owner: str, entry: Sequence[Argument] = ()) -> Region:
+    def region(self, owner: str, entry: Sequence[NamedArgument] = ()) -> Region:
         """A region of an operation named `owner`. Text before it may have named its `entry` arguments."""
         outer = self.scope
         if has_trait(owner, "IsolatedFromAbove"):
-            self.scope = Scope(self.source)
+            self.scope = NameScope(self.source)
         self._parents.append(owner)
         self.expect("{")
         blocks: Region = []
@@ -123,7 +123,7 @@ class Parser(Reader):
         return blocks
 
     def _block_header(self) -> Block:
-        def argument() -> Argument:
+        def argument() -> NamedArgument:
             found = self.argument()
             self.skip_location()
             return found
@@ -134,7 +134,7 @@ class Parser(Reader):
         self.expect(":")
         return block
 
-    def _define(self, arguments: Sequence[Argument]) -> list[Value]:
+    def _define(self, arguments: Sequence[NamedArgument]) -> list[Value]:
         return [self.scope.define(name, [Value(type)], offset)[0] for name, offset, type in arguments]
 
     def operation(self) -> Operation:
@@ -152,7 +152,7 @@ class Parser(Reader):
             start += size
         return op
 
-    def _result_name(self) -> tuple[Argument, int]:
+    def _result_name(self) -> tuple[NamedArgument, int]:
         name, size = self.new_name(), self.integer() if self.accept(":") else 1
         if size < 1:
             raise self.error("a name stands for at least one result", Location(self.source, name.offset))
@@ -164,7 +164,7 @@ class Parser(Reader):
         self.skip_location()
         return op
 
-    def _signature(self, name: str) -> Signature | None:
+    def _signature(self, name: str) -> OperationSignature | None:
         signature = find(name)
         prefix, dot, _ = name.partition(".")
         if not signature and (prefix in DIALECTS or not dot or {"gpu.module", "spirv.module"} & set(self._parents)):
@@ -200,25 +200,25 @@ class Parser(Reader):
             name = next((full for full in (f"builtin.{name}", f"func.{name}") if find(full)), name)
         if not (signature := self._signature(name)) or not (format := format_of(signature)):
             return self._unknown(name, start, result_count)
-        draft = Draft(signature)
-        format.read(self, draft)
-        draft.infer_types()
+        state = OperationState(signature)
+        format.read(self, state)
+        state.infer_types()
         operands: list[Value] = []
-        for field, uses in draft.uses.items():
-            operands += self._resolve(uses, draft.types.get(field))
+        for field, uses in state.uses.items():
+            operands += self._resolve(uses, state.types.get(field))
         op = Operation(
             name,
             start,
             operands,
-            [type for field in signature.results for type in draft.types.get(field.name, ())],
-            draft.attributes,
+            [type for field in signature.results for type in state.types.get(field.name, ())],
+            state.attributes,
             [
                 region
                 for field in signature.regions
-                for region in draft.regions.get(field.name, [] if field.quantifier else [[]])
+                for region in state.regions.get(field.name, [] if field.quantifier else [[]])
             ],
-            [len(uses) for uses in draft.uses.values()] if signature.has_segments else None,
-            [block for field in signature.successors for block in draft.successors.get(field.name, ())],
+            [len(uses) for uses in state.uses.values()] if signature.has_segments else None,
+            [block for field in signature.successors for block in state.successors.get(field.name, ())],
         )
         op.attributes.pop(_SEGMENTS, None)
         return _normalized(_with_terminators(op, signature), signature)
@@ -246,7 +246,7 @@ class Parser(Reader):
         return Operation(name, start, operands, [UNKNOWN] * result_count, {unknown.TEXT: text})
 
 
-def _normalized(op: Operation, signature: Signature) -> Operation:
+def _normalized(op: Operation, signature: OperationSignature) -> Operation:
     """Give each attribute one spelling: defaults are filled in, while empty flags and false options have no key."""
     is_spirv = op.name.startswith("spirv.")
     for name, optional, _, default in signature.attributes.values():
@@ -264,7 +264,7 @@ def _normalized(op: Operation, signature: Signature) -> Operation:
     return op
 
 
-def _with_terminators(op: Operation, signature: Signature) -> Operation:
+def _with_terminators(op: Operation, signature: OperationSignature) -> Operation:
     """End each region whose text left its terminator out."""
     for block in op.blocks if signature.terminator else ():
         if not (block.operations and has_trait(block.terminator.name, "Terminator")):

@@ -9,11 +9,11 @@ from itertools import count
 from spvbin.compiler.ir.core import Block, Operation, Region, Value
 from spvbin.compiler.ir.types import FunctionType
 from spvbin.compiler.mlir import unknown
-from spvbin.compiler.mlir.elements import Dictionary, Line, types_of
+from spvbin.compiler.mlir.declared_attributes import spell_generic
+from spvbin.compiler.mlir.format_elements import AttributeDictionary, OperationLine, types_of
 from spvbin.compiler.mlir.formats import format_of
-from spvbin.compiler.mlir.kinds import spell_generic
 from spvbin.compiler.mlir.literals import quote
-from spvbin.compiler.mlir.signatures import Parts, find
+from spvbin.compiler.mlir.signatures import OperationParts, find
 from spvbin.compiler.mlir.spelling import DenseArray, UniqueNames, commas, dictionary, spell
 from spvbin.errors import located
 
@@ -70,14 +70,15 @@ class Printer:
         if not (signature := find(op.name)) or not (format := format_of(signature)):
             return self.generic(op)
         with located(op.location):
-            parts = Parts(op, signature)
+            parts = OperationParts(op, signature)
         spelled = set(format.spells(parts))
-        if not (spelled.issuperset(op.attributes) or any(isinstance(each, Dictionary) for each in format.elements)):
+        has_dictionary = any(isinstance(each, AttributeDictionary) for each in format.elements)
+        if not (has_dictionary or spelled.issuperset(op.attributes)):
             return self.generic(op)
         outer = self._names, self._labels
         if "IsolatedFromAbove" in signature.traits and not op.operands:
             self._names, self._labels = _ValueNames(), {}
-        line = Line(self, parts, _SHORT_NAMES.get(op.name, op.name), spelled)
+        line = OperationLine(self, parts, _SHORT_NAMES.get(op.name, op.name), spelled)
         format.write(line)
         self._names, self._labels = outer
         return line.text()

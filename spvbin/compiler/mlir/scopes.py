@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from spvbin.abi.types import Type
 from spvbin.compiler.ir.core import Block, Value
 from spvbin.compiler.ir.types import OpaqueType
-from spvbin.compiler.mlir.draft import Use
+from spvbin.compiler.mlir.operation_state import Use
 from spvbin.compiler.mlir.signatures import counted
 from spvbin.errors import Location, Source, SourceError
 from spvbin.grammar.tables import suggestion
@@ -17,7 +17,7 @@ UNKNOWN = OpaqueType("!spvbin.unknown")
 """The type of a value until a use tells it: one not yet defined, or the result of an unknown operation."""
 
 
-class Scope:
+class NameScope:
     """The names inside one isolated operation. A name may be used before the place that defines it."""
 
     def __init__(self, source: Source) -> None:

@@ -44,7 +44,7 @@ _UNLISTED: dict[str, list[list[Any]]] = {
 }
 
 
-class Enum:
+class EnumKind:
     """An enumeration. Its values are the names of its `cases`, or frozensets of them if it has a `separator`."""
 
     def __init__(self, name: str, row: dict[str, Any]) -> None:
@@ -84,27 +84,27 @@ class Enum:
         return self.names.get(self.number(value)) or self.separator.join(sorted(value, key=self.cases.__getitem__))
 
 
-class Array(NamedTuple):
+class ArrayKind(NamedTuple):
     storage: str  # `array` for `[1]`, `dense` for `array<i32: 1>`, or `elements` for `dense<[1]> : tensor<1xi32>`.
     element: Kind
 
 
-Kind: TypeAlias = str | Enum | Array
-"""What an attribute holds. `kinds` has the rules for each."""
+Kind: TypeAlias = str | EnumKind | ArrayKind
+"""What an attribute holds. `declared_attributes` has the rules for each."""
 
 Constraint: TypeAlias = str | list[Any]
 """What a type must be: a term such as `"float"`, or a tree such as `["and", "vector", ["element", "i1"]]`."""
 
 
-class Field(NamedTuple):
-    """A named place for operands, results, regions or successors."""
+class ValueField(NamedTuple):
+    """A named place for operands or results. Regions and successors have them too."""
 
     name: str
     quantifier: str  # "" for exactly one, "?" for optional, "*" for any number.
     constraint: Constraint = "any"  # For a region, its number of blocks: "1", "?" or "*".
 
 
-class Attribute(NamedTuple):
+class AttributeField(NamedTuple):
     name: str
     optional: bool
     kind: Kind
@@ -113,26 +113,26 @@ class Attribute(NamedTuple):
     @property
     def is_mask(self) -> bool:
         """Whether it is a set of flags, which has no key when it is empty, unless it is an optional one of spirv."""
-        return isinstance(self.kind, Enum) and bool(self.kind.separator)
+        return isinstance(self.kind, EnumKind) and bool(self.kind.separator)
 
 
-class Signature:
+class OperationSignature:
     def __init__(self, name: str, row: dict[str, Any], dialect: Dialect) -> None:
         def field(name: str, quantifier: str, kind: int | str, *default: Any) -> Any:
             if isinstance(kind, int):
-                return Field(name, quantifier, dialect.types[kind])
+                return ValueField(name, quantifier, dialect.types[kind])
             kind = "name" if name == "sym_name" else kind  # spirv declares a string, but writes `@name` like the rest.
-            return Attribute(name, bool(quantifier), dialect.kind(kind), *default)
+            return AttributeField(name, bool(quantifier), dialect.kind(kind), *default)
 
         self.name = name
-        self.arguments: list[Field | Attribute] = [field(*argument) for argument in row.get("arguments", ())]
+        self.arguments: list[ValueField | AttributeField] = [field(*argument) for argument in row.get("arguments", ())]
         """Operands and attributes together. For spirv, this is also the order of the instruction's operands."""
-        self.operands = [argument for argument in self.arguments if isinstance(argument, Field)]
-        self.attributes = {argument.name: argument for argument in self.arguments if isinstance(argument, Attribute)}
+        self.operands = [argument for argument in self.arguments if isinstance(argument, ValueField)]
+        self.attributes = {each.name: each for each in self.arguments if isinstance(each, AttributeField)}
         self.attributes |= {extra[0]: field(*extra) for extra in _UNLISTED.get(name, ())}
-        self.results: list[Field] = [field(*result) for result in row.get("results", ())]
-        self.regions = [Field(*region) for region in row.get("regions", ())]
-        self.successors = [Field(*successor) for successor in row.get("successors", ())]
+        self.results: list[ValueField] = [field(*result) for result in row.get("results", ())]
+        self.regions = [ValueField(*region) for region in row.get("regions", ())]
+        self.successors = [ValueField(*successor) for successor in row.get("successors", ())]
         self.format: str = row.get("format", "")
         self.traits = frozenset[str](row.get("traits", ()))
         self.has_segments = "AttrSizedOperandSegments" in self.traits
@@ -156,18 +156,18 @@ class Dialect:
         table: Any = private.DIALECT if name == "spvbin" else read_table(f"mlir.{name}")
         self.name = name
         self.types: list[Constraint] = table["types"]
-        self.enums = {key: Enum(key, row) for key, row in table["enums"].items()}
+        self.enums = {key: EnumKind(key, row) for key, row in table["enums"].items()}
         self.rows: dict[str, dict[str, Any]] = {f"{name}.{key}": row for key, row in table["operations"].items()}
-        self._signatures: dict[str, Signature] = {}
+        self._signatures: dict[str, OperationSignature] = {}
 
-    def find(self, name: str) -> Signature | None:
+    def find(self, name: str) -> OperationSignature | None:
         if name not in self._signatures and name in self.rows:
-            self._signatures[name] = Signature(name, self.rows[name], self)
+            self._signatures[name] = OperationSignature(name, self.rows[name], self)
         return self._signatures.get(name)
 
     def kind(self, spelling: str) -> Kind:
         head, _, rest = spelling.partition(":")
-        return self.enums[rest] if head == "enum" else Array(head, self.kind(rest)) if rest else head
+        return self.enums[rest] if head == "enum" else ArrayKind(head, self.kind(rest)) if rest else head
 
 
 @cache
@@ -175,7 +175,7 @@ def dialect(name: str) -> Dialect:
     return Dialect(name)
 
 
-def find(name: str) -> Signature | None:
+def find(name: str) -> OperationSignature | None:
     """The signature of the operation with this full name, if it is one that spvbin knows."""
     prefix = name.partition(".")[0]
     return dialect(prefix).find(name) if prefix in DIALECTS or prefix == "spvbin" else None
@@ -186,15 +186,15 @@ def has_trait(name: str, trait: str) -> bool:
     return bool(signature and trait in signature.traits)
 
 
-def spirv_enum(mnemonic: str) -> Enum:
+def spirv_enum(mnemonic: str) -> EnumKind:
     """The enumeration of `#spirv.MNEMONIC<...>`, such as `storage_class`."""
     return dialect("spirv").enums[f"spirv.{mnemonic}"]
 
 
 def distribute(
-    fields: Sequence[Field], items: Sequence[T], noun: str, sizes: Sequence[int] | None = None
+    fields: Sequence[ValueField], items: Sequence[T], noun: str, sizes: Sequence[int] | None = None
 ) -> dict[str, list[T]]:
-    """Deal `items` to `fields`. Without `sizes`, the fields that vary share what the others leave."""
+    """Share out `items` among `fields`. Without `sizes`, the fields that vary share what the others leave."""
     if sizes is None:
         varying = [field.quantifier for field in fields if field.quantifier]
         fixed = len(fields) - len(varying)
@@ -211,7 +211,7 @@ def distribute(
     return {field.name: list(islice(rest, size)) for field, size in zip(fields, sizes, strict=True)}
 
 
-def _fits(field: Field, size: int) -> bool:
+def _fits(field: ValueField, size: int) -> bool:
     return size == 1 or (size == 0 and field.quantifier != "") or (size > 1 and field.quantifier == "*")
 
 
@@ -219,10 +219,10 @@ def counted(number: int, noun: str) -> str:
     return f"{number} {noun if number == 1 else 'indices' if noun == 'index' else noun + 's'}"
 
 
-class Parts:
+class OperationParts:
     """An operation's operands and results, under the names that its signature gives them."""
 
-    def __init__(self, op: Operation, signature: Signature) -> None:
+    def __init__(self, op: Operation, signature: OperationSignature) -> None:
         self.op = op
         self.signature = signature
         sizes = op.segments if signature.has_segments else None

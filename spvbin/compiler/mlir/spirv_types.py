@@ -132,18 +132,18 @@ def _holds(type: Type, struct: spirv.StructType) -> bool:
     return any(part is struct or _holds(part, struct) for part in spirv.held_types(type))
 
 
-def _struct_body(reader: Reader) -> tuple[tuple[spirv.Member, ...], spirv.Decorations]:
+def _struct_body(reader: Reader) -> tuple[tuple[spirv.SpirvMember, ...], spirv.Decorations]:
     members = reader.enclosed("()", lambda: _member(reader))
     return tuple(members), tuple(reader.separated(lambda: _decoration(reader)) if reader.accept(",") else ())
 
 
-def _member(reader: Reader) -> spirv.Member:
+def _member(reader: Reader) -> spirv.SpirvMember:
     type = _part(reader)
     if not reader.accept("["):
-        return spirv.Member(type)
+        return spirv.SpirvMember(type)
     start, offset = reader.location, reader.integer() if reader.peek_integer() else None
     more = reader.accept(",") if offset is not None else not reader.peek("]")
-    member = spirv.Member(type, offset, tuple(reader.separated(lambda: _decoration(reader)) if more else ()))
+    member = spirv.SpirvMember(type, offset, tuple(reader.separated(lambda: _decoration(reader)) if more else ()))
     reader.expect("]")
     with located(start):
         spirv.StructType((member,))

@@ -11,8 +11,8 @@ from spvbin.compiler.ir.core import Block, Operation, Region, Value
 from spvbin.compiler.mlir import host_code, unknown
 from spvbin.compiler.mlir.constraints import DERIVATIONS, compatible, describe, holds, shape_of
 from spvbin.compiler.mlir.dominance import dominator_tree
-from spvbin.compiler.mlir.rules.check import Check, Rule, Surroundings, SymbolTables
-from spvbin.compiler.mlir.signatures import Parts, Signature, counted, distribute, find, has_trait
+from spvbin.compiler.mlir.rules.checker import Checker, Rule, Surroundings, SymbolTables
+from spvbin.compiler.mlir.signatures import OperationParts, OperationSignature, counted, distribute, find, has_trait
 from spvbin.compiler.mlir.spelling import commas
 from spvbin.errors import SourceError, SpvbinError
 
@@ -53,7 +53,7 @@ class _Verifier:
         if problem := type_problem or host_code.constant_problem(op):
             self.host_only[op] = problem
         with _blamed(op):
-            check = Check(op, signature, around)
+            check = Checker(op, signature, around)
             _check_structure(check)
             _check_constraints(check)
             if not type_problem:
@@ -67,7 +67,7 @@ class _Verifier:
         if op.regions:
             self.regions(op, signature, around)
 
-    def regions(self, op: Operation, signature: Signature, around: Surroundings) -> None:
+    def regions(self, op: Operation, signature: OperationSignature, around: Surroundings) -> None:
         outer, is_module = self.visible, "SymbolTable" in signature.traits
         if "IsolatedFromAbove" in signature.traits:
             self.visible = set()
@@ -119,7 +119,7 @@ def _blamed(op: Operation) -> Iterator[None]:
         raise op.error(f"{op.name}: {error}") from None
 
 
-def _readable(op: Operation) -> Signature | None:
+def _readable(op: Operation) -> OperationSignature | None:
     signature = find(op.name)
     return None if not signature or signature.has_result_segments or unknown.TEXT in op.attributes else signature
 
@@ -129,7 +129,7 @@ def _check_counts(outer: Operation) -> None:
     for op in outer.walk():
         if signature := _readable(op):
             with _blamed(op):
-                _check_constraints(Parts(op, signature))
+                _check_constraints(OperationParts(op, signature))
 
 
 def _definitions(block: Block) -> Iterator[Value]:
@@ -143,7 +143,7 @@ def _rules(dialect: str) -> Mapping[str, list[Rule]]:
     return import_module(f"spvbin.compiler.mlir.rules.{_RULE_FILES[dialect]}").rules if dialect in _RULE_FILES else {}
 
 
-def _check_structure(check: Check) -> None:
+def _check_structure(check: Checker) -> None:
     op, signature, parent = check.op, check.signature, check.parent
     for name, attribute in signature.attributes.items():
         if not (attribute.optional or name in op.attributes or attribute.is_mask):
@@ -163,7 +163,7 @@ def _check_structure(check: Check) -> None:
         raise SpvbinError("visibility is public, private or nested")
 
 
-def _check_region(signature: Signature, region: Region, needs_block: bool) -> None:
+def _check_region(signature: OperationSignature, region: Region, needs_block: bool) -> None:
     traits = signature.traits
     if (len(region) > 1 and (needs_block or "SingleBlock" in traits)) or (needs_block and not region):
         raise SpvbinError(f"expected a region of one block, found {counted(len(region), 'block')}")
@@ -179,14 +179,14 @@ def _check_region(signature: Signature, region: Region, needs_block: bool) -> No
             raise last.error(f"a block must end with a terminator, such as a return or a yield, not {last.name}")
 
 
-def _check_constraints(parts: Parts) -> None:
+def _check_constraints(parts: OperationParts) -> None:
     for name, _, constraint in parts.signature.operands + parts.signature.results:
         for value in parts[name]:
             if not holds(constraint, value.type) and not isinstance(value.type, host_code.HostType):
                 raise SpvbinError(f"'{name}' must be {describe(constraint)}, but is {value.type}")
 
 
-def _check_relations(check: Check) -> None:
+def _check_relations(check: Checker) -> None:
     signature = check.signature
     for group in signature.same:
         types = [
@@ -199,7 +199,7 @@ def _check_relations(check: Check) -> None:
             check.match(f"'{target}'", check[target], DERIVATIONS[rule](check.type(source)))
 
 
-def _check_traits(check: Check) -> None:
+def _check_traits(check: Checker) -> None:
     op, traits = check.op, check.signature.traits
     alike: list[Value] = []
     if "SameOperandsAndResultShape" in traits:
@@ -221,7 +221,7 @@ def _check_traits(check: Check) -> None:
         raise SpvbinError("locality is 0 to 3")
 
 
-def _check_branch(check: Check) -> None:
+def _check_branch(check: Checker) -> None:
     op = check.op
     if "case_operand_segments" in check.signature.attributes:
         sizes, cases = op["case_operand_segments"], op.successors[1:]

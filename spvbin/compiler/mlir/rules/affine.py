@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from spvbin.abi.types import INDEX
 from spvbin.compiler.mlir.constraints import element_of
-from spvbin.compiler.mlir.rules.check import Check, RuleBook, check_combining_kind
+from spvbin.compiler.mlir.rules.checker import Checker, RuleBook, check_combining_kind
 from spvbin.compiler.mlir.rules.scf import check_steps
 from spvbin.errors import SpvbinError
 
@@ -12,14 +12,14 @@ rules = RuleBook("affine")
 
 
 @rules("apply", "min", "max")
-def _apply(check: Check) -> None:
+def _apply(check: Checker) -> None:
     check.map_operands(map := check.op["map"], check.op.operands)
     if not map.results or check.op.name == "affine.apply":
         check.count("result of its map", map.results, 1)
 
 
 @rules("load", "store", "vector_load", "vector_store", "prefetch")
-def _access(check: Check) -> None:
+def _access(check: Checker) -> None:
     map, memref = check.op["map"], check.type("memref")
     check.map_operands(map, check["indices"])
     check.count("index", map.results, memref.rank)
@@ -28,7 +28,7 @@ def _access(check: Check) -> None:
 
 
 @rules("for")
-def _for(check: Check) -> None:
+def _for(check: Checker) -> None:
     op = check.op
     for bound in ("lowerBound", "upperBound"):
         check.map_operands(map := op[f"{bound}Map"], check[f"{bound}Operands"])
@@ -41,7 +41,7 @@ def _for(check: Check) -> None:
 
 
 @rules("if")
-def _if(check: Check) -> None:
+def _if(check: Checker) -> None:
     op = check.op
     check.map_operands(op["condition"].map, op.operands)
     check.match("its operands", op.operands, [INDEX] * len(op.operands))
@@ -52,7 +52,7 @@ def _if(check: Check) -> None:
 
 
 @rules("parallel")
-def _parallel(check: Check) -> None:
+def _parallel(check: Checker) -> None:
     op, rank = check.op, len(check.op.body.arguments)
     check.count("step", op["steps"], rank)
     check_steps(op["steps"])
@@ -70,12 +70,12 @@ def _parallel(check: Check) -> None:
 
 
 @rules("yield")
-def _yield(check: Check) -> None:
+def _yield(check: Checker) -> None:
     check.ends_region_of("affine.for", "affine.if", "affine.parallel")
 
 
 @rules("linearize_index", "delinearize_index")
-def _linearize(check: Check) -> None:
+def _linearize(check: Checker) -> None:
     basis, indices = check.mixed("static_basis", "dynamic_basis"), check["multi_index"]
     if len(indices) - len(basis) not in (0, 1) or not indices:
         raise SpvbinError(f"a basis of {len(basis)} goes with as many indices or one more, not {len(indices)}")

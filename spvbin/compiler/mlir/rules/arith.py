@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from spvbin.abi.types import INDEX, ScalarType, scalar_of
 from spvbin.compiler.mlir.constraints import element_of, shape_of
-from spvbin.compiler.mlir.rules.check import Check, RuleBook
+from spvbin.compiler.mlir.rules.checker import Checker, RuleBook
 from spvbin.errors import SpvbinError
 
 rules = RuleBook("arith")
 
 
 @rules("constant")
-def _constant(check: Check) -> None:
+def _constant(check: Checker) -> None:
     if getattr(type := element_of(check.op.result.type), "sign", ""):
         raise SpvbinError(f"an integer constant must be signless, not {type}")
 
 
-def _scalars(check: Check) -> tuple[ScalarType, ScalarType]:
+def _scalars(check: Checker) -> tuple[ScalarType, ScalarType]:
     source, target = check.op.source.type, check.op.result.type
     if source.__class__ is not target.__class__ and shape_of(source) is not None:
         raise SpvbinError(f"it cannot turn {source} into {target}")
@@ -24,7 +24,7 @@ def _scalars(check: Check) -> tuple[ScalarType, ScalarType]:
 
 
 @rules("extf", "extsi", "extui", "truncf", "trunci", "scaling_extf", "scaling_truncf")
-def _resize(check: Check) -> None:
+def _resize(check: Checker) -> None:
     source, target = _scalars(check)
     widens = "ext" in check.op.name
     if target.width <= source.width if widens else target.width >= source.width:
@@ -32,14 +32,14 @@ def _resize(check: Check) -> None:
 
 
 @rules("bitcast")
-def _bitcast(check: Check) -> None:
+def _bitcast(check: Checker) -> None:
     source, target = _scalars(check)
     if source.width != target.width:
         raise SpvbinError(f"{source} and {target} differ in width")
 
 
 @rules("index_cast", "index_castui")
-def _index_cast(check: Check) -> None:
+def _index_cast(check: Checker) -> None:
     source, target = _scalars(check)
     if (source == INDEX) == (target == INDEX):
         raise SpvbinError(f"it casts to or from index, not from {source} to {target}")

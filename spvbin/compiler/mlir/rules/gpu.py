@@ -5,8 +5,8 @@ from __future__ import annotations
 from spvbin.abi.memref import MemRefType
 from spvbin.abi.types import INDEX
 from spvbin.compiler.mlir.constraints import element_of
-from spvbin.compiler.mlir.rules.check import (
-    Check,
+from spvbin.compiler.mlir.rules.checker import (
+    Checker,
     RuleBook,
     check_combining_kind,
     check_function,
@@ -22,7 +22,7 @@ rules("return")(check_return)
 
 
 @rules("func")
-def _function(check: Check) -> None:
+def _function(check: Checker) -> None:
     if not check.op.blocks:
         raise SpvbinError("it needs a body")
     if check_function(check, attributions=True).results and check.op.get("gpu.kernel"):
@@ -31,13 +31,13 @@ def _function(check: Check) -> None:
 
 
 @rules("launch")
-def _launch(check: Check) -> None:
+def _launch(check: Checker) -> None:
     count = first_attribution(check)
     check.match("the ids and sizes", check.op.body.arguments[:count] if check.op.blocks else [], [INDEX] * count)
     _attributions(check)
 
 
-def _attributions(check: Check) -> None:
+def _attributions(check: Checker) -> None:
     memory, count = check.op.body.arguments[first_attribution(check) :], check.op.get("workgroup_attributions", 0)
     if not 0 <= count <= len(memory):
         raise SpvbinError(f"its body has no room for {count} workgroup attributions")
@@ -50,7 +50,7 @@ def _attributions(check: Check) -> None:
 
 
 @rules("launch_func")
-def _launch_func(check: Check) -> None:
+def _launch_func(check: Checker) -> None:
     if len(path := check.op["kernel"].path) != 2:
         raise SpvbinError("a kernel is named as @module::@function")
     module = check.symbol(path[0], "gpu.module", "gpu.binary")
@@ -64,12 +64,12 @@ def _launch_func(check: Check) -> None:
 
 
 @rules("alloc")
-def _alloc(check: Check) -> None:
+def _alloc(check: Checker) -> None:
     check.count("dynamic size", check["dynamicSizes"], check.type("memref").shape.count(None))
 
 
 @rules("all_reduce")
-def _all_reduce(check: Check) -> None:
+def _all_reduce(check: Checker) -> None:
     op = check.op
     if bool(op.blocks) == ("op" in op.attributes):
         raise SpvbinError("it needs either an operation such as add, or a body")
@@ -83,7 +83,7 @@ def _all_reduce(check: Check) -> None:
 
 
 @rules("subgroup_reduce")
-def _subgroup_reduce(check: Check) -> None:
+def _subgroup_reduce(check: Checker) -> None:
     op = check.op
     check_combining_kind(op["op"], element_of(op.result.type))
     for name in ("cluster_size", "cluster_stride"):
@@ -98,17 +98,17 @@ def _check_power_of_two(name: str, number: int) -> None:
 
 
 @rules("rotate")
-def _rotate(check: Check) -> None:
+def _rotate(check: Checker) -> None:
     _check_power_of_two("width", width := check.op["width"])
     if not 0 <= check.op["offset"] < width:
         raise SpvbinError(f"offset must be from 0 to {width - 1}")
 
 
 @rules("subgroup_broadcast")
-def _subgroup_broadcast(check: Check) -> None:
+def _subgroup_broadcast(check: Checker) -> None:
     check.count("lane operand", check["lane"], int(check.op["broadcast_type"] == "specific_lane"))
 
 
 @rules("yield", "terminator")
-def _terminator(check: Check) -> None:
+def _terminator(check: Checker) -> None:
     check.ends_region_of("gpu.all_reduce", "gpu.launch", "gpu.warp_execute_on_lane_0")

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from spvbin.abi.types import INDEX
 from spvbin.compiler.ir.emitter import constant_of
-from spvbin.compiler.mlir.rules.check import Check, RuleBook
+from spvbin.compiler.mlir.rules.checker import Checker, RuleBook
 from spvbin.compiler.mlir.signatures import find
 from spvbin.errors import SpvbinError
 
@@ -14,7 +14,7 @@ rules = RuleBook("scf")
 
 
 @rules("for")
-def _for(check: Check) -> None:
+def _for(check: Checker) -> None:
     op = check.op
     check.match("its results", op.results, check["initArgs"])
     check.arguments(op.body, check["step"] + op.results)
@@ -22,7 +22,7 @@ def _for(check: Check) -> None:
 
 
 @rules("if", "index_switch")
-def _branches(check: Check) -> None:
+def _branches(check: Checker) -> None:
     op = check.op
     if op.results and not all(op.regions):
         raise SpvbinError("it gives results, so it needs an else region")
@@ -36,7 +36,7 @@ def _branches(check: Check) -> None:
 
 
 @rules("while")
-def _while(check: Check) -> None:
+def _while(check: Checker) -> None:
     op, (before, after) = check.op, check.op.blocks
     check.arguments(before, op.operands)
     check.yields(before, "scf.condition", op.results, skip=1)
@@ -45,7 +45,7 @@ def _while(check: Check) -> None:
 
 
 @rules("execute_region")
-def _execute_region(check: Check) -> None:
+def _execute_region(check: Checker) -> None:
     if not check.op.blocks:
         raise SpvbinError("its region cannot be empty")
     check.arguments(check.op.body, [])
@@ -55,7 +55,7 @@ def _execute_region(check: Check) -> None:
 
 
 @rules("parallel")
-def _parallel(check: Check) -> None:
+def _parallel(check: Checker) -> None:
     op, steps = check.op, check["step"]
     if not steps:
         raise SpvbinError("it needs at least one dimension")
@@ -74,7 +74,7 @@ def check_steps(steps: Iterable[int | None]) -> None:
 
 
 @rules("reduce")
-def _reduce(check: Check) -> None:
+def _reduce(check: Checker) -> None:
     check.count("region", check.op.regions, len(check.op.operands))
     for operand, block in zip(check.op.operands, check.op.blocks, strict=True):
         check.arguments(block, [operand, operand])
@@ -82,7 +82,7 @@ def _reduce(check: Check) -> None:
 
 
 @rules("forall")
-def _forall(check: Check) -> None:
+def _forall(check: Checker) -> None:
     op, rank = check.op, len(check.op["staticUpperBound"])
     for name, noun in (("LowerBound", "lower bound"), ("UpperBound", "upper bound"), ("Step", "step")):
         check.count(noun, check.mixed(f"static{name}", f"dynamic{name}"), rank)
@@ -94,6 +94,6 @@ def _forall(check: Check) -> None:
 
 
 @rules("forall.in_parallel")
-def _in_parallel(check: Check) -> None:
+def _in_parallel(check: Checker) -> None:
     if known := [op for op in check.op.body.operations if find(op.name)]:
         raise known[0].error("scf.forall.in_parallel holds only insertions into tensors")

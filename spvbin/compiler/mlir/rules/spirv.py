@@ -20,8 +20,8 @@ from spvbin.compiler.ir.spirv_types import (
 )
 from spvbin.compiler.ir.types import TensorType
 from spvbin.compiler.mlir.constraints import element_of
-from spvbin.compiler.mlir.rules.check import (
-    Check,
+from spvbin.compiler.mlir.rules.checker import (
+    Checker,
     RuleBook,
     check_call,
     check_dialect_attribute,
@@ -40,7 +40,7 @@ rules("Return", "ReturnValue")(check_return)
 
 
 @rules("module")
-def _module(check: Check) -> None:
+def _module(check: Checker) -> None:
     for op in check.op.body.operations:
         if not op.name.startswith("spirv."):
             raise op.error(f"a spirv.module holds only operations of the spirv dialect, not {op.name}")
@@ -49,7 +49,7 @@ def _module(check: Check) -> None:
 
 
 @rules("func")
-def _function(check: Check) -> None:
+def _function(check: Checker) -> None:
     check_dialect_attribute(check.op.attributes, "linkage_attributes")
     if len(check_function(check).results) > 1:
         raise SpvbinError("it cannot have more than one result")
@@ -59,14 +59,14 @@ def _function(check: Check) -> None:
 
 
 @rules("EntryPoint", "ExecutionMode")
-def _entry_point(check: Check) -> None:
+def _entry_point(check: Checker) -> None:
     check.symbol(check.op["fn"], "spirv.func")
     for variable in check.declared("interface", ()):
         check.symbol("::".join(variable.path), "spirv.GlobalVariable")
 
 
 @rules("GlobalVariable")
-def _global_variable(check: Check) -> None:
+def _global_variable(check: Checker) -> None:
     op = check.op
     check_dialect_attribute(op.attributes, "linkage_attributes")
     if not isinstance(op["type"], PointerType) or op["type"].storage_class in ("Function", "Generic"):
@@ -82,24 +82,24 @@ _SPECIALIZATION_CONSTANTS = (
 )
 
 
-def _symbol_type(check: Check, name: str, *kinds: str) -> Type:
+def _symbol_type(check: Checker, name: str, *kinds: str) -> Type:
     op = check.symbol(name, *kinds)
     type: Type = op["default_value"].type if op.name == "spirv.SpecConstant" else op["type"]
     return type
 
 
 @rules("mlir.addressof")
-def _address_of(check: Check) -> None:
+def _address_of(check: Checker) -> None:
     check.match("its type", check.op.results, [_symbol_type(check, check.op["variable"], "spirv.GlobalVariable")])
 
 
 @rules("mlir.referenceof")
-def _reference_of(check: Check) -> None:
+def _reference_of(check: Checker) -> None:
     check.match("its type", check.op.results, [_symbol_type(check, check.op["spec_const"], *_SPECIALIZATION_CONSTANTS)])
 
 
 @rules("SpecConstant")
-def _specialization_constant(check: Check) -> None:
+def _specialization_constant(check: Checker) -> None:
     if check.op.get("spec_id", 0) < 0:
         raise SpvbinError("spec_id cannot be negative")
     if not isinstance(type := check.op["default_value"].type, IntegerType | FloatType):
@@ -119,25 +119,25 @@ def _member_count(type: Type) -> int:
     raise SpvbinError(f"{type} is no composite of known length")
 
 
-def _check_members(check: Check, found: Sequence[Value | Type], composite: Type) -> None:
+def _check_members(check: Checker, found: Sequence[Value | Type], composite: Type) -> None:
     check.count("constituent", found, _member_count(composite))
     check.match("its constituents", found, [member_type(composite, index) for index in range(len(found))])
 
 
 @rules("SpecConstantComposite")
-def _specialization_composite(check: Check) -> None:
+def _specialization_composite(check: Checker) -> None:
     names = ["::".join(symbol.path) for symbol in check.op["constituents"]]
     _check_members(check, [_symbol_type(check, name, *_SPECIALIZATION_CONSTANTS) for name in names], check.op["type"])
 
 
 @rules("EXT.SpecConstantCompositeReplicate")
-def _replicated_specialization(check: Check) -> None:
+def _replicated_specialization(check: Checker) -> None:
     part = _symbol_type(check, "::".join(check.op["constituent"].path), *_SPECIALIZATION_CONSTANTS)
     check.match("its constituent", [part], [member_type(check.op["type"], 0)])
 
 
 @rules("SpecConstantOperation")
-def _specialization_operation(check: Check) -> None:
+def _specialization_operation(check: Checker) -> None:
     body = check.op.body
     check.count("operation", body.operations, 2)
     check.yields(body, "spirv.mlir.yield", check.op.results)
@@ -165,12 +165,12 @@ def _check_constant(value: Any, type: Type) -> None:
 
 
 @rules("Constant")
-def _constant(check: Check) -> None:
+def _constant(check: Checker) -> None:
     _check_constant(check.op["value"], check.op.result.type)
 
 
 @rules("EXT.ConstantCompositeReplicate")
-def _replicated_constant(check: Check) -> None:
+def _replicated_constant(check: Checker) -> None:
     value, part = check.op["value"], member_type(check.op.result.type, 0)
     while not isinstance(value, tuple) and value.type != part and not isinstance(part, ScalarType):
         part = member_type(part, 0)
@@ -178,7 +178,7 @@ def _replicated_constant(check: Check) -> None:
 
 
 @rules("Variable")
-def _variable(check: Check) -> None:
+def _variable(check: Checker) -> None:
     pointer = check.type("pointer")
     if {pointer.storage_class, check.op["storage_class"]} != {"Function"}:
         raise SpvbinError("it must be in Function storage; use spirv.GlobalVariable for any other")
@@ -188,7 +188,7 @@ def _variable(check: Check) -> None:
 
 
 @rules("Load", "Store", "CopyMemory")
-def _access(check: Check) -> None:
+def _access(check: Checker) -> None:
     op = check.op
     first, second = op.operands + op.results
     other = second.typed(PointerType).pointee if op.name == "spirv.CopyMemory" else second
@@ -199,7 +199,7 @@ def _access(check: Check) -> None:
 
 
 @rules("AccessChain", "PtrAccessChain", "InBoundsPtrAccessChain")
-def _access_chain(check: Check) -> None:
+def _access_chain(check: Checker) -> None:
     def step(type: Type, index: Value) -> Type:
         constant = index.made_by("spirv.Constant") if isinstance(type, StructType) else None
         return member_type(type, constant["value"].value if constant else None)
@@ -210,7 +210,7 @@ def _access_chain(check: Check) -> None:
 
 
 @rules("CompositeExtract", "CompositeInsert")
-def _composite_part(check: Check) -> None:
+def _composite_part(check: Checker) -> None:
     if not check.op["indices"]:
         raise SpvbinError("it needs at least one index")
     part = reduce(member_type, check.op["indices"], check.type("composite"))
@@ -220,7 +220,7 @@ def _composite_part(check: Check) -> None:
 
 
 @rules("CompositeConstruct")
-def _composite_construct(check: Check) -> None:
+def _composite_construct(check: Checker) -> None:
     type, parts = check.op.result.type, check.types("constituents")
     if isinstance(type, VectorType):  # Its constituents may be vectors too.
         parts = [element_of(part) for part in parts for _ in range(part.count if isinstance(part, VectorType) else 1)]
@@ -228,7 +228,7 @@ def _composite_construct(check: Check) -> None:
 
 
 @rules("VectorShuffle")
-def _vector_shuffle(check: Check) -> None:
+def _vector_shuffle(check: Checker) -> None:
     result, lanes = check.type("result"), check.type("vector1").count + check.type("vector2").count
     check.count("component", check.op["components"], result.count)
     if not all(-1 <= component < lanes for component in check.op["components"]):
@@ -236,20 +236,20 @@ def _vector_shuffle(check: Check) -> None:
 
 
 @rules("IAddCarry", "ISubBorrow", "SMulExtended", "UMulExtended")
-def _extended(check: Check) -> None:
+def _extended(check: Checker) -> None:
     check.match("its second operand", check["operand2"], check["operand1"])
     _check_members(check, check.op.operands, check.op.result.type)
 
 
 @rules("GL.FrexpStruct")
-def _frexp(check: Check) -> None:
+def _frexp(check: Checker) -> None:
     operand, result = check.type("operand"), check.type("result")
     sign = getattr(element_of(member_type(result, 1)), "sign", "")  # The exponent may have any.
     _check_members(check, [operand, shaped_like(operand, IntegerType(32, sign))], result)
 
 
 @rules("PtrCastToGeneric", "GenericCastToPtr", "GenericCastToPtrExplicit")
-def _generic_cast(check: Check) -> None:
+def _generic_cast(check: Checker) -> None:
     specific, generic = check.type("pointer"), check.type("result")
     if check.op.name != "spirv.PtrCastToGeneric":
         specific, generic = generic, specific
@@ -259,12 +259,12 @@ def _generic_cast(check: Check) -> None:
 
 
 @rules("INTEL.SubgroupBlockRead", "INTEL.SubgroupBlockWrite")
-def _block_access(check: Check) -> None:
+def _block_access(check: Checker) -> None:
     check.match("the value's scalars", [element_of(check.type("value"))], [check.type("ptr").pointee])
 
 
 @rules("SDot", "SUDot", "UDot", "SDotAccSat", "SUDotAccSat", "UDotAccSat")
-def _integer_dot(check: Check) -> None:
+def _integer_dot(check: Checker) -> None:
     factor = check.type("vector1")
     packed = not isinstance(factor, VectorType)
     if packed != ("format" in check.op.attributes) or (packed and factor.width != 32):
@@ -274,20 +274,20 @@ def _integer_dot(check: Check) -> None:
 
 
 @rules(*(name[6:] for name, row in dialect("spirv").rows.items() if "$cluster_size" in row.get("format", "")))
-def _clustered(check: Check) -> None:
+def _clustered(check: Checker) -> None:
     for size in check["cluster_size"]:
         if not (constant := size.made_by("spirv.Constant")) or constant["value"].bits[0].bit_count() != 1:
             raise SpvbinError("its cluster size must be a constant power of two")
 
 
 @rules("KHR.CooperativeMatrixLength")
-def _matrix_length(check: Check) -> None:
+def _matrix_length(check: Checker) -> None:
     if not isinstance(type := check.op["cooperative_matrix_type"], CooperativeMatrixType):
         raise SpvbinError(f"expected a cooperative matrix, found {type}")
 
 
 @rules("KHR.CooperativeMatrixMulAdd")
-def _matrix_product(check: Check) -> None:
+def _matrix_product(check: Checker) -> None:
     a, b, c = (check.type(name) for name in "abc")
     if (a.use, b.use, c.use) != ("MatrixA", "MatrixB", "MatrixAcc") or not a.scope == b.scope == c.scope:
         raise SpvbinError("it takes a MatrixA, a MatrixB and a MatrixAcc of one scope")
@@ -296,7 +296,7 @@ def _matrix_product(check: Check) -> None:
 
 
 @rules("mlir.selection", "mlir.loop")
-def _structured(check: Check) -> None:
+def _structured(check: Checker) -> None:
     """A header, any blocks, for a loop a continue block, and then a block that only merges."""
     blocks, is_loop = check.op.blocks, check.op.name == "spirv.mlir.loop"
     if not blocks:

@@ -9,7 +9,7 @@ from spvbin.abi.affine import AffineMap
 from spvbin.abi.types import I1, INDEX, FloatType, Type, VectorType, scalar_of
 from spvbin.compiler.ir.core import Operation
 from spvbin.compiler.mlir.rules import vector_memory
-from spvbin.compiler.mlir.rules.check import Check, RuleBook, check_combining_kind
+from spvbin.compiler.mlir.rules.checker import Checker, RuleBook, check_combining_kind
 from spvbin.compiler.mlir.spelling import commas
 from spvbin.errors import SpvbinError
 
@@ -21,7 +21,7 @@ def _vector_or_scalar(shape: Sequence[int], element: Type) -> Type:
     return VectorType(tuple(shape), element) if shape else element
 
 
-def _check_result(check: Check, shape: Iterable[int], element: Type) -> None:
+def _check_result(check: Checker, shape: Iterable[int], element: Type) -> None:
     check.match("its result", check.op.results, [VectorType(tuple(shape), element)])
 
 
@@ -31,7 +31,7 @@ def _check_axes(axes: Sequence[int], type: VectorType) -> None:
 
 
 @rules("broadcast")
-def _broadcast(check: Check) -> None:
+def _broadcast(check: Checker) -> None:
     source, result = check.type("source"), check.type("vector")
     shape = source.shape if isinstance(source, VectorType) else ()
     fits = all(size in (1, wanted) for size, wanted in zip(shape[::-1], result.shape[::-1], strict=False))
@@ -40,7 +40,7 @@ def _broadcast(check: Check) -> None:
 
 
 @rules("bitcast")
-def _bitcast(check: Check) -> None:
+def _bitcast(check: Checker) -> None:
     source, result = check.type("source"), check.type("result")
     if len(source.shape) != len(result.shape) or source.shape[:-1] != result.shape[:-1]:
         raise SpvbinError(f"{source} and {result} may differ only in their last dimension")
@@ -50,14 +50,14 @@ def _bitcast(check: Check) -> None:
 
 
 @rules("shape_cast")
-def _shape_cast(check: Check) -> None:
+def _shape_cast(check: Checker) -> None:
     source, result = check.type("source"), check.type("result")
     if (source.count, source.element) != (result.count, result.element):
         raise SpvbinError(f"{source} and {result} differ in their elements' number or type")
 
 
 @rules("transpose")
-def _transpose(check: Check) -> None:
+def _transpose(check: Checker) -> None:
     source, order = check.type("vector"), check.static("permutation")
     check.count("dimension", order, len(source.shape))
     _check_axes(order, source)
@@ -65,7 +65,7 @@ def _transpose(check: Check) -> None:
 
 
 @rules("extract", "insert")
-def _position(check: Check) -> None:
+def _position(check: Checker) -> None:
     whole, part = ("source", "result") if check.op.name == "vector.extract" else ("dest", "valueToStore")
     type, position = check.type(whole), check.mixed("static_position", "dynamic_position")
     # -1 is the position whose element is poison.
@@ -88,7 +88,7 @@ def _check_slice(type: VectorType, offsets: Sequence[int], sizes: Sequence[int],
 
 
 @rules("extract_strided_slice")
-def _extract_strided_slice(check: Check) -> None:
+def _extract_strided_slice(check: Checker) -> None:
     source, offsets, sizes, strides = check.type("source"), check.op["offsets"], check.op["sizes"], check.op["strides"]
     if not len(offsets) == len(sizes) == len(strides) <= len(source.shape):
         raise SpvbinError(f"offsets, sizes and strides must have one length, of at most {len(source.shape)}")
@@ -97,7 +97,7 @@ def _extract_strided_slice(check: Check) -> None:
 
 
 @rules("insert_strided_slice")
-def _insert_strided_slice(check: Check) -> None:
+def _insert_strided_slice(check: Checker) -> None:
     part, whole = check.type("valueToStore"), check.type("dest")
     if len(part.shape) > len(whole.shape) or part.element != whole.element:
         raise SpvbinError(f"{part} cannot be a slice of {whole}")
@@ -108,7 +108,7 @@ def _insert_strided_slice(check: Check) -> None:
 
 
 @rules("shuffle")
-def _shuffle(check: Check) -> None:
+def _shuffle(check: Checker) -> None:
     first, second, mask = check.type("v1"), check.type("v2"), check.static("mask")
     if len(first.shape) != len(second.shape) or (first.shape[1:], first.element) != (second.shape[1:], second.element):
         raise SpvbinError(f"{first} and {second} may differ only in their first dimension")
@@ -119,12 +119,12 @@ def _shuffle(check: Check) -> None:
 
 
 @rules("create_mask")
-def _create_mask(check: Check) -> None:
+def _create_mask(check: Checker) -> None:
     check.count("operand", check.op.operands, len(check.type("result").shape) or 1)
 
 
 @rules("constant_mask")
-def _constant_mask(check: Check) -> None:
+def _constant_mask(check: Checker) -> None:
     sizes, shape = check.static("mask_dim_sizes"), check.type("result").shape or (1,)
     check.count("size", sizes, len(shape))
     if not all(0 <= size <= extent for size, extent in zip(sizes, shape, strict=True)):
@@ -134,7 +134,7 @@ def _constant_mask(check: Check) -> None:
 
 
 @rules("reduction")
-def _reduction(check: Check) -> None:
+def _reduction(check: Checker) -> None:
     source = check.type("vector")
     if len(source.shape) > 1:
         raise SpvbinError(f"it reduces one dimension, but {source} has more; use vector.multi_reduction")
@@ -143,7 +143,7 @@ def _reduction(check: Check) -> None:
 
 
 @rules("multi_reduction")
-def _multi_reduction(check: Check) -> None:
+def _multi_reduction(check: Checker) -> None:
     source, axes = check.type("source"), check.static("reduction_dims")
     _check_axes(axes, source)
     kept = [size for axis, size in enumerate(source.shape) if axis not in axes]
@@ -152,7 +152,7 @@ def _multi_reduction(check: Check) -> None:
 
 
 @rules("scan")
-def _scan(check: Check) -> None:
+def _scan(check: Checker) -> None:
     source, axis = check.type("source"), check.op["reduction_dim"]
     _check_axes([axis], source)
     wanted = VectorType(source.shape[:axis] + source.shape[axis + 1 :], source.element)
@@ -161,7 +161,7 @@ def _scan(check: Check) -> None:
 
 
 @rules("outerproduct")
-def _outerproduct(check: Check) -> None:
+def _outerproduct(check: Checker) -> None:
     left, right = check.type("lhs"), check.type("rhs")
     shape = right.shape if isinstance(right, VectorType) else ()
     if len(left.shape) != 1 or right != _vector_or_scalar(shape[:1], left.element):
@@ -192,7 +192,7 @@ def _iteration_shape(op: Operation) -> tuple[int, ...]:
 
 
 @rules("contract")
-def _contract(check: Check) -> None:
+def _contract(check: Checker) -> None:
     op, left, right, total = check.op, check.type("lhs"), check.type("rhs"), check.type("acc")
     _iteration_shape(op)
     first, second, kept = (set(map.projection) for map in op["indexing_maps"])
@@ -212,7 +212,7 @@ def _contract(check: Check) -> None:
 
 
 @rules("mask")
-def _mask(check: Check) -> None:
+def _mask(check: Checker) -> None:
     op = check.op
     *inner, _ = op.body.operations
     check.arguments(op.body, [])
@@ -227,7 +227,7 @@ def _mask(check: Check) -> None:
         raise inner[0].error(f"{inner[0].name} cannot be masked; these can: {commas(_MASK_SHAPES)}")
 
 
-_MASK_SHAPES: dict[str, Callable[[Check], tuple[int, ...]]] = {
+_MASK_SHAPES: dict[str, Callable[[Checker], tuple[int, ...]]] = {
     "vector.contract": lambda check: _iteration_shape(check.op),
     "vector.gather": lambda check: check.type("result").shape,
     "vector.multi_reduction": lambda check: check.type("source").shape,
@@ -239,7 +239,7 @@ _MASK_SHAPES: dict[str, Callable[[Check], tuple[int, ...]]] = {
 
 
 @rules(*(name.removeprefix("vector.") for name in _MASK_SHAPES))
-def _masked(check: Check) -> None:
+def _masked(check: Checker) -> None:
     """The mask around an operation, once the operation itself is known to be right."""
     if check.parent and check.parent.name == "vector.mask":
         mask, *passthru = check.parent.operands
@@ -251,12 +251,12 @@ def _masked(check: Check) -> None:
 
 
 @rules("print")
-def _print(check: Check) -> None:
+def _print(check: Checker) -> None:
     is_alone = not check["source"] and check.op.get("punctuation", "newline") == "newline"
     if "stringLiteral" in check.op.attributes and not is_alone:
         raise SpvbinError("a string is printed alone, without a value or punctuation")
 
 
 @rules("yield")
-def _yield(check: Check) -> None:
+def _yield(check: Checker) -> None:
     check.ends_region_of("vector.mask")

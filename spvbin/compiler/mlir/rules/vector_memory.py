@@ -5,19 +5,19 @@ from __future__ import annotations
 from spvbin.abi.memref import MemRefType
 from spvbin.abi.types import I1, VectorType, shaped_like
 from spvbin.compiler.mlir.constraints import element_of, is_strided, shape_of
-from spvbin.compiler.mlir.rules.check import Check, RuleBook
+from spvbin.compiler.mlir.rules.checker import Checker, RuleBook
 from spvbin.errors import SpvbinError
 
 rules = RuleBook("vector")
 
 
-def _vector(check: Check) -> VectorType:
+def _vector(check: Checker) -> VectorType:
     """What is loaded or stored."""
     return (check.values.get("valueToStore") or check.op.results)[0].typed(VectorType)
 
 
 @rules("load", "store")
-def _access(check: Check) -> None:
+def _access(check: Checker) -> None:
     memref, vector = check.type("base"), _vector(check)
     check.indices("base")
     if memref.element not in (vector, vector.element):
@@ -29,7 +29,7 @@ def _access(check: Check) -> None:
 
 
 @rules("maskedload", "maskedstore", "expandload", "compressstore", "gather", "scatter")
-def _masked_access(check: Check) -> None:
+def _masked_access(check: Checker) -> None:
     vector, scattered = _vector(check), "offsets" in check.values
     check.indices("base", "offsets" if scattered else "indices")
     check.match("the element type", [vector.element], [check.type("base").element])
@@ -40,7 +40,7 @@ def _masked_access(check: Check) -> None:
 
 
 @rules("transfer_read", "transfer_write")
-def _transfer(check: Check) -> None:
+def _transfer(check: Checker) -> None:
     op, memref, vector = check.op, check["base"][0].typed(MemRefType), _vector(check)
     map, axes = op["permutation_map"], op["permutation_map"].projection
     check.indices("base")
@@ -66,14 +66,14 @@ def _transfer(check: Check) -> None:
         check.match("the mask", check["mask"], [VectorType(transfer_mask_shape(check), I1)])
 
 
-def transfer_mask_shape(check: Check) -> tuple[int, ...]:
+def transfer_mask_shape(check: Checker) -> tuple[int, ...]:
     """A transfer's mask follows the memref's order of dimensions, and has none for a broadcast."""
     sizes = zip(check.op["permutation_map"].projection, _vector(check).shape, strict=False)
     return tuple(size for _, size in sorted((axis, size) for axis, size in sizes if axis is not None)) or (1,)
 
 
 @rules("type_cast")
-def _type_cast(check: Check) -> None:
+def _type_cast(check: Checker) -> None:
     source, result = check.type("memref"), check.type("result")
     shapes = [type.shape + (shape_of(type.element) or ()) for type in (source, result)]
     if shapes[0] != shapes[1] or element_of(source.element) != element_of(result.element):

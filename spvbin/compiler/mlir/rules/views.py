@@ -11,7 +11,7 @@ from spvbin.abi.memref import MemRefType, Strided
 from spvbin.abi.types import INDEX
 from spvbin.compiler.analysis.views import kept_axes
 from spvbin.compiler.mlir.constraints import compatible
-from spvbin.compiler.mlir.rules.check import Check, RuleBook
+from spvbin.compiler.mlir.rules.checker import Checker, RuleBook
 from spvbin.errors import SpvbinError
 
 Size = int | None
@@ -40,7 +40,7 @@ def _viewed(source: MemRefType, shape: Sequence[Size], layout: Sequence[Size]) -
 
 
 @rules("cast")
-def _cast(check: Check) -> None:
+def _cast(check: Checker) -> None:
     source, result = check.type("source"), check.type("dest")
     check_same_memory(source, result)
     if not compatible(source.shape, result.shape):
@@ -53,12 +53,12 @@ def _cast(check: Check) -> None:
 
 
 @rules("memory_space_cast")
-def _memory_space_cast(check: Check) -> None:
+def _memory_space_cast(check: Checker) -> None:
     result = check.type("dest")
     check.match("its result", [result], [replace(check.type("source"), memory_space=result.memory_space)])
 
 
-def _slice(check: Check, offset_count: int, rank: int) -> list[tuple[Size, ...]]:
+def _slice(check: Checker, offset_count: int, rank: int) -> list[tuple[Size, ...]]:
     lists = [check.mixed(f"static_{name}", name) for name in ("offsets", "sizes", "strides")]
     for noun, found, wanted in zip(("offset", "size", "stride"), lists, (offset_count, rank, rank), strict=True):
         check.count(noun, found, wanted)
@@ -68,7 +68,7 @@ def _slice(check: Check, offset_count: int, rank: int) -> list[tuple[Size, ...]]
 
 
 @rules("subview")
-def _subview(check: Check) -> None:
+def _subview(check: Checker) -> None:
     source, result = check.type("source"), check.type("result")
     check_same_memory(source, result)
     offsets, sizes, steps = _slice(check, source.rank, source.rank)
@@ -93,7 +93,7 @@ def _subview(check: Check) -> None:
 
 
 @rules("reinterpret_cast")
-def _reinterpret_cast(check: Check) -> None:
+def _reinterpret_cast(check: Checker) -> None:
     source, result = check.type("source"), check.type("result")
     check_same_memory(source, result)
     offset, sizes, strides = _slice(check, 1, result.rank)
@@ -103,7 +103,7 @@ def _reinterpret_cast(check: Check) -> None:
 
 
 @rules("transpose")
-def _transpose(check: Check) -> None:
+def _transpose(check: Checker) -> None:
     source, result, order = check.type("in"), check.type("result"), check.op["permutation"].permutation
     if order is None or len(order) != source.rank:
         raise SpvbinError(f"{check.op['permutation']} is no permutation of {source.rank} dimensions")
@@ -114,7 +114,7 @@ def _transpose(check: Check) -> None:
         raise SpvbinError(f"its result must be {wanted}")
 
 
-def _groups(check: Check, wide: MemRefType, narrow: MemRefType) -> tuple[tuple[int, ...], ...]:
+def _groups(check: Checker, wide: MemRefType, narrow: MemRefType) -> tuple[tuple[int, ...], ...]:
     """The dimensions of `wide` that make up each one of `narrow`."""
     check_same_memory(wide, narrow)
     groups: tuple[tuple[int, ...], ...] = check.op["reassociation"]
@@ -142,7 +142,7 @@ def _check_reshaped(source: MemRefType, result: MemRefType, strides: Sequence[Si
 
 
 @rules("expand_shape")
-def _expand_shape(check: Check) -> None:
+def _expand_shape(check: Checker) -> None:
     source, result = check.type("src"), check.type("result")
     groups = _groups(check, result, source)
     shape = check.mixed("static_output_shape", "output_shape")
@@ -159,7 +159,7 @@ def _expand_shape(check: Check) -> None:
 
 
 @rules("collapse_shape")
-def _collapse_shape(check: Check) -> None:
+def _collapse_shape(check: Checker) -> None:
     source, result = check.type("src"), check.type("result")
     strides, collapsed = _layout(source)[1:], []
     for group in _groups(check, source, result):
@@ -173,7 +173,7 @@ def _collapse_shape(check: Check) -> None:
 
 
 @rules("extract_strided_metadata")
-def _extract_strided_metadata(check: Check) -> None:
+def _extract_strided_metadata(check: Checker) -> None:
     source = check.type("source")
     base = MemRefType((), source.element, memory_space=source.memory_space)
     check.match("its results", check.op.results, [base, *[INDEX] * (1 + 2 * source.rank)])
@@ -186,7 +186,7 @@ def _check_identity(*types: MemRefType) -> None:
 
 
 @rules("view")
-def _view(check: Check) -> None:
+def _view(check: Checker) -> None:
     source, result = check.type("source"), check.type("result")
     _check_identity(source, result)
     check_same_memory(replace(source, element=result.element), result)
@@ -194,7 +194,7 @@ def _view(check: Check) -> None:
 
 
 @rules("reshape")
-def _reshape(check: Check) -> None:
+def _reshape(check: Checker) -> None:
     source, result = check.type("source"), check.type("result")
     _check_identity(source, result)
     check_same_memory(source, result)

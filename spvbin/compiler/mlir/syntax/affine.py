@@ -10,9 +10,9 @@ from spvbin.abi.affine import AffineMap
 from spvbin.abi.expr import AffineExpr, dim, symbol
 from spvbin.abi.types import INDEX
 from spvbin.compiler.ir.core import Value
-from spvbin.compiler.mlir.draft import Draft, Use
-from spvbin.compiler.mlir.elements import Directive, Line
-from spvbin.compiler.mlir.kinds import convert, read_custom
+from spvbin.compiler.mlir.declared_attributes import convert, read_custom
+from spvbin.compiler.mlir.format_elements import Directive, OperationLine
+from spvbin.compiler.mlir.operation_state import OperationState, Use
 from spvbin.compiler.mlir.parser import Parser
 from spvbin.compiler.mlir.spelling import commas, spell
 
@@ -41,19 +41,19 @@ FORMATS = {
 class Applied(Directive):
     """A map or a set, and its `(dimensions)[symbols]`."""
 
-    def read(self, parser: Parser, draft: Draft) -> None:
+    def read(self, parser: Parser, state: OperationState) -> None:
         attribute, operands = self.names[:2]
-        start, found = parser.location, read_custom(parser, draft.signature.attributes[attribute].kind)
+        start, found = parser.location, read_custom(parser, state.signature.attributes[attribute].kind)
         dims = parser.enclosed("()", parser.use)
         symbols = parser.enclosed("[]", parser.use) if parser.peek("[") else []
         map = getattr(found, "map", found)
         if (len(dims), len(symbols)) != (map.dim_count, map.symbol_count):
             problem = f"this takes the operands {map.header}, but is given {len(dims)} in () and {len(symbols)} in []"
             raise parser.error(problem, start)
-        draft.attributes[attribute], draft.uses[operands] = found, dims + symbols
-        draft.types[operands] = [INDEX] * (len(dims) + len(symbols))
+        state.attributes[attribute], state.uses[operands] = found, dims + symbols
+        state.types[operands] = [INDEX] * (len(dims) + len(symbols))
 
-    def write(self, line: Line) -> None:
+    def write(self, line: OperationLine) -> None:
         found, values = line.op[self.names[0]], line.parts[self.names[1]]
         dim_count = getattr(found, "map", found).dim_count
         dims, symbols = line.printer.values(values[:dim_count]), line.printer.values(values[dim_count:])
@@ -66,19 +66,19 @@ _SYMBOL = AffineMap(0, 1, (symbol(0),))
 class Bound(Applied):
     """A loop's bound: a number, a value, or a map, after `max` or `min` if it has several results."""
 
-    def read(self, parser: Parser, draft: Draft) -> None:
+    def read(self, parser: Parser, state: OperationState) -> None:
         attribute, operands, keyword = self.names
         start, several = parser.location, parser.accept(keyword)
         if parser.peek("%"):
-            draft.attributes[attribute], draft.uses[operands] = _SYMBOL, [parser.use()]
+            state.attributes[attribute], state.uses[operands] = _SYMBOL, [parser.use()]
         elif parser.peek_integer():
-            draft.attributes[attribute] = AffineMap(0, 0, (AffineExpr.of(read_custom(parser, "i64")),))
+            state.attributes[attribute] = AffineMap(0, 0, (AffineExpr.of(read_custom(parser, "i64")),))
         else:
-            super().read(parser, draft)
-        if len(draft.attributes[attribute].results) > 1 and not several:
+            super().read(parser, state)
+        if len(state.attributes[attribute].results) > 1 and not several:
             raise parser.error(f"a bound with several results needs '{keyword}' before it", start)
 
-    def write(self, line: Line) -> None:
+    def write(self, line: OperationLine) -> None:
         attribute, operands, keyword = self.names
         map = line.op[attribute]
         if map == _SYMBOL:
@@ -91,10 +91,10 @@ class Bound(Applied):
 
 
 class Step(Directive):
-    def read(self, parser: Parser, draft: Draft) -> None:
-        draft.attributes["step"] = read_custom(parser, "i64") if parser.accept("step") else 1
+    def read(self, parser: Parser, state: OperationState) -> None:
+        state.attributes["step"] = read_custom(parser, "i64") if parser.accept("step") else 1
 
-    def write(self, line: Line) -> None:
+    def write(self, line: OperationLine) -> None:
         if line.op["step"] != 1:
             line.add(f"step {line.op['step']}")
 
@@ -127,7 +127,7 @@ class _InlineMap:
         return AffineMap(len(self.dims), len(self.symbols), tuple(results)), uses
 
 
-def _spell_inline(line: Line, map: AffineMap, operands: Sequence[Value]) -> list[str]:
+def _spell_inline(line: OperationLine, map: AffineMap, operands: Sequence[Value]) -> list[str]:
     def name(found: re.Match[str]) -> str:
         if found[1] == "d":
             return line.printer.value(operands[int(found[2])])
@@ -139,18 +139,18 @@ def _spell_inline(line: Line, map: AffineMap, operands: Sequence[Value]) -> list
 class Subscripts(Directive):
     """`[%i + 1, symbol(%n)]`."""
 
-    def read(self, parser: Parser, draft: Draft) -> None:
+    def read(self, parser: Parser, state: OperationState) -> None:
         inline = _InlineMap(parser)
-        draft.attributes["map"], draft.uses["indices"] = inline.finish(parser.enclosed("[]", inline.expression))
+        state.attributes["map"], state.uses["indices"] = inline.finish(parser.enclosed("[]", inline.expression))
 
-    def write(self, line: Line) -> None:
+    def write(self, line: OperationLine) -> None:
         line.attach(f"[{commas(_spell_inline(line, line.op['map'], line.parts['indices']))}]")
 
 
 class Bounds(Directive):
     """`(0, max(%i, 1))`: a bound for each variable of a parallel loop."""
 
-    def read(self, parser: Parser, draft: Draft) -> None:
+    def read(self, parser: Parser, state: OperationState) -> None:
         attribute, sizes, keyword = self.names
         inline = _InlineMap(parser)
 
@@ -158,11 +158,11 @@ class Bounds(Directive):
             return parser.enclosed("()", inline.expression) if parser.accept(keyword) else [inline.expression()]
 
         groups = parser.enclosed("()", group)
-        draft.attributes[attribute], uses = inline.finish([result for results in groups for result in results])
-        draft.attributes[sizes] = tuple(map(len, groups))
-        draft.uses["mapOperands"] += uses
+        state.attributes[attribute], uses = inline.finish([result for results in groups for result in results])
+        state.attributes[sizes] = tuple(map(len, groups))
+        state.uses["mapOperands"] += uses
 
-    def write(self, line: Line) -> None:
+    def write(self, line: OperationLine) -> None:
         attribute, sizes, keyword = self.names
         lower = line.op["lowerBoundsMap"]
         operands = line.op.operands[0 if attribute == "lowerBoundsMap" else lower.dim_count + lower.symbol_count :]
@@ -174,13 +174,13 @@ class Bounds(Directive):
 class ParallelClauses(Directive):
     """`step (1, 2) reduce ("addf")`."""
 
-    def read(self, parser: Parser, draft: Draft) -> None:
+    def read(self, parser: Parser, state: OperationState) -> None:
         steps = parser.introduced("step", lambda: read_custom(parser, "i64"))
-        draft.attributes["steps"] = tuple(steps) or (1,) * len(draft.entry)
+        state.attributes["steps"] = tuple(steps) or (1,) * len(state.entry)
         kinds = tuple(parser.introduced("reduce", parser.string))
-        draft.attributes["reductions"] = convert(draft.signature.attributes["reductions"].kind, kinds)
+        state.attributes["reductions"] = convert(state.signature.attributes["reductions"].kind, kinds)
 
-    def write(self, line: Line) -> None:
+    def write(self, line: OperationLine) -> None:
         if set(steps := line.op["steps"]) - {1}:
             line.add(f"step ({commas(steps)})")
         if kinds := line.op["reductions"]:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from spvbin.abi.types import I1
-from spvbin.compiler.mlir.draft import Draft
-from spvbin.compiler.mlir.elements import Directive, Line
+from spvbin.compiler.mlir.format_elements import Directive, OperationLine
+from spvbin.compiler.mlir.operation_state import OperationState
 from spvbin.compiler.mlir.parser import Parser
 from spvbin.compiler.mlir.spelling import commas
 
@@ -14,11 +14,11 @@ FORMATS = {"arith.select": "operands attr-dict `:` custom<SelectTypes>()"}
 class SelectTypes(Directive):
     """`type`, or `condition's type, type`."""
 
-    def read(self, parser: Parser, draft: Draft) -> None:
+    def read(self, parser: Parser, state: OperationState) -> None:
         first = parser.type()
         condition, result = (first, parser.type()) if parser.accept(",") else (I1, first)
-        draft.types |= {"condition": [condition], "result": [result]}
+        state.types |= {"condition": [condition], "result": [result]}
 
-    def write(self, line: Line) -> None:
+    def write(self, line: OperationLine) -> None:
         condition, result = line.parts.type("condition"), line.op.result.type
         line.add(commas([result] if condition == I1 else [condition, result]))

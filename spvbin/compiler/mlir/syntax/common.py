@@ -10,10 +10,10 @@ from spvbin.abi.types import INDEX, IntegerType, Type
 from spvbin.compiler.ir.core import Block, Value
 from spvbin.compiler.ir.types import FunctionType
 from spvbin.compiler.mlir.constraints import element_of
-from spvbin.compiler.mlir.draft import Argument, Draft, Use
-from spvbin.compiler.mlir.elements import Directive, Inference, Line, types_of
-from spvbin.compiler.mlir.kinds import read_custom
+from spvbin.compiler.mlir.declared_attributes import read_custom
+from spvbin.compiler.mlir.format_elements import Directive, Inference, OperationLine, types_of
 from spvbin.compiler.mlir.literals import has_numbers, to_bits, to_integer
+from spvbin.compiler.mlir.operation_state import NamedArgument, OperationState, Use
 from spvbin.compiler.mlir.parser import Parser
 from spvbin.compiler.mlir.signatures import counted
 from spvbin.compiler.mlir.spelling import commas, spell
@@ -28,7 +28,7 @@ def read_mixed(parser: Parser, brackets: str) -> tuple[list[Use], tuple[int | No
     return [item for item in items if isinstance(item, Use)], tuple(None if isinstance(i, Use) else i for i in items)
 
 
-def spell_mixed(line: Line, brackets: str, dynamic: str, static: str) -> str:
+def spell_mixed(line: OperationLine, brackets: str, dynamic: str, static: str) -> str:
     values = map(line.printer.value, line.parts[dynamic])
     return brackets[0] + commas(next(values) if item is None else item for item in line.op[static]) + brackets[1]
 
@@ -40,28 +40,28 @@ class DynamicIndexList(Directive):
     def brackets(self) -> str:
         return "()" if self.names[-1].endswith("Paren") else "[]"
 
-    def read(self, parser: Parser, draft: Draft) -> None:
-        draft.uses[self.names[0]], draft.attributes[self.names[1]] = read_mixed(parser, self.brackets)
+    def read(self, parser: Parser, state: OperationState) -> None:
+        state.uses[self.names[0]], state.attributes[self.names[1]] = read_mixed(parser, self.brackets)
 
-    def write(self, line: Line) -> None:
+    def write(self, line: OperationLine) -> None:
         line.add(spell_mixed(line, self.brackets, *self.names[:2]))
 
 
 class Results(Directive):
     """`-> (types)`, which is left out when there are none."""
 
-    def read(self, parser: Parser, draft: Draft) -> None:
-        draft.types[draft.signature.results[0].name] = parser.result_types() if parser.accept("->") else []
+    def read(self, parser: Parser, state: OperationState) -> None:
+        state.types[state.signature.results[0].name] = parser.result_types() if parser.accept("->") else []
 
-    def write(self, line: Line) -> None:
+    def write(self, line: OperationLine) -> None:
         if line.op.results:
             line.add(f"-> ({commas(types_of(line.op.results))})")
 
 
-def read_assignments(parser: Parser) -> tuple[list[Argument], list[Use]]:
+def read_assignments(parser: Parser) -> tuple[list[NamedArgument], list[Use]]:
     """`(%name = %value, ...)`."""
 
-    def assignment() -> tuple[Argument, Use]:
+    def assignment() -> tuple[NamedArgument, Use]:
         name = parser.new_name()
         parser.expect("=")
         return name, parser.use()
@@ -70,22 +70,22 @@ def read_assignments(parser: Parser) -> tuple[list[Argument], list[Use]]:
     return [name for name, _ in pairs], [use for _, use in pairs]
 
 
-def spell_assignments(line: Line, arguments: Iterable[Value], values: Iterable[Value]) -> str:
+def spell_assignments(line: OperationLine, arguments: Iterable[Value], values: Iterable[Value]) -> str:
     name = line.printer.value
     return f"({commas(f'{name(a)} = {name(v)}' for a, v in zip(arguments, values, strict=False))})"
 
 
-def with_types(names: Sequence[Argument], types: Sequence[Type]) -> list[Argument]:
+def with_types(names: Sequence[NamedArgument], types: Sequence[Type]) -> list[NamedArgument]:
     if len(names) != len(types):
         raise SpvbinError(f"this carries {counted(len(names), 'value')}, but gives {counted(len(types), 'type')}")
     return [name._replace(type=type) for name, type in zip(names, types, strict=True)]
 
 
 class InductionVariable(Directive):
-    def read(self, parser: Parser, draft: Draft) -> None:
-        draft.entry = [parser.new_name(INDEX)]
+    def read(self, parser: Parser, state: OperationState) -> None:
+        state.entry = [parser.new_name(INDEX)]
 
-    def write(self, line: Line) -> None:
+    def write(self, line: OperationLine) -> None:
         line.add(line.printer.value(line.op.body.arguments[0]))
         line.entry_named = True
 
@@ -93,10 +93,10 @@ class InductionVariable(Directive):
 class InductionVariables(Directive):
     """`(%i, %j)`."""
 
-    def read(self, parser: Parser, draft: Draft) -> None:
-        draft.entry = parser.enclosed("()", lambda: parser.new_name(INDEX))
+    def read(self, parser: Parser, state: OperationState) -> None:
+        state.entry = parser.enclosed("()", lambda: parser.new_name(INDEX))
 
-    def write(self, line: Line) -> None:
+    def write(self, line: OperationLine) -> None:
         line.add(f"({line.printer.values(value for value in line.op.body.arguments if value.type == INDEX)})")
         line.entry_named = True
 
@@ -106,19 +106,19 @@ class Prefetch(Directive):
 
     spelled = ("isWrite", "localityHint", "isDataCache")
 
-    def read(self, parser: Parser, draft: Draft) -> None:
+    def read(self, parser: Parser, state: OperationState) -> None:
         def either(yes: str, no: str) -> bool:
             if parser.peek_word() not in (yes, no):
                 raise parser.expected(f"'{yes}' or '{no}'")
             return parser.word() == yes
 
-        draft.attributes["isWrite"] = either("write", "read")
+        state.attributes["isWrite"] = either("write", "read")
         parser.expect(",", "locality", "<")
-        draft.attributes["localityHint"] = read_custom(parser, "i32")
+        state.attributes["localityHint"] = read_custom(parser, "i32")
         parser.expect(">", ",")
-        draft.attributes["isDataCache"] = either("data", "instr")
+        state.attributes["isDataCache"] = either("data", "instr")
 
-    def write(self, line: Line) -> None:
+    def write(self, line: OperationLine) -> None:
         access, cache = "write" if line.op["isWrite"] else "read", "data" if line.op["isDataCache"] else "instr"
         line.add(f"{access}, locality<{line.op['localityHint']}>, {cache}")
 
@@ -126,29 +126,29 @@ class Prefetch(Directive):
 class SameType(Inference):
     """The first parameter has the type of the second."""
 
-    def read(self, parser: Parser, draft: Draft) -> None:
-        draft.types[self.names[0]] = draft.types[self.names[1]]
+    def read(self, parser: Parser, state: OperationState) -> None:
+        state.types[self.names[0]] = state.types[self.names[1]]
 
 
 class ElementType(Inference):
     """The first parameter has the element type of the second."""
 
-    def read(self, parser: Parser, draft: Draft) -> None:
-        draft.types[self.names[0]] = [element_of(draft.types[self.names[1]][0])]
+    def read(self, parser: Parser, state: OperationState) -> None:
+        state.types[self.names[0]] = [element_of(state.types[self.names[1]][0])]
 
 
 class CarriedValues(Directive):
     """`iter_args(%name = %initial) -> (types)`, under the keyword that is its second parameter."""
 
-    def read(self, parser: Parser, draft: Draft) -> None:
+    def read(self, parser: Parser, state: OperationState) -> None:
         operands, keyword = self.names
         if parser.accept(keyword):
-            names, draft.uses[operands] = read_assignments(parser)
+            names, state.uses[operands] = read_assignments(parser)
             parser.expect("->")
-            draft.types[operands] = draft.types["results"] = parser.result_types()
-            draft.entry += with_types(names, draft.types[operands])
+            state.types[operands] = state.types["results"] = parser.result_types()
+            state.entry += with_types(names, state.types[operands])
 
-    def write(self, line: Line) -> None:
+    def write(self, line: OperationLine) -> None:
         operands, keyword = self.names
         if initial := line.parts[operands]:
             line.add(keyword + spell_assignments(line, line.op.body.arguments[-len(initial) :], initial))
@@ -177,21 +177,21 @@ class FunctionSignature(Directive):
 
     spelled = ("function_type", "arg_attrs", "res_attrs")
 
-    def read(self, parser: Parser, draft: Draft) -> None:
+    def read(self, parser: Parser, state: OperationState) -> None:
         start = parser.location
         inputs, arg_attrs = read_decorated(parser, lambda: parser.argument() if parser.peek("%") else parser.type())
-        draft.entry = [item for item in inputs if isinstance(item, Argument)]
-        if 0 < len(draft.entry) < len(inputs):
+        state.entry = [item for item in inputs if isinstance(item, NamedArgument)]
+        if 0 < len(state.entry) < len(inputs):
             raise parser.error("name every argument, or none", start)
         results: list[Type] = []
         res_attrs = None
         if parser.accept("->"):
             results, res_attrs = read_decorated(parser, parser.type) if parser.peek("(") else ([parser.type()], None)
-        types = tuple(item.type if isinstance(item, Argument) else item for item in inputs)
+        types = tuple(item.type if isinstance(item, NamedArgument) else item for item in inputs)
         found = zip(self.spelled, (FunctionType(types, tuple(results)), arg_attrs, res_attrs), strict=True)
-        draft.attributes.update((name, value) for name, value in found if value)
+        state.attributes.update((name, value) for name, value in found if value)
 
-    def write(self, line: Line) -> None:
+    def write(self, line: OperationLine) -> None:
         op, type = line.op, line.op["function_type"]
         inputs = map(line.printer.argument, op.body.arguments[: len(type.inputs)]) if op.blocks else type.inputs
         line.attach(spell_decorated(inputs, op.get("arg_attrs", ())))
@@ -207,23 +207,23 @@ class SwitchOpCases(Directive):
 
     spelled = ("case_operand_segments",)
 
-    def read(self, parser: Parser, draft: Draft) -> None:
+    def read(self, parser: Parser, state: OperationState) -> None:
         selector, default, default_operands, numbers, targets, operands = self.names
         parser.expect("default", ":")
-        block, draft.uses[default_operands], draft.types[default_operands] = self._read_target(parser)
-        draft.successors = {default: [block], targets: []}
-        draft.types[operands], values, sizes = [], [], []
+        block, state.uses[default_operands], state.types[default_operands] = self._read_target(parser)
+        state.successors = {default: [block], targets: []}
+        state.types[operands], values, sizes = [], [], []
         while parser.accept(","):
-            values.append(self._read_number(parser, draft.types[selector][0]))
+            values.append(self._read_number(parser, state.types[selector][0]))
             parser.expect(":")
             block, uses, types = self._read_target(parser)
-            draft.successors[targets].append(block)
-            draft.uses[operands] += uses
-            draft.types[operands] += types
+            state.successors[targets].append(block)
+            state.uses[operands] += uses
+            state.types[operands] += types
             sizes.append(len(uses))
-        draft.attributes["case_operand_segments"] = tuple(sizes)
+        state.attributes["case_operand_segments"] = tuple(sizes)
         if values:
-            draft.attributes[numbers] = tuple(values)
+            state.attributes[numbers] = tuple(values)
 
     @staticmethod
     def _read_number(parser: Parser, type: Type) -> int:
@@ -243,7 +243,7 @@ class SwitchOpCases(Directive):
         parser.expect(")")
         return block, uses, types
 
-    def write(self, line: Line) -> None:
+    def write(self, line: OperationLine) -> None:
         printer, labels = line.printer, ["default", *line.op.get(self.names[3], ())]
         cases = []
         for label, block, values in zip(labels, line.op.successors, line.parts.successor_operands(), strict=True):

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from spvbin.compiler.mlir.draft import Draft
-from spvbin.compiler.mlir.elements import Directive, Line
+from spvbin.compiler.mlir.format_elements import Directive, OperationLine
+from spvbin.compiler.mlir.operation_state import OperationState
 from spvbin.compiler.mlir.parser import Parser
 
 FORMATS = {"func.func": "custom<Visibility>() $sym_name custom<FunctionSignature>() attr-dict-with-keyword ($body^)?"}
@@ -12,9 +12,9 @@ FORMATS = {"func.func": "custom<Visibility>() $sym_name custom<FunctionSignature
 class Visibility(Directive):
     spelled = ("sym_visibility",)
 
-    def read(self, parser: Parser, draft: Draft) -> None:
+    def read(self, parser: Parser, state: OperationState) -> None:
         if parser.peek_word() in ("public", "private", "nested"):
-            draft.attributes["sym_visibility"] = parser.word()
+            state.attributes["sym_visibility"] = parser.word()
 
-    def write(self, line: Line) -> None:
+    def write(self, line: OperationLine) -> None:
         line.add(line.op.get("sym_visibility", ""))

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from spvbin.abi.types import INDEX, Type
 from spvbin.compiler.mlir.constraints import ASYNC_TOKEN
-from spvbin.compiler.mlir.draft import Argument, Draft, Use
-from spvbin.compiler.mlir.elements import Directive, Line
-from spvbin.compiler.mlir.kinds import read_custom
+from spvbin.compiler.mlir.declared_attributes import read_custom
+from spvbin.compiler.mlir.format_elements import Directive, OperationLine
+from spvbin.compiler.mlir.operation_state import NamedArgument, OperationState, Use
 from spvbin.compiler.mlir.parser import Parser
-from spvbin.compiler.mlir.signatures import Parts
+from spvbin.compiler.mlir.signatures import OperationParts
 from spvbin.compiler.mlir.spelling import commas, spell
 from spvbin.compiler.mlir.syntax.common import read_assignments, read_decorated, spell_assignments, spell_decorated
 
@@ -28,17 +28,17 @@ class Attributions(Directive):
 
     spelled = ("workgroup_attributions", "workgroup_attrib_attrs", "private_attrib_attrs")
 
-    def read(self, parser: Parser, draft: Draft) -> None:
+    def read(self, parser: Parser, state: OperationState) -> None:
         for space in ("workgroup", "private"):
             if parser.accept(space):
                 arguments, dictionaries = read_decorated(parser, parser.argument)
-                draft.entry += arguments
+                state.entry += arguments
                 if dictionaries:
-                    draft.attributes[f"{space}_attrib_attrs"] = dictionaries
+                    state.attributes[f"{space}_attrib_attrs"] = dictionaries
                 if space == "workgroup":
-                    draft.attributes["workgroup_attributions"] = len(arguments)
+                    state.attributes["workgroup_attributions"] = len(arguments)
 
-    def write(self, line: Line) -> None:
+    def write(self, line: OperationLine) -> None:
         op = line.op
         memory, count = op.body.arguments[first_attribution(line.parts) :], op.get("workgroup_attributions", 0)
         for space, values in (("workgroup", memory[:count]), ("private", memory[count:])):
@@ -48,7 +48,7 @@ class Attributions(Directive):
                 )
 
 
-def first_attribution(parts: Parts) -> int:
+def first_attribution(parts: OperationParts) -> int:
     """How many arguments come before the attributions, in the body of a function or a launch."""
     if parts.op.name == "gpu.func":
         return len(parts.op["function_type"].inputs)
@@ -61,8 +61,8 @@ class LaunchGrid(Directive):
     # Each level's keyword and operands, and where the body has its ids and its sizes.
     levels = (("clusters", "clusterSize", 12, 15), ("blocks", "gridSize", 0, 6), ("threads", "blockSize", 3, 9))
 
-    def read(self, parser: Parser, draft: Draft) -> None:
-        entry: dict[int, Argument] = {}
+    def read(self, parser: Parser, state: OperationState) -> None:
+        entry: dict[int, NamedArgument] = {}
         for keyword, operand, ids_at, sizes_at in self.levels[0 if parser.peek("clusters") else 1 :]:
             start = parser.location
             parser.expect(keyword)
@@ -71,11 +71,11 @@ class LaunchGrid(Directive):
             sizes, uses = read_assignments(parser)
             if len(ids) != 3 or len(sizes) != 3:
                 raise parser.error(f"{keyword} needs three ids and three sizes", start)
-            draft.uses |= {operand + axis: [use] for axis, use in zip("XYZ", uses, strict=True)}
+            state.uses |= {operand + axis: [use] for axis, use in zip("XYZ", uses, strict=True)}
             entry |= dict([*enumerate(ids, ids_at), *enumerate(sizes, sizes_at)])
-        draft.entry = [entry[position]._replace(type=INDEX) for position in sorted(entry)]
+        state.entry = [entry[position]._replace(type=INDEX) for position in sorted(entry)]
 
-    def write(self, line: Line) -> None:
+    def write(self, line: OperationLine) -> None:
         arguments = line.op.body.arguments
         for keyword, operand, ids_at, sizes_at in self.levels:
             if values := [value for axis in "XYZ" for value in line.parts[operand + axis]]:
@@ -87,12 +87,12 @@ class LaunchGrid(Directive):
 class AsyncDependencies(Directive):
     """`async [%token]`."""
 
-    def read(self, parser: Parser, draft: Draft) -> None:
+    def read(self, parser: Parser, state: OperationState) -> None:
         token, dependencies = self.names
-        draft.types[token] = [ASYNC_TOKEN] if parser.accept("async") else []
-        draft.uses[dependencies] = parser.enclosed("[]", parser.use) if parser.peek("[") else []
+        state.types[token] = [ASYNC_TOKEN] if parser.accept("async") else []
+        state.uses[dependencies] = parser.enclosed("[]", parser.use) if parser.peek("[") else []
 
-    def write(self, line: Line) -> None:
+    def write(self, line: OperationLine) -> None:
         token, dependencies = self.names
         line.add(
             "async" if line.parts[token] else "", f"[{line.values(dependencies)}]" if line.parts[dependencies] else ""
@@ -100,22 +100,22 @@ class AsyncDependencies(Directive):
 
 
 class AllReduceOperation(Directive):
-    def read(self, parser: Parser, draft: Draft) -> None:
+    def read(self, parser: Parser, state: OperationState) -> None:
         if parser.peek_word():
-            draft.attributes["op"] = read_custom(parser, draft.signature.attributes["op"].kind)
+            state.attributes["op"] = read_custom(parser, state.signature.attributes["op"].kind)
 
-    def write(self, line: Line) -> None:
+    def write(self, line: OperationLine) -> None:
         line.add(line.op.get("op", ""))
 
 
 class LaunchDimType(Directive):
     """`: i32`, which is left out for an index."""
 
-    def read(self, parser: Parser, draft: Draft) -> None:
+    def read(self, parser: Parser, state: OperationState) -> None:
         type = parser.type() if parser.accept(":") else INDEX
-        draft.types |= {name: [type] * len(draft.uses[name]) for name in self.names}
+        state.types |= {name: [type] * len(state.uses[name]) for name in self.names}
 
-    def write(self, line: Line) -> None:
+    def write(self, line: OperationLine) -> None:
         if (type := line.parts.type(self.names[0])) != INDEX:
             line.add(f": {type}")
 
@@ -123,27 +123,27 @@ class LaunchDimType(Directive):
 class LaunchFuncOperands(Directive):
     """`args(%a : type, %b : type)`."""
 
-    def read(self, parser: Parser, draft: Draft) -> None:
+    def read(self, parser: Parser, state: OperationState) -> None:
         def operand() -> tuple[Use, Type]:
             use = parser.use()
             parser.expect(":")
             return use, parser.type()
 
         pairs = parser.introduced("args", operand)
-        draft.uses[self.names[0]] = [use for use, _ in pairs]
-        draft.types[self.names[0]] = [type for _, type in pairs]
+        state.uses[self.names[0]] = [use for use, _ in pairs]
+        state.types[self.names[0]] = [type for _, type in pairs]
 
-    def write(self, line: Line) -> None:
+    def write(self, line: OperationLine) -> None:
         if values := line.parts[self.names[0]]:
             line.add(f"args({commas(f'{line.printer.value(value)} : {value.type}' for value in values)})")
 
 
 class OffloadingHandler(Directive):
-    def read(self, parser: Parser, draft: Draft) -> None:
+    def read(self, parser: Parser, state: OperationState) -> None:
         if parser.peek("<"):
             with parser.angled():
-                draft.attributes[self.names[0]] = parser.attribute()
+                state.attributes[self.names[0]] = parser.attribute()
 
-    def write(self, line: Line) -> None:
+    def write(self, line: OperationLine) -> None:
         if handler := line.op.get(self.names[0]):
             line.add(f"<{spell(handler)}>")

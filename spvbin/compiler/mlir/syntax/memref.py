@@ -9,8 +9,8 @@ from spvbin.abi.types import INDEX
 from spvbin.compiler.ir.attributes import Constant, Verbatim
 from spvbin.compiler.ir.types import TensorType
 from spvbin.compiler.mlir.constants import dense
-from spvbin.compiler.mlir.draft import Draft, Use
-from spvbin.compiler.mlir.elements import Directive, Line, types_of
+from spvbin.compiler.mlir.format_elements import Directive, OperationLine, types_of
+from spvbin.compiler.mlir.operation_state import OperationState, Use
 from spvbin.compiler.mlir.parser import Parser
 from spvbin.compiler.mlir.spelling import commas, spell_numbers
 
@@ -25,31 +25,31 @@ FORMATS = {
 
 
 class BareMap(Directive):
-    def read(self, parser: Parser, draft: Draft) -> None:
-        draft.attributes[self.names[0]] = parser.affine_map()
+    def read(self, parser: Parser, state: OperationState) -> None:
+        state.attributes[self.names[0]] = parser.affine_map()
 
-    def write(self, line: Line) -> None:
+    def write(self, line: OperationLine) -> None:
         line.add(str(line.op[self.names[0]]))
 
 
 class GlobalMemrefOpTypeAndInitialValue(Directive):
     """`memref<...> = dense<...>`, where the value is a tensor whose type is left out."""
 
-    def read(self, parser: Parser, draft: Draft) -> None:
+    def read(self, parser: Parser, state: OperationState) -> None:
         start, type = parser.location, parser.type()
         if not isinstance(type, MemRefType) or None in type.shape:
             raise parser.error(f"a global is a memref of static shape, not {type}", start)
-        draft.attributes["type"] = type
+        state.attributes["type"] = type
         if not parser.accept("="):
             return
         if parser.accept("uninitialized"):
-            draft.attributes["initial_value"] = True
+            state.attributes["initial_value"] = True
         elif parser.peek_word() in ("dense", "dense_resource"):
-            draft.attributes["initial_value"] = dense(parser, TensorType(type.shape, type.element))
+            state.attributes["initial_value"] = dense(parser, TensorType(type.shape, type.element))
         else:
-            draft.attributes["initial_value"] = parser.attribute()
+            state.attributes["initial_value"] = parser.attribute()
 
-    def write(self, line: Line) -> None:
+    def write(self, line: OperationLine) -> None:
         line.add(str(line.op["type"]))
         match line.op.get("initial_value"):
             case True:
@@ -63,13 +63,13 @@ class GlobalMemrefOpTypeAndInitialValue(Directive):
 class DmaOperands(Directive):
     """`%source[%i], %target[%j], %count, %tag[%k]`, and perhaps a stride and a count for each."""
 
-    def read(self, parser: Parser, draft: Draft) -> None:
+    def read(self, parser: Parser, state: OperationState) -> None:
         def item() -> list[Use]:
             return [parser.use(), *(parser.enclosed("[]", parser.use) if parser.peek("[") else [])]
 
-        draft.uses["operands"] = [use for uses in parser.separated(item) for use in uses]
+        state.uses["operands"] = [use for uses in parser.separated(item) for use in uses]
 
-    def write(self, line: Line) -> None:
+    def write(self, line: OperationLine) -> None:
         values, items = iter(line.op.operands), []
         for value in values:
             ranked = isinstance(value.type, MemRefType)
@@ -81,11 +81,11 @@ class DmaOperands(Directive):
 class DmaTypes(Directive):
     """The types of the memrefs alone."""
 
-    def read(self, parser: Parser, draft: Draft) -> None:
+    def read(self, parser: Parser, state: OperationState) -> None:
         types = iter(parser.separated(parser.type))
-        draft.types["operands"] = [
-            INDEX if use.value.type == INDEX else next(types, INDEX) for use in draft.uses["operands"]
+        state.types["operands"] = [
+            INDEX if use.value.type == INDEX else next(types, INDEX) for use in state.uses["operands"]
         ]
 
-    def write(self, line: Line) -> None:
+    def write(self, line: OperationLine) -> None:
         line.add(commas(type for type in types_of(line.op.operands) if type != INDEX))

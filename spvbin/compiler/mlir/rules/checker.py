@@ -11,7 +11,7 @@ from spvbin.compiler.ir.attributes import DialectAttribute
 from spvbin.compiler.ir.core import Block, Operation, Value
 from spvbin.compiler.ir.types import FunctionType
 from spvbin.compiler.mlir.scopes import UNKNOWN
-from spvbin.compiler.mlir.signatures import Parts, Signature, counted
+from spvbin.compiler.mlir.signatures import OperationParts, OperationSignature, counted
 from spvbin.compiler.mlir.spelling import commas
 from spvbin.errors import SpvbinError
 from spvbin.grammar.tables import suggestion
@@ -38,13 +38,13 @@ class Surroundings(NamedTuple):
     """Those of the nearest module."""
 
 
-class Check(Parts):
+class Checker(OperationParts):
     """An operation whose operands, results, regions and required attributes are known to fit its signature.
 
     A rule raises SpvbinError, and the verifier adds the operation's name and place.
     """
 
-    def __init__(self, op: Operation, signature: Signature, around: Surroundings) -> None:
+    def __init__(self, op: Operation, signature: OperationSignature, around: Surroundings) -> None:
         super().__init__(op, signature)
         self.around = around
         self.parent = around.parents[-1] if around.parents else None
@@ -109,7 +109,7 @@ class Check(Parts):
         return symbols[name]
 
 
-Rule = Callable[[Check], None]
+Rule = Callable[[Checker], None]
 
 
 class RuleBook(dict[str, list[Rule]]):
@@ -142,7 +142,7 @@ def function_type(function: Operation) -> FunctionType:
     return type
 
 
-def check_function(check: Check, *, attributions: bool = False) -> FunctionType:
+def check_function(check: Checker, *, attributions: bool = False) -> FunctionType:
     op, type = check.op, function_type(check.op)
     if op.blocks:
         arguments = op.body.arguments[: len(type.inputs)] if attributions else op.body.arguments
@@ -170,14 +170,14 @@ def check_dialect_attribute(attributes: Mapping[str, Any], key: str) -> None:
         raise SpvbinError(f"{key} must be a #{name}<...>")
 
 
-def check_call(check: Check) -> None:
+def check_call(check: Checker) -> None:
     """The callee is a function of the call's own dialect."""
     type = function_type(check.symbol(check.op["callee"], f"{check.op.name.partition('.')[0]}.func"))
     check.match(f"the arguments of @{check.op['callee']}", check.op.operands, type.inputs)
     check.match(f"the results of @{check.op['callee']}", check.op.results, type.results)
 
 
-def check_return(check: Check) -> None:
+def check_return(check: Checker) -> None:
     if function := check.function:
         check.match(f"what @{function['sym_name']} returns", check.op.operands, function_type(function).results)
 

@@ -11,7 +11,7 @@ from spvbin.compiler.ir.types import TensorType
 from spvbin.compiler.mlir import constants
 from spvbin.compiler.mlir.literals import to_integer
 from spvbin.compiler.mlir.reader import Reader
-from spvbin.compiler.mlir.signatures import Array, Enum, Kind
+from spvbin.compiler.mlir.signatures import ArrayKind, EnumKind, Kind
 from spvbin.compiler.mlir.spelling import DenseArray, commas, spell, symbol
 from spvbin.errors import SpvbinError, located
 
@@ -40,9 +40,9 @@ _UNCHANGED: dict[str, tuple[Any, str]] = {
 def convert(kind: Kind, value: Any) -> Any:
     """The value that an attribute, as `Reader.attribute` gives it, has under `kind`."""
     match kind, value:
-        case Enum(), _:
+        case EnumKind(), _:
             return _enumerant(kind, value)
-        case Array(), _:
+        case ArrayKind(), _:
             return _array(kind, value)
         case "i32" | "i64" | "index", Constant(IntegerType() | IndexType() as type, (bits,)):
             if type == _INTEGERS[kind]:
@@ -67,7 +67,7 @@ def _mismatch(wanted: str, value: Any) -> SpvbinError:
     return SpvbinError(f"expected {wanted}, found {spell(value)[:80]}")
 
 
-def _enumerant(enum: Enum, value: Any) -> Any:
+def _enumerant(enum: EnumKind, value: Any) -> Any:
     dialect, _, mnemonic = enum.name.partition(".")
     match value:
         case str():
@@ -81,7 +81,7 @@ def _enumerant(enum: Enum, value: Any) -> Any:
     raise _mismatch(f"a value of {enum.name}", value)
 
 
-def _array(kind: Array, value: Any) -> tuple[Any, ...]:
+def _array(kind: ArrayKind, value: Any) -> tuple[Any, ...]:
     match kind.storage, value:
         case "elements", Constant(VectorType((size,), IntegerType()) | TensorType((size,), IntegerType()), bits):
             if size is not None and size <= max(len(bits), _MAX_SPLAT):
@@ -97,31 +97,31 @@ def _array(kind: Array, value: Any) -> tuple[Any, ...]:
 def spell_generic(kind: Kind, value: Any) -> str:
     """The inverse of `convert`: an attribute as a dictionary holds it."""
     match kind:
-        case Enum(storage="brackets"):
+        case EnumKind(storage="brackets"):
             return f"#{kind.name}<{kind.spell(value)}>"
-        case Enum(storage="bare"):
+        case EnumKind(storage="bare"):
             return f"#{kind.name.replace('.', '<')} {kind.spell(value)}>"
-        case Enum():
+        case EnumKind():
             return f"{kind.number(value)} : {kind.storage}"
-        case Array("array", element):
+        case ArrayKind("array", element):
             return f"[{commas(spell_generic(element, item) for item in value)}]"
-        case Array("elements", element):
+        case ArrayKind("elements", element):
             return f"dense<[{commas(value)}]> : tensor<{len(value)}x{element}>"
-        case Array(_, element):
+        case ArrayKind(_, element):
             return spell(DenseArray.of((DYNAMIC if item is None else item for item in value), str(element)))
         case "i32" | "integer" | "index":
             return f"{value} : {_INTEGERS.get(kind, I32)}"
     return symbol(value) if kind == "symbol" else spell(value)
 
 
-def starts(reader: Reader, kind: Kind) -> bool:
+def custom_form_starts(reader: Reader, kind: Kind) -> bool:
     """Whether the custom form of an optional attribute comes next."""
     match kind:
-        case Enum(storage="brackets"):
+        case EnumKind(storage="brackets"):
             return reader.peek("<") or reader.peek("#")
-        case Enum():
+        case EnumKind():
             return reader.peek_word() in kind.cases
-        case Array():
+        case ArrayKind():
             return reader.peek("[")
     return reader.peek({"name": "@", "string": '"'}.get(kind, "#"))
 
@@ -130,11 +130,11 @@ def read_custom(reader: Reader, kind: Kind) -> Any:
     """An attribute as an assembly format has it, without what its kind already tells."""
     with located(reader.location):
         match kind:
-            case Enum() if reader.peek("<"):
+            case EnumKind() if reader.peek("<"):
                 return kind.parse(reader.balanced("<"))
-            case Enum() if kind.storage != "brackets" and not reader.peek("#"):
+            case EnumKind() if kind.storage != "brackets" and not reader.peek("#"):
                 return kind.parse(reader.name(f"one of {commas(kind.cases)}"))
-            case Array("dense", element) if reader.peek("["):
+            case ArrayKind("dense", element) if reader.peek("["):
                 return tuple(reader.enclosed("[]", lambda: read_custom(reader, element)))
             case "i32" | "i64" | "index" if not reader.peek("#"):
                 stored = "i32" if kind == "i32" else "i64"
@@ -146,9 +146,9 @@ def read_custom(reader: Reader, kind: Kind) -> Any:
 
 def spell_custom(kind: Kind, value: Any) -> str:
     match kind:
-        case Enum():
+        case EnumKind():
             return f"<{kind.spell(value)}>" if kind.storage == "brackets" else kind.spell(value)
-        case Array("dense"):
+        case ArrayKind("dense"):
             return f"[{commas(value)}]"
         case "name":
             return symbol(value)

@@ -16,7 +16,15 @@ from spvbin.compiler.ir import spirv_types as spirv
 from spvbin.compiler.ir.attributes import signed
 from spvbin.compiler.ir.core import Block, Operation, Value
 from spvbin.compiler.mlir.rules.spirv import INITIALIZERS
-from spvbin.compiler.mlir.signatures import Array, Attribute, Enum, Field, Signature, dialect, find
+from spvbin.compiler.mlir.signatures import (
+    ArrayKind,
+    AttributeField,
+    EnumKind,
+    OperationSignature,
+    ValueField,
+    dialect,
+    find,
+)
 from spvbin.errors import Location, Source, SpvbinError
 from spvbin.module import Instruction, Module
 
@@ -43,13 +51,13 @@ def _operation_names() -> dict[str | tuple[str, int], str]:
     return names
 
 
-def _signature(key: str | tuple[str, int], shown: str) -> Signature:
+def _signature(key: str | tuple[str, int], shown: str) -> OperationSignature:
     if not (signature := find(_operation_names().get(key, ""))):
         raise SpvbinError(f"the dialect has no operation for {shown}")
     return signature
 
 
-class Context:
+class ModuleContext:
     """What all functions of a module share. A location's offset is the position of an instruction."""
 
     def __init__(self, module: Module) -> None:
@@ -86,10 +94,10 @@ class Context:
         )
 
 
-class Translator:
+class InstructionTranslator:
     """Makes the operations of one function. Its constants and addresses are gathered in `prelude`, each once."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: ModuleContext) -> None:
         self.context = context
         self.prelude: list[Operation] = []
         self._imported: dict[int, Value] = {}
@@ -210,7 +218,7 @@ class Translator:
                 out.append(Operation("spirv.Store", location, [*op.results, initializer]))
         return op
 
-    def _signature_and_operands(self, one: Instruction) -> tuple[Signature, list[Any]]:
+    def _signature_and_operands(self, one: Instruction) -> tuple[OperationSignature, list[Any]]:
         if one.opname == "OpExtInst":
             import_name = self.context.import_name(one)
             shown = f"{import_name} {one.extended.opname if one.extended else one.instruction}"
@@ -221,19 +229,19 @@ class Translator:
 
     def _from_operands(
         self,
-        signature: Signature,
+        signature: OperationSignature,
         operands: list[Any],
         types: Sequence[Type],
         value_of: _Lookup,
         location: Location,
     ) -> Operation:
-        """Deal an instruction's operands to the operands and attributes that the signature lists in their order."""
+        """Assign an instruction's operands to the operands and attributes that the signature lists in their order."""
         op, flags = Operation(signature.name, location, (), types), frozenset[str]()
         for argument in signature.arguments:
-            if isinstance(argument, Field):
+            if isinstance(argument, ValueField):
                 count = len(operands) if argument.quantifier == "*" else 1
                 op.operands += map(value_of, operands[:count])
-            elif isinstance(argument.kind, Array):
+            elif isinstance(argument.kind, ArrayKind):
                 count = len(operands)
                 op.attributes[argument.name] = tuple(signed(number, 32) for number in operands)
             else:
@@ -246,8 +254,8 @@ class Translator:
             raise SpvbinError(f"{signature.name} has no place for its last operand")
         return op
 
-    def _attribute(self, attribute: Attribute, operand: Any) -> Any:
-        if isinstance(attribute.kind, Enum):
+    def _attribute(self, attribute: AttributeField, operand: Any) -> Any:
+        if isinstance(attribute.kind, EnumKind):
             is_literal = isinstance(operand, enum.IntEnum | enum.IntFlag)  # A scope is the id of a constant.
             number = int(operand) if is_literal else self.context.type.integer(operand)
             return enumerant(attribute.kind.name.removeprefix("spirv."), number)

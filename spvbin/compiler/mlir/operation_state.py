@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from spvbin.abi.types import Type
 from spvbin.compiler.ir.core import Block, Region, Value
 from spvbin.compiler.mlir.constraints import DERIVATIONS, ONLY_TYPE
-from spvbin.compiler.mlir.signatures import Signature
+from spvbin.compiler.mlir.signatures import OperationSignature
 from spvbin.errors import SpvbinError
 
 
@@ -19,7 +19,7 @@ class Use(NamedTuple):
     offset: int
 
 
-class Argument(NamedTuple):
+class NamedArgument(NamedTuple):
     """The name that text gives to a block's argument."""
 
     name: str
@@ -27,17 +27,17 @@ class Argument(NamedTuple):
     type: Type
 
 
-class Draft:
+class OperationState:
     """What has been read so far, under the names of the signature's fields."""
 
-    def __init__(self, signature: Signature) -> None:
+    def __init__(self, signature: OperationSignature) -> None:
         self.signature = signature
         self.uses: dict[str, list[Use]] = {field.name: [] for field in signature.operands}
         self.types: dict[str, list[Type]] = {}
         self.attributes: dict[str, Any] = {}
         self.regions: dict[str, list[Region]] = {}
         self.successors: dict[str, list[Block]] = {}
-        self.entry: list[Argument] = []
+        self.entry: list[NamedArgument] = []
         """The arguments of the region that comes next, where the text before it names them."""
 
     def infer_types(self) -> None:

@@ -19,8 +19,8 @@ from typing import NamedTuple
 from spvbin import grammar
 from spvbin.abi.scanner import MAX_NESTING
 from spvbin.abi.types import I1, I32, IntegerType
-from spvbin.compiler.dialect.operations import Translator
 from spvbin.compiler.dialect.serializer import CONSTRUCTS
+from spvbin.compiler.dialect.translator import InstructionTranslator
 from spvbin.compiler.dialect.type_deserializer import blame, blaming, enumerant
 from spvbin.compiler.ir.attributes import Constant, signed
 from spvbin.compiler.ir.core import Block, Operation, Region, Value
@@ -48,15 +48,17 @@ class _Edge(NamedTuple):
     target: int
 
 
-class _Jump(NamedTuple):
+class _BlockJump(NamedTuple):
     block: Block
     values: list[Value]
 
 
-class _Scope:
+class _RegionState:
     """A region in the making: the function's, a selection's or a loop's."""
 
-    def __init__(self, parent: _Scope | None, op: Operation | None = None, merge: int = 0, latch: int = 0) -> None:
+    def __init__(
+        self, parent: _RegionState | None, op: Operation | None = None, merge: int = 0, latch: int = 0
+    ) -> None:
         self.parent = parent
         self.depth: int = parent.depth + 1 if parent else 0
         self.op = op
@@ -79,31 +81,31 @@ class _Scope:
         return outer is not None and target not in (self.merge, self.latch, self.header)
 
 
-class _Definition(NamedTuple):
+class _PlacedValue(NamedTuple):
     value: Value
-    scope: _Scope
+    scope: _RegionState
     block: Block
 
 
 class Structurizer:
     def __init__(
-        self, translator: Translator, sources: Mapping[int, SourceBlock], arguments: Mapping[int, Value]
+        self, translator: InstructionTranslator, sources: Mapping[int, SourceBlock], arguments: Mapping[int, Value]
     ) -> None:
         self._translator = translator
         self._context = translator.context
         self._sources = sources
-        self._root = _Scope(None)
+        self._root = _RegionState(None)
         self._entry = Block(arguments.values())
-        self._definitions = {id: _Definition(value, self._root, self._entry) for id, value in arguments.items()}
+        self._definitions = {id: _PlacedValue(value, self._root, self._entry) for id, value in arguments.items()}
         self._filled: set[int] = set()
 
     def run(self) -> Region:
         self._root.region.append(self._entry)
         self._fill(self._root, self._entry, next(iter(self._sources.values())))
-        self._drain(self._root)
+        self._fill_pending(self._root)
         if self._entry.terminator.name == "spirv.Unreachable":  # MLIR forbids it in an entry block.
             self._root.region.append(end := Block(operations=[self._entry.operations.pop()]))
-            self._entry.operations.append(_branch(_Jump(end, []), end.terminator.location))
+            self._entry.operations.append(_branch(_BlockJump(end, []), end.terminator.location))
         self._entry.operations[:0] = self._translator.prelude
         return self._root.region
 
@@ -116,11 +118,11 @@ class Structurizer:
         phis = self._source(label).phis
         return Block(self._context.named(Value(self._context.type(phi["result_type"])), phi["result"]) for phi in phis)
 
-    def _bind(self, source: SourceBlock, values: Sequence[Value], scope: _Scope, block: Block) -> None:
+    def _bind(self, source: SourceBlock, values: Sequence[Value], scope: _RegionState, block: Block) -> None:
         for phi, value in zip(source.phis, values, strict=False):
-            self._definitions[phi["result"]] = _Definition(value, scope, block)
+            self._definitions[phi["result"]] = _PlacedValue(value, scope, block)
 
-    def _drain(self, scope: _Scope) -> None:
+    def _fill_pending(self, scope: _RegionState) -> None:
         """Fill the blocks that branches have asked for, in the binary's order, which has dominators first."""
         while scope.pending:
             source = self._source(heapq.heappop(scope.pending)[1])
@@ -128,7 +130,7 @@ class Structurizer:
             self._bind(source, block.arguments, scope, block)
             self._fill(scope, block, source)
 
-    def _fill(self, scope: _Scope, block: Block, source: SourceBlock) -> None:
+    def _fill(self, scope: _RegionState, block: Block, source: SourceBlock) -> None:
         """Translate `source` into `block`. If it heads a construct, go on there with the construct's merge block."""
         while True:
             if source.label in self._filled:
@@ -145,13 +147,13 @@ class Structurizer:
                 inner = self._selection(scope, block, source, source.merge)
             block, source = self._close(inner), self._source(inner.merge)
 
-    def _body(self, scope: _Scope, block: Block, source: SourceBlock) -> None:
+    def _body(self, scope: _RegionState, block: Block, source: SourceBlock) -> None:
         for one in source.body:
             with blaming(one):
                 if value := self._translator.translate(one, self._value, block):
-                    self._definitions[one["result"]] = _Definition(value, scope, block)
+                    self._definitions[one["result"]] = _PlacedValue(value, scope, block)
 
-    def _open(self, outer: _Scope, holder: Block, merge: Instruction, kind: str) -> _Scope:
+    def _open(self, outer: _RegionState, holder: Block, merge: Instruction, kind: str) -> _RegionState:
         with blaming(merge):
             if outer.depth >= _MAX_DEPTH:
                 raise SpvbinError(f"it is nested deeper than the limit of {_MAX_DEPTH}")
@@ -161,7 +163,7 @@ class Structurizer:
                 self._context.location(merge),
                 attributes={f"{kind}_control": control} if control else {},
             )
-            scope = _Scope(outer, op, merge.merge_block, merge.fields.get("continue_target", 0))
+            scope = _RegionState(outer, op, merge.merge_block, merge.fields.get("continue_target", 0))
             scope.blocks[scope.merge] = block = self._new_block(scope.merge)
             if kind == "loop":
                 scope.variables = [self._translator.new_variable(one.type, op.location) for one in block.arguments]
@@ -172,18 +174,18 @@ class Structurizer:
         op.regions = [scope.region]
         return scope
 
-    def _selection(self, outer: _Scope, holder: Block, source: SourceBlock, merge: Instruction) -> _Scope:
+    def _selection(self, outer: _RegionState, holder: Block, source: SourceBlock, merge: Instruction) -> _RegionState:
         scope = self._open(outer, holder, merge, "selection")
         self._terminator(scope, scope.region[0], source)
-        self._drain(scope)
+        self._fill_pending(scope)
         return scope
 
-    def _loop(self, outer: _Scope, holder: Block, source: SourceBlock, merge: Instruction) -> _Scope:
+    def _loop(self, outer: _RegionState, holder: Block, source: SourceBlock, merge: Instruction) -> _RegionState:
         scope, location = self._open(outer, holder, merge, "loop"), self._context.location(merge)
         scope.header = source.label
         header = scope.blocks[source.label] = self._new_block(source.label)
         initial = [self._value(phi["result"]) for phi in source.phis]
-        scope.region[0].operations.append(_branch(_Jump(header, initial), location))
+        scope.region[0].operations.append(_branch(_BlockJump(header, initial), location))
         scope.region.append(header)
         self._bind(source, header.arguments, scope, header)
         with blaming(merge):
@@ -195,15 +197,15 @@ class Structurizer:
         scope.blocks[scope.latch] = latch
         self._body(scope, header, source)
         self._terminator(scope, header, source)
-        self._drain(scope)
+        self._fill_pending(scope)
         if scope.latch == source.label:  # The dialect needs a continue block of its own.
-            latch.operations.append(_branch(_Jump(header, latch.arguments), location))
+            latch.operations.append(_branch(_BlockJump(header, latch.arguments), location))
         else:
             self._continue_construct(scope, latch)
         scope.region.append(latch)
         return scope
 
-    def _continue_construct(self, scope: _Scope, latch: Block) -> None:
+    def _continue_construct(self, scope: _RegionState, latch: Block) -> None:
         """The dialect has one block for it, so a chain of blocks is joined."""
         source = self._source(scope.latch)
         self._bind(source, latch.arguments, scope, latch)
@@ -215,7 +217,7 @@ class Structurizer:
             self._bind(source, branch.operands, scope, latch)
             self._fill(scope, latch, source)
 
-    def _close(self, scope: _Scope) -> Block:
+    def _close(self, scope: _RegionState) -> Block:
         """Finish a construct, take each exit that it recorded, and return the block for what follows it."""
         op, outer, block, merge = scope.op, scope.parent, scope.holder, scope.blocks[scope.merge]
         assert op and outer
@@ -237,12 +239,12 @@ class Structurizer:
             block.operations.append(test)
             following = Block()
             self._branch_to(
-                outer, block, "spirv.BranchConditional", [test.result], [edge, _Jump(following, [])], location
+                outer, block, "spirv.BranchConditional", [test.result], [edge, _BlockJump(following, [])], location
             )
             outer.region.append(block := following)
         return block
 
-    def _terminator(self, scope: _Scope, block: Block, source: SourceBlock) -> None:
+    def _terminator(self, scope: _RegionState, block: Block, source: SourceBlock) -> None:
         with blaming(one := source.terminator):
             if one.opname not in BRANCHES:
                 self._translator.translate(one, self._value, block)
@@ -258,11 +260,11 @@ class Structurizer:
 
     def _branch_to(
         self,
-        scope: _Scope,
+        scope: _RegionState,
         block: Block,
         name: str,
         operands: list[Value],
-        ways: Sequence[_Edge | _Jump],
+        ways: Sequence[_Edge | _BlockJump],
         location: Location,
     ) -> None:
         """End `block` with a branch along edges of the binary, or to blocks of our own."""
@@ -274,20 +276,22 @@ class Structurizer:
         for edge in sorted((edge for edge in edges if jumps[edge].block is merge), key=numbers.__getitem__)[1:]:
             scope.region.append(detour := Block(operations=[_branch(jumps[edge], location)]))
             scope.arrivals.append((detour.terminator, 0, numbers[edge]))
-            jumps[edge] = _Jump(detour, [])
+            jumps[edge] = _BlockJump(detour, [])
         chosen = [jumps[way] if isinstance(way, _Edge) else way for way in ways]
         block.operations.append(op := _branch_operation(name, operands, chosen, location))
         for place, way in enumerate(ways):
             if isinstance(way, _Edge) and jumps[way].block is merge:
                 scope.arrivals.append((op, place, numbers[way]))
 
-    def _jump(self, scope: _Scope, block: Block, edge: _Edge, location: Location) -> _Jump:
+    def _jump(self, scope: _RegionState, block: Block, edge: _Edge, location: Location) -> _BlockJump:
         if scope.is_left_by(edge.target):
             if scope.header:
                 raise SpvbinError("it leaves a loop other than by its merge block")
             scope.exits.append(edge)
             merge = scope.blocks[scope.merge]
-            return _Jump(merge, [self._translator.literal(value.type, None, location) for value in merge.arguments])
+            return _BlockJump(
+                merge, [self._translator.literal(value.type, None, location) for value in merge.arguments]
+            )
         target = self._source(edge.target)
         if edge.target not in scope.blocks:
             scope.blocks[edge.target] = self._new_block(edge.target)
@@ -298,7 +302,7 @@ class Structurizer:
             values = []
         elif edge.target not in (scope.merge, scope.latch):  # These two are written after all that branch to them.
             values = [self._copy(value, block, location) if value.made_by(*CONSTRUCTS) else value for value in values]
-        return _Jump(scope.blocks[edge.target], values)
+        return _BlockJump(scope.blocks[edge.target], values)
 
     def _copy(self, value: Value, block: Block, location: Location) -> Value:
         variable = self._translator.new_variable(value.type, location)
@@ -316,14 +320,14 @@ class Structurizer:
             self._definitions[id] = self._export(self._definitions[id])
         return self._definitions[id].value
 
-    def _export(self, definition: _Definition) -> _Definition:
+    def _export(self, definition: _PlacedValue) -> _PlacedValue:
         value, scope, block = definition
         op, outer = scope.op, scope.parent
         assert op and outer
         if not scope.exits:
             scope.region[-1].terminator.operands.append(value)
             op.results.append(Value(value.type, value.name, op))
-            return _Definition(op.results[-1], outer, scope.holder)
+            return _PlacedValue(op.results[-1], outer, scope.holder)
         # The exits reach the merge block too, so the value need not dominate that. A variable carries it instead.
         if isinstance(value.type, PointerType) and value.type.storage_class != "PhysicalStorageBuffer":
             raise SpvbinError("the dialect cannot carry a pointer out of a selection that holds a break or a continue")
@@ -331,7 +335,7 @@ class Structurizer:
         block.operations.insert(-1, _store(variable, value, op.location))
         load = _load(variable, op.location)
         scope.holder.operations.insert(scope.holder.operations.index(op) + 1, load)
-        return _Definition(load.result, outer, scope.holder)
+        return _PlacedValue(load.result, outer, scope.holder)
 
 
 def _plain_hints(kind: str, control: int) -> int:
@@ -354,11 +358,11 @@ def _incoming(phi: Instruction, predecessor: int) -> int:
     return int(found)
 
 
-def _branch(jump: _Jump, location: Location) -> Operation:
+def _branch(jump: _BlockJump, location: Location) -> Operation:
     return _branch_operation("spirv.Branch", [], [jump], location)
 
 
-def _branch_operation(name: str, operands: list[Value], jumps: Sequence[_Jump], location: Location) -> Operation:
+def _branch_operation(name: str, operands: list[Value], jumps: Sequence[_BlockJump], location: Location) -> Operation:
     values, sizes = [value for jump in jumps for value in jump.values], [len(jump.values) for jump in jumps]
     op = Operation(name, location, [*operands, *values], successors=[jump.block for jump in jumps])
     _set_sizes(op, sizes)
