@@ -40,6 +40,13 @@ def test_a_public_name_exists_and_no_submodule_shadows_it(name):
     assert isinstance(getattr(spvbin, name), type(spvbin)) == is_submodule
 
 
+def test_building_mlir_does_not_load_numpy():
+    code = "import spvbin, sys; spvbin.compile(sys.stdin.read()); print(*sys.modules)"
+    text = (ROOT / "fixtures/kernels/loops_fill_matmul.mlir").read_text()
+    done = subprocess.run([sys.executable, "-c", code], input=text, capture_output=True, text=True, check=True)
+    assert "numpy" not in done.stdout.split()
+
+
 def test_disassembling_loads_neither_the_compiler_nor_vulkan():
     code = "import spvbin, sys; spvbin.disassemble(spvbin.assemble('OpCapability Shader')); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
-
-import numpy as np
 
 Formula: TypeAlias = "int | float | tuple[Any, ...]"
 """The position of a quantity, a constant, or the name of an operator followed by its operands."""
@@ -16,12 +15,11 @@ INFIX = {"add": "+", "sub": "-", "mul": "*", "div": "/"}
 RELATIONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
 """Each gives 1.0 or 0.0."""
 
-_OPERATORS: dict[str, Any] = {
-    **{name: getattr(np, name) for name in (*FUNCTIONS, "abs", "pow")},
-    **dict(zip(INFIX, (np.add, np.subtract, np.multiply, np.divide), strict=True)),
-    **dict(zip(RELATIONS, (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal), strict=True)),
-    "select": np.where,
-}
+_BINARY = {"pow": "pow", "add": "add", "sub": "subtract", "mul": "multiply", "div": "divide"}
+_BINARY |= {"lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal", "eq": "equal", "ne": "not_equal"}
+_OPERATORS = {name: (name, 1) for name in (*FUNCTIONS, "abs")} | {"select": ("where", 3)}
+"""NumPy's name for each, and its number of operands."""
+_OPERATORS |= {name: (function, 2) for name, function in _BINARY.items()}
 
 
 def read_formula(record: object, quantity_count: int) -> Formula:
@@ -29,9 +27,9 @@ def read_formula(record: object, quantity_count: int) -> Formula:
     match record:
         case int() if type(record) is int and 0 <= record < quantity_count:
             return record
-        case float() if np.isfinite(record):
+        case float() if math.isfinite(record):
             return record
-        case [str(name), *operands] if name in _OPERATORS and len(operands) == getattr(_OPERATORS[name], "nin", 3):
+        case [str(name), *operands] if name in _OPERATORS and len(operands) == _OPERATORS[name][1]:
             return name, *(read_formula(operand, quantity_count) for operand in operands)
     raise ValueError("a formula is malformed")
 
@@ -40,8 +38,10 @@ def evaluate(formula: Formula, quantities: Sequence[Any]) -> float:
     if not isinstance(formula, tuple):
         return float(quantities[formula]) if isinstance(formula, int) else formula
     name, *operands = formula
+    import numpy as np  # Here, so that building a kernel does not wait for it.
+
     with np.errstate(all="ignore"):
-        return float(_OPERATORS[name](*(evaluate(operand, quantities) for operand in operands)))
+        return float(getattr(np, _OPERATORS[name][0])(*(evaluate(operand, quantities) for operand in operands)))
 
 
 def quantities_in(formula: Formula) -> Iterator[int]:
