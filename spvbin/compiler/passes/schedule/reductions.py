@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from spvbin.abi.memref import MemRefType
 from spvbin.abi.types import I32, INDEX, ScalarType
 from spvbin.compiler.analysis.accesses import Memories
 from spvbin.compiler.analysis.dependence import COMMUTING
@@ -14,9 +15,9 @@ from spvbin.compiler.ir.accessors import ForLoop
 from spvbin.compiler.ir.combining import combiner, neutral, untyped
 from spvbin.compiler.ir.core import Block, Operation, Value, used_in
 from spvbin.compiler.ir.emitter import Emitter
+from spvbin.compiler.ir.indexing import to_index
 from spvbin.compiler.ir.private import PARALLEL, UNORDERED
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter
-from spvbin.compiler.ir.terms import Term
 
 _EXACT = (*COMMUTING, "maximumf", "minimumf", "maxnumf", "minnumf")
 _KINDS = {f"arith.{combiner(kind)}": kind for kind in (*_EXACT, "addf", "mulf")}
@@ -40,8 +41,9 @@ def accumulate_in_cells(loop: Operation, emit: Emitter, memories: Memories) -> t
         kind = _reorderable_kind(loop, updates)
         if kind is None or not isinstance(result.type, ScalarType):
             return None
-        cell = memories.allocate_cell(emit, result.type)
-        emit.op("memref.store", [emit.constant(neutral(kind, result.type), result.type), cell])
+        element = I32 if result.type == INDEX else result.type  # MLIR's atomics and reductions take no index.
+        cell = memories.allocate_cell(emit, element)
+        emit.op("memref.store", [emit.constant(neutral(kind, element), element), cell])
         reductions.append(Reduction(kind, cell, initial, result))
         rewriter.updates |= {op: (total, reductions[-1]) for op, total in updates.items()}
     rewriter.run()
@@ -51,14 +53,10 @@ def accumulate_in_cells(loop: Operation, emit: Emitter, memories: Memories) -> t
 
 def combine_cells(emit: Emitter, reduction: Reduction) -> None:
     """Give the loop's result its value."""
-    part = Term(emit, emit.value("memref.load", [reduction.cell], reduction.result.type))
-    operand = part.to(I32) if part.scalar == INDEX else part
-    total = Term(
-        emit, emit.op("gpu.all_reduce", [operand.value], [operand.scalar], [[]], op=untyped(reduction.kind)).result
-    )
-    emit.op(f"arith.{combiner(reduction.kind)}", [reduction.initial, total.to(part.scalar).value]).set_results(
-        [reduction.result]
-    )
+    part = emit.value("memref.load", [reduction.cell], reduction.cell.typed(MemRefType).element)
+    total = emit.op("gpu.all_reduce", [part], [part.type], [[]], op=untyped(reduction.kind)).result
+    operands = [reduction.initial, to_index(emit, total) if reduction.result.type == INDEX else total]
+    emit.op(f"arith.{combiner(reduction.kind)}", operands).set_results([reduction.result])
 
 
 def _reorderable_kind(loop: Operation, updates: _Updates) -> str | None:
@@ -112,5 +110,6 @@ class _Accumulator(Rewriter):
             return self.copy(op).results
         total, reduction = self.updates[op]
         (term,) = (self[operand] for operand in op.operands if operand is not total)
+        term = self.value("arith.index_cast", [term], I32) if term.type == INDEX else term
         self.op("memref.atomic_rmw", [term, reduction.cell], [term.type], kind=reduction.kind, **{UNORDERED: True})
         return self[total]

@@ -20,7 +20,9 @@ def unroll_load(u: Unroller, op: Operation) -> Lanes:
     memref, *indices = op.operands
     type = op.result.typed(VectorType)
     window = Window(u, memref, indices, type.shape, alignment=op.get("alignment", 0))
-    return window.load(_overrun_guards(window), u.constants(type.shape, [0], type.element))
+    is_signless = not getattr(type.element, "sign", "")  # The others have no constants.
+    filler = u.constant(0, type.element) if is_signless else u.value("ub.poison", [], type.element)
+    return window.load(_overrun_guards(window), Lanes.scalar(filler).broadcast(type.shape))
 
 
 @RULES("memref.store", "vector.store")
