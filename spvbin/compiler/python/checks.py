@@ -16,7 +16,6 @@ from numpy.typing import NDArray
 
 from spvbin.abi.memref import MemRefType
 from spvbin.abi.types import I1, I32
-from spvbin.compiler.analysis.intervals import MAX_INDEX
 from spvbin.compiler.ir.attributes import Constant
 from spvbin.compiler.ir.core import Block, Value
 from spvbin.compiler.ir.emitter import Emitter
@@ -50,14 +49,16 @@ class TooLargeError(SourceError, OverflowError):
     pass
 
 
+class MissingAttributeError(SourceError, AttributeError):
+    pass
+
+
 class UnboundError(SourceError, UnboundLocalError):
     pass
 
 
-ERRORS = {
-    error.__bases__[1]: error
-    for error in (BoundsError, FailedAssertionError, BadValueError, DivisionError, TooLargeError, UnboundError)
-}
+_CLASSES = BoundsError, FailedAssertionError, BadValueError, DivisionError, TooLargeError
+ERRORS = {error.__bases__[1]: error for error in (*_CLASSES, MissingAttributeError, UnboundError)}
 """What a kernel raises in place of each of CPython's exceptions."""
 
 
@@ -68,6 +69,8 @@ class _CheckSite(NamedTuple):
     error: type[Exception]
     message: str
     """It has a `{}` for each number that it shows."""
+    limit: int
+    """A number that is shown stands for any beyond it if it is this far from zero."""
     entries: range
     steps: tuple[int, ...]
     """The loops around it and then the check itself, numbered in the order that Python comes to them."""
@@ -99,7 +102,7 @@ class Checks:
         yield
         self._loops.pop()
 
-    def report(self, emit: Emitter, error: type[Exception], message: str, shown: Sequence[Value]) -> None:
+    def report(self, emit: Emitter, error: type[Exception], message: str, shown: Sequence[Value], limit: int) -> None:
         loops = self._loops[:_MAX_LOOPS]
         rounds = [Term(emit, round) for _, round in loops] or [Term(emit, emit.constant(0))]
         packed, bits = rounds[0].like(0), 32 // len(rounds)
@@ -107,7 +110,7 @@ class Checks:
             packed = packed << bits | round.arith("minui", 2**bits - 2)
         entries = range(self._size, self._size + 2 + len(shown))
         steps = *(step for step, _ in loops), next(self._steps)
-        self._sites.append(_CheckSite(emit.location, error, message, entries, steps))
+        self._sites.append(_CheckSite(emit.location, error, message, limit, entries, steps))
         self._size = entries.stop
         self._lower(emit, 0, emit.constant(0, I32))
         for entry, number in enumerate([rounds[0].value, packed.value, *shown], entries.start):
@@ -147,5 +150,5 @@ class Checks:
             return
         rounds = {site: record.view(np.uint32)[site.entries][:2].tolist() for site in self._sites}
         first = min((site for site in rounds if rounds[site][1] != _CLEAN), key=lambda site: site.moment(*rounds[site]))
-        shown = [f"{n} or beyond" if abs(n) >= MAX_INDEX else n for n in record[first.entries][2:].tolist()]
+        shown = [f"{n} or beyond" if abs(n) >= first.limit else n for n in record[first.entries][2:].tolist()]
         raise ERRORS[first.error](first.message.format(*shown) if shown else first.message, first.location)

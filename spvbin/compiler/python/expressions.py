@@ -201,6 +201,7 @@ class Expressions(ABC):
         return sequences.subscript(self.w, container, key)
 
     def _attribute(self, owner: object, name: str) -> object:
+        owner = operators.as_numpy_scalar(self.w, owner, name) if name == "dtype" else owner
         match owner, name:
             case ArrayView(), "shape":
                 return owner.shape
@@ -291,7 +292,7 @@ class Expressions(ABC):
     def _callee(self, node: ast.expr) -> object:
         if not (isinstance(node, ast.Attribute) and node.attr in library.METHODS):
             return self.evaluate(node)
-        owner = self.evaluate(node.value)
+        owner = operators.as_numpy_scalar(self.w, self.evaluate(node.value), node.attr)
         if isinstance(owner, Number) and not owner.kind.weak:
             return MethodType(library.METHODS[node.attr], owner)
         return self._attribute(owner, node.attr)

@@ -24,6 +24,7 @@ from spvbin.compiler.python.values import (
     Precision,
     PythonRange,
     Scalar,
+    Truth,
     cases_of,
     kind_of,
     numeric,
@@ -67,19 +68,28 @@ def _len(w: Writer, sized: object, /) -> Integer:
 
 def _enumerate(w: Writer, iterable: object, start: object = 0) -> LazySequence:
     items, first = items_of(w, iterable), operators.integer(w, start)
-    return LazySequence(items.length, lambda at: (integers.add(w, at, first), items.item(at)))
+    return LazySequence(items.length, lambda at: (integers.add(w, at, first), items.item(at)), items.finish)
 
 
 def _zip(w: Writer, first: object, /, *others: object, strict: object = False) -> LazySequence:
     columns = [items_of(w, iterable) for iterable in (first, *others)]
-    for column in columns[1:] if w.checks else ():
-        is_even = w.either(w.negation(operators.truth(w, strict)), compare(w, "eq", columns[0].length, column.length))
-        w.require(is_even, ValueError, "the arguments of zip() differ in length")
+
+    def finish(is_exhausted: Truth) -> None:
+        for column in columns if w.checks else ():
+            column.finish(is_exhausted)
+        for column in columns[1:] if w.checks and strict is not False else ():
+            if not (w.ordered(columns[0].length, column.length) and w.ordered(column.length, columns[0].length)):
+                is_noticed = w.both(is_exhausted, operators.truth(w, strict))
+                is_uneven = w.both(is_noticed, compare(w, "ne", columns[0].length, column.length))
+                w.require(w.negation(is_uneven), ValueError, "the arguments of zip() differ in length")
+
     length = reduce(partial(integers.minimum, w), (column.length for column in columns))
-    return LazySequence(length, lambda at: tuple(column.item(at) for column in columns))
+    return LazySequence(length, lambda at: tuple(column.item(at) for column in columns), finish)
 
 
 def _reversed(w: Writer, sequence: object, /) -> LazySequence:
+    if isinstance(sequence, LazySequence):
+        raise SpvbinError("an iterator cannot be reversed; reverse what it runs over")
     items = items_of(w, sequence)
     return LazySequence(items.length, lambda at: items.item(ranges.from_end(w, items.length, at)))
 

@@ -84,9 +84,20 @@ def by_value(w: Writer, thing: object) -> object:
     def equals(kind: Kind, case: Scalar) -> bool:
         return not kind.is_float or kind_of(case) == kind or (kind.width >= 32 and is_single(w, case))
 
-    for kind, own in thing.cases.items() if isinstance(thing, Variant) else ():
-        if kind in thing.filled and all(equals(kind, case) for case in thing.cases.values()):  # type: ignore[attr-defined]
-            return own
+    if not isinstance(thing, Variant):
+        return thing
+    whole = (
+        kind for kind in thing.cases if kind in thing.filled and all(equals(kind, n) for n in thing.cases.values())
+    )
+    return next((thing.cases[kind] for kind in whole), thing)
+
+
+def as_numpy_scalar(w: Writer, thing: object, attribute: str) -> object:
+    """A variant that is asked for what only NumPy's scalars have, if it can be just one of those."""
+    match [kind for kind in thing.cases if not kind.weak] if isinstance(thing, Variant) else []:
+        case [kind] if isinstance(thing, Variant):
+            w.require(compare(w, "eq", thing.tag, tag_of(kind)), AttributeError, f"a Python number has no .{attribute}")
+            return arithmetic.cast(w, thing.cases[kind], kind)
     return thing
 
 

@@ -85,8 +85,9 @@ def item(w: Writer, bounds: PythonRange, at: Integer) -> Integer:
 def position(w: Writer, key: object, size: Index, subject: str) -> tuple[Index, Truth]:
     """Where an integer subscript points, and whether that is in bounds as far as the kernel checks."""
     written = operators.integer(w, key)
+    limit = near.limit if (near := saturated_of(written)) else MAX_INDEX
     if w.checks:
-        written = integers.saturated(w, written, size) if saturated_of(written) else w.exact(written)
+        written = integers.saturated(w, written, size) if near else w.exact(written)
     if w.preconditions.is_call:
         written = integers.narrowed(w, written)
     low = written if kind_of(written) == INT else Number(w.convert(written, INT), INT)
@@ -107,7 +108,9 @@ def position(w: Writer, key: object, size: Index, subject: str) -> tuple[Index, 
     if kind_of(written).width > 32:
         inside = w.both(inside, is_within(w, written, INT.span))
     shown = (w.convert(number, INT) for number in (integers.saturated(w, written), size))
-    return place, w.require(inside, IndexError, f"index {{}} is out of bounds for {subject} with size {{}}", *shown)
+    return place, w.require(
+        inside, IndexError, f"index {{}} is out of bounds for {subject} with size {{}}", *shown, limit=limit
+    )
 
 
 def _is_inside(w: Writer, written: Integer, size: Index, from_end: Truth) -> bool:

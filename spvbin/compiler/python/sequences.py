@@ -111,4 +111,5 @@ def unpack(w: Writer, thing: object, count: int) -> list[object]:
         arrays.require_length(w, thing, count)
     elif items.length != count:
         raise w.refusal(ValueError(f"cannot unpack {describe(thing)} into {count} targets"))
+    items.finish(True)
     return list(thing) if isinstance(thing, tuple) else [items.item(at) for at in range(count)]

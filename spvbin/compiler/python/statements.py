@@ -18,7 +18,16 @@ from spvbin.compiler.python.expressions import Expressions, bind, unsupported
 from spvbin.compiler.python.liveness import Liveness, Loop, Names, breaks, clauses, is_endless, names
 from spvbin.compiler.python.merging import Variables
 from spvbin.compiler.python.source import Definition, definition_of
-from spvbin.compiler.python.values import UNBOUND, ArrayView, Number, Truth, as_tuples, describe, is_constant
+from spvbin.compiler.python.values import (
+    UNBOUND,
+    ArrayView,
+    LazySequence,
+    Number,
+    Truth,
+    as_tuples,
+    describe,
+    is_constant,
+)
 from spvbin.compiler.python.writer import Writer
 from spvbin.errors import SpvbinError
 
@@ -296,6 +305,9 @@ class _LoopState:
             return reduce(lambda state, each: self._round(state, lambda: each), iterable, self.initial)
         bounds, item = sequences.rounds_of(w, iterable, may_leave=self.leaves)
         test = (lambda state: operators.truth(w, state[_LOOPING])) if self.leaves else None
-        return control.loop(
+        final = control.loop(
             w, self.initial, lambda at, state: self._round(state, partial(item, at)), bounds=bounds, test=test
         )
+        if isinstance(iterable, LazySequence):
+            iterable.finish(operators.truth(w, final.get(_LOOPING, True)))
+        return final

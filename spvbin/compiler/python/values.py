@@ -161,6 +161,8 @@ class LazySequence:
 
     length: Integer
     item: Callable[[Integer], object]
+    finish: Callable[[Truth], None] = lambda is_exhausted: None
+    """Checks what Python would on finding that there is no further item."""
     birth: Value = field(default_factory=lambda: Value(INDEX))
     """Newer than every value that `item` holds on to."""
 

@@ -10,7 +10,7 @@ from itertools import count
 from spvbin.abi.expr import AffineExpr
 from spvbin.abi.types import F16, F32, F64, I1, I32, I64, INDEX, FloatType, IntegerType, ScalarType
 from spvbin.compiler.analysis.facts import Facts
-from spvbin.compiler.analysis.intervals import Interval
+from spvbin.compiler.analysis.intervals import MAX_INDEX, Interval
 from spvbin.compiler.ir.core import Block, Operation, Value
 from spvbin.compiler.ir.emitter import Emitter
 from spvbin.compiler.ir.terms import Term, where
@@ -112,7 +112,9 @@ class Writer(Emitter):
             self.facts.declare(number.value, itself - span.low, span.high - itself, *facts)
         return number
 
-    def require(self, holds: Truth, error: type[Exception], message: str, *shown: Value) -> Truth:
+    def require(
+        self, holds: Truth, error: type[Exception], message: str, *shown: Value, limit: int = MAX_INDEX
+    ) -> Truth:
         """In a checked kernel, raise unless this holds. The kernel goes on all the same, so the caller must make what
         follows safe wherever the result is false."""
         if holds is True or not (checks := self.checks):
@@ -120,7 +122,7 @@ class Writer(Emitter):
         if isinstance(holds, Number) and self.preconditions.decide(holds.value):
             return True
         self.costs += 1
-        self.if_(self.convert(self.negation(holds), BOOL), lambda: checks.report(self, error, message, shown))
+        self.if_(self.convert(self.negation(holds), BOOL), lambda: checks.report(self, error, message, shown, limit))
         return holds
 
     def fail(self, error: type[Exception], message: str) -> None:

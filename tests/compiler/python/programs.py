@@ -212,7 +212,8 @@ def judge(device, seed):
         if type(ours) in (spvbin.SourceError, spvbin.SpvbinError) or (as_module and ours):
             assert any(reason in str(ours) for reason in REFUSALS + MODULE_REFUSALS * as_module), context
             return ["refused"]
-        if theirs and isinstance(ours, type(theirs)):
+        is_far_index = "convert to C long" in str(theirs) and isinstance(ours, IndexError)  # NumPy's name for it.
+        if theirs and (isinstance(ours, type(theirs)) or is_far_index):
             verdicts.append("raised")
         elif isinstance(theirs, _TooLargeForCPythonError) or (is_past and isinstance(ours, OverflowError)):
             verdicts.append("past 64 bits")

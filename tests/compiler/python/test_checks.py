@@ -125,6 +125,7 @@ FAULTS = {
     "x[0] = np.int64(x[1]) << 40": "does not fit in int32",
     "x[0] = np.uint8(x[1]) + (k + 255)": "does not fit in uint8",
     "if k: x[0] = np.uint8(x[1]) + 300": "300 does not fit in uint8",
+    "y[0] = (y[0] if x[0] else 0.5).astype(np.int8)": "has no .astype",
     "for i in range(x[0]): last = i\n x[0] = last": "`last` has no value",
     "for row in y[k:k]: pass\n y[0] = row": "`row` has no value",
 }
@@ -143,6 +144,8 @@ def test_a_call_raises_what_cpython_raises(device, statement):
 
 def test_what_is_never_reached_raises_nothing(device):
     function = define("def f(x, k):\n if x[0]: x[0] = k // 0 + math.log(0) + np.uint8(300)\n x[1] = k")
+    agree(device, function, np.zeros(2, np.int32), 3)
+    function = define("def f(x, k):\n for a, b in zip(x, range(k), strict=True):\n  if b: break")
     agree(device, function, np.zeros(2, np.int32), 3)
 
 
