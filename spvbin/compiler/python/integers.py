@@ -36,6 +36,7 @@ HUGE = around_zero(2**200)
 """Spans grow no further. Their ends then only tell that 64 bits may be too few."""
 SATURATION = 2**30
 
+_NO_WRAP = frozenset({"nsw"})
 _MAX_FACTORS = 24
 _LARGEST_SHIFT = 200
 _NEARBY = around_zero(2**27)
@@ -68,10 +69,10 @@ def narrowed(w: Writer, number: Integer, purpose: Purpose = Purpose.WIDTH) -> In
     """As an INT, if it can be shown to be one."""
     if not isinstance(number, Number) or number.kind == INT:
         return number
-    if number.saturated and w.fits(
-        near := Number(number.saturated.value, INT), around_zero(number.saturated.limit - 1)
-    ):
-        return replace(near, known_span=clipped(span_of(number), around_zero(number.saturated.limit)))
+    if number.saturated:
+        near, limits = Number(number.saturated.value, INT), around_zero(number.saturated.limit - 1)
+        if w.fits(near, limits):
+            return replace(near, known_span=clipped(span_of(number), limits))
     if w.fits(number, INT.span, purpose):
         return known_within(w, number, clipped(span_of(number), INT.span), w.expr(number))
     return number
@@ -136,7 +137,12 @@ def _ring(w: Writer, name: str, a: Integer, b: Integer) -> Integer:
     if isinstance(a, int) and isinstance(b, int):
         return int(function(a, b))
     a, b = (narrowed(w, n) if saturated_of(n) else n for n in (a, b))
-    ends = [function(x, y) for x in span_of(a) for y in span_of(b)]
+    for total, term in [(a, b)] * (name != "mul") + [(b, a)] * (name == "add"):
+        if isinstance(total, Number) and total.high:
+            term = term if name == "add" else negate(w, term)
+            value, high = halves(w, term)
+            return long_sum(w, w.arith("addi", total.value, value), w.arith("addi", total.high, high))
+    ends = [function(x, y) for x in _unbounded(a) for y in _unbounded(b)]
     span = clipped(Interval(min(ends), max(ends)), HUGE)
     if a is b and name == "mul":
         span = Interval(max(span.low, 0), span.high)
@@ -144,7 +150,7 @@ def _ring(w: Writer, name: str, a: Integer, b: Integer) -> Integer:
     expr = None if x is None or y is None or x.size * y.size > _MAX_FACTORS else function(x, y)
     kinds = {kind_of(a), kind_of(b)}
     if kinds == {INT} and w.lies_within(expr, span, INT.span):
-        value = w.value(f"arith.{name}i", [w.convert(a, INT), w.convert(b, INT)], overflowFlags=frozenset({"nsw"}))
+        value = w.value(f"arith.{name}i", [w.convert(a, INT), w.convert(b, INT)], overflowFlags=_NO_WRAP)
         # A variable that a loop counts down keeps its sign only if its span shows that.
         is_natural = span_of(a).low >= 0 > span.low and getattr(a, "drifts", None) and w.facts.proves(w.facts[value])
         result = Number(value, INT, clipped(span, Interval(0, MAX_INDEX) if is_natural else INT.span))
@@ -157,6 +163,27 @@ def _ring(w: Writer, name: str, a: Integer, b: Integer) -> Integer:
         kind = ULONG if is_unsigned and not LONG.holds(span) else LONG
         result = _wrapping(w, f"{name}i", a, b, span, kind, expr, function)
     return replace(result, drifts=_drifts(name, a, b), saturated=_near_sum(w, name, a, b) if result.overflow else None)
+
+
+def _unbounded(number: Integer) -> list[int]:
+    """The ends of its span, where one that has stopped growing may be far greater still."""
+    low, high = span_of(number)
+    return [low << 800 if low == HUGE.low else low, high << 800 if high == HUGE.high else high]
+
+
+def halves(w: Writer, number: Integer) -> tuple[Value, Value]:
+    """The `value` and the `high` of a long sum that equals it."""
+    if isinstance(number, Number) and number.high:
+        return number.value, number.high
+    value = w.convert(bounded(w, number, LONG.span, PAST_64_BITS), LONG)
+    return value, w.arith("shrsi", value, 32)
+
+
+def long_sum(w: Writer, value: Value, high: Value) -> Number:
+    """The sum of the terms' low halves is what `high` leaves of `value`. Together they give the true high half."""
+    wrapped, upper = Term(w, value), Term(w, high)
+    overflow = (upper + (wrapped - (upper << 32) >> 32)).compare("ne", wrapped.arith("shrsi", 32))
+    return Number(value, LONG, HUGE, overflow.value, high=high)
 
 
 def _wrapping(
@@ -175,7 +202,7 @@ def _wrapping(
         return _number(known_within(w, Number(low, INT), span, expr))
     operands = [w.convert(n, kind) for n in (a, b)]
     if expr is not None and all(LONG.holds(each) for each in (span, span_of(a), span_of(b))):
-        return Number(w.value(f"arith.{name}", operands, overflowFlags=frozenset({"nsw"})), kind, span, low=low)
+        return Number(w.value(f"arith.{name}", operands, overflowFlags=_NO_WRAP), kind, span, low=low)
     result = Number(w.arith(name, *operands), kind, span, low=low)
     if kind.holds(span):
         return replace(_number(known_within(w, result, span)), low=low)
@@ -225,7 +252,7 @@ def _near_sum(w: Writer, name: str, a: Integer, b: Integer) -> Saturated | None:
             limit = base.saturated.limit - max(map(abs, clipped(span_of(other), _NEARBY)))
             operands = [base.saturated.value, w.convert(other, INT)][:: 1 if base is a else -1]
             if limit >= SATURATION // 2:
-                return Saturated(w.value(f"arith.{name}i", operands, overflowFlags=frozenset({"nsw"})), limit)
+                return Saturated(w.value(f"arith.{name}i", operands, overflowFlags=_NO_WRAP), limit)
     return None
 
 
@@ -244,8 +271,7 @@ def bitwise(name: str, w: Writer, a: Integer, b: Integer) -> Integer:
     return _wrapping(w, f"{name}i", a, b, span, ULONG if span.low >= 0 and not LONG.holds(span) else LONG)
 
 
-def _count(w: Writer, count: Integer) -> Integer:
-    """A shift's."""
+def _shift_count(w: Writer, count: Integer) -> Integer:
     if isinstance(count, int) and count < 0:
         w.fail(ValueError, "negative shift count")
     elif not w.ordered(0, count):
@@ -254,7 +280,7 @@ def _count(w: Writer, count: Integer) -> Integer:
 
 
 def shift_left(w: Writer, a: Integer, count: Integer) -> Integer:
-    if not isinstance(count := _count(w, count), Number):
+    if not isinstance(count := _shift_count(w, count), Number):
         return multiply(w, a, 1 << count)
     least, most = span_of(count)
     most = min(most, 30) if w.ordered(count, 30) else most
@@ -268,7 +294,7 @@ def shift_left(w: Writer, a: Integer, count: Integer) -> Integer:
 
 
 def shift_right(w: Writer, a: Integer, count: Integer) -> Integer:
-    count = _count(w, count)
+    count = _shift_count(w, count)
     if isinstance(a, int) and isinstance(count, int):
         return a >> count
     a = _storable(w, a)
@@ -277,9 +303,8 @@ def shift_right(w: Writer, a: Integer, count: Integer) -> Integer:
     value = w.arith("shrsi" if kind.is_signed else "shrui", value, w.convert(minimum(w, count, kind.width - 1), kind))
     if not kind.is_signed:
         value = w.select(w.convert(compare(w, "lt", count, kind.width), BOOL), value, 0)
-    return _quotient(
-        w, Number(value, kind, Interval(min(ends), max(ends))), a, 1 << count if isinstance(count, int) else None
-    )
+    divisor = 1 << count if isinstance(count, int) else None
+    return _quotient(w, Number(value, kind, Interval(min(ends), max(ends))), a, divisor)
 
 
 def _quotient(w: Writer, result: Number, dividend: Integer, divisor: Integer | None) -> Integer:
@@ -394,10 +419,11 @@ def choose(w: Writer, condition: Truth, if_true: Integer, if_false: Integer) -> 
     if not isinstance(condition, Number):
         return if_true if condition else if_false
     span = hull(span_of(if_true), span_of(if_false))
-    if not (kind := holding(span)).holds(span):
-        flags = [w.convert(w.negation(_fits_long(w, side)), BOOL) for side in (if_true, if_false)]
+    kind, overflow = holding(span), None
     value, low = (w.select(condition.value, w.convert(if_true, k), w.convert(if_false, k)) for k in (kind, INT))
-    overflow = None if kind.holds(span) else w.select(condition.value, *flags)
+    if not kind.holds(span):
+        flags = (w.convert(w.negation(_fits_long(w, side)), BOOL) for side in (if_true, if_false))
+        overflow = w.select(condition.value, *flags)
     return w.declare(Number(value, kind, span, overflow, None if value.type == INDEX else low))
 
 

@@ -83,8 +83,13 @@ class LoopMerger(Merger):
 
     def int_slot(self, options: list[Scalar], path: Path) -> Slot:
         if path not in self._invariants:
-            self._invariants[path] = _Invariant(_widened(hull(*map(stored_span, options))))
+            is_long_sum = any(isinstance(number, Number) and number.high for number in options)
+            self._invariants[path] = _Invariant(
+                integers.HUGE if is_long_sum else _widened(hull(*map(stored_span, options)))
+            )
         kind = holding(span := self._invariants[path].span)
+        if span == integers.HUGE:
+            return Slot(path, kind, span, is_long_sum=True)
         return Slot(path, kind, span, has_low=kind.width > 32 and not self.w.checks)
 
     def enter(self) -> Variables:
@@ -116,7 +121,7 @@ class LoopMerger(Merger):
             self._is_tightened = True
             for slot, first, last in ends:
                 reached, (span, step, _) = self._reached(slot, first, last), self._invariants[slot.path]
-                if not step and reached.high - reached.low < (span.high - span.low) // 2:
+                if not (step or slot.is_long_sum) and reached.high - reached.low < (span.high - span.low) // 2:
                     self._invariants[slot.path] = _Invariant(reached, None, _MAX_STEPS)
             self.current = self.pattern(self._seen)
         return self._invariants != invariants
@@ -176,9 +181,12 @@ class LoopMerger(Merger):
 
     def _covering(self, path: Path, first: Any, last: Any) -> _Invariant:
         span, step, tried = invariant = self._invariants[path]
-        if last is MISSING and not step:
+        if span == integers.HUGE or (last is MISSING and not step):
             return invariant
-        drift = last.drifts.get(self._current_heads.get(path)) if isinstance(last, Number) else None  # type: ignore[arg-type]
+        if isinstance(last, Number) and last.high:
+            return _Invariant(integers.HUGE)
+        head = self._current_heads.get(path)
+        drift = last.drifts.get(head) if isinstance(last, Number) and head else None
         proves = self.w.facts.proves
         if step and drift and proves(step.high - drift.high) and proves(drift.low - step.low):
             return invariant
@@ -188,8 +196,15 @@ class LoopMerger(Merger):
         if drift and tried < _MAX_STEPS and (found := self._accumulating(first, drift, tried + 1)):
             self.w.drift_guesses[self._place, path] = drift
             return found
+        if drift and self._is_long_sum(first, last):
+            return _Invariant(integers.HUGE)
         wider = _widened(hull(span, span if last is MISSING else stored_span(last)))
         return invariant if wider == span and not step else _Invariant(wider, None, _MAX_STEPS if step else tried)
+
+    def _is_long_sum(self, first: Any, last: Number) -> bool:
+        """Whether it is a sum that may overflow. A check at each step would keep the loop from being a reduction."""
+        may_overflow = last.overflow is not None and last.kind == LONG and first is not MISSING
+        return may_overflow and self.w.checks is not None and self._rounds() is not None
 
     def _accumulating(self, first: Any, step: Drift, tried: int) -> _Invariant | None:
         w = self.w

@@ -12,14 +12,14 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from spvbin.abi.expr import AffineExpr
-from spvbin.abi.types import F32, I1, INDEX, Type
+from spvbin.abi.types import F32, I1, I64, INDEX, Type
 from spvbin.compiler.analysis.intervals import Interval
 from spvbin.compiler.analysis.views import View
 from spvbin.compiler.ir.core import Value
 from spvbin.compiler.ir.indexing import materialize, values_in
 from spvbin.compiler.python import integers
 from spvbin.compiler.python.comparisons import SINGLE_INTEGERS, is_single
-from spvbin.compiler.python.kinds import FLOAT, INT, SINGLE, Kind, around_zero, clipped, holding, hull
+from spvbin.compiler.python.kinds import FLOAT, INT, LONG, SINGLE, Kind, around_zero, clipped, holding, hull
 from spvbin.compiler.python.values import (
     ArrayView,
     Drift,
@@ -66,13 +66,16 @@ class Slot:
     kind: Kind
     span: Interval | None = None
     has_low: bool = False
+    is_long_sum: bool = False
     overflows: bool = False
     saturation: int = 0
     precision: Precision | None = None
     drifts: Mapping[Value, Drift] = field(default_factory=dict, compare=False)
 
     def types(self, w: Writer) -> list[Type]:
-        extras = [INDEX] * self.has_low + [I1] * self.overflows + [INDEX] * bool(self.saturation)
+        extras = (
+            [I64] * self.is_long_sum + [INDEX] * self.has_low + [I1] * self.overflows + [INDEX] * bool(self.saturation)
+        )
         return [w.type_of(self.kind), *extras, *[F32] * (self.precision is not None)]
 
     def send(self, w: Writer, number: Any) -> list[Value]:
@@ -80,6 +83,8 @@ class Slot:
             return [materialize(w, number)]
         if number is MISSING:
             number = clipped(Interval(0, 0), self.span).low if self.span else False
+        if self.is_long_sum:
+            return [*integers.halves(w, number)]
         if self.span and not self.overflows and not self.span.holds(span_of(number)):
             number = integers.bounded(w, number, self.span, PAST_64_BITS)
         values = [converted(w, number, kind) for kind in [self.kind] + [INT] * self.has_low]
@@ -90,6 +95,8 @@ class Slot:
         return values if self.precision is None else [*values, converted(w, number, SINGLE)]
 
     def receive(self, w: Writer, supply: Iterator[Value]) -> Number:
+        if self.is_long_sum:
+            return integers.long_sum(w, next(supply), next(supply))
         number = Number(
             next(supply),
             self.kind,
@@ -210,6 +217,8 @@ class Merger:
         return None if self.w.python_float == F32 else min(map(of, options))
 
     def int_slot(self, options: list[Scalar], path: Path) -> Slot:
+        if any(isinstance(number, Number) and number.high for number in options):
+            return Slot(path, LONG, integers.HUGE, is_long_sum=True)
         span, stored = hull(*map(span_of, options)), hull(*map(stored_span, options))
         kind = holding(span if holding(span).holds(span) else stored)
         if not kind.holds(stored):
@@ -217,7 +226,15 @@ class Merger:
         limits = [near.limit for number in options if (near := saturated_of(number))]
         others = (number for number in options if not saturated_of(number))
         limit = min(limits) if limits and all(self._is_near(number, min(limits)) for number in others) else 0
-        return Slot(path, kind, span, kind.width > 32, not kind.holds(span), limit, drifts=self._drifts(options))
+        return Slot(
+            path,
+            kind,
+            span,
+            has_low=kind.width > 32,
+            overflows=not kind.holds(span),
+            saturation=limit,
+            drifts=self._drifts(options),
+        )
 
     def _is_near(self, number: Scalar, limit: int) -> bool:
         is_older = not isinstance(number, Number) or self.w.host.known[number.value]

@@ -52,11 +52,10 @@ def length(w: Writer, bounds: PythonRange) -> Integer:
         return distance
     if kind_of(rounded_up := add(w, distance, subtract(w, stride, 1))) == INT:
         return floor_divide(w, rounded_up, stride)
-    rest = floor_divide(
-        w, known_within(w, subtract(w, maximum(w, distance, 1), 1), span_of(distance)._replace(low=0)), stride
-    )
+    span = Interval(0, span_of(distance).high)
+    before_last = known_within(w, subtract(w, maximum(w, distance, 1), 1), span)
     return known_within(
-        w, add(w, rest, integers.of(w, compare(w, "gt", distance, 0))), span_of(distance)._replace(low=0)
+        w, add(w, floor_divide(w, before_last, stride), integers.of(w, compare(w, "gt", distance, 0))), span
     )
 
 
@@ -66,18 +65,13 @@ def item(w: Writer, bounds: PythonRange, at: Integer) -> Integer:
     if not isinstance(found, Number):
         return found
     (start, stop), backward = map(span_of, (bounds.start, bounds.stop)), _is_negative(w, bounds.step)
-    forwards, backwards = (
-        Interval(start.low, max(start.low, stop.high - 1)),
-        Interval(min(stop.low + 1, start.high), start.high),
-    )
+    forwards = Interval(start.low, max(start.low, stop.high - 1))
+    backwards = Interval(min(stop.low + 1, start.high), start.high)
     span = hull(forwards, backwards) if isinstance(backward, Number) else backwards if backward else forwards
     if found.kind != INT and holding(span := clipped(span_of(found), span)).holds(span):
         found = known_within(w, found, span, w.expr(found))
-    if (
-        not isinstance(backward, Number)
-        and (own := w.expr(found)) is not None
-        and (end := w.expr(bounds.stop)) is not None
-    ):
+    own, end = w.expr(found), w.expr(bounds.stop)
+    if own is not None and end is not None and not isinstance(backward, Number):
         w.facts.assume((own - end if backward else end - own) - 1)
     return found
 

@@ -67,6 +67,8 @@ class Number:
     """True where a Python int has outgrown its kind, and `value` has only the low bits. Masking needs no more."""
     low: Value | None = None
     """An integer's low 32 bits, as an `index`. A NumPy integer has this only if it is the whole number."""
+    high: Value | None = None
+    """For a long sum, the sum of its terms' high halves. It shows an overflow afterwards, so no step needs a check."""
     saturated: Saturated | None = None
     single: Single | None = None
     expr: AffineExpr | None = None

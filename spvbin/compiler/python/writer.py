@@ -146,7 +146,7 @@ class Writer(Emitter):
     def confined(self, integer: Number, span: Interval, passed: Truth) -> Number:
         """An int that was checked to be in a span. It stays there after a fault too, as later proofs rely on it."""
         if passed is True:
-            return replace(integer, known_span=span, overflow=None)
+            return replace(integer, known_span=span, overflow=None, high=None)
         value = self.select(self.convert(passed, BOOL), integer.value, clipped(Interval(0, 0), span).low)
         return self.declare(Number(value, integer.kind, span))
 

@@ -3,6 +3,7 @@
 import math
 import sys
 import warnings
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -85,6 +86,24 @@ def test_an_int_that_passes_64_bits_raises(device, expression):
     kernel = spvbin.kernel(define(f"def f(x, out):\n n = int(x[0])\n out[0] = ({expression}) / 3"))
     with pytest.raises(OverflowError, match="more than 64 bits"):
         device.run(kernel, np.int64([2**62 + 72]), np.zeros(1))
+
+
+@pytest.mark.parametrize("terms", [[2**62, 2**62, -(2**62), -5], [2**62, 2**62, 1], [-(2**63), -1], [-(2**63), 0], []])
+@pytest.mark.filterwarnings("ignore::spvbin.SpvbinWarning")
+def test_a_sum_that_may_overflow_is_checked_and_still_shared_by_a_workgroup(device, terms):
+    @spvbin.kernel
+    def f(x, out):
+        total = 0
+        for value in x:
+            if value != 7:
+                total += int(value)
+        out[0] = total
+
+    x, out = np.int64(terms + [0] * 999), np.zeros(1, np.int64)
+    assert "OpControlBarrier" in spvbin.disassemble(f._specialize((x, out), None, device._profile).binary)
+    with nullcontext() if -(2**63) <= sum(terms) < 2**63 else pytest.raises(OverflowError):
+        device.run(f, x, out)
+        assert out[0] == sum(terms)
 
 
 def test_masked_arithmetic_needs_no_wide_type(device, monkeypatch):
