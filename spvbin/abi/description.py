@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import Any
 
 from spvbin.abi.affine import AffineMap
-from spvbin.abi.kernel import Argument, CertainAccess, KernelDescription
+from spvbin.abi.kernel import CertainAccess, KernelArgument, KernelDescription
 from spvbin.abi.memref import MemRefType
 from spvbin.abi.syntax import TypeReader
 from spvbin.abi.types import dtype_of
@@ -60,7 +60,7 @@ def _kernel_record(kernel: KernelDescription) -> dict[str, Any]:
     return record
 
 
-def _argument_record(argument: Argument) -> dict[str, Any]:
+def _argument_record(argument: KernelArgument) -> dict[str, Any]:
     record: dict[str, Any] = {"name": argument.name, "type": str(argument.type)}
     if argument.slot:
         record |= {"set": argument.slot[0], "binding": argument.slot[1], "written": argument.written}
@@ -91,14 +91,14 @@ def _access(record: Any, kernel: KernelDescription) -> CertainAccess:
     return access
 
 
-def _argument(record: Any) -> Argument:
+def _argument(record: Any) -> KernelArgument:
     reader = TypeReader.of(record["type"])
     type = reader.whole(reader.type)
     dtype_of(type.element if isinstance(type, MemRefType) else type)
     if not isinstance(type, MemRefType):
-        return Argument(str(record["name"]), type)
+        return KernelArgument(str(record["name"]), type)
     slot = _natural(record["set"]), _natural(record["binding"])
-    return Argument(str(record["name"]), type, slot, bool(record["written"]))
+    return KernelArgument(str(record["name"]), type, slot, bool(record["written"]))
 
 
 def _natural(number: object) -> int:

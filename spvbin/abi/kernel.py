@@ -21,7 +21,7 @@ MAX_GROUPS = 65535
 PORTABLE_PUSH_BYTES = 128
 
 
-class Argument(NamedTuple):
+class KernelArgument(NamedTuple):
     name: str
     type: Type
     slot: tuple[int, int] | None = None
@@ -76,7 +76,7 @@ class Inequality(NamedTuple):
 @dataclass(frozen=True)
 class KernelDescription:
     name: str
-    arguments: tuple[Argument, ...]
+    arguments: tuple[KernelArgument, ...]
     workgroup_size: tuple[int, int, int]
     grid: AffineMap | None = None
     """The best number of groups along x, y and z, before clamping. Its symbols are `quantities`."""
@@ -100,7 +100,7 @@ class KernelDescription:
         return tuple(found)
 
     @cached_property
-    def given(self) -> tuple[Argument, ...]:
+    def given(self) -> tuple[KernelArgument, ...]:
         """The arguments that the caller supplies."""
         return tuple(argument for argument in self.arguments if argument.formula is None)
 

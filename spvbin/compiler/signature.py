@@ -9,7 +9,7 @@ from typing import Any
 
 from spvbin.abi.affine import AffineMap
 from spvbin.abi.expr import AffineExpr, symbol
-from spvbin.abi.kernel import PORTABLE_PUSH_BYTES, Argument, KernelDescription
+from spvbin.abi.kernel import PORTABLE_PUSH_BYTES, KernelArgument, KernelDescription
 from spvbin.abi.memref import MemRefType, Space
 from spvbin.abi.types import INDEX, ScalarType, Type, VectorType, dtype_of, scalar_of
 from spvbin.compiler.analysis.views import Extent
@@ -63,11 +63,11 @@ def _preconditions(kernel: Operation, symbol_count: int) -> AffineMap | None:
     raise kernel.error(f"{PRECONDITIONS} must be a map from {symbol_count} symbols to numbers that are not negative")
 
 
-def arguments_of(kernel: Operation) -> tuple[Argument, ...]:
+def arguments_of(kernel: Operation) -> tuple[KernelArgument, ...]:
     written = Origins(kernel).written()
     values = kernel.body.arguments[: len(kernel["function_type"].inputs)]
     attributes = kernel.get("arg_attrs") or [{}] * len(values)
-    arguments: dict[str, Argument] = {}
+    arguments: dict[str, KernelArgument] = {}
     holders: dict[tuple[int, int], str] = {}
     for position, value in enumerate(values):
         name = value.name if value.name and not value.name.isdigit() else f"arg{position}"
@@ -80,7 +80,7 @@ def arguments_of(kernel: Operation) -> tuple[Argument, ...]:
         slot = _slot(position, attributes[position]) if isinstance(value.type, MemRefType) else None
         if slot and holders.setdefault(slot, name) != name:
             raise kernel.error(f"%{holders[slot]} and %{name} both have set {slot[0]}, binding {slot[1]}")
-        arguments[name] = Argument(name, value.type, slot, value in written)
+        arguments[name] = KernelArgument(name, value.type, slot, value in written)
 
     return tuple(arguments.values())
 

@@ -9,7 +9,7 @@ from math import prod
 from typing import NamedTuple
 
 from spvbin.abi.description import is_description, read_description
-from spvbin.abi.kernel import Argument, KernelDescription
+from spvbin.abi.kernel import KernelArgument, KernelDescription
 from spvbin.abi.memref import MemRefType, Space
 from spvbin.errors import SpvbinError, warn
 from spvbin.host.blocks import Field, Layouts
@@ -288,7 +288,7 @@ def _is_sampler(variable: Variable) -> bool:
     return variable.descriptor_type == "SAMPLER"
 
 
-def descriptor_type_of(argument: Argument) -> str:
+def descriptor_type_of(argument: KernelArgument) -> str:
     """The descriptor through which a kernel of ours takes a memref."""
     if isinstance(argument.type, MemRefType) and argument.type.space is Space.IMAGE:
         return "STORAGE_IMAGE" if argument.written else "COMBINED_IMAGE_SAMPLER"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import spvbin
 from spvbin.abi.description import write_description
-from spvbin.abi.kernel import Argument, KernelDescription
+from spvbin.abi.kernel import KernelArgument, KernelDescription
 from spvbin.abi.syntax import TypeReader
 from tests.support import tool
 
@@ -40,7 +40,7 @@ def _argument(position, text):
     name, _, spelling = text.partition(": ")
     reader = TypeReader.of(spelling)
     slot = (0, position) if spelling.startswith("memref") else None
-    return Argument(name.lstrip("!"), reader.whole(reader.type), slot, name.startswith("!"))
+    return KernelArgument(name.lstrip("!"), reader.whole(reader.type), slot, name.startswith("!"))
 
 
 AXPY = """

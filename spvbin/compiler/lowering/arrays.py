@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 
 from spvbin import builder as spv
-from spvbin.abi.kernel import Argument
+from spvbin.abi.kernel import KernelArgument
 from spvbin.abi.memref import MemRefType, Space
 from spvbin.abi.types import (
     F16,
@@ -45,7 +45,7 @@ class FlatArray:
         """Whether an integer of 8 or 16 bits takes no more. Outside a buffer that needs `Int8` or `Int16`."""
 
     @classmethod
-    def of_argument(cls, ctx: Lowering, argument: Argument, type: MemRefType, usage: Usage) -> FlatArray:
+    def of_argument(cls, ctx: Lowering, argument: KernelArgument, type: MemRefType, usage: Usage) -> FlatArray:
         """A buffer may be declared several times over."""
         assert argument.slot
         array, builder = cls(ctx, Space.BUFFER, usage), ctx.builder

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from spvbin import builder as spv
-from spvbin.abi.kernel import Argument
+from spvbin.abi.kernel import KernelArgument
 from spvbin.abi.memref import MemRefType, Space
 from spvbin.abi.types import I32, FloatType, Type, VectorType, scalar_of, shaped_like
 from spvbin.compiler.lowering.context import Lowering
@@ -21,7 +21,7 @@ class ImageVariable:
 
     space = Space.IMAGE
 
-    def __init__(self, ctx: Lowering, argument: Argument, type: MemRefType, usage: Usage) -> None:
+    def __init__(self, ctx: Lowering, argument: KernelArgument, type: MemRefType, usage: Usage) -> None:
         assert argument.slot
         self.usage = usage
         self._ctx = ctx

@@ -38,6 +38,7 @@ def move_to_host(function: Operation, host: HostValues) -> HostFunction | None:
 
     Returns what computes the new arguments, if there are any.
     """
+    # Start from what the device itself uses. What a branch yields for a result that the host knows is not among that.
     own = [op for op in function.walk() if op.regions or not (len(op.results) == 1 and host.known[op.result])]
     within = {v for op in own for result in op.results if host.known[result] for v in operands_of(result)[1:]}
     pending = [v for op in own for v in op.operands if not (op.name == "scf.yield" and v in within)]
@@ -72,9 +73,8 @@ def move_to_formulas(function: Operation) -> list[Formula]:
     """If all the arithmetic in doubles can be written as formulas, take their results as further arguments."""
     positions = quantity_positions(function.body.arguments)
     formulas: Memo[Any] = Memo(_formula_operands, lambda value: _formula(value, positions, formulas))
-    ends = [
-        op for op in function.walk() if F64 in (v.type for v in op.operands) and [v.type for v in op.results] != [F64]
-    ]
+    users = (op for op in function.walk() if any(operand.type == F64 for operand in op.operands))
+    ends = [op for op in users if [result.type for result in op.results] != [F64]]
     if not all(op.name in ("arith.truncf", "arith.cmpf") and formulas[op.result] for op in ends):
         return []
     ends = [op for op in ends if op.source.definition or op.name == "arith.cmpf"]
@@ -82,12 +82,12 @@ def move_to_formulas(function: Operation) -> list[Formula]:
         return []
     emit, replacements = Emitter(function.location), {}
     for at, op in enumerate(ends):
-        function.body.arguments.append(value := Value(F32, f"computed{at}"))
+        computed = Term(emit, Value(F32, f"computed{at}"))
+        function.body.arguments.append(computed.value)
+        is_test = op.name == "arith.cmpf"
         replacements[op.result] = (
-            emit.cmpf("une", value, 0)
-            if op.name == "arith.cmpf"
-            else Term(emit, value).to(scalar_of(op.result.type)).value
-        )
+            computed.compare("une", 0) if is_test else computed.to(scalar_of(op.result.type))
+        ).value
     function.body.operations[:0] = emit.block.operations
     _replace(function, replacements)
     return [formulas[op.result].formula for op in ends]
@@ -108,7 +108,7 @@ def quantity_positions(arguments: Sequence[Value]) -> Callable[[Value], int | No
     return position
 
 
-class _Sized(NamedTuple):
+class _SizedFormula(NamedTuple):
     formula: Formula
     size: int = 1
 
@@ -119,15 +119,15 @@ def _formula_operands(value: Value) -> Sequence[Value]:
 
 
 def _formula(
-    value: Value, position: Callable[[Value], int | None], known: Mapping[Value, _Sized | None]
-) -> _Sized | None:
+    value: Value, position: Callable[[Value], int | None], known: Mapping[Value, _SizedFormula | None]
+) -> _SizedFormula | None:
     op, operands = value.definition, [known[operand] for operand in _formula_operands(value)]
     if (number := constant_of(value)) is not None:
-        return _Sized(float(number)) if math.isfinite(number) else None
+        return _SizedFormula(float(number)) if math.isfinite(number) else None
     if not (op and operands):
         is_image = op and op.name == "memref.dim" and op.source.typed(MemRefType).space is Space.IMAGE
         at = None if is_image or value.made_by("gpu.grid_dim") or value.type not in (F64, INDEX) else position(value)
-        return None if at is None else _Sized(at)
+        return None if at is None else _SizedFormula(at)
     parts = [operand.formula for operand in operands if operand]
     size = 1 + sum(operand.size for operand in operands if operand)
     is_exact = not op.name.endswith(("addi", "subi", "muli")) or cannot_wrap(op)
@@ -135,9 +135,9 @@ def _formula(
     if None in operands or size > _MAX_FORMULA or is_rounded or not is_exact:
         return None
     if op.name in _SAME:
-        return _Sized(parts[0], size)
+        return _SizedFormula(parts[0], size)
     name = op["predicate"][1:] if op.name == "arith.cmpf" else _OPERATORS.get(op.name)
-    return _Sized((name, *parts) if name else ("mul", -1.0, *parts), size)
+    return _SizedFormula((name, *parts) if name else ("mul", -1.0, *parts), size)
 
 
 def _is_wide(value: Value) -> bool:

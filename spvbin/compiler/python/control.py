@@ -25,6 +25,7 @@ from spvbin.compiler.python.values import (
     Truth,
     Variant,
     cases_of,
+    is_numeric,
     is_scalar,
     kind_of,
     span_of,
@@ -184,6 +185,7 @@ class _LoopEmitter:
             return counter
         w.facts.assume(stop - 1 - start)
         facts = [AffineExpr.of(value) - start, stop - 1 - AffineExpr.of(value)]
+        # The last value is a whole number of steps from the first.
         if (stride := step.constant or 0) > 1:
             facts.append(start + (stop - 1 - start) // stride * stride - AffineExpr.of(value))
         elif step.size and w.checks and w.lies_within(stop - start, INT.span._replace(high=2**32), INT.span):
@@ -196,9 +198,8 @@ class _LoopEmitter:
         w, counter = self.w, head.arguments[0]
         with w.inside(head):
             if self.bounds:
-                go_on = w.both(
-                    go_on, Number(w.cmpi("slt" if self.kind.is_signed else "ult", counter, self.limits[0]), BOOL)
-                )
+                is_before_stop = w.cmpi("slt" if self.kind.is_signed else "ult", counter, self.limits[0])
+                go_on = w.both(go_on, Number(is_before_stop, BOOL))
             if w.checks and (not self.bounds or self.kind != INT):
                 together = any(op.name == "gpu.barrier" for block in (head, body) for op in block.walk())
                 round = w.convert(Number(counter, self.kind), INT)
@@ -223,11 +224,10 @@ class _LoopEmitter:
 
 
 def _is_surer(last: object, first: object) -> bool:
+    """Whether a round leaves a variable bound, or with one type, where it may not have been so before the loop."""
     if isinstance(first, MaybeBound):
         return not isinstance(last, MaybeBound) and last is not UNBOUND and last is not MISSING
-    return (
-        is_scalar(last) and (is_scalar(first) or isinstance(first, Variant)) and [*cases_of(first)] != [*cases_of(last)]
-    )
+    return is_scalar(last) and is_numeric(first) and [*cases_of(first)] != [*cases_of(last)]
 
 
 def _as_left(thing: object, last: object, runs: Callable[[], bool]) -> object:

@@ -232,7 +232,7 @@ def to_int(w: Writer, number: Scalar, rounding: str) -> Number:
     )
     overflow = ~((whole >= -(2.0**63)) & (whole < 2.0**63))
     value, low = _low_bits(whole, 64).to(I64, signed=True), _low_bits(whole, 32).to(I32, signed=True).to(INDEX)
-    return Number(value.value, LONG, HUGE, overflow.value, low.value, saturated, single)
+    return Number(value.value, LONG, HUGE, overflow.value, low.value, saturated=saturated, single=single)
 
 
 def _low_bits(whole: Term, width: int) -> Term:

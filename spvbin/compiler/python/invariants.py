@@ -18,12 +18,12 @@ from spvbin.compiler.python.kinds import INT, LONG, UINT, ULONG, clipped, holdin
 from spvbin.compiler.python.merging import (
     INSIDE,
     MISSING,
-    Cases,
     Merger,
+    NumberSlot,
     Path,
-    Slot,
     Variables,
     VariableState,
+    VariantPattern,
     filled_in,
     leaves,
     outline,
@@ -73,15 +73,15 @@ class LoopMerger(Merger):
         own = self._heads.get(number) if isinstance(number, Number) else None
         return own is not None and own[: len(path)] == path and own[len(path) : len(path) + 1] in ((), (INSIDE,))
 
-    def scalar(self, options: list[Scalar], path: Path) -> Scalar | Slot:
+    def scalar(self, options: list[Scalar], path: Path) -> Scalar | NumberSlot:
         # A number that a loop assigns is taken to change, which saves translating the body once more to find out.
         return super().scalar(options, path) if INSIDE in path else self.slot(options, path)
 
-    def precision(self, options: Sequence[Scalar | Slot]) -> Precision | None:
+    def precision(self, options: Sequence[Scalar | NumberSlot]) -> Precision | None:
         """A rounded copy that is carried along would hide that the loop is a reduction."""
         return Precision.EXACT if super().precision(options) is Precision.EXACT else None
 
-    def int_slot(self, options: list[Scalar], path: Path) -> Slot:
+    def int_slot(self, options: list[Scalar], path: Path) -> NumberSlot:
         if path not in self._invariants:
             is_long_sum = any(isinstance(number, Number) and number.high for number in options)
             self._invariants[path] = _Invariant(
@@ -89,14 +89,14 @@ class LoopMerger(Merger):
             )
         kind = holding(span := self._invariants[path].span)
         if span == integers.HUGE:
-            return Slot(path, kind, span, is_long_sum=True)
-        return Slot(path, kind, span, has_low=kind.width > 32 and not self.w.checks)
+            return NumberSlot(path, kind, span, is_long_sum=True)
+        return NumberSlot(path, kind, span, has_low=kind.width > 32 and not self.w.checks)
 
     def enter(self) -> Variables:
         """The variables at the head, as new arguments of the current block."""
         firsts = dict(self._ints(self.current, self.initial))
 
-        def argument(slot: Slot) -> Number:
+        def argument(slot: NumberSlot) -> Number:
             self.w.block.arguments += (values := [Value(type) for type in slot.types(self.w)])
             number = self._receive(slot, iter(values), firsts.get(slot), rounds_to_come=1)
             number = replace(number, drifts={**number.drifts, number.value: Drift()}) if slot.span else number
@@ -128,9 +128,11 @@ class LoopMerger(Merger):
 
     def _news(self, name: str, thing: object) -> object:
         """A variable that turns out to have several types may stay a constant in its first, as `total = 0.0` does."""
-        if isinstance(slot := self.current.get(name), Slot) and isinstance(thing, Variant):
+        if isinstance(slot := self.current.get(name), NumberSlot) and isinstance(thing, Variant):
             others = {kind: case for kind, case in thing.cases.items() if kind != slot.kind.python_type}
-            if isinstance(self.pattern([self.initial.get(name, MISSING), Variant(thing.tag, others)], (name,)), Cases):
+            if isinstance(
+                self.pattern([self.initial.get(name, MISSING), Variant(thing.tag, others)], (name,)), VariantPattern
+            ):
                 return Variant(thing.tag, others)
         return thing
 
@@ -147,7 +149,7 @@ class LoopMerger(Merger):
         """The variables after the loop."""
         supply, ends = iter(results), {slot: pair for slot, *pair in self._ends(self.current)}
 
-        def result(slot: Slot) -> Number:
+        def result(slot: NumberSlot) -> Number:
             if slot not in ends:
                 return slot.receive(self.w, supply)
             return self._receive(replace(slot, span=self._reached(slot, *ends[slot])), supply, ends[slot][0], 0)
@@ -155,7 +157,7 @@ class LoopMerger(Merger):
         variables: Variables = filled_in(self.current, result)
         return variables
 
-    def _receive(self, slot: Slot, supply: Iterator[Value], first: Any, rounds_to_come: int) -> Number:
+    def _receive(self, slot: NumberSlot, supply: Iterator[Value], first: Any, rounds_to_come: int) -> Number:
         number = slot.receive(self.w, supply)
         if not (slot.span and (step := self._invariants[slot.path].step)):
             return number
@@ -166,15 +168,15 @@ class LoopMerger(Merger):
         outer = first.drifts if isinstance(first, Number) else {}
         return replace(number, drifts={head: Drift(d.low + low, d.high + high) for head, d in outer.items()})
 
-    def _ints(self, pattern: object, state: Variables) -> Iterator[tuple[Slot, Any]]:
+    def _ints(self, pattern: object, state: Variables) -> Iterator[tuple[NumberSlot, Any]]:
         return ((slot, leaf) for slot, leaf in leaves(pattern, state) if slot.span)
 
-    def _ends(self, pattern: object) -> Iterator[tuple[Slot, Any, Any]]:
+    def _ends(self, pattern: object) -> Iterator[tuple[NumberSlot, Any, Any]]:
         """Each Python int, as it is before the loop and after the latest round."""
         pairs = zip(self._ints(pattern, self.initial), self._ints(pattern, self._seen[-1]), strict=True)
         return ((slot, first, last) for (slot, first), (_, last) in pairs)
 
-    def _reached(self, slot: Slot, *ends: Any) -> Interval:
+    def _reached(self, slot: NumberSlot, *ends: Any) -> Interval:
         assert slot.span
         zero = clipped(Interval(0, 0), slot.span)
         return clipped(hull(*(zero if end is MISSING else span_of(end) for end in ends)), slot.span)

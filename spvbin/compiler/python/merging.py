@@ -1,8 +1,8 @@
 """What becomes of the values that meet at the end of a branch, or at the head of a loop.
 
 They are described by a pattern. It has their form (a scalar, tuple, view or dict of variables), keeps what they agree
-on, and has a `Slot` wherever SSA values must be yielded. A variable that is missing from a dict will not be read on
-that path, so any value serves for it.
+on, and has a `NumberSlot` wherever SSA values must be yielded. A variable that is missing from a dict will not be read
+on that path, so any value serves for it.
 """
 
 from __future__ import annotations
@@ -59,7 +59,7 @@ class VariableState(Variables):
 
 
 @dataclass(frozen=True)
-class Slot:
+class NumberSlot:
     """One number, in each of the forms that `Number` has room for and that all the paths can supply."""
 
     path: Path
@@ -143,7 +143,7 @@ class Merger:
             return self._numbers(present, path)
         if isinstance(first, AffineExpr):
             agreed = len(set(present)) == 1 and all(map(self.is_older, values_in(first)))
-            return first if agreed else Slot(path, INT)
+            return first if agreed else NumberSlot(path, INT)
         if odd := [other for other in present if not self._alike(first, other)]:
             return _conflict(first, odd[0])
         if isinstance(first, ArrayView):
@@ -171,18 +171,18 @@ class Merger:
         if len(options) == 1:
             return self.scalar(options.popitem()[1], path)
         if SINGLE in options and all(self._gives_way(n) for kind in options if kind != SINGLE for n in options[kind]):
-            return Slot(path, SINGLE)
+            return NumberSlot(path, SINGLE)
         cases = {kind: self.scalar(some, (*path, INSIDE, kind)) for kind, some in options.items()}
         filled = frozenset(
             kind
             for kind, case in cases.items()
-            if isinstance(case, Slot | Number)
+            if isinstance(case, NumberSlot | Number)
             and all(_holds(kind, other) for other in cases.values() if other is not case)
         )
         for kind in filled:
             precision = self.precision([*cases.values()]) if kind == FLOAT else None
-            cases[kind] = Slot((*path, INSIDE, kind), kind, precision=precision)
-        return Cases(Slot((*path, INSIDE), INT), cases, filled)
+            cases[kind] = NumberSlot((*path, INSIDE, kind), kind, precision=precision)
+        return VariantPattern(NumberSlot((*path, INSIDE), INT), cases, filled)
 
     def _gives_way(self, number: Scalar) -> bool:
         """Whether a Python number may as well be the `float32` that it meets, since nothing could tell."""
@@ -194,7 +194,7 @@ class Merger:
         """Whether it adds nothing to what the other candidates tell."""
         return False
 
-    def scalar(self, options: list[Scalar], path: Path) -> Scalar | Slot:
+    def scalar(self, options: list[Scalar], path: Path) -> Scalar | NumberSlot:
         first = options[0]
         if isinstance(first, Number):
             agreed = self._is_whole_older(first) and all(other is first for other in options)
@@ -202,31 +202,31 @@ class Merger:
             agreed = all(type(other) is type(first) and repr(other) == repr(first) for other in options)
         return first if agreed else self.slot(options, path)
 
-    def slot(self, options: list[Scalar], path: Path) -> Slot:
+    def slot(self, options: list[Scalar], path: Path) -> NumberSlot:
         if (kind := kind_of(options[0]).python_type) == INT:
             return self.int_slot(options, path)
-        return Slot(path, kind, precision=self.precision(options) if kind == FLOAT else None)
+        return NumberSlot(path, kind, precision=self.precision(options) if kind == FLOAT else None)
 
-    def precision(self, options: Sequence[Scalar | Slot]) -> Precision | None:
-        def of(option: Scalar | Slot) -> Precision:
-            if isinstance(option, Slot):
+    def precision(self, options: Sequence[Scalar | NumberSlot]) -> Precision | None:
+        def of(option: Scalar | NumberSlot) -> Precision:
+            if isinstance(option, NumberSlot):
                 is_small = option.span and SINGLE_INTEGERS.holds(option.span)
                 return option.precision or (Precision.EXACT if is_small else Precision.RESULT)
             return Precision.EXACT if is_single(self.w, option) else Precision.RESULT
 
         return None if self.w.python_float == F32 else min(map(of, options))
 
-    def int_slot(self, options: list[Scalar], path: Path) -> Slot:
+    def int_slot(self, options: list[Scalar], path: Path) -> NumberSlot:
         if any(isinstance(number, Number) and number.high for number in options):
-            return Slot(path, LONG, integers.HUGE, is_long_sum=True)
+            return NumberSlot(path, LONG, integers.HUGE, is_long_sum=True)
         span, stored = hull(*map(span_of, options)), hull(*map(stored_span, options))
         kind = holding(span if holding(span).holds(span) else stored)
         if not kind.holds(stored):
-            return Slot(path, kind, clipped(stored, kind.span))
+            return NumberSlot(path, kind, clipped(stored, kind.span))
         limits = [near.limit for number in options if (near := saturated_of(number))]
         others = (number for number in options if not saturated_of(number))
         limit = min(limits) if limits and all(self._is_near(number, min(limits)) for number in others) else 0
-        return Slot(
+        return NumberSlot(
             path,
             kind,
             span,
@@ -279,11 +279,11 @@ class _Compound:
 
 
 @dataclass(frozen=True)
-class Cases:
+class VariantPattern:
     """The pattern of a `Variant`."""
 
-    tag: Slot
-    cases: dict[Kind, Scalar | Slot]
+    tag: NumberSlot
+    cases: dict[Kind, Scalar | NumberSlot]
     filled: frozenset[Kind]
 
 
@@ -292,10 +292,10 @@ def stored_span(integer: Scalar) -> Interval:
     return clipped(span_of(integer), kind_of(integer).span)
 
 
-def _holds(kind: Kind, case: Scalar | Slot) -> bool:
+def _holds(kind: Kind, case: Scalar | NumberSlot) -> bool:
     """Whether converting one case of a variant to another's type never raises, and is what an operator would do."""
-    own = case.kind if isinstance(case, Slot) else kind_of(case)
-    span = None if own.is_float else case.span or own.span if isinstance(case, Slot) else span_of(case)
+    own = case.kind if isinstance(case, NumberSlot) else kind_of(case)
+    span = None if own.is_float else case.span or own.span if isinstance(case, NumberSlot) else span_of(case)
     if kind.is_float:
         return (own.weak or not kind.weak) and (span is None or own.is_bool or own.holds(span))
     return not kind.weak and span is not None and (own.is_bool or kind.holds(span))
@@ -338,10 +338,10 @@ def _rebuilt(model: object, parts: Sequence[Any]) -> object:
     return type(model)(*parts) if isinstance(model, PythonRange | MaybeBound) else tuple_like(model, parts)
 
 
-def leaves(pattern: object, thing: Any) -> Iterator[tuple[Slot, Any]]:
+def leaves(pattern: object, thing: Any) -> Iterator[tuple[NumberSlot, Any]]:
     """Each slot, with what `thing` has in its place."""
     match pattern:
-        case Slot():
+        case NumberSlot():
             yield pattern, thing
         case VariableState():
             for name, part in pattern.items():
@@ -350,22 +350,22 @@ def leaves(pattern: object, thing: Any) -> Iterator[tuple[Slot, Any]]:
             own = _bound_parts(thing) if isinstance(model, MaybeBound) else _parts(thing)
             for at, part in enumerate(parts):
                 yield from leaves(part, thing if thing is MISSING else own[at])
-        case Cases(tag, cases, filled):
+        case VariantPattern(tag, cases, filled):
             has = {} if thing is MISSING else cases_of(thing)
             yield tag, thing.tag if isinstance(thing, Variant) else tag_of(*has) if has else MISSING
             for kind, case in cases.items():
                 yield from leaves(case, thing if kind in filled else has.get(kind, MISSING))
 
 
-def filled_in(pattern: object, fill: Callable[[Slot], object]) -> Any:
+def filled_in(pattern: object, fill: Callable[[NumberSlot], object]) -> Any:
     match pattern:
-        case Slot():
+        case NumberSlot():
             return fill(pattern)
         case VariableState():
             return VariableState({name: filled_in(part, fill) for name, part in pattern.items()})
         case _Compound(model, parts):
             return _rebuilt(model, [filled_in(part, fill) for part in parts])
-        case Cases(tag, cases, filled):
+        case VariantPattern(tag, cases, filled):
             return Variant(filled_in(tag, fill), {kind: filled_in(case, fill) for kind, case in cases.items()}, filled)
     return pattern
 
@@ -386,6 +386,6 @@ def outline(pattern: object) -> object:
             return [(name, outline(part)) for name, part in pattern.items()]
         case _Compound(model, parts):
             return model.memories if isinstance(model, ArrayView) else type(model), [*map(outline, parts)]
-        case Cases(_, cases, filled):
+        case VariantPattern(_, cases, filled):
             return filled, [(kind, outline(case)) for kind, case in cases.items()]
-    return pattern if isinstance(pattern, Slot) else type(pattern)
+    return pattern if isinstance(pattern, NumberSlot) else type(pattern)

@@ -85,26 +85,26 @@ def position(w: Writer, key: object, size: Index, subject: str) -> tuple[Index, 
     if w.preconditions.is_call:
         written = integers.narrowed(w, written)
     low = written if kind_of(written) == INT else Number(w.convert(written, INT), INT)
-    from_end = _is_negative(w, written if w.checks or w.expr(written) is not None or span_of(written).low >= 0 else low)
-    if isinstance(from_end, Number):
+    # Where the whole int is not sure to be exact, its low bits tell the sign of any index that is in bounds.
+    is_whole = w.checks or w.expr(written) is not None or span_of(written).low >= 0
+    if isinstance(from_end := _is_negative(w, written if is_whole else low), Number):
         from_end = compare(w, "lt", low, 0)
-    if isinstance(low, int) and isinstance(size, int):
-        place: Index = low + size * (low < 0)
-    else:
-        place = (
-            low
-            if from_end is False
-            else choose(w, from_end, Number(w.arith("addi", w.convert(low, INT), w.convert(size, INT)), INT), low)
-        )
+    place = low if from_end is False else choose(w, from_end, _counted_back(w, low, size), low)
     if not w.checks or _is_inside(w, low if kind_of(written) == UINT else written, size, from_end):
         return place, True
     inside: Truth = Number(w.cmpi("ult", w.convert(place, INT), w.convert(size, INT)), BOOL)
     if kind_of(written).width > 32:
         inside = w.both(inside, is_within(w, written, INT.span))
+    problem = f"index {{}} is out of bounds for {subject} with size {{}}"
     shown = (w.convert(number, INT) for number in (integers.saturated(w, written), size))
-    return place, w.require(
-        inside, IndexError, f"index {{}} is out of bounds for {subject} with size {{}}", *shown, limit=limit
-    )
+    return place, w.require(inside, IndexError, problem, *shown, limit=limit)
+
+
+def _counted_back(w: Writer, at: Index, size: Index) -> Index:
+    """`at + size`, which fits if `at` is negative."""
+    if isinstance(at, int) and isinstance(size, int):
+        return at + size
+    return Number(w.arith("addi", w.convert(at, INT), w.convert(size, INT)), INT)
 
 
 def _is_inside(w: Writer, written: Integer, size: Index, from_end: Truth) -> bool:
@@ -114,11 +114,11 @@ def _is_inside(w: Writer, written: Integer, size: Index, from_end: Truth) -> boo
 
 def sliced(w: Writer, part: slice, size: Index) -> tuple[Index, Index, Index]:
     """The first index, the step and the length."""
-    given = [
-        None if n is None else integers.saturated(w, operators.integer(w, n), size)
-        for n in (part.start, part.stop, part.step)
-    ]
-    step = 1 if given[2] is None else nonzero_step(w, given[2])
+    first, stop, step = (
+        None if bound is None else integers.saturated(w, operators.integer(w, bound), size)
+        for bound in (part.start, part.stop, part.step)
+    )
+    step = 1 if step is None else nonzero_step(w, step)
     backward = _is_negative(w, step)
     low = choose(w, backward, -1, 0)
     high = add(w, size, low)
@@ -128,14 +128,14 @@ def sliced(w: Writer, part: slice, size: Index) -> tuple[Index, Index, Index]:
             return choose(w, backward, if_backward, if_forward)
         if (from_end := _is_negative(w, at)) is False:
             return minimum(w, at, high)
-        counted_back = maximum(w, add(w, at if from_end is True else minimum(w, at, 0), size), low)
-        return choose(w, from_end, integers.narrowed(w, counted_back), minimum(w, at, high))
+        back = maximum(w, add(w, at if from_end is True else minimum(w, at, 0), size), low)
+        return choose(w, from_end, integers.narrowed(w, back), minimum(w, at, high))
 
-    start = clamped(given[0], high, low)
-    count = length(w, PythonRange(start, clamped(given[1], low, high), step))
+    start = clamped(first, high, low)
+    count = length(w, PythonRange(start, clamped(stop, low, high), step))
     # A start past the end leaves the slice empty, so indices may as well begin from the simpler, unclamped one.
-    if backward is False and given[0] is not None and w.ordered(0, given[0]):
-        start = given[0]
+    if backward is False and first is not None and w.ordered(0, first):
+        start = first
     return start, step, count if kind_of(count) == INT else known_within(w, count, Interval(0, MAX_INDEX))
 
 
