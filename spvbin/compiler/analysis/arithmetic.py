@@ -18,7 +18,7 @@ from spvbin.compiler.ir.accessors import ForLoop
 from spvbin.compiler.ir.attributes import signed
 from spvbin.compiler.ir.core import Operation, Value
 from spvbin.compiler.ir.emitter import constant_of
-from spvbin.compiler.ir.indexing import apply_map, replaced, values_in
+from spvbin.compiler.ir.indexing import apply_map, replaced, values_in, wrapped
 
 T = TypeVar("T")
 
@@ -116,9 +116,10 @@ class Arithmetic:
         """Wrapping around keeps only a modulus that is a power of two."""
 
         def of(operand: Value) -> Residue:
-            expr = self.in_multiples(self.polynomials[operand], {})
+            width = scalar_of(operand.type).width
+            expr = wrapped(self.in_multiples(self.polynomials[operand], {}), width)
             modulus = gcd(*(expr - expr.offset).terms.values())
-            return Residue(modulus and gcd(modulus, 2 ** scalar_of(operand.type).width), expr.offset)
+            return Residue(modulus and gcd(modulus, 2**width), expr.offset)
 
         if loop := self.loops.get(value):
             start = of(loop.lower)
@@ -152,10 +153,7 @@ def _polynomial(value: Value, known: Memo[AffineExpr]) -> AffineExpr:
     if op and op.name == "affine.apply" and len(operands) == len(op.operands):
         return atom_of(value) if values_in(*operands) else apply_map(op["map"], operands)[0]
     found = (ring_result(op, operands) if op.name in RING else operands[0]) if op and operands else None
-    width = scalar_of(value.type).width
-    if found is not None and any(abs(factor) >> width - 1 for factor in found.terms.values()):
-        return AffineExpr((product, signed(factor % 2**width, width)) for product, factor in found.terms.items())
-    return atom_of(value) if found is None else found
+    return atom_of(value) if found is None else wrapped(found, scalar_of(value.type).width)
 
 
 def index_inputs(value: Value) -> Sequence[Value]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from spvbin.abi.expr import AffineExpr, Division
 from spvbin.abi.types import I1, INDEX, scalar_of
 from spvbin.compiler.analysis.arithmetic import CASTS, MAX_FACTORS, RING, Memo, atom_of, index_inputs, ring_result
-from spvbin.compiler.analysis.conditions import Comparison
+from spvbin.compiler.analysis.conditions import Comparison, comparisons
 from spvbin.compiler.analysis.intervals import Interval, cannot_wrap, interval_of_result
 from spvbin.compiler.ir.accessors import ForLoop
 from spvbin.compiler.ir.core import Operation, Value
@@ -62,7 +62,7 @@ class Deductions:
             return self.exact[cast.source]
         operands = [self.unwrapped[operand] for operand in index_inputs(value)]
         found = ring_result(value.definition, operands) if value.definition and operands else None
-        return self.exact[value] if found is None or not _has_small_factors(found) else found
+        return self.exact[value] if found is None or self.facts.looks_wrapped(found) else found
 
     def _note_counter(self, loop: ForLoop) -> None:
         counter, lower, upper = AffineExpr.of(loop.counter), self.unwrapped[loop.lower], self.unwrapped[loop.upper]
@@ -72,8 +72,8 @@ class Deductions:
         # A strided loop has been made to count its iterations, up to `ceildivui(span, step)`.
         if isinstance(count := upper.atom, Value) and (op := count.made_by("arith.ceildivui")):
             span, step = map(self.unwrapped.__getitem__, op.operands)
-            if lower.constant == 0 and (count.type == INDEX or self.facts.is_nonnegative(*op.operands)):
-                facts += [self._unclamped(span, lower) - 1 - counter * step, step - 1]
+            if lower.constant == 0 and (count.type == INDEX or self.facts.proves(step)):
+                facts += [step - 1, *[self._unclamped(span, lower) - 1 - counter * step] * self.facts.proves(span)]
         else:
             facts.append(self._unclamped(upper, lower) - 1 - counter)
         for bound, name, sign in (lower, "arith.maxsi", 1), (upper, "arith.minsi", -1):
@@ -98,7 +98,8 @@ class Deductions:
         not_over, not_under = self.facts.proves(limits.high - expr), self.facts.proves(expr - limits.low)
         if not_over and not_under:
             return expr
-        if (whole := self.facts.expanded(op.result)) not in (expr, result) and self.facts.fits(whole, limits):
+        whole = result if self.facts.polynomial(op.result) == result else self.facts.expanded(op.result)
+        if whole not in (expr, result) and self.facts.fits(whole, limits):
             return whole  # An operand wrapped around, and this wrapped back.
         self.note(op.result, *[result - expr] * not_over, *[expr - result] * not_under)
         return None
@@ -195,8 +196,11 @@ def _division(known: Deductions, op: Operation) -> AffineExpr | None:
 
 def _inputs(value: Value) -> Sequence[Value]:
     op = value.definition
-    return op.operands[-2:] if op and op.name in _rules and I1 not in (value.type, op.operands[-1].type) else ()
+    if not op or op.name not in _rules or I1 in (value.type, op.operands[-1].type):
+        return ()
+    tests = (test for truth in (False, True) if op.name == "arith.select" for test in comparisons(op.condition, truth))
+    return [*op.operands[-2:], *(side for test in tests for side in (test.left, test.right))]
 
 
-def _has_small_factors(expr: AffineExpr, largest: int = 2**31 - 1) -> bool:
+def _has_small_factors(expr: AffineExpr, largest: int) -> bool:
     return all(abs(factor) <= largest for product, factor in expr.terms.items() if product)

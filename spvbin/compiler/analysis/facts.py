@@ -184,7 +184,12 @@ class Facts:
         expr = self.expanded(value)
         if self._scope.is_guarded and expr != (promised := self.unwrapped(value)):
             return expr if self.fits(expr, Interval(-MAX_INDEX - 1, 2 * MAX_INDEX + 1)) else promised
-        return expr
+        return self[value] if self.looks_wrapped(expr) else expr
+
+    def looks_wrapped(self, expr: AffineExpr) -> bool:
+        """Whether a polynomial for an index may be off by 2**32, as it is once huge constants have been folded."""
+        low, high = interval_of_expr(expr, self.interval)
+        return low > MAX_INDEX or high < -MAX_INDEX or any(abs(n) >= _FAR_BOUND for n in expr.terms.values())
 
     def size(self, memref: Value, axis: int) -> AffineExpr:
         if (extent := look_through(memref)[1].sizes[axis]).constant is not None:

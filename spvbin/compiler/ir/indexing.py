@@ -8,6 +8,7 @@ from functools import reduce
 from spvbin.abi.affine import AffineMap
 from spvbin.abi.expr import AffineExpr, Atom, Division, Product
 from spvbin.abi.types import INDEX
+from spvbin.compiler.ir.attributes import signed
 from spvbin.compiler.ir.core import Value
 from spvbin.compiler.ir.emitter import Emitter, constant_of
 from spvbin.errors import SpvbinError
@@ -47,6 +48,13 @@ def slope(expr: AffineExpr, value: Value) -> int | None:
     return None if value in values_in(expr - as_expr(value) * factor if factor else expr) else factor
 
 
+def wrapped(expr: AffineExpr, width: int) -> AffineExpr:
+    """With each coefficient as a signed number of this width, which leaves those bits of the result as they are."""
+    if not any(abs(factor) >> width - 1 for factor in expr.terms.values()):
+        return expr
+    return AffineExpr((product, signed(factor % 2**width, width)) for product, factor in expr.terms.items())
+
+
 def to_index(emit: Emitter, value: Value) -> Value:
     return value if value.type == INDEX else emit.value("arith.index_cast", [value], INDEX)
 
@@ -54,7 +62,7 @@ def to_index(emit: Emitter, value: Value) -> Value:
 def compute(emit: Emitter, expr: AffineExpr, rename: Callable[[Value], Value] = lambda value: value) -> Value:
     """Emit `expr` as an `index`, with `rename(value)` for each value in it, whatever its type."""
     indices = {value: as_expr(to_index(emit, rename(value))) for value in values_in(expr)}
-    return materialize(emit, replaced(expr, indices))
+    return materialize(emit, wrapped(replaced(expr, indices), INDEX.width))
 
 
 def materialize(emit: Emitter, expr: AffineExpr) -> Value:

@@ -197,3 +197,17 @@ def test_a_long_chain_needs_no_deep_recursion():
         value = emit.arith("addi", value, 1)
     facts = Facts()
     assert facts[value] - facts[first] == AffineExpr.of(3000)
+
+
+def test_a_chain_of_selections_needs_no_deep_recursion():
+    emit, value = Emitter(None), Value(I32)
+    for _ in range(400):
+        value = emit.select(emit.cmpi("slt", value, 5), emit.constant(7, I32), 9)
+    assert Facts()[value] == AffineExpr.of(9)
+
+
+def test_a_sum_of_many_unknowns_stands_for_itself():
+    emit, value, facts = Emitter(None), Value(I32), Facts()
+    for _ in range(60):
+        value = emit.arith("addi", value, Value(I32))
+    assert facts[value] == as_expr(value)

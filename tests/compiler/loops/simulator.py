@@ -74,6 +74,7 @@ _ARITHMETIC = {
     "andi": operator.and_,
     "ori": operator.or_,
     "xori": operator.xor,
+    "shli": operator.lshift,
     "shrsi": operator.rshift,
     "shrui": lambda a, b: _unsigned(a) >> b,
     "floordivsi": operator.floordiv,

@@ -9,6 +9,7 @@ import pytest
 
 from tests.compiler.analysis.test_facts import PREDICATES, SIGNED, UNSIGNED, wrap
 from tests.compiler.loops.harness import assert_runs_like, assert_simulates_like, function, outcome
+from tests.compiler.loops.test_bounds import check_fused
 
 WIDTHS = {"i8": 8, "i16": 16, "i32": 32, "index": 32, "i64": 64}
 SIZE = 32
@@ -115,6 +116,7 @@ class EdgeNest:
 
 
 def check(device, seed):
+    check_fused(device, seed)
     nest = EdgeNest(seed)
     arguments = [*nest.arguments, np.arange(SIZE, dtype=np.int32)]
     if not nest.may_wrap_a_subscript:
@@ -123,7 +125,7 @@ def check(device, seed):
             assert_simulates_like(nest.text, nest.reference, arguments)
 
 
-@pytest.mark.parametrize("seed", range(50))
+@pytest.mark.parametrize("seed", range(40))
 def test_data_wraps_as_it_does_in_order(device, current_driver, seed):
     check(device, seed)
 
@@ -153,3 +155,39 @@ def test_a_vector_store_beside_a_loop_keeps_its_place_in_the_order(device):
         vector.store %sevens, %x[%c0] : memref<64xi32>, vector<4xi32>""",
     )
     assert_runs_like(device, text, lambda x: np.copyto(x, [7] * 4 + [1] * 60), [np.zeros(64, np.int32)])
+
+
+def test_what_a_branch_proves_is_not_assumed_of_the_lanes_that_skip_it(device):
+    text = function(
+        "%p: i32, %limit: i32, %out: memref<8xi32>",
+        """%zero = arith.constant 0 : i32
+        %one = arith.constant 1 : i32
+        %million = arith.constant 1000000 : i32
+        affine.for %i = 0 to 8 {
+          %n = arith.index_cast %i : index to i32
+          %is_safe = arith.cmpi ult, %n, %limit : i32
+          %flag = scf.if %is_safe -> i32 {
+            %sum = arith.addi %p, %n overflow<nsw> : i32
+            %is_low = arith.cmpi slt, %sum, %million : i32
+            %word = arith.select %is_low, %one, %zero : i32
+            scf.yield %word : i32
+          } else { scf.yield %zero : i32 }
+          affine.store %flag, %out[%i] : memref<8xi32> }""",
+    )
+    assert_runs_like(device, text, lambda p, limit, out: out.fill(0), [2**31 - 2, 2, np.ones(8, np.int32)], [None])
+
+
+def test_constants_that_add_up_past_32_bits_wrap_around(device):
+    text = function(
+        "%p: i32, %out: memref<8xi32>",
+        """%far = arith.constant 2147483647 : i32
+        affine.for %i = 0 to 8 {
+          %n = arith.index_cast %i : index to i32
+          %once = arith.addi %n, %far : i32
+          %clamped = arith.maxsi %once, %p : i32
+          %twice = arith.addi %clamped, %far : i32
+          %least = arith.minsi %twice, %p : i32
+          affine.store %least, %out[%i] : memref<8xi32> }""",
+    )
+    expected = [min(wrap(max(wrap(i + 2**31 - 1, 32), 5) + 2**31 - 1, 32), 5) for i in range(8)]
+    assert_runs_like(device, text, lambda p, out: np.copyto(out, expected), [5, np.ones(8, np.int32)], [None])

@@ -65,9 +65,10 @@ def _places(rw: Flattener, op: Operation, accessed: Type) -> list[Place]:
         places = [list(map(rw.facts.with_constants, view.at([*indices[:-1], indices[-1] + lane]))) for lane in lanes]
     contiguous = all(place[0] == places[0][0] + lane for lane, place in enumerate(places))
     if len(lanes) in (2, 4) and not view.is_image and contiguous:
-        address = places[0][0]
-        if (whole := rw.facts.quotient(address.substitute(rw.facts.index_polynomial), len(lanes))) is not None:
-            return [[whole]]
+        expanded = (address := places[0][0]).substitute(rw.facts.index_polynomial)
+        if (whole := rw.facts.quotient(expanded, len(lanes))) is not None:
+            # The quotient of a number that wraps around would be off by a quarter or a half of 2**32.
+            return [[address // len(lanes) if rw.facts.looks_wrapped(expanded) else whole]]
         if op.get("alignment", 0) >= size_bytes(accessed):
             return [[address // len(lanes)]]
     return places

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import prod
 
 from spvbin.abi.expr import AffineExpr
@@ -32,7 +32,8 @@ def map_to_grid(function: Operation, *, vectorize: bool, workgroup_size: Size | 
     """`function` is normalized. Its operations are moved and changed in place, so this works on a copy."""
     function = Rewriter(function).run()
     mapper = _Mapper(function, vectorize)
-    work, (band, obstacle, inner_obstacle) = mapper.find_work(function.body)
+    search = mapper.find_work(function.body)
+    band, obstacle, inner_obstacle, work, _ = search
     group_size = workgroup_size or (WORKGROUP_INVOCATIONS, 1, 1)
     phases = mapper.find_phases(work) if band.points < FEW_POINTS else None
     groups: list[AffineExpr] = []
@@ -40,7 +41,7 @@ def map_to_grid(function: Operation, *, vectorize: bool, workgroup_size: Size | 
         size = mapper.on_workgroup(phases, group_size)
         obstacle, outcome = obstacle or inner_obstacle, "one workgroup runs the kernel"
     elif band.axes:
-        size, groups = mapper.on_grid(band, workgroup_size)
+        size, groups = mapper.on_grid(search, workgroup_size)
         outcome = "one invocation runs it"
     else:
         size = mapper.on_invocation(mapper.in_registers(work), workgroup_size or (1, 1, 1))
@@ -68,29 +69,29 @@ class _Mapper(Emitter):
         self.estimates = GridEstimator(function, facts)
         self.vectorize = vectorize
 
-    def find_work(self, body: Block) -> tuple[list[Operation], BandSearch]:
-        """Emit the prologue, and return the rest, also as a band."""
+    def find_work(self, body: Block) -> BandSearch:
+        """Emit the prologue, and look for a band in the rest."""
         # Having every invocation fill the private memory is a last resort.
         for tables in (False, True) if self.memories.private else (False,):
             self.block.operations, work = split_prologue(body, self.memories, tables=tables)
             if (found := find_band(work, self.memories, self)).band.axes:
                 break
-        return work, found
+        return found
 
-    def find_phases(self, work: list[Operation]) -> Phases | None:
+    def find_phases(self, work: Sequence[Operation]) -> Phases | None:
         phases = Phases(self.in_registers(work), self.memories)
         return phases if phases.worthwhile else None
 
-    def in_registers(self, work: list[Operation]) -> list[Operation]:
+    def in_registers(self, work: Sequence[Operation]) -> list[Operation]:
         band = Band((), Block([], [*work, Operation("scf.yield", self.location)]))
         return in_registers(band, band.body, self.memories).body.operations[:-1]
 
-    def on_grid(self, band: Band, size: Size | None) -> tuple[Size, list[AffineExpr]]:
+    def on_grid(self, search: BandSearch, size: Size | None) -> tuple[Size, list[AffineExpr]]:
         """Returns the workgroup size, and the best number of groups along each dimension that is used."""
-        plan = plan_tiles(band, self.memories, self.vectorize, size)
+        plan = plan_tiles(search.band, self.memories, self.vectorize, size)
         size, rank, dimensions = plan.tiling.workgroup_size, plan.tiling.rank, plan.tiling.dimensions
         workers, active = grid_workers(self, size, rank)
-        self.if_(active, lambda: emit_tiles(self, plan, dimensions, workers))
+        self.if_(active, lambda: self.spread(search, size, lambda: emit_tiles(self, plan, dimensions, workers)))
         counts = [self.estimates.count(count) for count in plan.tile_counts]
         lengths = [size[0] * prod(size[rank:]), *size[1:rank]]
         tasks = (prod((counts[axis] for axis in axes), start=AffineExpr.of(1)) for axes in dimensions)
@@ -99,12 +100,18 @@ class _Mapper(Emitter):
     def on_workgroup(self, phases: Phases, size: Size) -> Size:
         workers = local_workers(self, size, 1)
 
-        def emit_band(band: Band) -> None:
-            plan = plan_tiles(band, self.memories, self.vectorize, size)
-            emit_tiles(self, plan, [plan.tiling.order], workers)
+        def emit_band(search: BandSearch) -> None:
+            plan = plan_tiles(search.band, self.memories, self.vectorize, size)
+            self.spread(search, size, lambda: emit_tiles(self, plan, [plan.tiling.order], workers))
 
         self.if_(is_first_group(self), lambda: PhaseEmitter(self, phases, workers[0], emit_band).run(phases.operations))
         return size
+
+    def spread(self, search: BandSearch, size: Size, emit_band: Callable[[], None]) -> None:
+        def in_order() -> None:
+            self.on_invocation(search.operations, size)
+
+        self.if_(self.all_of(search.tests), emit_band, in_order if search.tests else None)
 
     def on_invocation(self, work: Sequence[Operation], size: Size) -> Size:
         first = self.arith("andi", is_first_group(self), self.cmpi("eq", local_workers(self, size, 1)[0].number, 0))

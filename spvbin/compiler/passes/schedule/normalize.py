@@ -13,6 +13,7 @@ from itertools import count
 
 from spvbin.abi.memref import MemRefType
 from spvbin.abi.types import I32, I64, INDEX, scalar_of
+from spvbin.compiler.analysis.intervals import MAX_INDEX
 from spvbin.compiler.analysis.views import Extent, look_through, size_asked_by
 from spvbin.compiler.ir.accessors import ForLoop, MemoryAccess
 from spvbin.compiler.ir.core import Block, Operation, Value
@@ -21,8 +22,10 @@ from spvbin.compiler.ir.emitter import constant_of
 from spvbin.compiler.ir.indexing import as_expr, materialize, to_index
 from spvbin.compiler.ir.private import ALLOCATION
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter, Rules
+from spvbin.compiler.ir.terms import Term
 from spvbin.compiler.passes.schedule.privatize import privatize_scratch
 from spvbin.compiler.passes.simplify import simplify
+from spvbin.errors import SpvbinError
 
 RULES: Rules[_Normalizer, Replacement] = Rules()
 
@@ -93,25 +96,36 @@ def _select(rw: _Normalizer, op: Operation) -> Replacement:
 
 @RULES("scf.for")
 def _for(rw: _Normalizer, op: Operation) -> Replacement:
-    _, lower, upper, step, unsigned, initial, _ = ForLoop.of(op, rw.operands(op))
-    type = lower.type
-    in_place = constant_of(step) == 1 and not unsigned and scalar_of(type).width <= 32
+    loop = ForLoop.of(op, rw.operands(op))
+    type = loop.lower.type
+    in_place = constant_of(loop.step) == 1 and not loop.is_unsigned and scalar_of(type).width <= 32
+    # A step is positive, which the analysis assumes only of an index.
+    if type != INDEX and not loop.is_unsigned and constant_of(loop.step) is None:
+        loop = loop._replace(step=rw.arith("maxsi", loop.step, 1))
 
     def body(index: Value, *carried: Value) -> list[Value]:
         index = index if type == INDEX else rw.value("arith.index_cast", [index], type)
-        index = index if in_place else rw.arith("addi", lower, rw.arith("muli", index, step))
+        index = index if in_place else rw.arith("addi", loop.lower, rw.arith("muli", index, loop.step))
         return rw.inline(op.body, [index, *carried])
 
-    if in_place:
-        first, end = to_index(rw, lower), to_index(rw, upper)
-    else:
-        # Unsigned, the distance between the bounds is right however far apart they are.
-        span = rw.arith("subi", rw.arith("maxui" if unsigned else "maxsi", upper, lower), lower)
-        trips = rw.arith("ceildivui", span, step)
-        first, end = rw.constant(0), trips if type == INDEX else rw.value("arith.index_castui", [trips], INDEX)
-    results = rw.for_(first, end, rw.constant(1), initial, body)
+    bounds = (to_index(rw, loop.lower), to_index(rw, loop.upper)) if in_place else (rw.constant(0), _trips(rw, loop))
+    results = rw.for_(*bounds, rw.constant(1), loop.initial, body)
     rw.block.operations[-1].attributes = {key: value for key, value in op.attributes.items() if key != "unsignedCmp"}
     return results
+
+
+def _trips(rw: _Normalizer, loop: ForLoop) -> Value:
+    """The number of iterations, as an index."""
+    lower, upper, step = (Term(rw, value) for value in (loop.lower, loop.upper, loop.step))
+    if None not in (lower.constant, upper.constant, step.constant) and step.constant > 0:
+        first, end = (n.constant % 2**n.width if loop.is_unsigned else n.constant for n in (lower, upper))
+        if end - first > MAX_INDEX * step.constant:
+            raise SpvbinError("this loop has more iterations than an index can count; write it as a nest of two")
+    if loop.is_unsigned and step.scalar == INDEX:  # It may pass the sign bit, which the analysis takes no index to do.
+        lower, upper = lower.to(I32), upper.to(I32)
+    # Unsigned, the distance between the bounds is right however far apart they are.
+    span = upper.arith("maxui" if loop.is_unsigned else "maxsi", lower) - lower
+    return span.to(step.scalar).arith("ceildivui", step).to(INDEX, signed=step.width > 32).value
 
 
 def _lift_invariants(top: Block) -> None:

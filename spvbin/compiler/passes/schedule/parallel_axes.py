@@ -18,7 +18,7 @@ from spvbin.compiler.analysis.accesses import Access, Memories, is_private
 from spvbin.compiler.analysis.arithmetic import RING
 from spvbin.compiler.analysis.dependence import Assignment, Conflict, Dependences
 from spvbin.compiler.analysis.facts import Facts
-from spvbin.compiler.analysis.intervals import MAX_INDEX
+from spvbin.compiler.analysis.intervals import MAX_INDEX, Interval
 from spvbin.compiler.ir.accessors import ForLoop, trip_count
 from spvbin.compiler.ir.core import Block, Operation, Value, defined_in, used_in
 from spvbin.compiler.ir.effects import LOOPS
@@ -50,20 +50,24 @@ class BandSearch(NamedTuple):
     """Why a loop is left out of the first axis."""
     inner_obstacle: Obstacle | None
     """Why there is no further axis."""
+    operations: Sequence[Operation]
+    tests: Sequence[Value]
+    """Unless these all hold, the end of an axis may overflow, and `operations` must run in order instead."""
 
 
 def find_band(operations: Sequence[Operation], memories: Memories, emit: Emitter) -> BandSearch:
     """The operations as a band. The ends of its axes are computed into `emit`."""
     band = Band((), Block([], [*operations, Operation("scf.yield", emit.location)]))
-    obstacles = []
+    obstacles, tests = [], []
     while len(band.axes) < _MAX_AXES:
         search = _Cut(band, memories)
         found = search.run()
         obstacles.append(search.obstacle)
         if not found:
             break
+        tests += [test for end in search.doubtful_ends() for test in _overflow_tests(end, emit)]
         band = _extract(band, search, memories.facts, emit)
-    return BandSearch(band, obstacles[0], obstacles[-1])
+    return BandSearch(band, obstacles[0], obstacles[-1], operations, tests)
 
 
 def is_heavy(op: Operation) -> bool:
@@ -118,6 +122,19 @@ class _Cut:
             first_obstacle = first_obstacle or self.obstacle
         self.obstacle = first_obstacle
         return False
+
+    @property
+    def pieces(self) -> list[_Piece]:
+        return [*self.loops.values(), *self.statements]
+
+    def doubtful_ends(self) -> list[AffineExpr]:
+        """The pieces' bounds that may not fit an index. A loop's own do where it is reached, and else matter to none
+        but the other pieces.
+        """
+        ends = dict.fromkeys(end for piece in self.pieces for end in (piece.bounds.lower, piece.bounds.upper))
+        reached = (ForLoop.of(op) for op in self.loops if len(ends) <= 2 or op in self.band.body.operations)
+        own = {self.facts.unwrapped(bound) for loop in reached for bound in (loop.lower, loop.upper)}
+        return [end for end in ends if end not in own and not self.facts.fits(end, Interval.of(INDEX))]
 
     def _choose(self, block: Block, repeated: bool) -> bool:
         """Take the outermost loops that fit, and tell whether there were any."""
@@ -261,10 +278,17 @@ def _outer_loops(block: Block) -> list[Operation]:
     return [loop for loops in nested for loop in loops]
 
 
+def _overflow_tests(expr: AffineExpr, emit: Emitter) -> list[Value]:
+    """That each term is so small that the sum fits an index."""
+    terms = (expr - expr.offset).terms or {(): 1}
+    limit = max((MAX_INDEX - abs(expr.offset)) // sum(map(abs, terms.values())), -1)
+    products = [compute(emit, AffineExpr([(product, 1)])) for product in terms]
+    return [emit.cmpi(*test) for product in products for test in (("sle", product, limit), ("sge", product, -limit))]
+
+
 def _extract(band: Band, cut: _Cut, facts: Facts, emit: Emitter) -> Band:
-    pieces = [*cut.loops.values(), *cut.statements]
-    lower = _extreme([piece.bounds.lower for piece in pieces], -1, facts, emit)
-    upper = _extreme([piece.bounds.upper for piece in pieces], 1, facts, emit)
+    lower = _extreme([piece.bounds.lower for piece in cut.pieces], -1, facts, emit)
+    upper = _extreme([piece.bounds.upper for piece in cut.pieces], 1, facts, emit)
     axis = Axis(lower, upper, _busy_length(cut.loops) if (upper - lower).constant is None else None)
     body = _Extractor(band, cut, axis, facts).extract()
     return Band((*band.axes, axis), body).with_body(body, facts)
@@ -314,20 +338,23 @@ class _Extractor(Rewriter):
 
     def rewrite(self, op: Operation) -> Replacement:
         if piece := self.loops.pop(op, None):
-            shift = self.facts.unwrapped(ForLoop.of(op).lower) - piece.start
+            loop = ForLoop.of(op)
+            shift, tests = self.facts.unwrapped(loop.lower) - piece.start, self._tests(piece)
+            if shift.terms and Axis(piece.start, piece.end) != piece.bounds:  # If it is empty, its ends may overflow.
+                tests.append(self.cmpi("slt", self[loop.lower], self[loop.upper]))
             index = self.arith("addi", self.point, compute(self, shift, self.__getitem__))
-            self.if_(self._runs(piece), lambda: self.inline(op.body, [index]))
+            self.if_(self.all_of(tests), lambda: self.inline(op.body, [index]))
         elif not (piece := self.statements.pop(op, None)):
             return self.copy(op).results
         elif op is piece.operations[-1]:
-            self.if_(self._runs(piece), lambda: self.visit(piece.operations))
+            self.if_(self.all_of(self._tests(piece)), lambda: self.visit(piece.operations))
         return None
 
-    def _runs(self, piece: _Piece) -> Value:
+    def _tests(self, piece: _Piece) -> list[Value]:
+        """That the point is one of the piece's."""
         sides = [("sge", piece.start, self.axis.lower - piece.start), ("slt", piece.end, piece.end - self.axis.upper)]
-        tests = [
+        return [
             self.cmpi(predicate, self.point, compute(self, limit, self.__getitem__))
             for predicate, limit, slack in sides
             if not self.facts.proves(slack)
         ]
-        return self.all_of(tests)

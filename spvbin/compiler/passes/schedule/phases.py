@@ -9,9 +9,9 @@ from spvbin.abi.memref import MemRefType, Space
 from spvbin.compiler.analysis.accesses import Memories, Memory
 from spvbin.compiler.ir.core import Operation, Value, defined_in
 from spvbin.compiler.ir.emitter import Emitter
-from spvbin.compiler.passes.schedule.parallel_axes import BRANCHES_AND_LOOPS, find_band, is_heavy
+from spvbin.compiler.passes.schedule.parallel_axes import BRANCHES_AND_LOOPS, BandSearch, find_band, is_heavy
 from spvbin.compiler.passes.schedule.reductions import Reduction, accumulate_in_cells, combine_cells
-from spvbin.compiler.passes.tile.band import Band, simplify_block
+from spvbin.compiler.passes.tile.band import simplify_block
 from spvbin.compiler.passes.tile.distribution import Workers
 
 FEW_POINTS = 8
@@ -20,7 +20,7 @@ FEW_POINTS = 8
 
 class _SharedLoop(NamedTuple):
     setup: list[Operation]
-    band: Band
+    search: BandSearch
     reductions: Sequence[Reduction]
 
 
@@ -42,12 +42,12 @@ class Phases:
     @property
     def width(self) -> float:
         """The most points that a shared loop has."""
-        return max((loop.band.points for loop in self.shared.values()), default=0)
+        return max((loop.search.band.points for loop in self.shared.values()), default=0)
 
     def _find_loops(self, operations: Sequence[Operation]) -> bool:
         for op in filter(is_heavy, operations):
             shared = self._share(op) if op.name == "scf.for" else None
-            narrow = not shared or shared.band.points < FEW_POINTS
+            narrow = not shared or shared.search.band.points < FEW_POINTS
             if narrow and op.name in BRANCHES_AND_LOOPS and sum(self._find_loops(b.operations) for b in op.blocks):
                 self.holders.add(op)
             elif shared:
@@ -61,8 +61,8 @@ class Phases:
                 return None
             operations, reductions = simplify_block(found[0]).operations[:-1], found[1]
             self.memories.facts.read(operations)
-        band = find_band(operations, self.memories, setup).band
-        return _SharedLoop(setup.block.operations, band, reductions) if band.axes else None
+        search = find_band(operations, self.memories, setup)
+        return _SharedLoop(setup.block.operations, search, reductions) if search.band.axes else None
 
     def _can_share(self, operations: Sequence[Operation]) -> bool:
         """Private memory cannot pass from phase to phase, and neither can the leader's memrefs."""
@@ -81,7 +81,9 @@ class Phases:
 class PhaseEmitter:
     """Moves phases into `emit`, in place, with a barrier only where one depends on another since the last barrier."""
 
-    def __init__(self, emit: Emitter, phases: Phases, workers: Workers, emit_band: Callable[[Band], None]) -> None:
+    def __init__(
+        self, emit: Emitter, phases: Phases, workers: Workers, emit_band: Callable[[BandSearch], None]
+    ) -> None:
         self._emit, self._phases, self._workers, self._emit_band = emit, phases, workers, emit_band
         self._since: set[tuple[Memory, bool, bool]] = set()
         """Each memory, whether it was written, and whether that was the leader's doing."""
@@ -115,7 +117,7 @@ class PhaseEmitter:
 
     def _share(self, loop: _SharedLoop) -> None:
         self._emit.block.operations += loop.setup
-        self._emit_band(loop.band)
+        self._emit_band(loop.search)
         for reduction in loop.reductions:
             combine_cells(self._emit, reduction)
 

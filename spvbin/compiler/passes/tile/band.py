@@ -22,6 +22,8 @@ class Axis(NamedTuple):
     upper: AffineExpr
     busy: AffineExpr | None = None
     """Where nests of different lengths share it, about how much of it has most of the work."""
+    shift: int = 0
+    """What renumbering the points has added to both ends. If the range is empty, that may have overflowed."""
 
     @property
     def extent(self) -> int | None:

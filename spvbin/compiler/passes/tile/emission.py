@@ -75,9 +75,9 @@ class _Span:
     """An axis as loose points, then whole tiles, then loose points. Its counts are unsigned, so none overflows."""
 
     def __init__(self, emit: Emitter, axis: Axis, size: int, aligned: bool) -> None:
-        lower, upper = compute(emit, axis.lower), compute(emit, axis.upper)
+        lower, first, end = (compute(emit, at) for at in (axis.lower, axis.lower - axis.shift, axis.upper - axis.shift))
         start = compute(emit, (axis.lower + LANES - 1) // LANES * LANES) if aligned else lower
-        extent = emit.arith("subi", emit.arith("maxsi", upper, lower), lower)
+        extent = emit.arith("subi", emit.arith("maxsi", end, first), first)
         head = emit.arith("minui", emit.arith("subi", start, lower), extent)
         tiles = emit.arith("divui", emit.arith("subi", extent, head), size)
         tiled = emit.arith("muli", tiles, size)

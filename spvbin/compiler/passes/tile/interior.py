@@ -12,6 +12,7 @@ from typing import NamedTuple
 from spvbin.abi.expr import AffineExpr
 from spvbin.abi.types import I1, I32, INDEX
 from spvbin.compiler.analysis.facts import Facts
+from spvbin.compiler.analysis.intervals import Interval
 from spvbin.compiler.analysis.views import has_divisions
 from spvbin.compiler.ir.core import Block, Operation, Value, defined_in
 from spvbin.compiler.ir.emitter import Emitter
@@ -83,9 +84,9 @@ class _Specializer(Rewriter):
         left, right = (side if has_divisions(side) else replaced(side, self.chosen) for side in sides)
         if not self._is_predictable(op, left, right):
             return self.copy(op).results
-        for operand, side, chosen in zip(op.operands, sides, (left, right), strict=True):
-            if self.facts[operand] != side and not self.tiled.isdisjoint(values_in(chosen)):
-                self.assumptions[NoWrap(chosen)] = None
+        for side in left, right:  # What is known under a branch need not hold at the corners of the tile.
+            if not self.tiled.isdisjoint(values_in(side)) and not self.facts.fits(side, Interval.of(INDEX)):
+                self.assumptions[NoWrap(side)] = None
         return self._compare(op, left, right) if op.name == "arith.cmpi" else self._choose(op, left, right)
 
     def _is_predictable(self, op: Operation, left: AffineExpr, right: AffineExpr) -> bool:

@@ -80,7 +80,7 @@ def _align_stores(band: Band, tiling: Tiling, facts: Facts) -> Band:
     for axis in tiling.aligned:
         offsets = (last.offset for last in stores if slope(last, band.body.arguments[axis]) == 1)
         if shift := next(offsets, 0) % LANES:  # Either way will do, as long as that end of the axis does not overflow.
-            lower, upper, _ = band.axes[axis]
+            lower, upper, *_ = band.axes[axis]
             goes_up, goes_down = facts.proves(MAX_INDEX - shift - upper), facts.proves(lower + MAX_INDEX - LANES)
             shifts[axis] = shift if goes_up else shift - LANES if goes_down else 0
     if not any(shifts):
@@ -88,5 +88,5 @@ def _align_stores(band: Band, tiling: Tiling, facts: Facts) -> Band:
     emit = Emitter(band.body.terminator.location, Block(Value(index.type) for index in band.body.arguments))
     paste(emit, band.body, [emit.arith("subi", *pair) for pair in zip(emit.block.arguments, shifts, strict=True)])
     emit.op("scf.yield")
-    axes = tuple(Axis(a.lower + by, a.upper + by, a.busy) for a, by in zip(band.axes, shifts, strict=True))
+    axes = tuple(Axis(a.lower + by, a.upper + by, a.busy, by) for a, by in zip(band.axes, shifts, strict=True))
     return Band(axes, emit.block).with_body(emit.block, facts)

@@ -67,8 +67,8 @@ class _Aliasing:
 
 
 def _are_apart(one: AffineExpr, other: AffineExpr) -> bool:
-    """Whether they differ in their constants, and in nothing else."""
-    return one.terms != other.terms and one.terms | {(): 0} == other.terms | {(): 0}
+    """Whether they differ in the 32 bits of their constants, and in nothing else."""
+    return (one.offset - other.offset) % 2**32 != 0 and one.terms | {(): 0} == other.terms | {(): 0}
 
 
 def _is_read(op: Operation) -> bool:
