@@ -29,6 +29,8 @@ from spvbin.compiler.ir.core import Block, Operation, Value
 from spvbin.compiler.ir.indexing import replaced, slope, values_in
 
 _MAX_FACTS = 60
+_MAX_DISTANCE = 3
+"""A proof looks back through no more operations whose results stand for themselves, as a hash's all do."""
 _MAX_CONDITIONS = 24
 _SMALL_BOUND = 1024
 _FAR_BOUND = 2**30
@@ -262,14 +264,16 @@ class Facts:
 
     def about(self, exprs: Iterable[AffineExpr], *, limits: bool = False) -> list[AffineExpr]:
         """The facts that bear on these expressions. Only with `limits` are those of the types among them."""
-        atoms = list(dict.fromkeys(atom for expr in exprs for atom in expr.atoms()))
+        distances = dict.fromkeys((atom for expr in exprs for atom in expr.atoms()), 0)
+        atoms = list(distances)
         conditions = {fact: set(fact.atoms()) for fact in self.conditions}
         facts: dict[AffineExpr, None] = {}
         for atom in atoms:  # It grows meanwhile.
-            if len(facts) < _MAX_FACTS:
+            if len(facts) < _MAX_FACTS and distances[atom] <= _MAX_DISTANCE:
                 found = [*self._facts_of(atom), *(fact for fact, used in conditions.items() if atom in used)]
                 facts |= dict.fromkeys(found)
-                atoms += dict.fromkeys(other for fact in found for other in fact.atoms() if other not in atoms)
+                atoms += (new := {other: None for fact in found for other in fact.atoms() if other not in distances})
+                distances |= dict.fromkeys(new, distances[atom] + bool(getattr(atom, "definition", None)))
         products = (product for expr in (*exprs, *facts) for product in expr.terms if limits and len(product) > 1)
         for product in dict.fromkeys([*((atom,) for atom in atoms if isinstance(atom, Value)), *products]):
             low, high = interval_of_expr(term := AffineExpr([(product, 1)]), self.interval)

@@ -63,38 +63,30 @@ def consequences(inequalities: Iterable[AffineExpr], drop: Callable[[Product], b
 
 
 def _eliminate(rows: list[_Row], drop: Callable[[Product], bool]) -> list[_Row]:
+    """The rows that are left, or just one false constant."""
+    tightest: dict[frozenset[tuple[Product, int]], _Row] = {}  # Of those that differ only in their constant.
     while True:
-        rows = _tightest(rows)
-        signs = Counter((unknown, factor > 0) for row in rows for unknown, factor in row.items() if unknown)
+        for row in rows:
+            constant = row.get((), 0)
+            if divisor := gcd(*(factor for unknown, factor in row.items() if unknown)):  # Round it to the integers.
+                terms = {unknown: factor // divisor for unknown, factor in row.items() if unknown}
+                if (key := frozenset(terms.items())) not in tightest or constant // divisor < tightest[key][()]:
+                    tightest[key] = terms | {(): constant // divisor}
+            elif constant < 0:
+                return [row]
+        signs = Counter(
+            (unknown, factor > 0) for row in tightest.values() for unknown, factor in row.items() if unknown
+        )
         pairs = {unknown: signs[unknown, True] * signs[unknown, False] for unknown, _ in signs if drop(unknown)}
         if not pairs:
-            return rows
-        # An unknown that is bounded on one side only can always be satisfied.
-        if free := {unknown for unknown, count in pairs.items() if not count}:
-            rows = [row for row in rows if free.isdisjoint(row)]
-            continue
+            return list(tightest.values())
+        # An unknown that is bounded on one side only can always be satisfied, so all those go at once.
         unknown = min(pairs, key=pairs.__getitem__)
-        below, above = ([row for row in rows if row.get(unknown, 0) * sign > 0] for sign in (1, -1))
-        rows = [row for row in rows if unknown not in row]
-        if len(rows) + pairs[unknown] <= _MAX_ROWS:
-            rows += [_combine(low, -high[unknown], high, low[unknown]) for low in below for high in above]
-
-
-def _tightest(rows: list[_Row]) -> list[_Row]:
-    """Round each row to the integers, and keep the strongest of those that differ only in their constant."""
-    constants: dict[frozenset[tuple[Product, int]], int] = {}
-    kept: dict[frozenset[tuple[Product, int]], _Row] = {}
-    for row in rows:
-        divisor = gcd(*(factor for unknown, factor in row.items() if unknown))
-        if not divisor:
-            if row.get((), 0) < 0:
-                return [row]
-            continue
-        terms = {unknown: factor // divisor for unknown, factor in row.items() if unknown}
-        key, constant = frozenset(terms.items()), row.get((), 0) // divisor
-        if key not in constants or constant < constants[key]:
-            constants[key], kept[key] = constant, terms | {(): constant}
-    return list(kept.values())
+        gone = {unknown, *(free for free, count in pairs.items() if not count)}
+        taken = [tightest.pop(key) for key, row in list(tightest.items()) if not gone.isdisjoint(row)]
+        below, above = ([row for row in taken if row.get(unknown, 0) * sign > 0] for sign in (1, -1))
+        is_small = len(tightest) + pairs[unknown] <= _MAX_ROWS
+        rows = [_combine(low, -high[unknown], high, low[unknown]) for low in below for high in above if is_small]
 
 
 def _substitute(row: _Row, unknown: Product, zero: _Row) -> _Row:

@@ -173,3 +173,20 @@ def test_more_iterations_than_an_index_counts_are_refused():
           %old = memref.atomic_rmw addi %step, %total[] : (i64, memref<i64>) -> i64 }}"""
     with pytest.raises(spvbin.SpvbinError, match=r"5:9: .*more iterations than an index can count"):
         spvbin.compile(function("%total: memref<i64>", body))
+
+
+@pytest.mark.parametrize(("type", "step"), [("i64", "%unit"), ("i32", "%by")])
+def test_loops_of_other_widths_are_spread(device, type, step):
+    text = function(
+        f"%n: {type}, %by: {type}, %a: memref<64xi32>",
+        f"""{ONE} %zero = arith.constant 0 : {type}
+        %unit = arith.constant 1 : {type}
+        scf.for %i = %zero to %n step {step} : {type} {{
+          %next = arith.addi %i, %unit : {type}
+          %is_inside = arith.cmpi slt, %next, %n : {type}
+          %k = arith.index_cast %next : {type} to index
+          scf.if %is_inside {{ memref.store %one, %a[%k] : memref<64xi32> }} }}""",
+    )
+    assert outcome(text) == "grid"
+    by = 3 if step == "%by" else 1
+    assert_runs_like(device, text, lambda n, by, a: a[1:n:by].fill(1), [41, by, np.zeros(64, np.int32)], [None])
