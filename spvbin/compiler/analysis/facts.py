@@ -30,7 +30,7 @@ from spvbin.compiler.ir.indexing import replaced, slope, values_in
 
 _MAX_FACTS = 60
 _MAX_DISTANCE = 3
-"""A proof looks back through no more operations whose results stand for themselves, as a hash's all do."""
+"""How many operations a proof looks back through. Without it, each step of a hash would cost a large elimination."""
 _MAX_CONDITIONS = 24
 _SMALL_BOUND = 1024
 _FAR_BOUND = 2**30
@@ -273,7 +273,8 @@ class Facts:
                 found = [*self._facts_of(atom), *(fact for fact, used in conditions.items() if atom in used)]
                 facts |= dict.fromkeys(found)
                 atoms += (new := {other: None for fact in found for other in fact.atoms() if other not in distances})
-                distances |= dict.fromkeys(new, distances[atom] + bool(getattr(atom, "definition", None)))
+                is_deduced = isinstance(atom, Value) and atom.definition is not None and atom not in self._declared
+                distances |= dict.fromkeys(new, distances[atom] + is_deduced)
         products = (product for expr in (*exprs, *facts) for product in expr.terms if limits and len(product) > 1)
         for product in dict.fromkeys([*((atom,) for atom in atoms if isinstance(atom, Value)), *products]):
             low, high = interval_of_expr(term := AffineExpr([(product, 1)]), self.interval)

@@ -380,3 +380,21 @@ def test_a_kernel_without_loops_runs_once(device):
 
 def test_an_invocation_id_is_refused():
     assert_refused(function("", "%id = gpu.thread_id x"), "no meaning in a loop kernel", "gpu.thread_id")
+
+
+@pytest.mark.parametrize(("type", "dtype"), [("i8", np.int8), ("index", np.int32), ("i64", np.int64)])
+@pytest.mark.parametrize(("name", "combine"), [("addi", np.add), ("minsi", np.minimum)])
+def test_a_workgroup_reduces_integers_of_every_width(device, type, dtype, name, combine):
+    text = function(
+        f"%x: memref<300x{type}>, %out: memref<{type}>",
+        f"""%start = memref.load %out[] : memref<{type}>
+        %all = affine.for %i = 0 to 300 iter_args(%total = %start) -> {type} {{
+          %v = affine.load %x[%i] : memref<300x{type}>
+          %next = arith.{name} %total, %v : {type}
+          affine.yield %next : {type} }}
+        memref.store %all, %out[] : memref<{type}>""",
+    )
+    x = np.random.default_rng(0).integers(np.iinfo(dtype).min, np.iinfo(dtype).max, 300, dtype)
+    assert outcome(text) == "one workgroup"
+    expected = combine.reduce(x, dtype=dtype, initial=3)
+    assert_runs_like(device, text, lambda x, out: out.fill(expected), [x, np.array(3, dtype)], [None])

@@ -32,7 +32,7 @@ class EdgeNest:
         if rng.random() < 0.3:
             masked, self.place = self.binary("andi", self.expression(2), self.constant(SIZE - 1))
             place = self.as_type(masked, "index")
-        elif rng.random() < 0.2:
+        elif type != "index" and rng.random() < 0.3:  # A subscript of type `index` may not overflow.
             hashed, self.place = self.binary("muli", self.sum(), self.constant(2 ** (self.width - rng.randint(1, 4))))
             place, guard = self.as_type(hashed, "index"), self.compare("ult", (hashed, self.place), self.constant(SIZE))
         test, self.test = guard or (self.condition(1) if rng.random() < 0.4 else ("%true", lambda i: True))
@@ -52,7 +52,6 @@ class EdgeNest:
                 %new = arith.xori %twice, %word : i32
                 memref.store %new, %out[{place}] : memref<{SIZE}xi32> }} }}""",
         )
-        self.may_wrap_a_subscript = bool(guard) and type == "index"
 
     def reference(self, p, q, out):
         for i in filter(self.test, range(self.first, self.first + SIZE)):
@@ -116,16 +115,16 @@ class EdgeNest:
 
 
 def check(device, seed):
-    check_fused(device, seed)
+    if seed % 4 == 3:
+        return check_fused(device, seed)
     nest = EdgeNest(seed)
     arguments = [*nest.arguments, np.arange(SIZE, dtype=np.int32)]
-    if not nest.may_wrap_a_subscript:
-        assert_runs_like(device, nest.text, nest.reference, arguments, grids=[None])
-        if nest.width == 32:
-            assert_simulates_like(nest.text, nest.reference, arguments)
+    assert_runs_like(device, nest.text, nest.reference, arguments, grids=[None])
+    if nest.width == 32:
+        assert_simulates_like(nest.text, nest.reference, arguments)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(60))
 def test_data_wraps_as_it_does_in_order(device, current_driver, seed):
     check(device, seed)
 
