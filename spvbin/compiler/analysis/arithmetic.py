@@ -103,7 +103,7 @@ class Arithmetic:
             lower, upper = self.intervals[loop.lower], self.intervals[loop.upper]
             if not loop.is_unsigned or min(lower.low, upper.low) >= 0:
                 return Interval(lower.low, max(lower.low, upper.high - 1))
-        elif value.definition and is_integer(value):
+        elif value.definition and len(value.definition.results) == 1 and is_integer(value):
             return interval_of_result(value.definition, self.intervals.__getitem__, self.workgroup_size)
         return Interval.of(value.type)
 

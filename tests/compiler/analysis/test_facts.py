@@ -211,3 +211,9 @@ def test_a_sum_of_many_unknowns_stands_for_itself():
     for _ in range(60):
         value = emit.arith("addi", value, Value(I32))
     assert facts[value] == as_expr(value)
+
+
+def test_each_result_of_a_branch_has_the_interval_of_its_own_type():
+    emit, values = Emitter(None), [Value(NARROW), Value(WIDE)]
+    _, wide = emit.if_(Value(I1), lambda: values, lambda: values)
+    assert Facts().interval(wide) == (-128, 127)
