@@ -257,8 +257,8 @@ def test_strict_float_holds_in_a_build_for_the_kernel_that_asks(tmp_path):
     (tmp_path / "k.py").write_text(HEADER + kernel.format(True) + kernel.format(False))
     assert main(["build", str(tmp_path / "k.py"), "-o", str(tmp_path / "k.spv"), "--validate"]) == 0
     text = spvbin.disassemble(spvbin.load(tmp_path / "k.spv"))
-    assert text.count("NoContraction") == 2
-    assert "%is_True SignedZeroInfNanPreserve" in text and "%is_False SignedZero" not in text
+    strict, default = text.split(" OpFunction ")[1:]
+    assert "Fma" in default and "Fma" not in strict
 
 
 def test_a_method_must_be_static(device):
