@@ -123,7 +123,8 @@ def _as_integers(w: Writer, relation: str, left: Scalar, right: Scalar) -> Truth
         return outcomes.pop()
     both = hull(first, second)
     own = [n.kind for n in (left, right) if isinstance(n, Number) and n.kind.holds(both)]
-    kind = min([*own, holding(both)], key=lambda kind: (kind.width, kind != INT))
+    # Without casts, later passes can see a minimum or a maximum in a selection by this comparison.
+    kind = min([*own, holding(both)], key=lambda kind: (kind.width, kind not in own, kind != INT))
     if all(INT.holds(span) or UINT.holds(span) for span in (first, second)) and not INT.holds(both):
         kind = UINT
     elif not kind.holds(both):

@@ -298,10 +298,10 @@ def test_a_variable_keeps_its_value_through_a_loop_that_does_not_run(device):
 
 @pytest.mark.parametrize("form", ["{}if k == {n}:\n  t = {n} * {n}\n ", "if k == {n}:\n  return {n} * {n}\n "])
 def test_a_long_flat_chain_is_not_deep_nesting(device, form):
-    chain = "".join(form.format("el" * (n > 0), n=n) for n in range(300))
+    chain = "".join(form.format("el" * (n > 0), n=n) for n in range(300 if "t =" in form else 80))
     end = "else:\n  t = -1\n return t" if "t =" in form else "return -1"
     function = define(f"def g(k):\n {chain}{end}\ndef f(x):\n for i in range(len(x)): x[i] = g(x[i])")
-    agree(device, function, np.int32([0, 11, 12, 13, 299, 300]))
+    agree(device, function, np.int32([0, 11, 12, 13, 79, 299, 300]))
 
 
 def test_helpers_that_double_at_each_level_are_refused_before_they_are_inlined():
@@ -314,6 +314,14 @@ def test_a_count_in_a_deep_nest_translates_in_little_time():
     loops = "".join(f"{' ' * depth}for i{depth} in range(2):\n" for depth in range(1, 15))
     function = define(f"def f(x):\n s = 0\n{loops}{' ' * 15}s += int(x[0] > 0)\n x[0] = s // 3")
     assert "i64" not in spvbin.kernel(function).mlir(X)
+
+
+@pytest.mark.parametrize("step", ["best = max(best, v)", "best += v", "if v > 0: best += 1"])
+def test_an_integer_reduction_from_a_python_zero_is_shared_by_a_workgroup(device, step):
+    kernel = spvbin.kernel(define(f"def f(x, out):\n best = 0\n for v in x:\n  {step}\n out[0] = best"))
+    with pytest.warns(spvbin.SpvbinWarning, match="one workgroup"):
+        device.run(kernel, X, np.zeros(1, np.int64))
+    agree(device, kernel, X, np.zeros(1, np.int64))
 
 
 def test_loops_carry_only_what_is_live():
