@@ -12,10 +12,10 @@ from spvbin.abi.expr import AffineExpr, symbol
 from spvbin.abi.kernel import PORTABLE_PUSH_BYTES, KernelArgument, KernelDescription
 from spvbin.abi.memref import MemRefType, Space
 from spvbin.abi.types import INDEX, ScalarType, Type, VectorType, dtype_of, scalar_of
+from spvbin.compiler.analysis.origins import Origins
 from spvbin.compiler.analysis.views import Extent
 from spvbin.compiler.discovery import Entry, abi_fields, as_size
 from spvbin.compiler.ir.core import Operation
-from spvbin.compiler.ir.effects import Origins
 from spvbin.compiler.ir.private import COMPUTED, GRID, PRECONDITIONS
 from spvbin.errors import SpvbinError, located, warn
 

@@ -9,10 +9,11 @@ from spvbin.abi.expr import AffineExpr
 from spvbin.abi.memref import MemRefType, Space
 from spvbin.abi.types import INDEX, Type, VectorType
 from spvbin.compiler.analysis.facts import Facts
+from spvbin.compiler.analysis.origins import Origins
 from spvbin.compiler.analysis.views import look_through
 from spvbin.compiler.ir.accessors import MemoryAccess, accessed_memref
 from spvbin.compiler.ir.core import Block, Operation, Value
-from spvbin.compiler.ir.effects import ALLOCATIONS, READS, VIEWS, Origins, flows
+from spvbin.compiler.ir.effects import ALLOCATIONS, READS
 from spvbin.compiler.ir.emitter import Emitter
 from spvbin.compiler.ir.indexing import as_expr
 from spvbin.compiler.ir.private import ALLOCATION
@@ -43,10 +44,9 @@ class Memories:
     def __init__(self, function: Operation, facts: Facts) -> None:
         self.facts = facts
         self._arguments = set(function.body.arguments)
-        carried = [target for op in function.walk() if op.regions for flow in flows(op) for target in flow.targets]
-        origins = Origins(function)
-        self._carried = frozenset(map(_name, origins.of(*(v for v in carried if isinstance(v.type, MemRefType)))))
-        written = origins.written()
+        self._origins = Origins(function)
+        carried = self._origins.of(*(value for value in self._origins.carried if isinstance(value.type, MemRefType)))
+        self._carried, written = frozenset(map(_name, carried)), self._origins.written()
         self.written = frozenset([_OUTPUT, *map(_name, written)])
         self.allocated = frozenset(_name(origin) for origin in written if origin.definition)
         self.private = frozenset(map(_name, filter(is_private, written)))
@@ -59,14 +59,11 @@ class Memories:
         return cell
 
     def of(self, memref: Value) -> frozenset[Memory]:
-        found: set[Memory] = set()
-        sources = [_behind_views(memref)]
-        for source in sources:  # It grows meanwhile.
-            if select := source.made_by("arith.select"):
-                sources += {*map(_behind_views, select.operands[1:])}.difference(sources)
-            else:
-                found |= {_name(source)} if self._is_origin(source) else self._carried
-        return frozenset(found)
+        """What a copied loop or branch chooses may be any memory that the function's own choose."""
+        if self._is_origin(memref):
+            return frozenset([_name(memref)])
+        names = ({_name(origin)} if self._is_origin(origin) else self._carried for origin in self._origins.of(memref))
+        return frozenset().union(*names)
 
     def touched(self, op: Operation) -> tuple[set[Memory], set[Memory]]:
         """What `op` and all inside it may read, and may write, among the memories that the function writes."""
@@ -100,7 +97,8 @@ class Memories:
         with self.facts.at(op):
             if memref is None:
                 return Access(op, memories, True, None, None, (), (), self.facts.conditions)
-            origin = source if self._is_origin(source := _behind_views(memref)) else None
+            first, *others = self._origins.of(memref)
+            origin = first if self._is_origin(first) and not others else None
             indices, lanes = [as_expr(index) for index in MemoryAccess.of(op).indices], []
             for axis, size in _extents(op, memref.typed(MemRefType)):
                 lanes.append(lane := Value(INDEX))
@@ -130,12 +128,6 @@ def is_private(origin: Value | None) -> bool:
 def _name(origin: Value) -> Memory:
     op = origin.definition
     return origin if op is None else op.get("name") if op.name == "memref.get_global" else op[ALLOCATION]
-
-
-def _behind_views(memref: Value) -> Value:
-    while view := memref.made_by(*VIEWS):
-        memref = view.source
-    return memref
 
 
 def _extents(op: Operation, type: MemRefType) -> list[tuple[int, int]]:

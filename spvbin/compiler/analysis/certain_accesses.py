@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from spvbin.abi.affine import AffineMap
-from spvbin.abi.expr import AffineExpr, Atom, Variable
+from spvbin.abi.expr import AffineExpr, Atom
 from spvbin.abi.kernel import CertainAccess
 from spvbin.abi.types import I32, I64, INDEX
 from spvbin.compiler.analysis.arithmetic import MAX_FACTORS
@@ -18,7 +18,7 @@ from spvbin.compiler.analysis.facts import Facts
 from spvbin.compiler.analysis.views import look_through, size_asked_by
 from spvbin.compiler.ir.accessors import ForLoop, MemoryAccess
 from spvbin.compiler.ir.core import Block, Operation, Value
-from spvbin.compiler.ir.indexing import as_expr
+from spvbin.compiler.ir.indexing import as_expr, replaced
 from spvbin.compiler.signature import host_symbols
 from spvbin.errors import SpvbinError
 
@@ -33,7 +33,7 @@ def certain_accesses(function: Operation) -> tuple[CertainAccess, ...]:
 
 
 class _Loop(NamedTuple):
-    variable: Variable
+    counter: Value
     first: AffineExpr
     last: AffineExpr
     span: AffineExpr
@@ -45,7 +45,7 @@ class _Finder:
         arguments = function.body.arguments
         self._positions = {value: position for position, value in enumerate(arguments)}
         self._symbols, self._facts = host_symbols(function), Facts()
-        self._counters: dict[Value, Variable] = {}
+        self._counters: set[Value] = set()
         self.tightest: dict[Hashable, tuple[int, CertainAccess]] = {}
         """Of accesses that differ only by a constant, the one with the least room to spare."""
 
@@ -53,17 +53,17 @@ class _Finder:
         for op in block.operations:
             with suppress(_UnknownError, SpvbinError):  # The second: an expression has grown too large.
                 if op.name == "scf.for":
-                    self.read(op.body, [*loops, self._loop(ForLoop.of(op), len(loops))])
+                    self.read(op.body, [*loops, self._loop(ForLoop.of(op))])
                 elif op.name in ("memref.load", "memref.store", "memref.atomic_rmw"):
                     self._access(MemoryAccess.of(op), loops)
 
     def _known(self, atom: Atom) -> AffineExpr:
-        """In terms of the host's symbols and the loops' variables. As a polynomial does, it holds modulo 2**32."""
+        """In terms of the host's symbols and the loops' counters. As a polynomial does, it holds modulo 2**32."""
         if isinstance(atom, Value):
             if (expr := self._facts.polynomial(atom)).atom is not atom:
                 return _small(expr.substitute(self._known))
             if atom in self._counters:
-                return AffineExpr.of(self._counters[atom])
+                return AffineExpr.of(atom)
             if (op := atom.made_by("arith.index_cast")) and op.source.type == INDEX:
                 return self._known(op.source)
             if size := size_asked_by(atom):
@@ -72,12 +72,12 @@ class _Finder:
             raise _UnknownError
         return self._symbols[atom]
 
-    def _loop(self, loop: ForLoop, depth: int) -> _Loop:
+    def _loop(self, loop: ForLoop) -> _Loop:
         lower, upper, step = map(self._known, (loop.lower, loop.upper, loop.step))
         if loop.is_unsigned or (step.constant or 0) <= 0 or loop.counter.type not in (INDEX, I32, I64):
             raise _UnknownError
-        index = self._counters[loop.counter] = Variable("d", depth)
-        return _Loop(index, lower, lower + (upper - 1 - lower) // step * step, upper - lower)
+        self._counters.add(loop.counter)
+        return _Loop(loop.counter, lower, lower + (upper - 1 - lower) // step * step, upper - lower)
 
     def _access(self, access: MemoryAccess, loops: Sequence[_Loop]) -> None:
         memref, view = look_through(access.memref)
@@ -111,14 +111,8 @@ def _corner(index: AffineExpr, loops: Sequence[_Loop], upwards: bool) -> tuple[A
     """The index in the iteration that takes it furthest, and what must be positive for that iteration to run."""
     spans: list[AffineExpr] = []
     for loop in reversed(loops):
-        slope = index.coefficient(loop.variable).evaluate(lambda _: 1)
+        slope = index.coefficient(loop.counter).evaluate(lambda _: 1)
         end = loop.last if slope and (slope > 0) == upwards else loop.first
-        index, *spans = (_replaced(expr, loop.variable, end) for expr in (index, *spans))
+        index, *spans = (_small(replaced(expr, {loop.counter: end})) for expr in (index, *spans))
         spans.append(loop.span)
     return index, [span for span in dict.fromkeys(spans) if (span.constant or 0) <= 0]
-
-
-def _replaced(expr: AffineExpr, variable: Variable, value: AffineExpr) -> AffineExpr:
-    if variable not in expr.atoms():
-        return expr
-    return _small(expr.substitute(lambda other: value if other == variable else other))

@@ -109,12 +109,9 @@ class Deductions:
         for dividend in self.exact[op.left], atom_of(op.left):
             found = divide(dividend)
             dividends = [a.dividend for a in found.atoms() if isinstance(a, Division)]
-            is_linear = all(len(product) <= 1 for product in dividend.terms) and _has_small_factors(found, 2**16)
-            if (
-                is_linear
-                and found.size <= MAX_FACTORS
-                and all(self.facts.fits(part, Interval.of(INDEX)) for part in dividends)
-            ):
+            is_linear = all(len(product) <= 1 for product in dividend.terms)
+            is_small = found.size <= MAX_FACTORS and _has_small_factors(found, 2**16)
+            if is_linear and is_small and all(self.facts.fits(part, Interval.of(INDEX)) for part in dividends):
                 return found
         return None
 
@@ -172,13 +169,8 @@ def _division(known: Deductions, op: Operation) -> AffineExpr | None:
     if name not in ("shrsi", "floordivsi", "ceildivsi") and not known.facts.proves(dividend):
         return None
     if (by := divisor.constant) is not None:
-        by = (
-            by
-            if not name.startswith("shr")
-            else 1 << by
-            if by in range(min(31, scalar_of(op.result.type).width))
-            else 0
-        )
+        if name.startswith("shr"):
+            by = 1 << by if by in range(scalar_of(op.result.type).width) else 0
         kind = "ceildiv" if name == "ceildivsi" else "floordiv"
         if 0 < by < 2**31:
             return known.divided(op, lambda x: x - x // by * by if name.startswith("rem") else x.divide(kind, by))

@@ -120,15 +120,9 @@ def look_through(memref: Value, *, divide: bool = False) -> tuple[Value, View]:
 
 def size_asked_by(value: Value) -> AffineExpr | None:
     """For the result of a `memref.dim`, that size in terms of the views' operands and of `Extent`s."""
-    op = value.made_by("memref.dim")
-    if (
-        op
-        and isinstance(type := op.source.type, MemRefType)
-        and (axis := constant_of(op.operands[-1])) in range(type.rank)
-    ):
-        size: AffineExpr = look_through(op.source)[1].sizes[axis]
-        return size
-    return None
+    if not (op := value.made_by("memref.dim")) or not isinstance(op.source.type, MemRefType):
+        return None
+    return dict(enumerate(look_through(op.source)[1].sizes)).get(constant_of(op.operands[-1]))
 
 
 def has_divisions(*exprs: AffineExpr) -> bool:

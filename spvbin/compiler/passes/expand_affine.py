@@ -11,7 +11,6 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from itertools import accumulate, pairwise
 from math import prod
-from typing import NamedTuple
 
 from spvbin.abi.affine import AffineMap
 from spvbin.abi.expr import AffineExpr
@@ -19,7 +18,7 @@ from spvbin.abi.memref import MemRefType, row_major
 from spvbin.abi.types import I1, INDEX, VectorType
 from spvbin.compiler.ir.combining import combiner, neutral
 from spvbin.compiler.ir.core import Operation, Value
-from spvbin.compiler.ir.indexing import apply_map, as_expr, materialize, mixed_list
+from spvbin.compiler.ir.indexing import apply_map, as_expr, materialize, mixed_list, to_index
 from spvbin.compiler.ir.private import PARALLEL
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter, Rules
 from spvbin.errors import SpvbinError
@@ -29,12 +28,6 @@ RULES: Rules[_Expander, Replacement] = Rules()
 
 def expand_affine(function: Operation) -> Operation:
     return _Expander(function, RULES).run()
-
-
-class _Range(NamedTuple):
-    lower: Value
-    upper: Value
-    step: Value
 
 
 class _Expander(Rewriter):
@@ -49,13 +42,13 @@ class _Expander(Rewriter):
 
     def nest(
         self,
-        ranges: Sequence[_Range],
+        ranges: Sequence[tuple[Value, Value, Value]],
         carried: Sequence[Value],
         body: Callable[[Sequence[Value], Sequence[Value]], Sequence[Value]],
         *,
         parallel: bool = True,
     ) -> Sequence[Value]:
-        """One loop for each range. `body` takes all the indices and the carried values."""
+        """One loop for each lower bound, upper bound and step. `body` takes all the indices and the carried values."""
 
         def loops(indices: list[Value], carried: Sequence[Value]) -> Sequence[Value]:
             if len(indices) == len(ranges):
@@ -151,7 +144,7 @@ def _affine_parallel(rw: _Expander, op: Operation) -> Replacement:
 
     split = op["lowerBoundsMap"].dim_count + op["lowerBoundsMap"].symbol_count
     lower, upper = bounds("lower", op.operands[:split], "maxsi"), bounds("upper", op.operands[split:], "minsi")
-    ranges = list(map(_Range, lower, upper, map(rw.constant, op["steps"])))
+    ranges = list(zip(lower, upper, map(rw.constant, op["steps"]), strict=True))
     kinds = zip(op["reductions"], op.results, strict=True)
     # As in MLIR, a sum of nothing is the positive zero.
     return rw.nest(ranges, [rw.constant(neutral(kind, total.type) or 0, total.type) for kind, total in kinds], body)
@@ -164,7 +157,7 @@ def _scf_parallel(rw: _Expander, op: Operation) -> Replacement:
         return [rw.inline(reduction, [total, part])[0] for reduction, total, part in parts]
 
     lower, upper, steps, initial = ([rw[value] for value in group] for group in op.groups)
-    return rw.nest(list(map(_Range, lower, upper, steps)), initial, body)
+    return rw.nest(list(zip(lower, upper, steps, strict=True)), initial, body)
 
 
 @RULES("scf.forall")
@@ -175,7 +168,7 @@ def _forall(rw: _Expander, op: Operation) -> Replacement:
         [materialize(rw, expr) for expr in rw.mixed(op[f"static{name}"], dynamic)]
         for name, dynamic in zip(("LowerBound", "UpperBound", "Step"), op.groups, strict=False)
     )
-    return rw.nest(list(map(_Range, lower, upper, steps)), [], lambda indices, _: rw.inline(op.body, indices))
+    return rw.nest(list(zip(lower, upper, steps, strict=True)), [], lambda indices, _: rw.inline(op.body, indices))
 
 
 @RULES("vector.extract")
@@ -193,8 +186,7 @@ def _reshape(rw: _Expander, op: Operation) -> Replacement:
     (source, shape), type = rw.operands(op), op.result.typed(MemRefType)
 
     def load_size(axis: int) -> Value:
-        size = rw.value("memref.load", [shape, rw.constant(axis)], shape.typed(MemRefType).element)
-        return size if size.type == INDEX else rw.value("arith.index_cast", [size], INDEX)
+        return to_index(rw, rw.value("memref.load", [shape, rw.constant(axis)], shape.typed(MemRefType).element))
 
     dynamic_sizes = [load_size(axis) for axis, size in enumerate(type.shape) if size is None]
     sizes = mixed_list(type.shape, dynamic_sizes)
@@ -219,5 +211,5 @@ def _copy(rw: _Expander, op: Operation) -> Replacement:
         return []
 
     sizes = [rw.value("memref.dim", [source, rw.constant(axis)], INDEX) for axis in range(type.rank)]
-    ranges = [_Range(rw.constant(0), size, rw.constant(1)) for size in sizes]
+    ranges = [(rw.constant(0), size, rw.constant(1)) for size in sizes]
     return rw.nest(ranges, [], body, parallel=False)  # The two may be views that overlap.

@@ -7,9 +7,10 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from spvbin.abi.expr import AffineExpr
 from spvbin.abi.memref import MemRefType, Space
 from spvbin.compiler.analysis.facts import Facts
+from spvbin.compiler.analysis.origins import Origins
 from spvbin.compiler.ir.accessors import MemoryAccess
 from spvbin.compiler.ir.core import Block, Operation, Value
-from spvbin.compiler.ir.effects import ALLOCATIONS, Origins
+from spvbin.compiler.ir.effects import ALLOCATIONS
 from spvbin.compiler.ir.indexing import as_expr, materialize
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter, Rules
 from spvbin.compiler.passes.flatten.memories import Declarations

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from spvbin.abi.expr import AffineExpr
@@ -37,16 +36,13 @@ class MemoryView(View):
         sizes = prefer_static(type.shape, self.sizes)
         if self.is_image or type.maps or has_divisions(*self.place):
             return replace(self, sizes=sizes)
-        offset, strides = self.offset_and_strides()
         if not type.strided:
-            return replace(self, sizes=sizes, place=type.address.substitute(self.indices, _open(type, sizes)))
+            numbers = [sizes[parameter.position] for parameter in type.parameters]
+            return replace(self, sizes=sizes, place=type.address.substitute(self.indices, numbers))
+        offset, strides = self.offset_and_strides()
         (offset,) = prefer_static([type.strided.offset], [offset])
         return self.restrided(offset, sizes, prefer_static(type.strided.strides, strides))
 
     def _require_array(self) -> None:
         if self.is_image:
             raise SpvbinError("an image has no offset or strides, as the driver chooses how its texels lie")
-
-
-def _open(type: MemRefType, sizes: Sequence[AffineExpr]) -> list[AffineExpr]:
-    return [sizes[parameter.position] for parameter in type.parameters]

@@ -128,10 +128,9 @@ class _Cut:
         return [*self.loops.values(), *self.statements]
 
     def doubtful_ends(self) -> list[AffineExpr]:
-        """The pieces' bounds that may not fit an index. A loop's own do where it is reached, and else matter to none
-        but the other pieces.
-        """
+        """The ends of the pieces that may not fit an index."""
         ends = dict.fromkeys(end for piece in self.pieces for end in (piece.bounds.lower, piece.bounds.upper))
+        # A loop's own bounds fit if it is reached. If it is not, they can harm only another piece.
         reached = (ForLoop.of(op) for op in self.loops if len(ends) <= 2 or op in self.band.body.operations)
         own = {self.facts.unwrapped(bound) for loop in reached for bound in (loop.lower, loop.upper)}
         return [end for end in ends if end not in own and not self.facts.fits(end, Interval.of(INDEX))]

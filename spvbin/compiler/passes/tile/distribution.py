@@ -10,6 +10,9 @@ from spvbin.abi.types import INDEX
 from spvbin.compiler.ir.core import Value
 from spvbin.compiler.ir.emitter import Emitter
 
+Side = tuple[Value, Callable[[Value], Value]]
+"""How many points a box has along an axis, read as unsigned, and how to find the one with a given number."""
+
 
 class Workers(NamedTuple):
     """The invocations along one dimension: this one's number, and how many there are."""
@@ -55,18 +58,18 @@ def is_first_group(emit: Emitter, axes: Sequence[int] = range(3)) -> Value:
 
 def distribute(
     emit: Emitter,
-    counts: Sequence[Value],
+    sides: Sequence[Side],
     dimensions: Sequence[Sequence[int]],
     workers: Sequence[Workers],
     task: Callable[[Sequence[Value]], None],
 ) -> None:
-    """Run `task` for each point of a box with these unsigned `counts`.
+    """Run `task` for each point of a box.
 
     `dimensions` lists, for each of `workers`, the axes that share them, fastest first. They are shared by
     dividing the workers and not by multiplying the counts, which could overflow.
     """
     shares: dict[int, Workers] = {}
-    tests = []
+    counts, tests = [count for count, _ in sides], []
     for axes, (number, count) in zip(dimensions, workers, strict=True):
         for axis in axes[:-1]:
             width = emit.arith("maxui", emit.arith("minui", counts[axis], count), 1)
@@ -78,7 +81,7 @@ def distribute(
 
     def nest(pending: list[int], point: dict[int, Value]) -> None:
         if not pending:
-            return task([point[axis] for axis in range(len(counts))])
+            return task([find(point[axis]) for axis, (_, find) in enumerate(sides)])
         *inner, axis = pending
         emit.for_(shares[axis].number, counts[axis], shares[axis].total, [], lambda i: nest(inner, point | {axis: i}))
         emit.block.operations[-1].attributes["unsignedCmp"] = True

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 from spvbin.compiler.ir.core import Value
@@ -10,45 +10,26 @@ from spvbin.compiler.ir.emitter import Emitter
 from spvbin.compiler.ir.indexing import compute
 from spvbin.compiler.passes.tile.alignment import alignment_tests
 from spvbin.compiler.passes.tile.band import Axis, paste
-from spvbin.compiler.passes.tile.distribution import Workers, distribute, in_one_line
+from spvbin.compiler.passes.tile.distribution import Side, Workers, distribute, in_one_line
 from spvbin.compiler.passes.tile.elements import LANES
 from spvbin.compiler.passes.tile.plan import TilePlan
-
-_Side = tuple[Value, Callable[[Value], Value]]
-"""How many points a box has along an axis, and how to find the one with a given number."""
 
 
 def emit_tiles(emit: Emitter, plan: TilePlan, dimensions: Sequence[Sequence[int]], workers: Sequence[Workers]) -> None:
     tiling = plan.tiling
     spans = [_Span(emit, axis, tiling.sizes[at], at in tiling.aligned) for at, axis in enumerate(plan.band.axes)]
-    _cover(emit, [span.tiles for span in spans], dimensions, workers, partial(_tile, emit, plan))
+    distribute(emit, [span.tiles for span in spans], dimensions, workers, partial(_tile, emit, plan))
 
     def edge(axis: int) -> None:
         # The corners go with the first axis that has them.
-        sides = [
-            *(s.tiled_points for s in spans[:axis]),
-            spans[axis].loose_points,
-            *(s.points for s in spans[axis + 1 :]),
-        ]
+        before, after = [span.tiled_points for span in spans[:axis]], [span.points for span in spans[axis + 1 :]]
+        sides = [*before, spans[axis].loose_points, *after]
         line, active = in_one_line(emit, workers)
-        emit.if_(active, lambda: _cover(emit, sides, [tiling.order], [line], partial(paste, emit, plan.point_body)))
+        emit.if_(active, lambda: distribute(emit, sides, [tiling.order], [line], partial(paste, emit, plan.point_body)))
 
     for axis, span in enumerate(spans):
         if tiling.sizes[axis] > 1:
             emit.if_(emit.cmpi("ne", span.loose_points[0], 0), partial(edge, axis))
-
-
-def _cover(
-    emit: Emitter,
-    sides: Sequence[_Side],
-    dimensions: Sequence[Sequence[int]],
-    workers: Sequence[Workers],
-    task: Callable[[Sequence[Value]], None],
-) -> None:
-    def run(numbers: Sequence[Value]) -> None:
-        task([find(number) for (_, find), number in zip(sides, numbers, strict=True)])
-
-    distribute(emit, [count for count, _ in sides], dimensions, workers, run)
 
 
 def _tile(emit: Emitter, plan: TilePlan, first: Sequence[Value]) -> None:
@@ -86,7 +67,7 @@ class _Span:
             after = emit.arith("addi", number, tiled)
             return emit.arith("addi", lower, emit.select(emit.cmpi("ult", number, head), number, after))
 
-        self.points: _Side = extent, partial(emit.arith, "addi", lower)
-        self.tiles: _Side = tiles, lambda number: emit.arith("addi", start, emit.arith("muli", number, size))
-        self.tiled_points: _Side = tiled, partial(emit.arith, "addi", start)
-        self.loose_points: _Side = emit.arith("subi", extent, tiled), loose_point
+        self.points: Side = extent, partial(emit.arith, "addi", lower)
+        self.tiles: Side = tiles, lambda number: emit.arith("addi", start, emit.arith("muli", number, size))
+        self.tiled_points: Side = tiled, partial(emit.arith, "addi", start)
+        self.loose_points: Side = emit.arith("subi", extent, tiled), loose_point

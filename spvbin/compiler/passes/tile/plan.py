@@ -43,9 +43,8 @@ def plan_tiles(band: Band, memories: Memories, vectorize: bool, workgroup_size: 
     if vectorize and (plan := _vector_plan(band, memories, workgroup_size)):
         return plan
     band = in_registers(band, band.body, memories)
-    return TilePlan(
-        band, memories.facts, choose_tiling(band, memories.facts, False, workgroup_size), band.body, band.body
-    )
+    tiling = choose_tiling(band, memories.facts, False, workgroup_size)
+    return TilePlan(band, memories.facts, tiling, band.body, band.body)
 
 
 def _vector_plan(band: Band, memories: Memories, workgroup_size: tuple[int, ...] | None) -> TilePlan | None:

@@ -6,6 +6,7 @@ Common subexpressions have been merged and invariant ones hoisted, so one elemen
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from spvbin.abi.expr import AffineExpr
 from spvbin.abi.memref import MemRefType
@@ -27,9 +28,9 @@ def in_registers(band: Band, body: Block, memories: Memories) -> Band:
 
     Loads reuse what is at hand, too, and overwritten stores go.
     """
-    body, aliasing = band.with_body(body, memories.facts).body, _Aliasing(memories)
-    _promote_in(body, aliasing)
-    return band.with_body(_Forwarder(holder_of(body), aliasing).run().body, memories.facts)
+    body = band.with_body(body, memories.facts).body
+    _promote_in(body, memories)
+    return band.with_body(_Forwarder(holder_of(body), memories).run().body, memories.facts)
 
 
 def _element(op: Operation) -> Address | None:
@@ -45,25 +46,19 @@ def _stored(store: Operation) -> Value:
     return value
 
 
-class _Aliasing:
-    def __init__(self, memories: Memories) -> None:
-        self.memories = memories
+def _may_touch(op: Operation, element: Address, memories: Memories) -> bool:
+    """Whether `op` itself, leaving aside what it holds, may access the element."""
+    memref, other = accessed_memref(op), _element(op)
+    if memref is None or memories.of(memref).isdisjoint(memories.of(element[0])):
+        return False
+    if other is None or not (memref is element[0] and memories.is_injective(memref)):
+        return True
+    return not any(map(_are_apart, *(map(memories.facts.expanded, address[1:]) for address in (element, other))))
 
-    def may_touch(self, op: Operation, element: Address) -> bool:
-        """Whether `op` itself, leaving aside what it holds, may access the element."""
-        memref = accessed_memref(op)
-        if memref is None or self.memories.of(memref).isdisjoint(self.memories.of(element[0])):
-            return False
-        other, facts = _element(op), self.memories.facts
-        if other is None or not (memref is element[0] and self.memories.is_injective(memref)):
-            return True
-        return not any(
-            _are_apart(facts.expanded(a), facts.expanded(b)) for a, b in zip(element[1:], other[1:], strict=True)
-        )
 
-    def is_disturbed(self, element: Address, operations: Sequence[Operation], *, written: bool) -> bool:
-        """Whether the operations may write the element or, if it is `written` elsewhere, read it."""
-        return any(self.may_touch(op, element) for op in operations if written or not _is_read(op))
+def _is_disturbed(element: Address, operations: Sequence[Operation], memories: Memories, *, written: bool) -> bool:
+    """Whether the operations may write the element or, if it is `written` elsewhere, read it."""
+    return any(_may_touch(op, element, memories) for op in operations if written or op.name not in READS)
 
 
 def _are_apart(one: AffineExpr, other: AffineExpr) -> bool:
@@ -71,17 +66,13 @@ def _are_apart(one: AffineExpr, other: AffineExpr) -> bool:
     return (one.offset - other.offset) % 2**32 != 0 and one.terms | {(): 0} == other.terms | {(): 0}
 
 
-def _is_read(op: Operation) -> bool:
-    return op.name in READS
-
-
-def _promote_in(block: Block, aliasing: _Aliasing) -> None:
+def _promote_in(block: Block, memories: Memories) -> None:
     """Works in place, inner loops first."""
     operations: list[Operation] = []
     for op in block.operations:
         for inner in op.blocks:
-            _promote_in(inner, aliasing)
-        elements = _promotable(op, aliasing) if op.name == "scf.for" else {}
+            _promote_in(inner, memories)
+        elements = _promotable(op, memories) if op.name == "scf.for" else {}
         operations += _promote(op, elements, operations) if elements else [op]
         if op.name == "scf.if":
             operations += _sink_stores(op)
@@ -103,7 +94,7 @@ def _sink_stores(branch: Operation) -> list[Operation]:
     return stores
 
 
-def _promotable(loop: Operation, aliasing: _Aliasing) -> dict[Address, list[Operation]]:
+def _promotable(loop: Operation, memories: Memories) -> dict[Address, list[Operation]]:
     """The elements that every iteration accesses, and that nothing else in the loop may touch."""
     inside = defined_in([loop])
     groups: dict[Address, list[Operation]] = {}
@@ -116,12 +107,12 @@ def _promotable(loop: Operation, aliasing: _Aliasing) -> dict[Address, list[Oper
     return {
         element: group
         for element, group in groups.items()
-        if not aliasing.is_disturbed(element, [op for op in accesses if op not in group], written=_has_store(group))
+        if not _is_disturbed(element, [op for op in accesses if op not in group], memories, written=_has_store(group))
     }
 
 
 def _has_store(group: Sequence[Operation]) -> bool:
-    return not all(map(_is_read, group))
+    return any(op.name not in READS for op in group)
 
 
 def _promote(loop: Operation, elements: dict[Address, list[Operation]], earlier: list[Operation]) -> list[Operation]:
@@ -174,9 +165,9 @@ class _Promoter(Rewriter):
 
 
 class _Forwarder(Rewriter):
-    def __init__(self, holder: Operation, aliasing: _Aliasing) -> None:
+    def __init__(self, holder: Operation, memories: Memories) -> None:
         super().__init__(holder)
-        self.aliasing = aliasing
+        self.memories = memories
         self.contents: dict[Address, Value] = {}
         self.unread: dict[Address, Operation] = {}
         """The stores of the current block that nothing has read yet."""
@@ -195,9 +186,9 @@ class _Forwarder(Rewriter):
         if not op.results and element in self.unread:
             self.block.operations.remove(self.unread.pop(element))
         if accesses := [inner for inner in op.walk() if accessed_memref(inner)]:
-            is_disturbed = self.aliasing.is_disturbed
-            self.contents = {e: v for e, v in self.contents.items() if not is_disturbed(e, accesses, written=False)}
-            self.unread = {e: store for e, store in self.unread.items() if not is_disturbed(e, accesses, written=True)}
+            is_disturbed = partial(_is_disturbed, operations=accesses, memories=self.memories)
+            self.contents = {e: v for e, v in self.contents.items() if not is_disturbed(e, written=False)}
+            self.unread = {e: store for e, store in self.unread.items() if not is_disturbed(e, written=True)}
         copy = self.copy(op)
         if element and len(self.contents) < _MAX_REMEMBERED:
             self.contents[element] = copy.result if op.results else _stored(copy)

@@ -25,26 +25,21 @@ def access_in_loop(window: Window, data: Lanes, *, loads: bool) -> list[Value]:
     masks = [_spilled(u, u.lanes(mask), f"mask{at}") for at, mask in enumerate(window.masks)]
 
     def visit(number: Value) -> None:
-        indices, tests = (
-            [u[index] for index in window.indices],
-            [u.value("memref.load", [m, number], I1) for m in masks],
-        )
+        indices = [u[index] for index in window.indices]
+        tests = [u.value("memref.load", [mask, number], I1) for mask in masks]
         for dim, size, stride in zip(window.dims, window.shape, slice_strides(window.shape, ()), strict=True):
             assert dim is not None
             indices[dim] = u.arith("addi", indices[dim], u.arith("remui", u.arith("divui", number, stride), size))
             tests.append(u.cmpi("ult", indices[dim], u.value("memref.dim", [memref, u.constant(dim)], INDEX)))
         own = filler or u.value("memref.load", [lanes, number], data.element)
 
-        def store() -> None:
-            u.op("memref.store", [own, memref, *indices])
+        def access() -> list[Value]:
+            if loads:
+                return [u.value("memref.load", [memref, *indices], own.type)]
+            return u.op("memref.store", [own, memref, *indices]).results
 
-        if loads:
-            found = u.if_(
-                u.all_of(tests), lambda: [u.value("memref.load", [memref, *indices], own.type)], lambda: [own]
-            )
-            u.op("memref.store", [*found, lanes, number])
-        else:
-            u.if_(u.all_of(tests), store)
+        for found in u.if_(u.all_of(tests), access, (lambda: [own]) if loads else None):
+            u.op("memref.store", [found, lanes, number])
 
     u.for_(u.constant(0), u.constant(count), u.constant(1), [], visit)
     return [

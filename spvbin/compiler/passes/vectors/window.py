@@ -14,15 +14,7 @@ from spvbin.abi.types import INDEX, ScalarType, VectorType, size_bytes
 from spvbin.compiler.ir.core import Value
 from spvbin.compiler.ir.indexing import as_expr, materialize
 from spvbin.compiler.passes.vectors.guards import Guard, GuardedAccess, Run, all_of, exceeding
-from spvbin.compiler.passes.vectors.lanes import (
-    Lanes,
-    Shape,
-    linearize,
-    native_type,
-    piece_spans,
-    positions,
-    shape_of,
-)
+from spvbin.compiler.passes.vectors.lanes import Lanes, Shape, linearize, native_type, piece_spans, positions, shape_of
 from spvbin.compiler.passes.vectors.looped import access_in_loop
 from spvbin.compiler.passes.vectors.unroller import Unroller
 from spvbin.errors import SpvbinError
@@ -93,11 +85,7 @@ class Window:
 
     @property
     def _can_loop(self) -> bool:
-        return (
-            self.rank == self.type.rank == len(self.indices)
-            and not self.steps
-            and isinstance(self.type.element, ScalarType)
-        )
+        return isinstance(self.type.element, ScalarType) and len(self.indices) == self.rank and not self.steps
 
     @property
     def runs(self) -> Sequence[Run]:
