@@ -372,3 +372,16 @@ def test_a_large_guarded_transfer_has_no_branch_for_each_lane(device, size, star
     device.run(module, a, b, start, groups=1)
     np.testing.assert_array_equal(b, np.pad(a, 40, constant_values=-1)[40 + start :, 40 + start :][:size, : size - 1])
     assert len(module.find("OpSelectionMerge")) < 8
+
+
+def test_large_transfers_of_several_sizes_share_their_private_memory(device, monkeypatch):
+    monkeypatch.setattr("spvbin.compiler.passes.flatten.memories.MAX_PRIVATE_BYTES", 800)
+    copies = (
+        f"""%v{size} = vector.transfer_read %a[%c0], %pad : memref<?xf64>, vector<{size}xf64>
+        vector.transfer_write %v{size}, %b[%c0] : vector<{size}xf64>, memref<?xf64>"""
+        for size in (80, 100, 90)
+    )
+    body = "\n".join(["%pad = arith.constant -1.0 : f64", *copies])
+    a, b = np.arange(85.0), np.zeros(110)
+    device.run(build(kernel("%a: memref<?xf64>, %b: memref<?xf64>", body)), a, b, groups=1)
+    np.testing.assert_array_equal(b, [*a, *[-1] * 15, *[0] * 10])

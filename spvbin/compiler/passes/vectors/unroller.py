@@ -39,10 +39,12 @@ class Unroller(Rewriter):
         return function
 
     def scratch(self, count: int, element: Type, role: str = "data") -> Value:
-        """Private memory that holds lanes during one access, and that other accesses share."""
+        """Private memory that holds lanes during one access, and that other accesses share. It grows to the largest."""
         type = MemRefType((count,), element)
         allocation = Operation("memref.alloca", self.location, types=[type], segments=[0, 0])
-        return self._scratches.setdefault((type, role), allocation).result
+        memory = self._scratches.setdefault((element, role), allocation).result
+        memory.type = max(memory.typed(MemRefType), type, key=lambda each: each.shape)
+        return memory
 
     def rewrite(self, op: Operation) -> Replacement:
         dialect = op.name.partition(".")[0]
