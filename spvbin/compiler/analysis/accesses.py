@@ -59,7 +59,7 @@ class Memories:
         return cell
 
     def of(self, memref: Value) -> frozenset[Memory]:
-        """What a copied loop or branch chooses may be any memory that the function's own choose."""
+        """The memories that it may be. In copied code, one that control flow chooses may be any that is ever chosen."""
         if self._is_origin(memref):
             return frozenset([_name(memref)])
         names = ({_name(origin)} if self._is_origin(origin) else self._carried for origin in self._origins.of(memref))

@@ -73,7 +73,9 @@ class Deductions:
         if isinstance(count := upper.atom, Value) and (op := count.made_by("arith.ceildivui")):
             span, step = map(self.unwrapped.__getitem__, op.operands)
             if lower.constant == 0 and (count.type == INDEX or self.facts.proves(step)):
-                facts += [step - 1, *[self._unclamped(span, lower) - 1 - counter * step] * self.facts.proves(span)]
+                facts.append(step - 1)
+                if self.facts.proves(span):  # The division reads it as unsigned.
+                    facts.append(self._unclamped(span, lower) - 1 - counter * step)
         else:
             facts.append(self._unclamped(upper, lower) - 1 - counter)
         for bound, name, sign in (lower, "arith.maxsi", 1), (upper, "arith.minsi", -1):
@@ -98,6 +100,7 @@ class Deductions:
         not_over, not_under = self.facts.proves(limits.high - expr), self.facts.proves(expr - limits.low)
         if not_over and not_under:
             return expr
+        # A polynomial that grew too large stands for itself, and expanding it would lead back here.
         whole = result if self.facts.polynomial(op.result) == result else self.facts.expanded(op.result)
         if whole not in (expr, result) and self.facts.fits(whole, limits):
             return whole  # An operand wrapped around, and this wrapped back.
