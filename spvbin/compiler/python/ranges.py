@@ -85,10 +85,10 @@ def position(w: Writer, key: object, size: Index, subject: str) -> tuple[Index, 
     if w.preconditions.is_call:
         written = integers.narrowed(w, written)
     low = written if kind_of(written) == INT else Number(w.convert(written, INT), INT)
-    # Where the whole int is not sure to be exact, its low bits tell the sign of any index that is in bounds.
-    is_whole = w.checks or w.expr(written) is not None or span_of(written).low >= 0
-    if isinstance(from_end := _is_negative(w, written if is_whole else low), Number):
-        from_end = compare(w, "lt", low, 0)
+    if isinstance(from_end := _is_negative(w, written), Number):
+        # An index that is in bounds is the sum of products that gives its low bits, even if that might need more.
+        is_natural = isinstance(low, Number) and not w.checks and w.facts.proves(w.facts.index_polynomial(low.value))
+        from_end = False if is_natural else compare(w, "lt", low, 0)
     place = low if from_end is False else choose(w, from_end, _counted_back(w, low, size), low)
     if not w.checks or _is_inside(w, low if kind_of(written) == UINT else written, size, from_end):
         return place, True

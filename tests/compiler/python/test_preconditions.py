@@ -56,6 +56,7 @@ def test_plain_loops_have_no_check_and_no_wide_type_and_are_vectorized(device, n
     "body",
     [
         "for i in range(k):\n  for j in range(m): y[i * m + j] = x[j * k + i]",
+        "for a in range(2):\n  for b in range(k - 1):\n   for c in range(k): y[(a * (k - 1) + b) * k + c] = 1",
         "for i in range(0, len(x), 2): y[i] = x[i + 1]",
         "for i in range(0, len(x), k):\n  for j in range(k): y[i + j] = x[i]",
         "for i in range(len(x)): y[i] = x[min(max(i - k, 0), len(x) - 1)] + x[i % m] + x[-k]",
