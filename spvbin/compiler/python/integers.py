@@ -156,6 +156,8 @@ def _ring(w: Writer, name: str, a: Integer, b: Integer) -> Integer:
         result = Number(value, INT, clipped(span, Interval(0, MAX_INDEX) if is_natural else INT.span))
     else:
         w.costs += 1
+        if span.low < 0 <= span.high and name == "mul" and expr is not None and w.facts.proves(expr):
+            span = Interval(0, span.high)  # A loop's bound is positive inside the loop, which its span does not show.
         if not LONG.holds(span) and w.lies_within(expr, span, LONG.span):
             span = clipped(span, LONG.span)
         # A sum keeps to the signed kind if it can, so that a counter does not leave it after one step.
