@@ -11,7 +11,7 @@ from spvbin.compiler.ir import private
 from spvbin.compiler.mlir.signatures import find
 from spvbin.errors import Source
 from tests.compiler.loops.nests import Program
-from tests.support import FIXTURES, spvbin_cli
+from tests.support import FIXTURES, ROOT, spvbin_cli
 
 SOURCES = {path.stem: path.read_text() for path in sorted((FIXTURES / "kernels").glob("*.mlir"))}
 SOURCES |= {f"nest {seed}": Program(seed).text for seed in range(4)}
@@ -59,3 +59,9 @@ def test_a_misspelt_pass_is_bad_usage():
 def test_a_late_stage_is_refused_as_input():
     with pytest.raises(spvbin.SourceError, match="comes from a late pass"):
         spvbin.compile(stages(AXPY.read_text())[-1][2])
+
+
+def test_the_manual_lists_the_passes_in_order():
+    table = (ROOT / "docs/development.md").read_text().partition("| Pass | Leaves |")[2].partition("\n\n")[0]
+    cells = re.findall(r"^\|([^|]*)", table, re.MULTILINE)
+    assert re.findall(r"`(.*?)`", " ".join(cells)) == list(pipeline.PASSES)

@@ -16,7 +16,7 @@ from functools import cache
 from math import gcd
 from typing import NamedTuple
 
-from spvbin.abi.expr import AffineExpr, Atom, Division, Product, total
+from spvbin.abi.expr import AffineExpr, Atom, Division, Product
 from spvbin.abi.types import INDEX
 from spvbin.compiler.analysis.arithmetic import Arithmetic, Residue
 from spvbin.compiler.analysis.conditions import Comparison, comparisons
@@ -217,8 +217,7 @@ class Facts:
 
     def quotient(self, expr: AffineExpr, unit: int) -> AffineExpr | None:
         """`expr / unit`, if that is proven to be whole. Each value is divided alone, so that loops can hoist it."""
-        rest = AffineExpr((product, factor) for product, factor in expr.terms.items() if factor % unit)
-        whole = total([expr - rest, self._arithmetic.in_multiples(rest, self._scope.residues, unit)])
+        whole = self._arithmetic.in_multiples(expr, self._scope.residues, unit)
         return whole // unit if all(factor % unit == 0 for factor in whole.terms.values()) else None
 
     def with_constants(self, expr: AffineExpr) -> AffineExpr:
