@@ -163,12 +163,12 @@ class _LoopEmitter:
         return {name: _as_left(thing, latest.get(name, MISSING), runs) for name, thing in after.items()}
 
     def _translate_round(self, body: Callable[[Integer, Variables], Variables]) -> tuple[Block, Truth, Variables]:
-        """The test goes into a block of its own. That has the same arguments, so the body knows what the test found."""
+        """The test goes into a block of its own. That starts like the body, so the body knows what the test found."""
         w, counter = self.w, self._counter()
         variables = self.merger.enter()
         round = w.arith("subi", w.convert(counter, INT), w.convert(self.bounds.start if self.bounds else 0, INT))
         with w.checks.in_loop(round if self.bounds else counter.value) if w.checks else nullcontext():
-            with w.inside(Block(w.block.arguments)) as head:
+            with w.inside(Block(w.block.arguments, w.block.operations)) as head:
                 go_on = self.test(variables) if self.test else True
             if isinstance(go_on, Number):
                 w.facts.assume_condition(go_on.value, True)

@@ -92,7 +92,11 @@ def subscript(w: Writer, container: Any, key: Any) -> object:
         raise SpvbinError(f"{describe(container)} cannot be indexed in a kernel")
     if isinstance(key, FrozenList):
         raise SpvbinError("an index must be an integer or a slice, not a list; loop over the elements")
-    if is_constant(key):
+    # An index past a tuple's end is a fault only if the kernel gets there.
+    is_past_end = (
+        type(key) is int and isinstance(container, tuple) and container and not -len(container) <= key < len(container)
+    )
+    if is_constant(key) and not (is_past_end and w.checks):
         try:
             return container[key]
         except (LookupError, TypeError, ValueError) as error:

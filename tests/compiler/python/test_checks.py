@@ -209,3 +209,27 @@ def test_an_unchecked_kernel_raises_nothing(device):
     x = np.zeros(2, np.int32)
     device.run(spvbin.kernel(checked=False)(define("def f(x):\n assert x[0]\n x[1] = 3")), x)
     assert x.tolist() == [0, 3]
+
+
+def test_a_while_loop_can_test_a_sum_that_may_overflow(device):
+    @spvbin.kernel
+    def f(x, out):
+        rounds = total = 0
+        while rounds < 3 and total < 50:
+            rounds += 1
+            for k in range(len(x)):
+                total += int(x[k])
+        out[:] = rounds, total
+
+    assert agree(device, f, np.array([20, 8]), np.zeros(2, np.int64))[1].tolist() == [2, 56]
+
+
+def test_a_constant_index_past_a_tuple_raises_only_if_it_is_reached(device):
+    @spvbin.kernel
+    def f(x):
+        if x[0]:
+            x[0] = (3, 1, 4)[3]
+
+    agree(device, f, np.zeros(1, np.int32))
+    with pytest.raises(IndexError, match="index 3 is out of bounds"):
+        device.run(f, np.ones(1, np.int32))
