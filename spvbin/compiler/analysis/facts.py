@@ -217,7 +217,8 @@ class Facts:
 
     def quotient(self, expr: AffineExpr, unit: int) -> AffineExpr | None:
         """`expr / unit`, if that is proven to be whole. Each value is divided alone, so that loops can hoist it."""
-        whole = self._arithmetic.in_multiples(expr, self._scope.residues, unit)
+        rest = AffineExpr((product, factor) for product, factor in expr.terms.items() if factor % unit)
+        whole = expr - rest + self._arithmetic.in_multiples(rest, self._scope.residues, unit)
         return whole // unit if all(factor % unit == 0 for factor in whole.terms.values()) else None
 
     def with_constants(self, expr: AffineExpr) -> AffineExpr:
