@@ -18,7 +18,7 @@ from spvbin.compiler.ir.accessors import ForLoop
 from spvbin.compiler.ir.attributes import signed
 from spvbin.compiler.ir.core import Operation, Value
 from spvbin.compiler.ir.emitter import constant_of
-from spvbin.compiler.ir.indexing import replaced, values_in, wrapped
+from spvbin.compiler.ir.indexing import apply_map, replaced, values_in, wrapped
 
 T = TypeVar("T")
 
@@ -148,6 +148,10 @@ def ring_result(op: Operation, operands: Sequence[AffineExpr]) -> AffineExpr | N
 
 def _polynomial(value: Value, known: Memo[AffineExpr]) -> AffineExpr:
     op, operands = value.definition, [known[operand] for operand in known.inputs(value)]
+    if op and op.name == "index.constant":  # No pass expands host code, which gives the sizes of launches.
+        return AffineExpr.of(op["value"])
+    if op and op.name == "affine.apply" and len(operands) == len(op.operands):
+        return atom_of(value) if values_in(*operands) else apply_map(op["map"], operands)[0]
     found = (ring_result(op, operands) if op.name in RING else operands[0]) if op and operands else None
     return atom_of(value) if found is None else wrapped(found, scalar_of(value.type).width)
 
@@ -157,6 +161,6 @@ def index_inputs(value: Value) -> Sequence[Value]:
 
 
 def _ring_inputs(value: Value) -> Sequence[Value]:
-    op = value.made_by(*RING, *CASTS)
+    op = value.made_by(*RING, *CASTS, "affine.apply")
     widens = op and op.name in CASTS and scalar_of(op.source.type).width < scalar_of(value.type).width
     return op.operands if op and not widens else ()
