@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from spvbin import builder as spv
+from spvbin.compiler.analysis.facts import Facts
 from spvbin.compiler.analysis.intervals import Interval
 from spvbin.compiler.ir.accessors import ForLoop
 from spvbin.compiler.ir.core import Block, Operation
@@ -58,17 +59,10 @@ def lower_for(ctx: Lowering, op: Operation) -> Sequence[spv.Value]:
     builder, (lower, upper, step, *initial) = ctx.builder, ctx.operands(op)
     if step.constant == 0 or lower.type.kind != "int":
         raise op.error("scf.for needs a positive step, and a counter of at least 8 bits")
-    parts, greatest = ForLoop.of(op), Interval.of(ForLoop.of(op).counter.type).high
-    is_unsigned, furthest = (
-        parts.is_unsigned,
-        ctx.facts.interval(parts.upper).high - 1 + ctx.facts.interval(parts.step).high,
-    )
-    # The step past the end may overflow. From numbers that are not negative it goes no further than the sign bit.
-    overflows = step.constant != 1 and (
-        not ctx.facts.is_nonnegative(parts.upper, parts.step) if is_unsigned else furthest > greatest
-    )
-    if overflows and not is_unsigned and ctx.facts.is_nonnegative(parts.lower):
-        upper = upper if ctx.facts.is_nonnegative(parts.upper) else builder.glsl.SMax(upper, 0)
+    parts, facts = ForLoop.of(op), ctx.facts
+    is_unsigned, overflows = parts.is_unsigned, step.constant != 1 and _last_step_may_overflow(parts, facts)
+    if overflows and not is_unsigned and facts.is_nonnegative(parts.lower):  # Unsigned, the counter has room for it.
+        upper = upper if facts.is_nonnegative(parts.upper) else builder.glsl.SMax(upper, 0)
         is_unsigned, overflows = True, False
     less = builder.op["ULessThan" if is_unsigned else "SLessThan"]
     with builder.loop(lower, *initial) as loop:
@@ -80,3 +74,9 @@ def lower_for(ctx: Lowering, op: Operation) -> Sequence[spv.Value]:
             following = builder.select(upper - counter > step, following, upper)
         loop.continue_(following, *yielded)
     return loop.results
+
+
+def _last_step_may_overflow(loop: ForLoop, facts: Facts) -> bool:
+    if loop.is_unsigned:  # A sum of numbers that are not negative goes no further than the sign bit.
+        return not facts.is_nonnegative(loop.upper, loop.step)
+    return facts.interval(loop.upper).high - 1 + facts.interval(loop.step).high > Interval.of(loop.counter.type).high
