@@ -10,6 +10,7 @@ from math import prod
 from types import FunctionType, NoneType
 from typing import Any, Generic, NamedTuple, ParamSpec, overload
 
+from spvbin.abi.limits import DeviceLimits
 from spvbin.compiler import driver, mlir
 from spvbin.compiler.discovery import as_size
 from spvbin.compiler.ir.core import Operation
@@ -20,7 +21,7 @@ from spvbin.compiler.python.signature import ArrayParameter, ParameterTypes, Rep
 from spvbin.compiler.python.translate import CallTranslation, KernelOptions, Request, module_of
 from spvbin.errors import Location, Source, SourceError, SpvbinError, warn
 from spvbin.gpu import Image
-from spvbin.host.device import DeviceArray, DeviceProfile, Specialized, default_device
+from spvbin.host.device import DeviceArray, Specialized, default_device
 from spvbin.host.device.array_likes import PLAIN_TYPES, form_of, view_of
 from spvbin.host.device.launch import as_groups
 from spvbin.module import Module
@@ -60,7 +61,7 @@ class Kernel(Generic[P]):
         self._names = tuple(self._binder.parameters)
         self._arity = len(self._names)
         self._options = options
-        self._compiled: dict[tuple[ParameterTypes, DeviceProfile], list[_Compiled]] = {}
+        self._compiled: dict[tuple[ParameterTypes, DeviceLimits], list[_Compiled]] = {}
         """Those of one signature differ in their preconditions."""
         self._calls: dict[object, tuple[ParameterTypes, list[_Compiled]]] = {}
         """The same by `_call_key`, which takes far less time to work out than a signature."""
@@ -100,17 +101,17 @@ class Kernel(Generic[P]):
         default_device().run(self, *values, groups=groups)
 
     def _specialize(
-        self, arguments: tuple[object, ...], groups: int | Sequence[int] | None, profile: DeviceProfile
+        self, arguments: tuple[object, ...], groups: int | Sequence[int] | None, limits: DeviceLimits
     ) -> Specialized:
         """How `Device.run` takes a kernel. A warm call does little else, so all that can be is kept in `_Compiled`."""
         values = self._values(arguments, {})
         grid = as_groups(groups) if groups is not None and self._options.workgroup_size else _ONE_GROUP
-        types, candidates = self._calls.get(key := _call_key(values, profile)) or self._look_up(key, values, profile)
+        types, candidates = self._calls.get(key := _call_key(values, limits)) or self._look_up(key, values, limits)
         for compiled in candidates:
             if compiled.accepts(values, grid) and not compiled.translation.constants.changed():
                 break
         else:
-            compiled = self._compile(self._request(types, CallValues(values, grid)), candidates, profile)
+            compiled = self._compile(self._request(types, CallValues(values, grid)), candidates, limits)
         translation = compiled.translation
         passed = [values[position] for position in translation.passed]
         if translation.computed:
@@ -121,18 +122,18 @@ class Kernel(Generic[P]):
         return Specialized(compiled.binary, passed, in_bounds=self._options.checked)
 
     def _look_up(
-        self, key: object, values: Sequence[object], profile: DeviceProfile
+        self, key: object, values: Sequence[object], limits: DeviceLimits
     ) -> tuple[ParameterTypes, list[_Compiled]]:
         if len(self._calls) >= _REMEMBERED_CALLS:
             self._calls.clear()
         types = _with_repeats(_with_fixed_shapes(self._signature(values), values, self._fixed_shapes), values)
-        found = self._calls[key] = types, self._compiled.setdefault((types, profile), [])
+        found = self._calls[key] = types, self._compiled.setdefault((types, limits), [])
         return found
 
-    def _compile(self, request: Request, others: list[_Compiled], profile: DeviceProfile) -> _Compiled:
+    def _compile(self, request: Request, others: list[_Compiled], limits: DeviceLimits) -> _Compiled:
         translation = translate.for_call(request)
-        translate.refuse_missing_types(translation.function, profile.missing_types, profile.name)
-        binary = bytes(driver.compile_ir(module_of([translation.function]), driver.Options()))
+        translate.refuse_missing_types(translation.function, limits.missing_types, limits.name)
+        binary = bytes(driver.compile_ir(module_of([translation.function]), driver.Options(device=limits)))
         kept = [other for other in others[-_MOST_TRANSLATIONS:] if not other.translation.constants.changed()]
         compiled = _Compiled(translation, binary, translation.preconditions.test(exclusive=len(kept) < _MOST_EXCLUSIVE))
         others[:] = [*kept, compiled]
@@ -196,10 +197,10 @@ class _CallError(SpvbinError, TypeError):
     """The arguments do not fit."""
 
 
-def _call_key(values: Sequence[Any], profile: DeviceProfile) -> object:
+def _call_key(values: Sequence[Any], limits: DeviceLimits) -> object:
     """Calls with equal keys have the same signature."""
     identities = [*map(id, values)]
-    return profile, *map(_argument_key, values), *map(identities.index, identities)
+    return limits, *map(_argument_key, values), *map(identities.index, identities)
 
 
 def _argument_key(value: Any) -> object:

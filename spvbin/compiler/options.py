@@ -3,6 +3,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
+from spvbin.abi.limits import PORTABLE, DeviceLimits
 from spvbin.compiler.ir.core import Operation
 
 
@@ -16,5 +17,6 @@ class Options(NamedTuple):
     strict_float: bool = False
     fast_math: bool = False
     debug: bool = False
+    device: DeviceLimits = PORTABLE
     after_pass: Callable[[str, Operation], None] | None = None
     """Is given each pass's name, and a module with the kernel as that pass left it."""

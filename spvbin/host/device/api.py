@@ -17,6 +17,7 @@ _C_TYPES: dict[str, Any] = {
     "char*": ctypes.c_char_p,
     "float": ctypes.c_float,
     "int32_t": ctypes.c_int32,
+    "PFN_vkVoidFunction": ctypes.c_void_p,
     "size_t": ctypes.c_size_t,
     "uint8_t": ctypes.c_uint8,
     "uint32_t": ctypes.c_uint32,
@@ -97,6 +98,12 @@ class _Declarations:
         command.argtypes = parameters
         return command
 
+    def of_extension(self, instance: Handle, name: str) -> Any:
+        """A command that the loader does not export."""
+        result, *parameters = map(self._c_type, vulkan_table()["commands"][name])
+        prototype = getattr(ctypes, "WINFUNCTYPE", ctypes.CFUNCTYPE)(result, *parameters)
+        return prototype(vk.vkGetInstanceProcAddr(instance, name.encode()))
+
     def _c_type(self, spelling: str) -> Any:
         if spelling in _C_TYPES:
             return _C_TYPES[spelling]
@@ -123,5 +130,6 @@ def fetch(command: Any, *arguments: object) -> Any:
 def fetch_all(command: Any, *arguments: object) -> list[Any]:
     """What a command lists through its last two parameters."""
     command(*arguments, count := ctypes.c_uint32(), None)
-    command(*arguments, count, items := (command.argtypes[-1]._type_ * count.value)())
+    item = command.argtypes[-1]._type_
+    command(*arguments, count, items := (item * count.value)(*(item() for _ in range(count.value))))
     return list(items[: count.value])

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+from math import prod
 from typing import Any
 
+from spvbin.abi.limits import DeviceLimits, MatrixShape
 from spvbin.errors import SpvbinError
 from spvbin.host.device.api import Handle, Structure, VulkanError, fetch, fetch_all, vk
 from spvbin.host.device.loader import INSTALL_A_DRIVER
@@ -67,8 +69,8 @@ def _is_wanted(wanted: str | int | None, position: int, name: str) -> bool:
 class Hardware:
     """A physical device, with every feature and extension that a compute module might need and that it has."""
 
-    def __init__(self, handle: Handle, instance_version: str, robust_access: bool) -> None:
-        self.handle = handle
+    def __init__(self, instance: Handle, handle: Handle, instance_version: str, robust_access: bool) -> None:
+        self._instance, self.handle = instance, handle
         newer = vk.VkPhysicalDeviceVulkan12Properties()
         older = vk.VkPhysicalDeviceVulkan11Properties(pNext=newer)
         vk.vkGetPhysicalDeviceProperties2(handle, whole := vk.VkPhysicalDeviceProperties2(pNext=older))
@@ -92,6 +94,13 @@ class Hardware:
         if self.properties["driverID"] == vk.VK_DRIVER_ID_NVIDIA_PROPRIETARY:
             unwanted.add("nullDescriptor")  # There it slows every pipeline as much as robust access does.
         self._feature_chain = self._query_features(unwanted)
+        self.subgroup_sizes = range(0)
+        """A compute pipeline can require any power of two among these."""
+        if "subgroupSizeControl" in self.features:
+            control = vk.VkPhysicalDeviceSubgroupSizeControlProperties()
+            vk.vkGetPhysicalDeviceProperties2(handle, vk.VkPhysicalDeviceProperties2(pNext=control))
+            if control.requiredSubgroupSizeStages & vk.VK_SHADER_STAGE_COMPUTE_BIT:
+                self.subgroup_sizes = range(control.minSubgroupSize, control.maxSubgroupSize + 1)
 
     def open(self) -> Handle:
         """A logical device with `extensions`, `features` and one queue."""
@@ -102,9 +111,29 @@ class Hardware:
         )
         return Handle(fetch(vk.vkCreateDevice, self.handle, info, None))
 
-    def supports(self, capability: str) -> bool:
-        """Whether a module may declare this SPIR-V capability, such as `Float64`."""
-        return any(self._offers(Option(**row)) for row in vulkan_table()["capabilities"][capability])
+    def profile(self) -> DeviceLimits:
+        """What a compiler may assume."""
+        report = {name: getattr(self.limits, name) for name in self.limits._types} | self.properties
+        report |= dict.fromkeys(self.features, True)
+        report |= {"deviceName": self.name, "deviceType": self.is_cpu and "VK_PHYSICAL_DEVICE_TYPE_CPU"}
+        bits = [name for name in vulkan_table()["constants"] if name.startswith("VK_SUBGROUP_FEATURE_")]
+        operations = self.properties["subgroupSupportedOperations"]
+        report["subgroupSupportedOperations"] = [name for name in bits if operations & getattr(vk, name)]
+        if self.subgroup_sizes:
+            report["requiredSubgroupSizeStages"] = ["VK_SHADER_STAGE_COMPUTE_BIT"]
+        return DeviceLimits.of(report, max(self.matrix_shapes(), key=lambda shape: (prod(shape), shape), default=None))
+
+    def matrix_shapes(self) -> list[MatrixShape]:
+        if "VK_KHR_cooperative_matrix" not in self.extensions:
+            return []
+        command = vk.of_extension(self._instance, "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR")
+        half, single = vk.VK_COMPONENT_TYPE_FLOAT16_KHR, vk.VK_COMPONENT_TYPE_FLOAT32_KHR
+        wanted = half, half, single, single, vk.VK_SCOPE_SUBGROUP_KHR
+        return [
+            MatrixShape(one.MSize, one.NSize, one.KSize)
+            for one in fetch_all(command, self.handle)
+            if (one.AType, one.BType, one.CType, one.ResultType, one.scope) == wanted
+        ]
 
     def require(self, needs: list[Need]) -> None:
         for need in needs:

@@ -60,7 +60,7 @@ class LogicalDevice:
     def _create(self, wanted: str | int | None, version: str, robust_access: bool) -> None:
         instance, version = open_instance(version)
         self._cleanup.callback(vk.vkDestroyInstance, instance, None)
-        self.hardware = Hardware(choose(instance, wanted), version, robust_access)
+        self.hardware = Hardware(instance, choose(instance, wanted), version, robust_access)
         self.handle = self.hardware.open()
         self._cleanup.callback(vk.vkDestroyDevice, self.handle, None)
         self.queue = Queue(self.handle, self.hardware)

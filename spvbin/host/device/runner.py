@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Protocol, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from spvbin.abi.limits import DeviceLimits
 from spvbin.abi.memref import MemRefType
 from spvbin.abi.syntax import TypeReader
 from spvbin.abi.types import Type
@@ -28,15 +29,6 @@ from spvbin.module import Module
 from spvbin.module.model import ModuleSource
 
 _CACHED_EXECUTABLES = 128
-_OPTIONAL_TYPES = ("Float16", "Float64", "Int8", "Int16", "Int64")
-
-
-class DeviceProfile(NamedTuple):
-    """What a compiler may want to know of the device. Equal profiles take the same modules."""
-
-    name: str
-    missing_types: frozenset[str]
-    """The capabilities of number types that the device lacks, such as `Float64` and `Int64`."""
 
 
 class Specialized(NamedTuple):
@@ -53,7 +45,7 @@ class Specializing(Protocol):
     """Something whose module depends on its arguments, such as a Python kernel."""
 
     def _specialize(
-        self, arguments: tuple[object, ...], groups: int | Sequence[int] | None, profile: DeviceProfile
+        self, arguments: tuple[object, ...], groups: int | Sequence[int] | None, limits: DeviceLimits
     ) -> Specialized: ...
 
 
@@ -72,9 +64,7 @@ class Device:
             raise SpvbinError(f"`vulkan_version` takes one of {', '.join(map(repr, VERSIONS))}, not {vulkan_version!r}")
         self._logical = LogicalDevice(name, vulkan_version, robust_access)
         weakref.finalize(self, self._logical.close).atexit = False
-        hardware = self._logical.hardware
-        missing = frozenset(type for type in _OPTIONAL_TYPES if not hardware.supports(type))
-        self._profile = DeviceProfile(hardware.name, missing)
+        self._profile = self._logical.hardware.profile()
         self._executable = lru_cache(_CACHED_EXECUTABLES)(partial(Executable, self._logical))
         with self._logical:
             self._transfers = Transfers(self._logical)
