@@ -20,3 +20,5 @@ class Options(NamedTuple):
     device: DeviceLimits = PORTABLE
     after_pass: Callable[[str, Operation], None] | None = None
     """Is given each pass's name, and a module with the kernel as that pass left it."""
+    one_dispatch: bool = False
+    """A loop kernel stays one entry point, which is right on any grid."""

@@ -53,7 +53,7 @@ def _schedule(entry: Entry, options: Options) -> Entry:
     if kernel.name == "func.func":
         from spvbin.compiler.passes.schedule.mapping import map_to_grid
 
-        kernel = map_to_grid(kernel, vectorize=options.vectorize, workgroup_size=size)
+        kernel = map_to_grid(kernel, options._replace(workgroup_size=size))
         attributes = kernel.attributes
     else:
         attributes = with_launch_sizes(entry, size, keep_grid=not options.workgroup_size)

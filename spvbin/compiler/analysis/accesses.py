@@ -16,7 +16,7 @@ from spvbin.compiler.ir.core import Block, Operation, Value
 from spvbin.compiler.ir.effects import ALLOCATIONS, READS
 from spvbin.compiler.ir.emitter import Emitter
 from spvbin.compiler.ir.indexing import as_expr
-from spvbin.compiler.ir.private import ALLOCATION
+from spvbin.compiler.ir.private import ALLOCATION, SCRATCH
 
 Memory = Hashable
 """Names an argument, an allocation or a global, and stays the same when the code is rewritten."""
@@ -53,10 +53,15 @@ class Memories:
 
     def allocate_cell(self, emit: Emitter, element: Type) -> Value:
         """Private memory for one element, which is about to be written."""
-        type, identity = MemRefType((), element), {ALLOCATION: -len(self.written)}
-        cell = emit.grouped("memref.alloca", [[], []], [type], **identity).result
-        self.written |= {_name(cell)}
-        return cell
+        return self.allocate(emit, MemRefType((), element))
+
+    def allocate(self, emit: Emitter, type: MemRefType, sizes: Sequence[Value] = (), *, scratch: bool = False) -> Value:
+        """New memory, which is about to be written. `sizes` are the dynamic ones."""
+        marks = {ALLOCATION: -len(self.written)} | ({SCRATCH: True} if scratch else {})
+        name = "memref.alloc" if scratch or type.space is Space.WORKGROUP else "memref.alloca"
+        memory = emit.grouped(name, [sizes, []], [type], **marks).result
+        self.written |= {_name(memory)}
+        return memory
 
     def of(self, memref: Value) -> frozenset[Memory]:
         """The memories that it may be. In copied code, one that control flow chooses may be any that is ever chosen."""
@@ -122,7 +127,7 @@ def is_private(origin: Value | None) -> bool:
     """Whether each invocation has its own copy."""
     if origin is None or origin.definition is None:
         return False
-    return origin.typed(MemRefType).space is not Space.WORKGROUP
+    return origin.typed(MemRefType).space is not Space.WORKGROUP and SCRATCH not in origin.definition.attributes
 
 
 def _name(origin: Value) -> Memory:

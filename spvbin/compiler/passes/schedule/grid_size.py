@@ -13,8 +13,8 @@ from spvbin.compiler.ir.core import Operation, Value
 from spvbin.compiler.ir.indexing import values_in
 from spvbin.compiler.signature import host_symbols
 
-_GUESS = 16384
-"""The number of tiles along an axis whose length only the kernel can find out."""
+_GUESS = 256
+"""The number of groups along an axis whose length only the kernel can find out."""
 
 _LARGE = 2**20
 """What every size is taken to be, to tell which side of a minimum or maximum wins."""

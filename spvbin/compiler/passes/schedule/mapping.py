@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from math import prod
 
 from spvbin.abi.expr import AffineExpr
 from spvbin.compiler.analysis.accesses import Memories
@@ -12,14 +11,16 @@ from spvbin.compiler.ir.core import Block, Operation
 from spvbin.compiler.ir.emitter import Emitter
 from spvbin.compiler.ir.private import FIXED_BLOCK_SIZE, GRID
 from spvbin.compiler.ir.rewriter import Rewriter
+from spvbin.compiler.options import Options
 from spvbin.compiler.passes.schedule.diagnostics import warn_of
 from spvbin.compiler.passes.schedule.grid_size import GridEstimator
+from spvbin.compiler.passes.schedule.layouts import choose_layout
 from spvbin.compiler.passes.schedule.parallel_axes import BandSearch, find_band
 from spvbin.compiler.passes.schedule.phases import FEW_POINTS, PhaseEmitter, Phases
 from spvbin.compiler.passes.schedule.prologue import split_prologue
 from spvbin.compiler.passes.simplify import simplify
 from spvbin.compiler.passes.tile.band import Band
-from spvbin.compiler.passes.tile.distribution import grid_workers, is_first_group, local_workers
+from spvbin.compiler.passes.tile.distribution import is_first_group, local_workers
 from spvbin.compiler.passes.tile.emission import emit_tiles
 from spvbin.compiler.passes.tile.plan import plan_tiles
 from spvbin.compiler.passes.tile.registers import in_registers
@@ -28,10 +29,10 @@ from spvbin.compiler.passes.tile.tiling import WORKGROUP_INVOCATIONS
 Size = tuple[int, ...]
 
 
-def map_to_grid(function: Operation, *, vectorize: bool, workgroup_size: Size | None) -> Operation:
+def map_to_grid(function: Operation, options: Options) -> Operation:
     """`function` is normalized. Its operations are moved and changed in place, so this works on a copy."""
     function = Rewriter(function).run()
-    mapper = _Mapper(function, vectorize)
+    mapper, workgroup_size = _Mapper(function, options), options.workgroup_size
     search = mapper.find_work(function.body)
     band, obstacle, inner_obstacle, work, _ = search
     group_size = workgroup_size or (WORKGROUP_INVOCATIONS, 1, 1)
@@ -41,7 +42,7 @@ def map_to_grid(function: Operation, *, vectorize: bool, workgroup_size: Size | 
         size = mapper.on_workgroup(phases, group_size)
         obstacle, outcome = obstacle or inner_obstacle, "one workgroup runs the kernel"
     elif band.axes:
-        size, groups = mapper.on_grid(search, workgroup_size)
+        size, groups = mapper.on_grid(search)
         outcome = "one invocation runs it"
     else:
         size = mapper.on_invocation(mapper.in_registers(work), workgroup_size or (1, 1, 1))
@@ -62,12 +63,12 @@ def map_to_grid(function: Operation, *, vectorize: bool, workgroup_size: Size | 
 
 
 class _Mapper(Emitter):
-    def __init__(self, function: Operation, vectorize: bool) -> None:
+    def __init__(self, function: Operation, options: Options) -> None:
         super().__init__(function.location, Block(function.body.arguments))
         facts = Facts.of(function)
         self.memories = Memories(function, facts)
         self.estimates = GridEstimator(function, facts)
-        self.vectorize = vectorize
+        self.options = options
 
     def find_work(self, body: Block) -> BandSearch:
         """Emit the prologue, and look for a band in the rest."""
@@ -86,22 +87,17 @@ class _Mapper(Emitter):
         band = Band((), Block([], [*work, Operation("scf.yield", self.location)]))
         return in_registers(band, band.body, self.memories).body.operations[:-1]
 
-    def on_grid(self, search: BandSearch, size: Size | None) -> tuple[Size, list[AffineExpr]]:
+    def on_grid(self, search: BandSearch) -> tuple[Size, list[AffineExpr]]:
         """Returns the workgroup size, and the best number of groups along each dimension that is used."""
-        plan = plan_tiles(search.band, self.memories, self.vectorize, size)
-        size, rank, dimensions = plan.tiling.workgroup_size, plan.tiling.rank, plan.tiling.dimensions
-        workers, active = grid_workers(self, size, rank)
-        self.if_(active, lambda: self.spread(search, size, lambda: emit_tiles(self, plan, dimensions, workers)))
-        counts = [self.estimates.count(count) for count in plan.tile_counts]
-        lengths = [size[0] * prod(size[rank:]), *size[1:rank]]
-        tasks = (prod((counts[axis] for axis in axes), start=AffineExpr.of(1)) for axes in dimensions)
-        return size, list(map(AffineExpr.ceildiv, tasks, lengths))
+        layout = choose_layout(search.band, self.memories, self.options)
+        self.spread(search, layout.workgroup_size, lambda: layout.emit(self))
+        return layout.workgroup_size, list(map(self.estimates.count, layout.groups))
 
     def on_workgroup(self, phases: Phases, size: Size) -> Size:
         workers = local_workers(self, size, 1)
 
         def emit_band(search: BandSearch) -> None:
-            plan = plan_tiles(search.band, self.memories, self.vectorize, size)
+            plan = plan_tiles(search.band, self.memories, self.options.vectorize, size)
             self.spread(search, size, lambda: emit_tiles(self, plan, [plan.tiling.order], workers))
 
         self.if_(is_first_group(self), lambda: PhaseEmitter(self, phases, workers[0], emit_band).run(phases.operations))

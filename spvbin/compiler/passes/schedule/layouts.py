@@ -1,0 +1,16 @@
+"""The ways to give a band to the grid, best first. Each gives None for a band that it does not suit."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from spvbin.compiler.analysis.accesses import Memories
+from spvbin.compiler.options import Options
+from spvbin.compiler.passes.tile.band import Band
+from spvbin.compiler.passes.tile.layout import Layout, tile_per_invocation
+
+LAYOUTS: tuple[Callable[[Band, Memories, Options], Layout | None], ...] = (tile_per_invocation,)
+
+
+def choose_layout(band: Band, memories: Memories, options: Options) -> Layout:
+    return next(layout for way in LAYOUTS if (layout := way(band, memories, options)))
