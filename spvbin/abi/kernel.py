@@ -1,4 +1,4 @@
-"""A kernel as its caller sees it: arguments, push constants and the launch grid."""
+"""A kernel as its caller sees it: arguments, push constants, results and steps."""
 
 from __future__ import annotations
 
@@ -9,14 +9,23 @@ from functools import cached_property
 from typing import NamedTuple
 
 from spvbin.abi.affine import AffineMap
-from spvbin.abi.expr import AffineExpr, Variable
+from spvbin.abi.expr import AffineExpr
 from spvbin.abi.formulas import Formula, read_formula
+from spvbin.abi.integers import evaluate, from_affine
 from spvbin.abi.memref import MemRefType, Parameter, Space
+from spvbin.abi.program import MAX_GROUPS as MAX_GROUPS
+from spvbin.abi.program import (
+    Assertion,
+    ConstantsBuffer,
+    DispatchStep,
+    KernelResult,
+    ScratchBuffer,
+    Step,
+    counter_count,
+    walk,
+)
 from spvbin.abi.types import F32, I32, Type, size_bytes
 from spvbin.errors import SpvbinError
-
-MAX_GROUPS = 65535
-"""Every Vulkan device takes this many workgroups along an axis."""
 
 PORTABLE_PUSH_BYTES = 128
 
@@ -75,14 +84,45 @@ class Inequality(NamedTuple):
 
 @dataclass(frozen=True)
 class KernelDescription:
+    """A function: either one entry point of the same name, with `workgroup_size` and `grid`, or else `steps`.
+
+    A host that runs `program` need not tell the two apart.
+    """
+
     name: str
     arguments: tuple[KernelArgument, ...]
-    workgroup_size: tuple[int, int, int]
+    workgroup_size: tuple[int, int, int] = (1, 1, 1)
     grid: AffineMap | None = None
     """The best number of groups along x, y and z, before clamping. Its symbols are `quantities`."""
     accesses: tuple[CertainAccess, ...] = ()
     preconditions: AffineMap | None = None
     """No result may be negative. Its symbols are `quantities`, and then the number of groups along x, y and z."""
+    assertions: tuple[Assertion, ...] = ()
+    results: tuple[KernelResult, ...] = ()
+    scratch: ScratchBuffer | None = None
+    constants: ConstantsBuffer | None = None
+    steps: tuple[Step, ...] = ()
+    subgroup_size: int | None = None
+    """That of the one entry point. See `DispatchStep`."""
+
+    @cached_property
+    def program(self) -> tuple[Step, ...]:
+        groups = tuple(map(from_affine, self.grid.results)) if self.grid else None
+        return self.steps or (DispatchStep(self.name, self.workgroup_size, groups, True, self.subgroup_size),)
+
+    @cached_property
+    def dispatches(self) -> dict[str, DispatchStep]:
+        """By their entry points."""
+        return {step.entry_point: step for step in walk(self.program) if isinstance(step, DispatchStep)}
+
+    @cached_property
+    def bindings(self) -> tuple[KernelArgument, ...]:
+        """All that has a descriptor: the memref arguments, and then the other buffers, as flat memrefs."""
+        others = [(result.name, result.element, result.slot, True) for result in self.results]
+        others += [("scratch", I32, self.scratch.slot, True)] if self.scratch else []
+        others += [("constants", I32, self.constants.slot, False)] if self.constants else []
+        flat = (KernelArgument(name, MemRefType((None,), type), slot, written) for name, type, slot, written in others)
+        return *(argument for argument in self.arguments if argument.slot), *flat
 
     @cached_property
     def quantities(self) -> tuple[Quantity, ...]:
@@ -112,11 +152,15 @@ class KernelDescription:
         formulas = (read_formula(record, len(self.quantities) - len(records)) for record in records)
         return replace(self, arguments=(*given, *(one._replace(formula=next(formulas)) for one in computed)))
 
-    @property
+    @cached_property
     def push_bytes(self) -> int:
         """The size of the push-constant block, in whole words."""
+        return self.counter_offset(counter_count(self.steps))
+
+    def counter_offset(self, depth: int) -> int:
+        """The loops' counters follow the quantities, outermost first."""
         ends = (q.offset_bytes + size_bytes(q.type) for q in self.quantities if q.offset_bytes is not None)
-        return -(-max(ends, default=0) // 4) * 4
+        return -(-max(ends, default=0) // 4) * 4 + 4 * depth
 
     @property
     def inequalities(self) -> list[Inequality]:
@@ -127,8 +171,11 @@ class KernelDescription:
         names = [*(quantity.name for quantity in self.quantities), *(f"groups_{axis}" for axis in "xyz")]
         return re.sub(r"\bs(\d+)", lambda found: names[int(found[1])], " ".join(map(str, inequality)))
 
-    def check_preconditions(self, values: Sequence[int], groups: Sequence[int]) -> None:
-        """`values` are those of `quantities`."""
+    def check_preconditions(self, values: Sequence[int], groups: Sequence[int] = (1, 1, 1)) -> None:
+        """Checks the assertions too. `values` are those of `quantities`. Nothing with `steps` depends on `groups`."""
+        for condition, message in self.assertions:
+            if not evaluate(condition, values):
+                raise SpvbinError(f"`{self.name}` refuses these arguments: {message}")
         results = self.preconditions.evaluate((), [*values, *groups]) if self.preconditions else ()
         for result, inequality in zip(results, self.inequalities, strict=True):
             if result < 0:
@@ -139,8 +186,4 @@ class KernelDescription:
 
     def groups(self, values: Sequence[float]) -> tuple[int, ...] | None:
         """The best grid for these values of `quantities`, or None where the caller must choose one."""
-        if self.grid is None:
-            return None
-        used = {atom.position for axis in self.grid.results for atom in axis.atoms() if isinstance(atom, Variable)}
-        symbols = [int(value) if position in used else 0 for position, value in enumerate(values)]
-        return tuple(min(max(count, 1), MAX_GROUPS) for count in self.grid.evaluate((), symbols))
+        return self.dispatches[self.name].grid(values) if self.grid else None

@@ -1,8 +1,14 @@
+from pathlib import Path
+
+import numpy as np
 import pytest
 
 from spvbin import SpvbinError
+from spvbin.abi import integers
+from spvbin.abi.constants import key_of, read_constants, write_constants
 from spvbin.abi.description import read_description, write_description
 from spvbin.abi.formulas import evaluate
+from spvbin.abi.program import ConstantsBuffer
 
 # Users' binaries hold this text. Add a new version beside it; never change it.
 VERSION_1 = (
@@ -58,6 +64,65 @@ def test_version_2_keeps_its_meaning():
     for old, new in (", s5]", "]"), ("div", "exec"), (",1]]", ",2]]"), (",0.5", ""), ('"type":"f32"', '"type":"i32"'):
         with pytest.raises(SpvbinError, match="damaged"):
             read_description(VERSION_2.replace(old, new))
+
+
+PROGRAM = (
+    'spvbin.kernels 2 [{"name":"solve","arguments":[{"name":"gain","type":"f32"},'
+    '{"name":"x","type":"memref<?xf32>","set":0,"binding":1,"written":false}],'
+    '"results":[{"name":"y","type":"memref<?x3xi8>","set":0,"binding":2,"sizes":[["sub","s1",1],3]},'
+    '{"name":"total","type":"f64","set":0,"binding":3,"sizes":[]}],'
+    '"scratch":{"set":0,"binding":4,"bytes":["mul","s1",16]},"constants":{"set":0,"binding":5,"bytes":8,"key":"ab"},'
+    '"steps":[{"run":"first","grid":0},{"while":16,"steps":[{"repeat":["min","s1",9],"steps":['
+    '{"run":"second","grid":1},{"run":"third","grid":0,"barrier":false}]}]}],'
+    '"grids":[{"workgroup_size":[1,1,1],"groups":[1,1,1]},'
+    '{"workgroup_size":[64,1,1],"subgroup_size":32,'
+    '"groups":[["floordiv","s1","d0"],["select",["lt","d0",2],0,7],1]}],'
+    '"assertions":[{"holds":["ne","s1",0],"message":"x is empty"}]}]'
+)
+
+
+def test_a_program_keeps_its_meaning():
+    (kernel,) = read_description(PROGRAM)
+    assert write_description([kernel]) == PROGRAM
+    assert (kernel.counter_offset(0), kernel.push_bytes) == (8, 12)
+    assert [one.name for one in kernel.bindings] == ["x", "y", "total", "scratch", "constants"]
+    assert [(one.shape([0, 4]), one.size_bytes([0, 4])) for one in kernel.results] == [((3, 3), 12), ((), 8)]
+    assert [step.barrier for step in kernel.dispatches.values()] == [True, True, False]
+    second = kernel.dispatches["second"]
+    assert [second.grid([0.5, 90_000], [round]) for round in range(3)] == [(1, 1, 1), (65535, 1, 1), (45000, 7, 1)]
+    assert integers.spell(second.groups[1], ["gain", "n"]) == "select(round0 < 2, 0, 7)"
+    with pytest.raises(SpvbinError, match="x is empty"):
+        kernel.check_preconditions([0, 0])
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        *[('"sub"', '"exec"'), ('"s1",1]', '"s1"]'), ('"s1",1]', '"s0",1]'), ('"s1",1]', '"s2",1]'), (",3]}", "]}")],
+        *[('"s1",9', '"d0",9'), ('"grid":1', '"grid":2'), ('"while":16', '"while":2'), ('"binding":4', '"binding":1')],
+        *[("x3xi8>", "x3xi8, strided<[4, 1]>>"), ('"scratch"', '"other"'), ("[1,1,1]}", "[1,1]}"), (",16]", ",1.5]")],
+    ],
+)
+def test_damage_to_a_program_is_explained(old, new):
+    assert old in PROGRAM
+    with pytest.raises(SpvbinError, match="damaged"):
+        read_description(PROGRAM.replace(old, new))
+
+
+def test_constants_are_found_in_any_order_and_checked():
+    data = np.random.default_rng(0).bytes(100_000)
+    buffer, strings = ConstantsBuffer((0, 0), len(data), key_of(data)), write_constants(data)
+    assert max(map(len, strings)) <= 65535
+    assert read_constants(buffer, ["a.mlir", *write_constants(b"other"), *reversed(strings)]) == data
+    for damaged in strings[1:], [strings[0][:-1], *strings[1:]], [strings[0][:-4] + "AAAA", *strings[1:]]:
+        with pytest.raises(SpvbinError, match="damaged"):
+            read_constants(buffer, damaged)
+
+
+def test_a_binary_that_the_first_release_stored_still_runs(device):
+    x, y = np.arange(1000, dtype=np.float32), np.ones(1000, np.float32)
+    device.run(Path(__file__).with_name("saxpy_version_1.spv").read_bytes(), 2.0, x, y)
+    np.testing.assert_array_equal(y, 2 * x + 1)
 
 
 def test_a_later_version_is_named():
