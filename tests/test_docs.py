@@ -46,6 +46,12 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
+def test_the_look_up_pages_are_current(tmp_path):
+    subprocess.run([sys.executable, ROOT / "scripts/write_reference.py", tmp_path], check=True)
+    for name in ("api.md", "commands.md"):
+        assert (ROOT / "docs" / name).read_text() == (tmp_path / name).read_text(), "run scripts/write_reference.py"
+
+
 def test_the_list_of_operations_is_current():
     printed = subprocess.run([sys.executable, ROOT / "scripts/list_operations.py"], capture_output=True, check=True)
     assert (ROOT / "docs/operations.md").read_bytes() == printed.stdout

@@ -12,7 +12,7 @@ from spvbin.errors import SpvbinError
 
 @dataclass(frozen=True)
 class AffineMap:
-    """`(d0, d1)[s0] -> (results)`: a function from dimensions and symbols to integers."""
+    """A function from dimensions and symbols to integers, such as `(d0, d1)[s0] -> (d0 + s0, d1)`."""
 
     dim_count: int
     symbol_count: int
@@ -45,7 +45,7 @@ class AffineMap:
 
     @property
     def permutation(self) -> tuple[int, ...] | None:
-        """The dimension behind each result, if the map only reorders them."""
+        """The dimension behind each result, if the map only reorders them, and otherwise None."""
         order = tuple(position for position in self.projection if position is not None)
         return order if len(order) == len(self.results) and sorted(order) == list(range(self.dim_count)) else None
 
@@ -64,6 +64,7 @@ class AffineMap:
         return AffineMap(inner.dim_count, max(self.symbol_count, inner.symbol_count), results).simplify()
 
     def simplify(self) -> AffineMap:
+        """The same map, with quotients and remainders joined again where they cancel."""
         return replace(self, results=tuple(result.simplify() for result in self.results))
 
     def substitute(

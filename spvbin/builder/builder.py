@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 
 
 class Builder(TypesAndConstants):
-    """Builds a new module, or goes on with `module` and changes it in place. See docs/builder.md and docs/patching.md.
+    """Builds a new module, or goes on with `module` and changes it in place.
 
     `target_env` caps the SPIR-V version. `max_version`, `capabilities` and `extensions` bound what may be derived:
     a call that needs more raises. The addressing and memory models are derived too, unless they are given.
@@ -135,7 +135,10 @@ class Builder(TypesAndConstants):
         return variable
 
     def built_in(self, name: str | int, *, type: Type | None = None, storage_class: str | int | None = None) -> Value:
-        """A pointer to a built-in variable. The common ones know their type and storage class."""
+        """A pointer to a built-in variable. The common ones know their type and storage class.
+
+        In an existing module this is its own variable or `gl_PerVertex` member, if it has one.
+        """
         name = enumerant_name("BuiltIn", name)
         if name == "WorkgroupSize" and not self.draft.needs.kernel:
             raise SpvbinError('WorkgroupSize is no variable; give a constant the decoration BuiltIn="WorkgroupSize"')
@@ -223,7 +226,7 @@ class Builder(TypesAndConstants):
 
     @property
     def op(self) -> CoreInstructions:
-        """The core instructions, without their Op: `op.IAdd(x, y)` is `emit("OpIAdd", x, y)`."""
+        """The core instructions, without their Op: `b.op.IAdd(x, y)` is `b.emit("OpIAdd", x, y)`."""
         return cast("CoreInstructions", Namespace(self.emit, grammar.core(), "Op"))
 
     @property
@@ -275,11 +278,11 @@ class Builder(TypesAndConstants):
         self.emit("OpReturn") if value is None else self.emit("OpReturnValue", value)
 
     def if_(self, condition: Value, *, control: str | int = "None") -> AbstractContextManager[Selection]:
-        """`with builder.if_(condition) as selection:`, and then perhaps `with selection.else_():`."""
+        """`with b.if_(condition) as selection:`, and then perhaps `with selection.else_():`."""
         return Selection(self._cursor, self._cursor.condition(condition), control).open()
 
     def switch(self, selector: Value, *, control: str | int = "None") -> AbstractContextManager[Switch]:
-        """`with builder.switch(selector) as switch:`, and in it `with switch.case(1, 2):` for each arm."""
+        """`with b.switch(selector) as switch:`, and in it `with switch.case(1, 2):` for each arm."""
         (selector,) = self._cursor.values([selector], None, "switch")
         if selector.type.kind != "int":
             raise SpvbinError(f"the selector of a switch must be an integer, not {selector.type}")
@@ -301,7 +304,7 @@ class Builder(TypesAndConstants):
     ) -> AbstractContextManager[CountedLoop]:
         """A loop over `range(start, stop, step)`. It counts down only if `step` is a negative constant.
 
-        `signed` says how to compare, where that is not as the type of the bounds has it.
+        The bounds are compared as their type says, unless `signed` is given.
         """
         bounds = [start, stop, step]
         known = (one.type for one in bounds if isinstance(one, Value))
@@ -342,7 +345,7 @@ class Builder(TypesAndConstants):
     @overload
     def value(self, id: Instruction) -> Any: ...
     def value(self, id: int | FunctionView | Instruction) -> Any:
-        """An id of the module, or an instruction's result, as a typed value. A type or function is itself."""
+        """An id of the module, or an instruction's result, as a typed value, a type or a function to call."""
         patcher = self._patching("value")
         definition = id.definition if isinstance(id, FunctionView) else id
         if isinstance(definition, Instruction) and definition.result is None:
@@ -350,11 +353,11 @@ class Builder(TypesAndConstants):
         return patcher.entity(check_integer(getattr(definition, "result", definition), "an id"))
 
     def before(self, instruction: Instruction) -> AbstractContextManager[None]:
-        """`with builder.before(instruction):` inserts its code there, when the block ends."""
+        """`with b.before(instruction):` inserts its code there, when the block ends."""
         return self._patching("before").inserting(instruction, after=False)
 
     def after(self, instruction: Instruction) -> AbstractContextManager[None]:
-        """`with builder.after(instruction):` inserts its code there, when the block ends."""
+        """`with b.after(instruction):` inserts its code there, when the block ends."""
         return self._patching("after").inserting(instruction, after=True)
 
     def _patching(self, method: str) -> PatchWriter:

@@ -80,7 +80,7 @@ class TypesAndConstants:
         return self.draft.type("OpTypeMatrix", column, count)
 
     def array_type(self, element: Type, length: int | Value | None = None, *, stride: int | None = None) -> Type:
-        """An array, or without a `length` a runtime array. `stride` is its ArrayStride in bytes."""
+        """An array, or without a `length` a runtime array. `stride` is its ArrayStride in bytes, above 0."""
         self.draft.check_data(element, "an array's element")
         if length is None:
             return self.draft.array(element, None, stride)
@@ -92,7 +92,7 @@ class TypesAndConstants:
         return self.draft.array(element, length, stride)
 
     def member(self, type: Type, *, name: str | None = None, offset: int | None = None, **decorations: Any) -> Member:
-        """A member for `struct_type` that has more to it than a type."""
+        """A member for `struct_type` with a name, an offset or decorations."""
         self.draft.check_data(type, "a struct's member")
         offset = decorations.pop("Offset", offset)
         if offset is not None and check_integer(offset, "a member's offset") < 0:
@@ -107,7 +107,10 @@ class TypesAndConstants:
         layout: str | None = None,
         **decorations: Any,
     ) -> Type:
-        """A struct. `layout` is "std140", "std430" or "scalar", and computes each offset and stride left open."""
+        """A struct from a list, or from a dictionary by member name.
+
+        `layout` is "std140", "std430" or "scalar". It computes each offset and stride that is not given.
+        """
         if isinstance(members, Mapping):
             listed = [self._as_member(member)._replace(name=key) for key, member in members.items()]
         else:
@@ -178,7 +181,10 @@ class TypesAndConstants:
         return self.draft.type(info.opname, *call.spelt())
 
     def constant(self, type: Type, value: Any) -> Value:
-        """A constant from a number, or from constituents in order or by name. One number fills a composite."""
+        """A constant from a number, or from constituents in order or by name. One number fills a composite.
+
+        A number that does not fit is an error.
+        """
         self.draft.check_type(type)
         if isinstance(value, Value):
             self.draft.check_owned(value)

@@ -10,7 +10,7 @@ from importlib import import_module
 
 from spvbin.cli.batch import reporting
 
-_COMMANDS = {
+COMMANDS = {
     "build": ("build", "compile MLIR or Python kernels to SPIR-V"),
     "dis": ("disassemble", "print a binary as text"),
     "as": ("assemble", "turn assembly text into a binary"),
@@ -27,16 +27,13 @@ _COMMANDS = {
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command. The status is 0 when done, 1 for bad input and 2 for bad usage."""
     argv = sys.argv[1:] if argv is None else list(argv)
-    if not argv or argv[0] not in _COMMANDS:
+    if not argv or argv[0] not in COMMANDS:
         return _explain(argv)
-    name, summary = _COMMANDS[argv[0]]
-    command = import_module(f"spvbin.cli.{name}")
-    parser = argparse.ArgumentParser(prog=f"spvbin {argv[0]}", description=summary, allow_abbrev=False)
-    command.configure(parser)
+    parser = parser_of(argv[0])
     args = parser.parse_intermixed_args(argv[1:])
     try:
         with reporting():
-            return int(command.run(args))
+            return int(args.run(args))
         return 1
     except argparse.ArgumentError as error:
         parser.error(error.message)
@@ -48,6 +45,16 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 130
 
 
+def parser_of(name: str) -> argparse.ArgumentParser:
+    """The parser of one command. What it parses has that command's `run`."""
+    file, summary = COMMANDS[name]
+    command = import_module(f"spvbin.cli.{file}")
+    parser = argparse.ArgumentParser(prog=f"spvbin {name}", description=summary, allow_abbrev=False)
+    parser.set_defaults(run=command.run)
+    command.configure(parser)
+    return parser
+
+
 def _explain(argv: Sequence[str]) -> int:
     """Answer --help and --version, or say which commands there are."""
     from importlib.metadata import version
@@ -55,7 +62,7 @@ def _explain(argv: Sequence[str]) -> int:
     parser = argparse.ArgumentParser(prog="spvbin", description="Read, write, build and compile SPIR-V.")
     parser.add_argument("--version", action="version", version=f"spvbin {version('spvbin')}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for name, (_, summary) in _COMMANDS.items():
+    for name, (_, summary) in COMMANDS.items():
         commands.add_parser(name, help=summary)
     parser.parse_args(argv)
     return 2

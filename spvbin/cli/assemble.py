@@ -15,8 +15,11 @@ from spvbin.grammar.environments import ENVIRONMENTS
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("inputs", nargs="*", metavar="IN.spvasm", help="texts or folders (default: -)")
     parser.add_argument("-o", dest="output", metavar="OUT", help="a file or folder (default: out.spv)")
-    parser.add_argument("--target-env", choices=ENVIRONMENTS, metavar="ENV", help=f"one of {', '.join(ENVIRONMENTS)}")
-    parser.add_argument("--preserve-numeric-ids", action="store_true", help="let ids such as %%5 keep their numbers")
+    version = f"sets the version (default: that of a leading `; Version:` comment, or 1.6): {', '.join(ENVIRONMENTS)}"
+    parser.add_argument("--target-env", choices=ENVIRONMENTS, metavar="ENV", help=version)
+    parser.add_argument(
+        "--preserve-numeric-ids", action="store_true", help="%%5 is id 5; otherwise ids are numbered by first mention"
+    )
     add_version_flag(parser)
 
 

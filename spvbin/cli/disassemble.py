@@ -22,7 +22,7 @@ _FLAGS = {
     "--reorder-blocks": "show blocks in the order of structured control flow",
     "--handle-unknown-opcodes": "print as OpUnknown every instruction with an unknown part",
     "--color": "colour standard output even if it is not a terminal",
-    "--no-color": "never colour",
+    "--no-color": "never colour, even with --color; a file named by -o is never coloured",
 }
 _SUFFIXES = {"asm": ".spvasm", "mlir": ".mlir", "words": ".txt", "dot": ".dot"}
 

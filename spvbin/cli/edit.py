@@ -14,10 +14,10 @@ from spvbin.host.inputs import NamedModule
 from spvbin.host.interface import Slot
 
 _SWITCHES = {
-    "--strip": "remove names, lines, sources and other debug information",
-    "--strip-reflection": "remove HLSL's SPV_GOOGLE_* decorations",
-    "--remove-unused": "remove the functions, declarations and capabilities that nothing needs",
-    "--compact-bindings": "after any moves and removals, number each set's bindings from 0",
+    "--strip": "remove names, lines, sources and debug instructions; kernel descriptions and printf's formats stay",
+    "--strip-reflection": "remove HLSL's semantics, type names and counter-buffer links (SPV_GOOGLE_*)",
+    "--remove-unused": "remove the functions, declarations and capabilities that no entry point or export needs",
+    "--compact-bindings": "number each set's bindings from 0, in order; sets keep their numbers",
     "--canonical-ids": "number ids by what they stand for",
 }
 
@@ -26,10 +26,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("inputs", nargs="+", metavar="IN", help="a binary or -; or a pipeline's binaries or folder")
     parser.add_argument("-o", "--output", required=True, metavar="OUT", help="a file, a folder or -; it may be IN")
     many: dict[str, Any] = {"action": "append", "default": [], "type": assignment}
-    parser.add_argument("--specialize", **many, metavar="ID=VALUE", help="set a specialization constant's default")
-    parser.add_argument("--rebind", **many, metavar="0:1=2:0", help="move a binding, or with 0=2 a whole set")
-    parser.add_argument("--keep-entry", action="append", metavar="NAME[:STAGE]", help="keep only this and what it uses")
-    parser.add_argument("--rename-entry", **many, metavar="OLD=NEW", help="rename an entry point")
+    add = parser.add_argument
+    add("--specialize", **many, metavar="ID=VALUE", help="set a specialization constant's default, by id or by name")
+    add("--rebind", **many, metavar="0:1=2:0", help="move a binding, or with 0=2 all other bindings of a set")
+    add("--keep-entry", action="append", metavar="NAME[:STAGE]", help="keep only this entry point and what it uses")
+    add("--rename-entry", **many, metavar="OLD=NEW", help="rename the entry points of that name")
     for flag, summary in _SWITCHES.items():
         parser.add_argument(flag, action="store_true", help=summary)
 

@@ -16,7 +16,7 @@ _LAYOUT_FLAGS = ("relax-block-layout", "uniform-buffer-standard-layout", "scalar
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("inputs", nargs="*", metavar="IN.spv", help="binaries, hex text or folders (default: -)")
-    parser.add_argument("--target-env", choices=ENVIRONMENTS, metavar="ENV", help=f"one of {', '.join(ENVIRONMENTS)}")
+    parser.add_argument("--target-env", choices=ENVIRONMENTS, metavar="ENV", help="any that `spvbin as` takes")
     for flag in _LAYOUT_FLAGS:
         parser.add_argument(f"--{flag}", dest="flags", action="append_const", const=f"--{flag}", help="as in spirv-val")
 

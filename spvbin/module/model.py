@@ -113,7 +113,7 @@ class Module:
 
     @property
     def instructions(self) -> InstructionList:
-        """A list to read and change like any other."""
+        """A list to read and change like any other. Iterating over the module gives the same instructions."""
         if isinstance(self._content, Binary):
             self._content = InstructionList(_split(self._content))
         return self._content
@@ -124,7 +124,10 @@ class Module:
             self._content = InstructionList(instructions)
 
     def find(self, *opnames: str, **fields: Any) -> list[Instruction]:
-        """The instructions with one of these names, or any, whose fields have these values, in module order."""
+        """The instructions with one of these names, or any, whose fields have these values, in module order.
+
+        An enumerant or an extended instruction may be given by its name. A misspelt name is an error.
+        """
         return search.find(self.instructions, opnames, fields)
 
     def definition(self, id: int) -> Instruction:
@@ -217,12 +220,18 @@ class Module:
         rewriting.replace_uses(self.uses(old) if among is None else among, old, new)
 
     def remove(self, *parts: Instruction | FunctionView | BlockView) -> None:
-        """Remove instructions, blocks or functions, with their results' names, decorations and interface entries."""
+        """Remove instructions, blocks or functions, with their results' names, decorations and interface entries.
+
+        Other uses of their results stay.
+        """
         runs = (part.instructions if isinstance(part, FunctionView | BlockView) else [part] for part in parts)
         rewriting.remove(self.instructions, chain.from_iterable(runs))
 
     def renumber(self, mapping: Mapping[int, int] | None = None) -> dict[int, int]:
-        """Change ids by `mapping`, or number all from 1 by first mention. Sets the bound, and returns old to new."""
+        """Change ids by `mapping`, or number all from 1 by first mention. Sets the bound, and returns old to new.
+
+        Operands that the grammar lacks are an error, since they may be ids.
+        """
         numbers = rewriting.renumber(self.instructions, mapping)
         self.bound = max(numbers.values(), default=0) + 1
         return numbers
