@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from math import prod
 from typing import NamedTuple
 
+from spvbin.abi.constants import read_constants
 from spvbin.abi.description import is_description, read_description
 from spvbin.abi.kernel import KernelArgument, KernelDescription
 from spvbin.abi.memref import MemRefType, Space
@@ -112,28 +113,44 @@ class Interface:
         """What the description says, whether or not it still fits."""
         return {kernel.name: kernel for one in self.descriptions for kernel in read_description(one["string"])}
 
+    @cached_property
+    def owners(self) -> dict[str, KernelDescription]:
+        """`kernels` by the names of their entry points. A program has one for each dispatch."""
+        return {name: kernel for kernel in self.kernels.values() for name in kernel.dispatches}
+
+    @cached_property
+    def compute_entries(self) -> dict[str, EntryPoint]:
+        return {one.name: one for one in self.entry_points if one.model == "GLCompute"}
+
     def kernel(self, entry: EntryPoint) -> KernelDescription | None:
-        """The description of this entry point, or None if another compiler made it."""
-        kernel = self.kernels.get(entry.name)
-        if not kernel and self.kernels.keys() <= {one.name for one in self.entry_points}:
+        """The kernel that is this entry point, or has it as a step. It is None if another compiler made it."""
+        kernel = self.owners.get(entry.name)
+        if not kernel and self.owners.keys() <= {one.name for one in self.entry_points}:
             return None
-        if problem := self._misfit(kernel, entry) if kernel else "does not have it":
+        if problem := self._misfits[kernel.name] if kernel else "does not have it":
             raise SpvbinError(
-                f"the kernel description is stale for `{entry.name}`: it {problem}. "
+                f"the kernel description is stale for `{kernel.name if kernel else entry.name}`: it {problem}. "
                 "Another tool has changed the module; build it again, and change it with `spvbin edit`"
             )
         return kernel
 
     def current_kernels(self) -> dict[str, KernelDescription]:
-        """The descriptions that still fit. Any other is a warning."""
-        found = {}
-        for entry in self.entry_points:
+        """The descriptions that still fit, by their own names. Any other is a warning."""
+        found, problems = {}, []
+        for entry in self.compute_entries.values():
             try:
-                if entry.model == "GLCompute" and (kernel := self.kernel(entry)):
-                    found[entry.name] = kernel
+                if kernel := self.kernel(entry):
+                    found[kernel.name] = kernel
             except SpvbinError as error:
-                warn(str(error))
+                problems.append(str(error))
+        for problem in dict.fromkeys(problems):
+            warn(problem)
         return found
+
+    def constants(self, kernel: KernelDescription) -> bytes:
+        """What the kernel's constants buffer must hold, if it has one."""
+        strings = (one["string"] for one in self.module.find("OpString"))
+        return read_constants(kernel.constants, strings) if kernel.constants else b""
 
     def among_reached(self, entry: EntryPoint, instructions: Sequence[Instruction]) -> list[Instruction]:
         """Those of the instructions that stand in a function which the entry point can reach."""
@@ -158,20 +175,29 @@ class Interface:
         sizes = [self.layouts.of(one.type).end_bytes for one in shared]
         return max(sizes) if any(decorated(self.module, one.type, "Block") for one in shared) else sum(sizes)
 
-    def _misfit(self, kernel: KernelDescription, entry: EntryPoint) -> str | None:
-        if kernel.workgroup_size != entry.workgroup_size:
-            return f"has the workgroup size {kernel.workgroup_size}, and the code {entry.workgroup_size}"
-        if kernel.push_bytes < self.push_bytes(entry):
-            return f"has {kernel.push_bytes} bytes of push constants, and the code {self.push_bytes(entry)}"
-        arguments = {argument.slot: argument for argument in kernel.arguments}
-        for variable in entry.variables:
-            if not variable.slot:
+    @cached_property
+    def _misfits(self) -> dict[str, str | None]:
+        """For each kernel, the first way in which its description and the code disagree."""
+        return {name: next(self._disagreements(kernel), None) for name, kernel in self.kernels.items()}
+
+    def _disagreements(self, kernel: KernelDescription) -> Iterator[str]:
+        arguments = {argument.slot: argument for argument in kernel.bindings}
+        for name, dispatch in kernel.dispatches.items():
+            if not (entry := self.compute_entries.get(name)):
+                yield f"has the entry point `{name}`, which the code lacks"
                 continue
-            if not (argument := arguments.get(variable.slot)):
-                return f"has no argument at binding {spell_slot(variable.slot)}"
-            if descriptor_type_of(argument) != variable.descriptor_type or argument.written > variable.written:
-                return f"has `{argument.name}` at binding {spell_slot(variable.slot)}, and the code something else"
-        return None
+            if dispatch.workgroup_size != entry.workgroup_size:
+                yield f"has the workgroup size {dispatch.workgroup_size}, and the code {entry.workgroup_size}"
+            if kernel.push_bytes < self.push_bytes(entry):
+                yield f"has {kernel.push_bytes} bytes of push constants, and the code {self.push_bytes(entry)}"
+            for slot, variable in ((one.slot, one) for one in entry.variables if one.slot):
+                if not (argument := arguments.get(slot)):
+                    yield f"has no argument at binding {spell_slot(slot)}"
+                # One step of a program may only read what another writes.
+                elif descriptor_type_of(argument) != variable.descriptor_type or (
+                    argument.written > variable.written and not kernel.steps
+                ):
+                    yield f"has `{argument.name}` at binding {spell_slot(slot)}, and the code something else"
 
     def _variable(self, declaration: Instruction) -> Variable:
         module, id, storage = self.module, declaration["result"], declaration["storage_class"].name
