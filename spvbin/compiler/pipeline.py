@@ -34,6 +34,14 @@ def _inline(entry: Entry, _: Options) -> Entry:
     return entry._replace(function=inline_calls(entry.function, entry.symbols))
 
 
+def _linalg_to_loops(function: Operation) -> Operation:
+    if not any(op.name == "linalg.generic" for op in function.walk()):
+        return function
+    from spvbin.compiler.passes.linalg.to_loops import linalg_to_loops
+
+    return linalg_to_loops(function)
+
+
 def _set_float_flags(entry: Entry, options: Options) -> Entry:
     return entry._replace(function=set_float_flags(entry.function, strict=options.strict_float, fast=options.fast_math))
 
@@ -79,6 +87,7 @@ TO_GPU: dict[str, Pass] = {
     "inline": _inline,
     "expand-index": _on_function(expand_index),
     "expand-affine": _on_function(expand_affine),
+    "linalg-to-loops": _on_function(_linalg_to_loops),
     "set-float-flags": _set_float_flags,
     "normalize-loops": _normalize_loops,
     "schedule": _schedule,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from spvbin.compiler.ir.accessors import accessed_memref
 from spvbin.compiler.ir.core import Operation, Value
 from spvbin.compiler.ir.effects import READS, VIEWS, flows
+from spvbin.compiler.ir.structured import GenericOp
 
 
 class Origins:
@@ -27,4 +28,5 @@ class Origins:
 
     def written(self) -> set[Value]:
         memrefs = (accessed_memref(op) for op in self._function.walk() if op.name not in READS)
-        return set(self.of(*filter(None, memrefs)))
+        outputs = (v for op in self._function.walk() if op.name == "linalg.generic" for v in GenericOp.of(op).outputs)
+        return set(self.of(*filter(None, memrefs), *outputs))

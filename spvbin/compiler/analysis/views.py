@@ -26,6 +26,10 @@ class View:
     place: tuple[AffineExpr, ...]
     """In terms of the indices `d0, d1, ...`: the indices into another memref, an address, or an image's x, y and z."""
 
+    @staticmethod
+    def whole(sizes: Exprs) -> View:
+        return View(tuple(sizes), tuple(map(dim, range(len(sizes)))))
+
     @property
     def indices(self) -> tuple[AffineExpr, ...]:
         return tuple(map(dim, range(len(self.sizes))))
@@ -109,20 +113,23 @@ def look_through(memref: Value, *, divide: bool = False) -> tuple[Value, View]:
     while (op := memref.made_by(*REINDEXING, "memref.cast", "memref.assume_alignment")) and _is_passed(op, divide):
         steps.append(op)
         memref = op.source
-    shape = memref.typed(MemRefType).shape
-    sizes = [AffineExpr.of(Extent(memref, axis) if size is None else size) for axis, size in enumerate(shape)]
-    view = View(tuple(sizes), tuple(map(dim, range(len(shape)))))
+    view = View.whole(_own_sizes(memref))
     for op in reversed(steps):
         view = view.through(op) if op.name in REINDEXING else view
         view = replace(view, sizes=prefer_static(op.result.typed(MemRefType).shape, view.sizes))
     return memref, view
 
 
+def sizes_of(memref: Value) -> tuple[AffineExpr, ...]:
+    """In terms of the operands of views and allocations, and of `Extent`s."""
+    return look_through(memref)[1].sizes
+
+
 def size_asked_by(value: Value) -> AffineExpr | None:
-    """For the result of a `memref.dim`, that size in terms of the views' operands and of `Extent`s."""
+    """For the result of a `memref.dim`, that size as `sizes_of` gives it."""
     if not (op := value.made_by("memref.dim")) or not isinstance(op.source.type, MemRefType):
         return None
-    return dict(enumerate(look_through(op.source)[1].sizes)).get(constant_of(op.operands[-1]))
+    return dict(enumerate(sizes_of(op.source))).get(constant_of(op.operands[-1]))
 
 
 def has_divisions(*exprs: AffineExpr) -> bool:
@@ -142,6 +149,17 @@ def kept_axes(sizes: Sequence[int | None], shape: Sequence[int | None]) -> list[
     if len(kept) < len(shape) or any(size != 1 for axis, size in enumerate(sizes) if axis not in kept):
         raise SpvbinError("the result's shape must be the sizes of the subview, less some that are 1")
     return kept
+
+
+def _own_sizes(memref: Value) -> Exprs:
+    shape = memref.typed(MemRefType).shape
+    if op := memref.made_by("memref.alloc", "memref.alloca"):
+        return mixed_list(shape, op.operands)
+    if op := memref.made_by("memref.reinterpret_cast"):
+        return prefer_static(shape, _offsets_sizes_strides(op, mixed_list)[1])
+    if op := memref.made_by("memref.collapse_shape"):
+        return prefer_static(shape, View.whole(sizes_of(op.source)).through(op).sizes)
+    return [AffineExpr.of(Extent(memref, axis) if size is None else size) for axis, size in enumerate(shape)]
 
 
 def _offsets_sizes_strides(op: Operation, mixed: Mixed) -> list[list[AffineExpr]]:

@@ -6,6 +6,7 @@ from spvbin.compiler.ir.core import Block, Operation, Value
 from spvbin.compiler.ir.effects import ALLOCATIONS, READS, Flow, flows, is_pure
 
 _STRUCTURED = ("scf.if", "scf.for", "scf.while", "scf.index_switch", "affine.if", "affine.for")
+_SILENT = {*READS, *ALLOCATIONS, *_STRUCTURED, "linalg.index"}
 
 
 def drop_dead_code(function: Operation) -> None:
@@ -74,4 +75,4 @@ class _Liveness:
 
 
 def _is_observable(op: Operation) -> bool:
-    return not (is_pure(op) or op.name in READS or op.name in ALLOCATIONS or op.name in _STRUCTURED)
+    return not (is_pure(op) or op.name in _SILENT)

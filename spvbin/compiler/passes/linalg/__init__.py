@@ -1,0 +1,1 @@
+"""From tensors and structured operations to loops on memrefs, with as few temporaries as possible."""
