@@ -10,20 +10,25 @@ import re
 import subprocess
 from pathlib import Path
 
+import extract_linalg
+
 ROOT = Path(__file__).resolve().parent.parent
 
 DIALECTS = {
     "builtin": "IR/BuiltinOps.td",
     "affine": "Dialect/Affine/IR/AffineOps.td",
     "arith": "Dialect/Arith/IR/ArithOps.td",
+    "bufferization": "Dialect/Bufferization/IR/BufferizationOps.td",
     "cf": "Dialect/ControlFlow/IR/ControlFlowOps.td",
     "func": "Dialect/Func/IR/FuncOps.td",
     "gpu": "Dialect/GPU/IR/GPUOps.td",
     "index": "Dialect/Index/IR/IndexOps.td",
+    "linalg": "Dialect/Linalg/IR/LinalgDoc.td",
     "math": "Dialect/Math/IR/MathOps.td",
     "memref": "Dialect/MemRef/IR/MemRefOps.td",
     "scf": "Dialect/SCF/IR/SCFOps.td",
     "spirv": "Dialect/SPIRV/IR/SPIRVOps.td",
+    "tensor": "Dialect/Tensor/IR/TensorOps.td",
     "ub": "Dialect/UB/IR/UBOps.td",
     "vector": "Dialect/Vector/IR/VectorOps.td",
 }
@@ -50,10 +55,11 @@ PREDICATES = {
     r"true": "any",
     r"isa<MemRefType>": "memref",
     r"isa<UnrankedMemRefType>": "unranked memref",
-    r"isa<BaseMemRefType>": ["or", "memref", "unranked memref"],
+    r"isa<(BaseMemRef|BufferLike)Type>": ["or", "memref", "unranked memref"],
     r"isa<(Fixed)?VectorType>": "vector",
     r"isa<ScalableVectorType>": "scalable vector",
-    r"isa<(Ranked)?TensorType>": "tensor",
+    r"isa<(Ranked)?Tensor(Like)?Type>": "tensor",
+    r"isa<UnrankedTensorType>": "unranked tensor",
     r"isa<ShapedType>": ["or", "memref", "unranked memref", "vector", "tensor"],
     r"hasTrait<ValueSemantics>": ["or", "vector", "tensor"],
     r"isa<FloatType>": "float",
@@ -63,6 +69,7 @@ PREDICATES = {
     r"isa<NoneType>": "none",
     r"isa<BFloat16Type>": "bf16",
     r"isSignlessInteger\(\)": "signless integer",
+    r"is(S|Uns)ignedInteger\(\)": "integer",
     r"isSignlessIntOrIndex": ["or", "signless integer", "index"],
     r"isSignlessInteger\((\d+)\)": "i{}",
     r"isSignedInteger\((\d+)\)": "si{}",
@@ -92,12 +99,13 @@ PREDICATES = {
 }
 
 DERIVATIONS = {
-    r"^cast<Type>": "same",
+    r"^cast<Type>|^\$_self$": "same",
     r"getImageType\(\)\).getElementType": "texel",
     r"getImageType": "image",
-    r"^cast<(MemRef|Vector)Type>.*getElementType|getElementTypeOrSelf": "element",
+    r"^cast<(MemRef|Vector|(Ranked)?Tensor)Type>.*getElementType|getElementTypeOrSelf": "element",
     r"getI1SameShape|getUnaryOpResultType": "mask",
     r"getPointeeType": "pointee",
+    r"getNumElements": "lanes",
     r"getInputs": "inputs",
     r"getResults": "results",
     r"v2xTyShape": "doubled",
@@ -124,6 +132,7 @@ KINDS = {
     "I64Attr": "i64",
     "IndexAttr": "index",
     "IntegerSetAttr": "set",
+    "RankedI64ElementsAttr": "elements:i64",
     "SymbolNameAttr": "name",
     "SymbolRefAttr": "path",
     "TypedAttrInterface": "constant",
@@ -148,7 +157,7 @@ class Dialect:
         self.enums = {}
         self.classes = {op["!name"].rpartition("_")[2]: op["opName"] for op in self.instances("Op")}
         self.operations = {op["opName"]: self.operation(op) for op in self.instances("Op")}
-        if name == "spirv":  # Its types and hand-written attributes use enums that no operation names.
+        if name in ("linalg", "spirv"):  # Their types and hand-written attributes use enums that no operation names.
             for enum in self.instances("EnumAttr"):
                 if enum["mnemonic"] != "opcode":
                     self.enum(enum)
@@ -212,7 +221,7 @@ class Dialect:
             for part in child[1:] if child[0] == kind else [child]:
                 if part not in flat and (kind, part) != ("and", "any"):
                     flat.append(part)
-        return [kind, *flat] if len(flat) > 1 else flat[0]
+        return [kind, *flat] if len(flat) > 1 else flat[0] if flat else "any"
 
     def attribute(self, name, record):
         kind, default = self.kind(record), record.get("defaultValue")
@@ -281,7 +290,11 @@ class Dialect:
 
     def named(self, trait):
         """The operations whose C++ classes are the parameters of a trait."""
-        return [f"{self.name}.{self.classes[name]}" for name in re.findall(r"\w+Op\b", trait["trait"])]
+        return [
+            f"{self.name}.{self.classes[name]}"
+            for name in re.findall(r"\w+Op\b", trait["trait"])
+            if name in self.classes
+        ]
 
 
 def dumps(table):
@@ -310,6 +323,8 @@ def main():
     for name, path in DIALECTS.items():
         records = json.loads(subprocess.check_output([tblgen, "--dump-json", "-I", include, include / "mlir" / path]))
         dialect = Dialect(name, records)
+        if name == "linalg":
+            extract_linalg.add_definitions(dialect.operations, include / "mlir")
         table = {
             "generated_by": "scripts/extract_mlir.py",
             "source": f"LLVM {version}, mlir/{path}",

@@ -20,10 +20,14 @@ class FunctionType(Type):
 
 @dataclass(frozen=True, repr=False)
 class TensorType(Type):
-    """In a kernel, only the type of a global's initial value."""
+    """An array as a value. Bufferization gives it a place in memory."""
 
     shape: tuple[int | None, ...]
     element: Type
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
 
     def __str__(self) -> str:
         return f"tensor<{''.join('?x' if size is None else f'{size}x' for size in self.shape)}{self.element}>"

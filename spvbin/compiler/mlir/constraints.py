@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from math import prod
 from typing import Any
 
 from spvbin.abi.memref import MemRefType
@@ -51,6 +52,7 @@ _TERMS: dict[str, Callable[[Any], bool]] = {
     "strided": lambda type: isinstance(type, MemRefType) and is_strided(type),
     "tensor": lambda type: isinstance(type, TensorType),
     "unranked memref": lambda type: _opaque(type, "memref<"),
+    "unranked tensor": lambda type: _opaque(type, "tensor<*"),
     "vector": lambda type: isinstance(type, VectorType),
 }
 
@@ -139,7 +141,9 @@ def _half(size: int) -> int:
 
 
 def _lanes(type: Type) -> list[Type]:
-    if (count := _vector(type).count) > MAX_LANES:
+    if not isinstance(type, VectorType | TensorType) or None in type.shape:
+        raise SpvbinError(f"expected a vector or a tensor of static shape, found {type}")
+    if (count := prod(size or 0 for size in type.shape)) > MAX_LANES:
         raise SpvbinError(f"{type} has more lanes than the limit of {MAX_LANES}")
     return [element_of(type)] * count
 

@@ -15,7 +15,7 @@ from spvbin.compiler.mlir.format_elements import ElementList, FormatElement, Typ
 from spvbin.compiler.mlir.signatures import OperationSignature, ValueField
 
 _TOKEN = re.compile(r'`[^`]*`|"[^"]*"|custom<\w+>|\$?[\w.-]+|\S')
-_WITH_SYNTAX = {"affine", "arith", "func", "gpu", "memref", "scf", "spirv", "vector"}
+_WITH_SYNTAX = {"affine", "arith", "bufferization", "func", "gpu", "linalg", "memref", "scf", "spirv", "vector"}
 
 
 def _syntax(name: str) -> Any:

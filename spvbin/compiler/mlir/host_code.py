@@ -1,4 +1,4 @@
-"""What host code may hold and a kernel may not: unknown operations, tensors, and numbers that do not fit a GPU."""
+"""What host code may hold and a kernel may not: unknown operations and types, and numbers that do not fit a GPU."""
 
 from __future__ import annotations
 
@@ -9,11 +9,8 @@ from spvbin.compiler.discovery import find_entries
 from spvbin.compiler.ir.attributes import Constant, Verbatim
 from spvbin.compiler.ir.core import Operation
 from spvbin.compiler.ir.types import OpaqueType, TensorType
-from spvbin.compiler.mlir import unknown
-from spvbin.compiler.mlir.constraints import element_of
+from spvbin.compiler.mlir.constraints import ASYNC_TOKEN, element_of
 from spvbin.errors import SourceError
-
-HostType = TensorType | OpaqueType
 
 _CONSTANTS = {"arith.constant": "value", "index.constant": "value", "memref.global": "initial_value"}
 _REFERENCES = {"func.call": "callee", "memref.get_global": "name"}
@@ -23,14 +20,15 @@ def type_problem(op: Operation) -> str | None:
     """Why a kernel cannot have the values of `op`, if it cannot."""
     for values in (op.operands, op.results, *(block.arguments for block in (op.blocks if op.regions else ()))):
         for value in values:
-            if isinstance(value.type, HostType):
-                return _explain(value.type)
+            type = value.type.element if isinstance(value.type, TensorType) else value.type
+            if isinstance(type, OpaqueType) and type != ASYNC_TOKEN:
+                return _explain(type)
     return None
 
 
 def _explain(type: Type) -> str:
     if str(type).startswith("tensor"):
-        return f"a kernel works on memrefs, not on {type}; run `mlir-opt {unknown.BUFFERIZE}` first"
+        return f"{type} is not supported in a kernel, whose tensors have a known rank and no encoding"
     if str(type).startswith("vector"):
         return f"{type} is not supported: SPIR-V vectors have a fixed length"
     return f"{type} is not supported in a kernel"

@@ -8,7 +8,7 @@ from spvbin.abi.types import Type
 from spvbin.compiler.ir.core import Block, Region, Value
 from spvbin.compiler.mlir.constraints import DERIVATIONS, ONLY_TYPE
 from spvbin.compiler.mlir.signatures import OperationSignature
-from spvbin.errors import SpvbinError
+from spvbin.errors import Location, SpvbinError
 
 
 class Use(NamedTuple):
@@ -30,8 +30,9 @@ class NamedArgument(NamedTuple):
 class OperationState:
     """What has been read so far, under the names of the signature's fields."""
 
-    def __init__(self, signature: OperationSignature) -> None:
+    def __init__(self, signature: OperationSignature, location: Location) -> None:
         self.signature = signature
+        self.location = location
         self.uses: dict[str, list[Use]] = {field.name: [] for field in signature.operands}
         self.types: dict[str, list[Type]] = {}
         self.attributes: dict[str, Any] = {}

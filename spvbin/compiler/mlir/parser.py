@@ -76,6 +76,11 @@ class Parser(Reader):
         self.expect(":")
         return argument._replace(type=self.type())
 
+    def located_argument(self) -> NamedArgument:
+        found = self.argument()
+        self.skip_location()
+        return found
+
     def successor(self) -> Block:
         start = self.offset
         return self.scope.block(self._label(), start)
@@ -123,14 +128,9 @@ class Parser(Reader):
         return blocks
 
     def _block_header(self) -> Block:
-        def argument() -> NamedArgument:
-            found = self.argument()
-            self.skip_location()
-            return found
-
         start = self.offset
         block = self.scope.define_block(self._label(), start)
-        block.arguments = self._define(self.enclosed("()", argument) if self.peek("(") else [])
+        block.arguments = self._define(self.enclosed("()", self.located_argument) if self.peek("(") else [])
         self.expect(":")
         return block
 
@@ -164,7 +164,8 @@ class Parser(Reader):
         self.skip_location()
         return op
 
-    def _signature(self, name: str) -> OperationSignature | None:
+    def signature(self, name: str) -> OperationSignature | None:
+        """None for an unknown operation, where host code might hold it."""
         signature = find(name)
         prefix, dot, _ = name.partition(".")
         if not signature and (prefix in DIALECTS or not dot or {"gpu.module", "spirv.module"} & set(self._parents)):
@@ -173,7 +174,7 @@ class Parser(Reader):
 
     def _generic(self) -> Operation:
         start, name = self.location, current_name(self.string())
-        signature = self._signature(name)
+        signature = self.signature(name)
         uses = self.enclosed("()", self.use)
         successors = self.enclosed("[]", self.successor) if self.peek("[") else []
         attributes: dict[str, Any] = {}
@@ -192,15 +193,15 @@ class Parser(Reader):
         op = Operation(name, start, operands, type.results, attributes, regions, None, successors)
         if signature and signature.has_segments:
             op.segments = list(op.attributes.pop(_SEGMENTS, [0] * len(signature.operands)))
-        return _normalized(op, signature) if signature else op
+        return normalized(op, signature) if signature else op
 
     def _custom(self, result_count: int) -> Operation:
         start, name = self.location, current_name(self.word("an operation"))
         if "." not in name:
             name = next((full for full in (f"builtin.{name}", f"func.{name}") if find(full)), name)
-        if not (signature := self._signature(name)) or not (format := format_of(signature)):
+        if not (signature := self.signature(name)) or not (format := format_of(signature)):
             return self._unknown(name, start, result_count)
-        state = OperationState(signature)
+        state = OperationState(signature, start)
         format.read(self, state)
         state.infer_types()
         operands: list[Value] = []
@@ -221,7 +222,7 @@ class Parser(Reader):
             [block for field in signature.successors for block in state.successors.get(field.name, ())],
         )
         op.attributes.pop(_SEGMENTS, None)
-        return _normalized(_with_terminators(op, signature), signature)
+        return normalized(_with_terminators(op, signature), signature)
 
     def _resolve(self, uses: Sequence[Use], types: Sequence[Type] | None) -> list[Value]:
         if types is not None:
@@ -246,7 +247,7 @@ class Parser(Reader):
         return Operation(name, start, operands, [UNKNOWN] * result_count, {unknown.TEXT: text})
 
 
-def _normalized(op: Operation, signature: OperationSignature) -> Operation:
+def normalized(op: Operation, signature: OperationSignature) -> Operation:
     """Give each attribute one spelling: defaults are filled in, while empty flags and false options have no key."""
     is_spirv = op.name.startswith("spirv.")
     for name, optional, _, default in signature.attributes.values():

@@ -29,6 +29,11 @@ _SIGIL_NAME = re.compile(r"[#!]([\w$.-]+)(?=(<)?)", re.ASCII)
 _BRACKET = re.compile(r'"(?:[^"\\\n]++|\\.)*+"|->|[][(){}<>"]')
 _PLAIN_TYPE = re.compile(r"(?:memref|vector)<[\w?]+>|[if][0-9]+(?![\w$.])", re.ASCII)
 _SPLIT_MARKER = "// -----"  # Each part of a test file may define an alias anew.
+_RENAMED = {
+    "bufferization.to_memref": "bufferization.to_buffer",
+    "tensor.pack": "linalg.pack",
+    "tensor.unpack": "linalg.unpack",
+}
 _CLOSERS = {"(": ")", "[": "]", "{": "}", "<": ">"}
 
 
@@ -283,8 +288,8 @@ _RULES: dict[str, Callable[[Reader], Any]] = {
 
 
 def current_name(name: str) -> str:
-    """The spirv dialect's prefix was once `spv`."""
-    return f"spirv.{name[4:]}" if name.startswith("spv.") else name
+    """The spirv dialect's prefix was once `spv`, and a few operations have changed only their names."""
+    return f"spirv.{name[4:]}" if name.startswith("spv.") else _RENAMED.get(name, name)
 
 
 def _dialect_attribute(name: str, body: str) -> DialectAttribute:

@@ -19,15 +19,18 @@ T = TypeVar("T")
 DIALECTS = (
     "affine",
     "arith",
+    "bufferization",
     "builtin",
     "cf",
     "func",
     "gpu",
     "index",
+    "linalg",
     "math",
     "memref",
     "scf",
     "spirv",
+    "tensor",
     "ub",
     "vector",
 )

@@ -10,15 +10,10 @@ from spvbin.grammar.tables import suggestion
 TEXT = ""
 """The attribute, which no text can name, that keeps an unknown custom form: the pieces between its operands."""
 
-BUFFERIZE = "--one-shot-bufferize=bufferize-function-boundaries"
-
 _PASSES = {
-    "bufferization": f"{BUFFERIZE} --convert-bufferization-to-memref",
     "complex": "--convert-complex-to-standard",
-    "linalg": "--convert-linalg-to-affine-loops",
     "shape": "--convert-shape-to-std",
     "sparse_tensor": "--sparsification-and-bufferization",
-    "tensor": BUFFERIZE,
     "tosa": "--tosa-to-linalg-pipeline",
 }
 _RENAMED = {

@@ -8,16 +8,24 @@ from functools import cache
 from importlib import import_module
 
 from spvbin.compiler.ir.core import Block, Operation, Region, Value
+from spvbin.compiler.ir.types import OpaqueType
 from spvbin.compiler.mlir import host_code, unknown
 from spvbin.compiler.mlir.constraints import DERIVATIONS, compatible, describe, holds, shape_of
 from spvbin.compiler.mlir.dominance import dominator_tree
 from spvbin.compiler.mlir.rules.checker import Checker, Rule, Surroundings, SymbolTables
-from spvbin.compiler.mlir.signatures import OperationParts, OperationSignature, counted, distribute, find, has_trait
+from spvbin.compiler.mlir.signatures import (
+    DIALECTS,
+    OperationParts,
+    OperationSignature,
+    counted,
+    distribute,
+    find,
+    has_trait,
+)
 from spvbin.compiler.mlir.spelling import commas
 from spvbin.errors import SourceError, SpvbinError
 
-_RULE_FILES = {name: name for name in ("affine", "arith", "func", "gpu", "memref", "scf", "spirv", "vector")}
-_RULE_FILES["index"] = "arith"
+_RULE_FILES = {name: name for name in DIALECTS if name not in ("builtin", "cf", "math", "ub")} | {"index": "arith"}
 _FOR_ANY_TYPES = {"func.call", "func.func", "func.return", "gpu.func", "gpu.launch_func", "spirv.func"}
 """The rules that also hold where host code has types that the others do not expect."""
 
@@ -182,7 +190,7 @@ def _check_region(signature: OperationSignature, region: Region, needs_block: bo
 def _check_constraints(parts: OperationParts) -> None:
     for name, _, constraint in parts.signature.operands + parts.signature.results:
         for value in parts[name]:
-            if not holds(constraint, value.type) and not isinstance(value.type, host_code.HostType):
+            if not holds(constraint, value.type) and not isinstance(value.type, OpaqueType):
                 raise SpvbinError(f"'{name}' must be {describe(constraint)}, but is {value.type}")
 
 

@@ -5,7 +5,7 @@ import spvbin
 from spvbin.compiler import mlir
 from tests.compiler.mlir.reference import CASES, generic, read, refusal
 
-FILL = "linalg.fill ins(%x : f32) outs(%m : memref<4xf32>)"
+SHAPE = "%y = shape.const_shape [4] : tensor<1xindex>"
 
 
 def gpu_kernel(body):
@@ -32,10 +32,11 @@ def test_host_code_of_any_dialect_does_not_stop_a_build(device, form):
 @pytest.mark.parametrize(
     ("line", "problem"),
     [
-        (FILL, "run `mlir-opt --convert-linalg-to-affine-loops` first"),
-        ('"linalg.fill"(%x, %m) : (f32, memref<4xf32>) -> ()', "--convert-linalg-to-affine-loops"),
+        (SHAPE, "shape.const_shape is not supported"),
+        ('"a.fill"(%x, %m) : (f32, memref<4xf32>) -> ()', "dialect is unknown"),
         ("%y = arth.addf %x, %x : f32", "did you mean arith.addf?"),
-        ("%y = arith.constant dense<1.0> : tensor<4xf32>", "--one-shot-bufferize"),
+        ("%y = tensor.empty() : tensor<4xcomplex<f32>>", "complex<f32> is not supported"),
+        ("%y = tensor.empty() : tensor<4xf32, 1>", "no encoding"),
         ("%y = vector.broadcast %x : f32 to vector<[4]xf32>", "fixed length"),
         ("%y = memref.cast %m : memref<4xf32> to memref<*xf32>", "memref<*xf32> is not supported"),
         ("%y = arith.constant 4294967296 : index", "32 bits"),
@@ -73,7 +74,7 @@ def test_a_launch_inside_an_unknown_operation_is_still_checked():
 
 
 def test_a_function_that_no_kernel_calls_is_host_code():
-    spvbin.compile(loop_kernel(FILL).replace("@k", "private @unused") + loop_kernel(""))
+    spvbin.compile(loop_kernel(SHAPE).replace("@k", "private @unused") + loop_kernel(""))
 
 
 def test_a_table_whose_data_was_elided_is_refused_where_a_kernel_reads_it():

@@ -48,7 +48,9 @@ def structure(root):
     ]
 
 
-@pytest.mark.parametrize("case", ["gpu", "loops", "memrefs", "scalars", "spirv", "spirv_operations", "vectors"])
+@pytest.mark.parametrize(
+    "case", ["gpu", "loops", "memrefs", "scalars", "spirv", "spirv_operations", "tensors", "vectors"]
+)
 def test_custom_and_generic_forms_give_the_same_ir(case):
     text = mlir_opt(CASES[case])
     for custom, plain in zip(structure(read(text)), structure(read(generic(text))), strict=True):
@@ -57,7 +59,8 @@ def test_custom_and_generic_forms_give_the_same_ir(case):
 
 def test_every_operation_has_a_case():
     known = {name for each in DIALECTS for name in dialect(each).rows if ".ARM." not in name}
-    assert known - {op.name for text in CASES.values() for op in read(text).walk()} == set()
+    named = {name for name, row in dialect("linalg").rows.items() if "definition" in row}  # test_linalg.py has these.
+    assert known - named - {op.name for text in CASES.values() for op in read(text).walk()} == set()
 
 
 def test_text_gets_defaults_and_terminators():

@@ -87,13 +87,17 @@ def _forall(check: Checker) -> None:
     for name, noun in (("LowerBound", "lower bound"), ("UpperBound", "upper bound"), ("Step", "step")):
         check.count(noun, check.mixed(f"static{name}", f"dynamic{name}"), rank)
     check_steps(op["staticStep"])
-    check.count("result", op.results, len(check["outputs"]))
-    check.arguments(op.body, [INDEX] * rank)
+    check.match("its results", op.results, check["outputs"])
+    check.arguments(op.body, [*[INDEX] * rank, *op.results])
     if op.get("mapping"):
         check.count("mapping", op["mapping"], rank)
 
 
 @rules("forall.in_parallel")
 def _in_parallel(check: Checker) -> None:
-    if known := [op for op in check.op.body.operations if find(op.name)]:
-        raise known[0].error("scf.forall.in_parallel holds only insertions into tensors")
+    shared = check.parent.body.arguments if check.parent else []
+    for op in check.op.body.operations:
+        if find(op.name) and op.name != "tensor.parallel_insert_slice":
+            raise op.error("scf.forall.in_parallel holds only insertions into tensors")
+        if find(op.name) and not set(op.operands[1:2]) <= set(shared):
+            raise op.error("the destination must be one of the shared_outs of the scf.forall")

@@ -5,16 +5,21 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
-from math import prod
 
 from spvbin.abi.memref import MemRefType, Strided
 from spvbin.abi.types import INDEX
 from spvbin.compiler.analysis.views import kept_axes
 from spvbin.compiler.mlir.constraints import compatible
 from spvbin.compiler.mlir.rules.checker import Checker, RuleBook
+from spvbin.compiler.mlir.rules.shapes import (
+    Size,
+    check_output_shape,
+    product,
+    reassociation,
+    slice_inside,
+    slice_lists,
+)
 from spvbin.errors import SpvbinError
-
-Size = int | None
 
 rules = RuleBook("memref")
 
@@ -28,11 +33,6 @@ def _layout(type: MemRefType) -> tuple[Size, ...]:
     """The offset, and then the strides."""
     strides, offset = type.strides_and_offset()
     return (offset, *strides)
-
-
-def _product(*factors: Size) -> Size:
-    known = [factor for factor in factors if factor is not None]
-    return prod(known) if len(known) == len(factors) or 0 in known else None
 
 
 def _viewed(source: MemRefType, shape: Sequence[Size], layout: Sequence[Size]) -> MemRefType:
@@ -58,32 +58,15 @@ def _memory_space_cast(check: Checker) -> None:
     check.match("its result", [result], [replace(check.type("source"), memory_space=result.memory_space)])
 
 
-def _slice(check: Checker, offset_count: int, rank: int) -> list[tuple[Size, ...]]:
-    lists = [check.mixed(f"static_{name}", name) for name in ("offsets", "sizes", "strides")]
-    for noun, found, wanted in zip(("offset", "size", "stride"), lists, (offset_count, rank, rank), strict=True):
-        check.count(noun, found, wanted)
-    if any(number is not None and number < 0 for number in lists[0] + lists[1]):
-        raise SpvbinError("offsets and sizes cannot be negative")
-    return lists
-
-
 @rules("subview")
 def _subview(check: Checker) -> None:
     source, result = check.type("source"), check.type("result")
     check_same_memory(source, result)
-    offsets, sizes, steps = _slice(check, source.rank, source.rank)
-    for axis, (extent, first, size, step) in enumerate(zip(source.shape, offsets, sizes, steps, strict=True)):
-        if extent is not None and first is not None:
-            last = first + (size - 1) * step if size and step is not None else first
-            if max(first, last) >= extent:
-                raise SpvbinError(
-                    f"the slice reaches index {max(first, last)} of dimension {axis}, whose size is {extent}"
-                )
-
+    offsets, sizes, steps = slice_inside(check, source)
     base, *strides = _layout(source)
-    terms = [base, *map(_product, offsets, strides)]
+    terms = [base, *map(product, offsets, strides)]
     offset = None if None in terms else sum(filter(None, terms))
-    strides = list(map(_product, steps, strides))
+    strides = list(map(product, steps, strides))
     kept = kept_axes(sizes, result.shape)
     # Which of several dimensions of size 1 are dropped shows only in the strides.
     axes = iter(zip(sizes, strides, strict=True))
@@ -96,7 +79,7 @@ def _subview(check: Checker) -> None:
 def _reinterpret_cast(check: Checker) -> None:
     source, result = check.type("source"), check.type("result")
     check_same_memory(source, result)
-    offset, sizes, strides = _slice(check, 1, result.rank)
+    offset, sizes, strides = slice_lists(check, 1, result.rank)
     pairs = zip(result.shape + _layout(result), sizes + offset + strides, strict=True)
     if any(found not in (None, wanted) for found, wanted in pairs):
         raise SpvbinError(f"its result must be {_viewed(source, sizes, offset + strides)}, or more dynamic than that")
@@ -114,23 +97,6 @@ def _transpose(check: Checker) -> None:
         raise SpvbinError(f"its result must be {wanted}")
 
 
-def _groups(check: Checker, wide: MemRefType, narrow: MemRefType) -> tuple[tuple[int, ...], ...]:
-    """The dimensions of `wide` that make up each one of `narrow`."""
-    check_same_memory(wide, narrow)
-    groups: tuple[tuple[int, ...], ...] = check.op["reassociation"]
-    check.count("reassociation group", groups, narrow.rank)
-    if not groups:
-        if set(wide.shape) - {1}:
-            raise SpvbinError(f"only dimensions of size 1 go with rank 0, but there is {wide}")
-    elif not all(groups) or [axis for group in groups for axis in group] != list(range(wide.rank)):
-        raise SpvbinError(f"the groups must list the dimensions 0 to {wide.rank - 1} in order")
-    for group, size in zip(groups, narrow.shape, strict=True):
-        sizes = [wide.shape[axis] for axis in group]
-        if size != (None if None in sizes else _product(*sizes)):
-            raise SpvbinError(f"the dimensions {list(group)} of {wide} do not make one of size {size or '?'}")
-    return groups
-
-
 def _check_reshaped(source: MemRefType, result: MemRefType, strides: Sequence[Size]) -> None:
     if not (source.strided or source.maps):
         wanted = replace(result, strided=None, maps=())
@@ -144,14 +110,11 @@ def _check_reshaped(source: MemRefType, result: MemRefType, strides: Sequence[Si
 @rules("expand_shape")
 def _expand_shape(check: Checker) -> None:
     source, result = check.type("src"), check.type("result")
-    groups = _groups(check, result, source)
-    shape = check.mixed("static_output_shape", "output_shape")
-    if len(shape) != result.rank or any(
-        size not in (None, given) for size, given in zip(result.shape, shape, strict=True)
-    ):
-        raise SpvbinError(f"output_shape does not match {result}")
+    check_same_memory(source, result)
+    groups = reassociation(check, result, source)
+    check_output_shape(check, result)
     strides = [
-        _product(stride, *result.shape[axis + 1 : group[-1] + 1])
+        product(stride, *result.shape[axis + 1 : group[-1] + 1])
         for group, stride in zip(groups, _layout(source)[1:], strict=True)
         for axis in group
     ]
@@ -161,11 +124,12 @@ def _expand_shape(check: Checker) -> None:
 @rules("collapse_shape")
 def _collapse_shape(check: Checker) -> None:
     source, result = check.type("src"), check.type("result")
+    check_same_memory(source, result)
     strides, collapsed = _layout(source)[1:], []
-    for group in _groups(check, source, result):
+    for group in reassociation(check, source, result):
         axes = [axis for axis in group if source.shape[axis] != 1] or [group[0]]
         for outer, inner in pairwise(axes):
-            if not compatible([strides[outer]], [_product(strides[inner], source.shape[inner])]):
+            if not compatible([strides[outer]], [product(strides[inner], source.shape[inner])]):
                 raise SpvbinError(f"the dimensions {list(group)} of {source} are not contiguous")
         # A dynamic last dimension might have size 1, and then its stride says nothing.
         collapsed.append(None if source.shape[axes[-1]] is None and axes[-1] != group[0] else strides[axes[-1]])
