@@ -3,37 +3,54 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
 from spvbin.abi.affine import AffineMap
 from spvbin.abi.expr import AffineExpr, symbol
-from spvbin.abi.kernel import PORTABLE_PUSH_BYTES, KernelArgument, KernelDescription
+from spvbin.abi.integers import IntegerExpr, from_record
+from spvbin.abi.kernel import PORTABLE_PUSH_BYTES, KernelArgument, KernelDescription, Quantity
 from spvbin.abi.memref import MemRefType, Space
-from spvbin.abi.types import INDEX, ScalarType, Type, VectorType, dtype_of, scalar_of
+from spvbin.abi.program import Assertion, KernelResult
+from spvbin.abi.types import INDEX, FloatType, ScalarType, Type, VectorType, dtype_of, scalar_of
 from spvbin.compiler.analysis.origins import Origins
 from spvbin.compiler.analysis.views import Extent
 from spvbin.compiler.discovery import Entry, abi_fields, as_size
-from spvbin.compiler.ir.core import Operation
-from spvbin.compiler.ir.private import COMPUTED, GRID, PRECONDITIONS
+from spvbin.compiler.ir.attributes import Constant
+from spvbin.compiler.ir.core import Operation, Value
+from spvbin.compiler.ir.private import ASSERTIONS, COMPUTED, GRID, PRECONDITIONS, RESULT, SUBGROUP_SIZE
 from spvbin.errors import SpvbinError, located, warn
 
 
 def describe(entry: Entry) -> KernelDescription:
-    """The description of a `gpu.func` whose calls are inlined and whose workgroup size is settled."""
+    """The description of a `gpu.func` whose workgroup size is settled, or of a host function, less its steps."""
     kernel = entry.function
     with located(kernel.location):
-        described = KernelDescription(kernel["sym_name"], arguments_of(kernel), as_size(kernel["known_block_size"]))
-        described = _with_formulas(described, kernel)
-        grid = _grid(kernel, len(described.quantities))
-        preconditions = _preconditions(kernel, len(described.quantities) + 3)
-    if (size := described.push_bytes) > PORTABLE_PUSH_BYTES:
-        warn(f"the push constants take {size} bytes, and some devices have {PORTABLE_PUSH_BYTES}", kernel.location)
+        size = as_size(kernel.get("known_block_size", 1))
+        described = _with_formulas(KernelDescription(kernel["sym_name"], arguments_of(kernel), size), kernel)
+        described = replace(
+            described,
+            grid=_grid(kernel, len(described.quantities)) if kernel.name == "gpu.func" else None,
+            accesses=tuple(access for access in entry.accesses if access.argument < len(described.arguments)),
+            preconditions=_preconditions(kernel, len(described.quantities) + 3),
+            assertions=assertions_of(kernel),
+            results=tuple(results_of(kernel).values()),
+            subgroup_size=_subgroup_size(kernel),
+        )
+    if (push_bytes := described.push_bytes) > PORTABLE_PUSH_BYTES:
+        warn(
+            f"the push constants take {push_bytes} bytes, and some devices have {PORTABLE_PUSH_BYTES}", kernel.location
+        )
     for argument, attributes in zip(described.arguments, kernel.get("arg_attrs", ()), strict=False):
         if not argument.slot and "spirv.interface_var_abi" in attributes:
             warn(f"%{argument.name} is a push constant, like every scalar, so its binding is ignored", kernel.location)
-    return replace(described, grid=grid, accesses=entry.accesses, preconditions=preconditions)
+    return described
+
+
+def _subgroup_size(kernel: Operation) -> int | None:
+    size = kernel.get(SUBGROUP_SIZE)
+    return size and as_size(size.value if isinstance(size, Constant) else size)[0]
 
 
 def _grid(kernel: Operation, symbol_count: int) -> AffineMap | None:
@@ -63,9 +80,57 @@ def _preconditions(kernel: Operation, symbol_count: int) -> AffineMap | None:
     raise kernel.error(f"{PRECONDITIONS} must be a map from {symbol_count} symbols to numbers that are not negative")
 
 
-def arguments_of(kernel: Operation) -> tuple[KernelArgument, ...]:
-    written = Origins(kernel).written()
-    values = kernel.body.arguments[: len(kernel["function_type"].inputs)]
+def assertions_of(function: Operation) -> tuple[Assertion, ...]:
+    if ASSERTIONS not in function.attributes:
+        return ()
+    try:
+        pairs = json.loads(function[ASSERTIONS])
+        return tuple(Assertion(_integer(holds, function), str(message)) for holds, message in pairs)
+    except (ValueError, TypeError) as error:
+        raise function.error(f"{ASSERTIONS} must be a JSON list of conditions with messages ({error})") from None
+
+
+def results_of(function: Operation) -> dict[Value, KernelResult]:
+    """By the arguments that are their buffers, which come last."""
+    results: dict[Value, KernelResult] = {}
+    for position in range(first := argument_count(function), len(function["function_type"].inputs)):
+        value, slot = function.body.arguments[position], free_slot(function, position - first)
+        try:
+            type, sizes = value.typed(MemRefType), json.loads(function["arg_attrs"][position][RESULT])
+            if len(sizes or ()) != type.rank or type != MemRefType(type.shape, type.element):
+                raise ValueError(f"they do not fit {type}")
+            sizes = sizes and [_integer(size, function) for size in sizes]
+        except (ValueError, TypeError, KeyError) as error:
+            raise function.error(f"the last arguments' {RESULT} must be JSON lists of sizes ({error})") from None
+        name = f"result{position - first}"
+        results[value] = KernelResult(name, type.element if sizes is None else type, slot, tuple(sizes or ()))
+    return results
+
+
+def _integer(record: object, function: Operation) -> IntegerExpr:
+    return from_record(record, [not isinstance(quantity.type, FloatType) for quantity in quantities_of(function)])
+
+
+def free_slot(function: Operation, number: int) -> tuple[int, int]:
+    """For the buffers that are no arguments: set 0, after every argument's position and binding."""
+    count = argument_count(function)
+    slots = (_slot(position, attributes) for position, attributes in enumerate(function.get("arg_attrs", ())[:count]))
+    return 0, max([count, *(binding + 1 for set, binding in slots if set == 0)]) + number
+
+
+def argument_count(function: Operation) -> int:
+    """Without the buffers of its results."""
+    marked = (position for position, attributes in enumerate(function.get("arg_attrs", ())) if RESULT in attributes)
+    return next(marked, len(function["function_type"].inputs))
+
+
+def quantities_of(function: Operation) -> tuple[Quantity, ...]:
+    return KernelDescription("", arguments_of(function, written=())).quantities
+
+
+def arguments_of(kernel: Operation, written: Collection[Value] | None = None) -> tuple[KernelArgument, ...]:
+    written = Origins(kernel).written() if written is None else written
+    values = kernel.body.arguments[: argument_count(kernel)]
     attributes = kernel.get("arg_attrs") or [{}] * len(values)
     arguments: dict[str, KernelArgument] = {}
     holders: dict[tuple[int, int], str] = {}
@@ -116,7 +181,7 @@ def _check_image(type: MemRefType) -> None:
 def host_symbols(function: Operation) -> dict[object, AffineExpr]:
     """The symbols of the maps that the host gets: by a scalar argument, a memref's `Extent`, or else a `Quantity`."""
     symbols: dict[object, AffineExpr] = {}
-    for at, quantity in enumerate(KernelDescription("", arguments_of(function), (1, 1, 1)).quantities):
+    for at, quantity in enumerate(quantities_of(function)):
         argument, parameter = function.body.arguments[quantity.argument], quantity.parameter
         key = (
             argument

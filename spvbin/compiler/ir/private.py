@@ -17,10 +17,16 @@ PRECONDITIONS = "spvbin.preconditions"
 """A map from the kernel's quantities and its three numbers of groups, none of whose results may be negative."""
 SIZES_AGREE = "spvbin.sizes_agree"
 """The front end has checked that the operands of each `linalg` operation agree in size."""
+ASSERTIONS = "spvbin.assertions"
+"""JSON: pairs of an integer expression of the kernel's quantities, which must not be zero, and a message."""
 STRICT_FLOAT = "spvbin.strict_float"
 """No float operations are fused or reordered, whatever their flags."""
 FAST_MATH = "spvbin.fast_math"
 """The driver may reorder float operations, use its own functions, and lose NaN, infinity and -0.0."""
+
+# An attribute of a function's argument.
+RESULT = "spvbin.result"
+"""It is the buffer of a result. JSON: its sizes as integer expressions, or null if the result is a scalar."""
 
 # Attributes of other operations.
 PARALLEL = "spvbin.parallel"
@@ -33,10 +39,15 @@ SCRATCH = "spvbin.scratch"
 """This allocation lies in the scratch buffer, which all invocations and all dispatches share."""
 ANY_GRID = "spvbin.any_grid"
 """This `gpu.launch` is right on any grid, so its numbers of groups may be clamped or guessed."""
+SUBGROUP_SIZE = "spvbin.subgroup_size"
+"""The host must require full subgroups of this size for this launch, or this `gpu.func`."""
 NOTE = "spvbin.note"
 """What `--explain` says of this launch or loop of steps."""
 PRECISE = "spvbin.precise"
 """The driver may neither fuse this floating-point operation with its neighbours nor reorder it."""
+
+BUFFER_UNIT_BYTES = 128
+"""Any native vector is aligned to this, and so is a GPU's cache line."""
 
 _TYPES = ["any", "index", "memref", "i32"]
 _ANY, _INDEX, _MEMREF, _I32 = range(len(_TYPES))
@@ -52,6 +63,15 @@ DIALECT = {
     "types": _TYPES,
     "enums": {},
     "operations": {
+        # From `outline`: a memref in a buffer that is no argument. It starts `start` times `BUFFER_UNIT_BYTES` into it,
+        # and `parameters` are those of its type. `flatten` leaves it as a memory, with none.
+        "buffer": _row(
+            ["start", "", _INDEX],
+            ["parameters", "*", _INDEX],
+            ["set", "", "i64"],
+            ["binding", "", "i64"],
+            gives=_MEMORY,
+        ),
         # From `unroll-vectors`: neighbours along a memref's last axis, whatever its stride. Where the elements are
         # vectors it is a piece of one, and one more index names its first lane.
         "load_lanes": _row(_MEMORY, _INDICES, _ALIGNMENT),

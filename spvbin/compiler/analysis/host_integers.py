@@ -1,0 +1,289 @@
+"""The integers of a function that the host can work out before anything runs, as exact expressions.
+
+They follow from the integer arguments, the memrefs' sizes and the counters of the loops that the host itself runs.
+Arithmetic of up to 32 bits wraps around as on the device. That of `index` and `i64` is trusted not to overflow.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from spvbin.abi.expr import AffineExpr, Division, Variable
+from spvbin.abi.integers import Applied, IntegerExpr, apply, ceildiv, from_affine, variables_in
+from spvbin.abi.memref import MemRefType
+from spvbin.abi.types import I1, INDEX, IndexType, IntegerType, scalar_of
+from spvbin.compiler.analysis.arithmetic import RING, Memo
+from spvbin.compiler.analysis.facts import Facts
+from spvbin.compiler.analysis.intervals import Interval, cannot_wrap
+from spvbin.compiler.analysis.views import Extent, look_through
+from spvbin.compiler.ir.core import Operation, Value
+from spvbin.compiler.ir.effects import ALLOCATIONS
+from spvbin.compiler.ir.emitter import constant_of
+from spvbin.compiler.ir.indexing import mixed_list
+from spvbin.compiler.signature import host_symbols, results_of
+
+_Compute = Callable[..., IntegerExpr | None]
+
+_MAX_NODES = 400
+_MAX_DEPTH = 50
+_COUNTER = "counter"
+"""The kind of a variable that stands for a block argument, until a caller says whether the host knows it."""
+
+
+class HostIntegers:
+    """An integer is read as signed, and an `i1` as 0 or 1. The function may grow while this is in use."""
+
+    def __init__(self, function: Operation, facts: Facts | None = None) -> None:
+        self._facts = facts or Facts.of(function)
+        self._known: Memo[IntegerExpr | None] = Memo(self._inputs, self._bounded)
+        given: dict[Any, IntegerExpr] = {key: from_affine(symbol) for key, symbol in host_symbols(function).items()}
+        for memref, result in results_of(function).items():
+            given |= {Extent(memref, axis): size for axis, size in enumerate(result.sizes)}
+        self._known.update({key: expr for key, expr in given.items() if isinstance(key, Extent) or _is_integer(key)})
+
+    def knows(self, value: Value, counters: Collection[Value] = ()) -> bool:
+        """Whether the host can compute `value`, if it runs the loops that have these counters."""
+        return self.expression(value, dict.fromkeys(counters, Variable("d", 0))) is not None
+
+    def expression(self, value: Value, counters: Mapping[Value, IntegerExpr] = {}) -> IntegerExpr | None:
+        return _with_counters(self._known[value], counters)
+
+    def size(self, memref: Value, axis: int) -> IntegerExpr | None:
+        return _with_counters(self._of_affine(look_through(memref)[1].sizes[axis]), {})
+
+    def upper_bound(self, value: Value) -> IntegerExpr | None:
+        """What `value` is at most in any round of any loop."""
+        if (exact := self.expression(value)) is not None:
+            return exact
+        size = _size_asked_by(value)
+        is_plain = size is not None and all(isinstance(atom, Value) for atom in _leaves(size))
+        with self._facts.at(value):
+            expr = size.substitute(self._facts.unwrapped) if size and is_plain else self._facts.unwrapped(value)
+            bound = self._facts.upper_bound(expr, self.knows)
+        return None if bound is None else self._of_affine(bound)
+
+    def _of_affine(self, expr: AffineExpr) -> IntegerExpr | None:
+        parts = {atom: self._known[atom] for atom in _leaves(expr)}
+        return None if None in parts.values() else from_affine(expr, parts.__getitem__)  # type: ignore[arg-type]
+
+    def _restated(self, number: Value | Extent) -> AffineExpr | None:
+        """A size, or a sum or product, in terms of earlier numbers."""
+        if isinstance(number, Extent):
+            return _size_of(*number)
+        if not _is_integer(number) or number.type == I1:
+            return None
+        if not number.made_by(*RING):
+            return _size_asked_by(number)
+        expr = (self._facts.index_polynomial if number.type == INDEX else self._facts.polynomial)(number)
+        return None if expr.atom is number else expr
+
+    def _inputs(self, number: Value | Extent) -> Iterable[Any]:
+        if (expr := self._restated(number)) is not None:
+            return _leaves(expr)
+        if isinstance(number, Extent):
+            choice = number.memref.made_by("arith.select")
+            sides = [look_through(side)[1].sizes[number.axis] for side in choice.operands[1:]] if choice else []
+            return [choice.condition, *(atom for size in sides for atom in _leaves(size))] if choice else ()
+        return number.definition.operands if number.definition and number.definition.name in _RULES else ()
+
+    def _bounded(self, number: Value | Extent) -> IntegerExpr | None:
+        expr = self._extent(number) if isinstance(number, Extent) else self._value(number)
+        nodes, depth = _measure(expr)
+        return expr if nodes <= _MAX_NODES and depth <= _MAX_DEPTH else None
+
+    def _extent(self, extent: Extent) -> IntegerExpr | None:
+        if (expr := self._restated(extent)) is not None:
+            return self._of_affine(expr)
+        if not (choice := extent.memref.made_by("arith.select")):
+            return None
+        first, second = (self._of_affine(look_through(side)[1].sizes[extent.axis]) for side in choice.operands[1:])
+        condition = 1 if first == second else self._known[choice.condition]
+        return (
+            None if condition is None or first is None or second is None else apply("select", condition, first, second)
+        )
+
+    def _value(self, value: Value) -> IntegerExpr | None:
+        if not _is_integer(value):
+            return None
+        if not (op := value.definition):
+            return Variable(_COUNTER, value.key[1])
+        if (number := constant_of(value)) is not None:
+            return int(number)
+        if (expr := self._restated(value)) is not None:
+            is_hash = any(abs(factor) >= 2**32 for product, factor in expr.terms.items() if product)
+            return None if is_hash or (found := self._of_affine(expr)) is None else self._fitted(found, value)
+        operands = [self._known[operand] for operand in self._inputs(value)]
+        if op.name not in _RULES or None in operands or len(op.results) > 1:
+            return None
+        return _RULES[op.name](self, op, *operands)
+
+    def _fitted(self, expr: IntegerExpr, value: Value) -> IntegerExpr:
+        """`expr` is the value before it wraps around."""
+        op, width = value.definition, scalar_of(value.type).width
+        if width == 1:
+            return apply("mod", expr, 2)
+        is_safe = (op and cannot_wrap(op)) or self._facts.interval(value) != Interval.of(value.type)
+        return expr if is_safe or value.type == INDEX or width > 32 else wrap(expr, width)
+
+    def _unsigned(self, expr: IntegerExpr, value: Value) -> IntegerExpr | None:
+        width = scalar_of(value.type).width
+        if width == 1 or self._facts.proves(self._facts.unwrapped(value)):
+            return expr
+        return apply("mod", expr, 2**width) if width <= 32 else None
+
+    def _on_signed(self, op: Operation, *operands: IntegerExpr, compute: _Compute) -> IntegerExpr | None:
+        if op.name in _SAME_IF_NONNEGATIVE and self._facts.is_nonnegative(*op.operands):
+            return apply(_SAME_IF_NONNEGATIVE[op.name], *operands)
+        return None if op.left.type == I1 else compute(*operands)
+
+    def _on_unsigned(self, op: Operation, *operands: IntegerExpr, compute: _Compute) -> IntegerExpr | None:
+        numbers = [*map(self._unsigned, operands, op.operands)]
+        if None in numbers or (found := compute(*numbers)) is None:
+            return None
+        width = scalar_of(op.result.type).width
+        fits = width == 1 or numbers == [*operands] or self._facts.is_nonnegative(op.result)
+        return found if fits else wrap(found, width)
+
+    def _cast(self, op: Operation, source: IntegerExpr) -> IntegerExpr | None:
+        before, after = scalar_of(op.source.type), scalar_of(op.result.type)
+        if op.name == "builtin.unrealized_conversion_cast":
+            is_unsigned = before == IntegerType(before.width, "u")
+            if after != IntegerType(before.width) or (is_unsigned and before.width == 64):
+                return None
+            return wrap(source, after.width) if is_unsigned else source
+        if after.width > before.width and op.name.endswith("ui"):
+            return self._unsigned(source, op.source)
+        if after.width >= before.width:
+            return apply("sub", 0, source) if before == I1 else source
+        return self._fitted(source, op.result)
+
+    def _compare(self, op: Operation, left: IntegerExpr, right: IntegerExpr) -> IntegerExpr | None:
+        predicate = op["predicate"]
+        if predicate in ("eq", "ne"):
+            return apply(predicate, left, right)
+
+        def compute(a: IntegerExpr, b: IntegerExpr) -> IntegerExpr:
+            return apply(f"l{predicate[2]}", *((a, b) if predicate[1] == "l" else (b, a)))
+
+        return (self._on_signed if predicate[0] == "s" else self._on_unsigned)(op, left, right, compute=compute)
+
+    def _bitwise(self, op: Operation, left: IntegerExpr, right: IntegerExpr) -> IntegerExpr | None:
+        if op.result.type == I1:
+            return apply({"arith.andi": "min", "arith.ori": "max", "arith.xori": "ne"}[op.name], left, right)
+        if op.name != "arith.andi" and right == 0:
+            return left
+        if op.name == "arith.xori" and right == -1:
+            return apply("sub", -1, left)
+        if op.name != "arith.andi" or not isinstance(right, int):
+            return None
+        if right >= 0:
+            return apply("mod", left, right + 1) if (right + 1).bit_count() == 1 else None
+        return apply("mul", apply("floordiv", left, -right), -right) if right.bit_count() == 1 else None
+
+    def _ring(self, op: Operation, left: IntegerExpr, right: IntegerExpr) -> IntegerExpr | None:
+        """Where the polynomial has grown too large to be kept."""
+        return self._fitted(apply(op.name.removeprefix("arith.")[:3], left, right), op.result)
+
+
+def wrap(expr: IntegerExpr, width: int) -> IntegerExpr:
+    """The signed number of this width that has the same low bits."""
+    half = 2 ** (width - 1)
+    return apply("sub", apply("mod", apply("add", expr, half), 2 * half), half)
+
+
+def _truncating_division(left: IntegerExpr, right: IntegerExpr) -> IntegerExpr:
+    differ = apply("ne", apply("lt", left, 0), apply("lt", right, 0))
+    return apply("select", differ, _ceiling_division(left, right), apply("floordiv", left, right))
+
+
+def _ceiling_division(left: IntegerExpr, right: IntegerExpr) -> IntegerExpr:
+    if isinstance(right, int) and right > 0:
+        return ceildiv(left, right)
+    return apply("sub", 0, apply("floordiv", apply("sub", 0, left), right))
+
+
+def _shift_right(left: IntegerExpr, right: IntegerExpr) -> IntegerExpr | None:
+    return apply("floordiv", left, 1 << right) if isinstance(right, int) and 0 <= right < 63 else None
+
+
+_SIGNED: dict[str, _Compute] = {
+    "arith.minsi": partial(apply, "min"),
+    "arith.maxsi": partial(apply, "max"),
+    "arith.floordivsi": partial(apply, "floordiv"),
+    "arith.ceildivsi": _ceiling_division,
+    "arith.divsi": _truncating_division,
+    "arith.remsi": lambda a, b: apply("sub", a, apply("mul", _truncating_division(a, b), b)),
+    "arith.shrsi": _shift_right,
+}
+_SAME_IF_NONNEGATIVE = {"arith.divsi": "floordiv", "arith.remsi": "mod"}
+_UNSIGNED: dict[str, _Compute] = {
+    "arith.minui": partial(apply, "min"),
+    "arith.maxui": partial(apply, "max"),
+    "arith.divui": partial(apply, "floordiv"),
+    "arith.ceildivui": ceildiv,
+    "arith.remui": partial(apply, "mod"),
+    "arith.shrui": _shift_right,
+}
+_RULES: dict[str, _Compute] = {
+    **{name: partial(HostIntegers._on_signed, compute=compute) for name, compute in _SIGNED.items()},
+    **{name: partial(HostIntegers._on_unsigned, compute=compute) for name, compute in _UNSIGNED.items()},
+    **{f"arith.{name}": HostIntegers._cast for name in ("index_cast", "index_castui", "extsi", "extui", "trunci")},
+    **{f"arith.{name}": HostIntegers._bitwise for name in ("andi", "ori", "xori")},
+    **{f"arith.{name}": HostIntegers._ring for name in ("addi", "subi", "muli")},
+    "builtin.unrealized_conversion_cast": HostIntegers._cast,
+    "arith.cmpi": HostIntegers._compare,
+    "math.absi": lambda self, op, number: self._fitted(apply("max", number, apply("sub", 0, number)), op.result),
+    "arith.select": lambda _, __, *operands: apply("select", *operands),
+}
+
+
+def _is_integer(value: object) -> bool:
+    return isinstance(value, Value) and isinstance(value.type, IntegerType | IndexType)
+
+
+def _leaves(expr: AffineExpr) -> list[Any]:
+    return [atom for atom in expr.atoms() if not isinstance(atom, Division)]
+
+
+def _size_asked_by(value: Value) -> AffineExpr | None:
+    if op := value.made_by("memref.dim", "memref.extract_strided_metadata"):
+        axis = constant_of(op.operands[-1]) if op.name == "memref.dim" else op.results.index(value) - 2
+        if isinstance(op.source.type, MemRefType):
+            return dict(enumerate(look_through(op.source)[1].sizes)).get(axis)
+    return None
+
+
+def _size_of(memref: Value, axis: int) -> AffineExpr | None:
+    """For a memref at which `look_through` stops."""
+    if op := memref.made_by(*ALLOCATIONS):
+        return mixed_list(memref.typed(MemRefType).shape, op.groups[0])[axis]
+    if op := memref.made_by("memref.reinterpret_cast"):
+        return mixed_list(op["static_sizes"], op.groups[2])[axis]
+    if op := memref.made_by("memref.collapse_shape", "memref.memory_space_cast"):
+        view = replace(look_through(op.source)[1], place=())
+        return (view.through(op) if op.name == "memref.collapse_shape" else view).sizes[axis]
+    return None
+
+
+def _measure(expr: IntegerExpr | None) -> tuple[int, int]:
+    """The number of its nodes, and its depth."""
+    if not isinstance(expr, Applied):
+        return 1, 0
+    nodes, depths = zip(*map(_measure, expr.operands), strict=True)
+    return 1 + sum(nodes), 1 + max(depths)
+
+
+def _with_counters(expr: IntegerExpr | None, counters: Mapping[Value, IntegerExpr]) -> IntegerExpr | None:
+    given = {Variable(_COUNTER, counter.key[1]): meaning for counter, meaning in counters.items()}
+    if expr is None or any(one.kind == _COUNTER and one not in given for one in variables_in(expr)):
+        return None
+
+    def substituted(part: IntegerExpr) -> IntegerExpr:
+        if isinstance(part, Applied):
+            return apply(part.operator, *map(substituted, part.operands))
+        return given.get(part, part) if isinstance(part, Variable) else part
+
+    return substituted(expr) if given else expr
