@@ -11,15 +11,14 @@ from typing import NamedTuple
 
 from spvbin.abi.affine import AffineMap
 from spvbin.abi.expr import dim
-from spvbin.abi.memref import MemRefType
 from spvbin.abi.types import Type
 from spvbin.compiler.ir.core import Operation, Value
-from spvbin.compiler.ir.types import TensorType
+from spvbin.compiler.ir.structured import shape_of
 from spvbin.compiler.mlir.signatures import counted, dialect
 from spvbin.errors import SpvbinError
 
-ArrayType = MemRefType | TensorType
-"""What linalg indexes. To it, a vector is one element."""
+STRUCTURED = frozenset(name for name, row in dialect("linalg").rows.items() if "regions" in row)
+"""`linalg.generic`, and the operations that are short for one."""
 
 
 class LoopNest(NamedTuple):
@@ -29,16 +28,7 @@ class LoopNest(NamedTuple):
 
 
 def rank_of(type: Type) -> int:
-    return len(type.shape) if isinstance(type, ArrayType) else 0
-
-
-def element_type(type: Type) -> Type:
-    return type.element if isinstance(type, ArrayType) else type
-
-
-def is_structured(name: str) -> bool:
-    """Whether this is `linalg.generic`, or an operation that is short for one."""
-    return "regions" in dialect("linalg").rows.get(name, ())
+    return len(shape_of(type))
 
 
 def split_operands(op: Operation) -> tuple[list[Value], list[Value]]:
@@ -47,7 +37,7 @@ def split_operands(op: Operation) -> tuple[list[Value], list[Value]]:
     return op.operands[:count], op.operands[count:]
 
 
-def projection(rank: int, axes: Iterable[int]) -> AffineMap:
+def _projection(rank: int, axes: Iterable[int]) -> AffineMap:
     return AffineMap(rank, 0, tuple(map(dim, axes)))
 
 
@@ -59,7 +49,7 @@ def _named(op: Operation) -> LoopNest:
     definition = dialect("linalg").rows[op.name].get("definition", {})
     if "maps" not in definition:
         rank = rank_of(op.operands[-1].type)
-        maps = tuple(projection(rank, range(rank) if rank_of(operand.type) else ()) for operand in op.operands)
+        maps = tuple(_projection(rank, range(rank) if rank_of(operand.type) else ()) for operand in op.operands)
         return LoopNest(op.get("indexing_maps", maps), ("parallel",) * rank)
     maps = tuple(map(AffineMap.parse, definition["maps"]))
     if rank := maps[0].symbol_count // 2:
@@ -89,13 +79,13 @@ def _others(dimensions: Sequence[int], rank: int) -> AffineMap:
     """The map that leaves these dimensions out."""
     if len(set(dimensions)) != len(dimensions) or not set(dimensions) <= set(range(rank)):
         raise SpvbinError(f"dimensions = {list(dimensions)} must be distinct axes of an operand of rank {rank}")
-    return projection(rank, (axis for axis in range(rank) if axis not in dimensions))
+    return _projection(rank, (axis for axis in range(rank) if axis not in dimensions))
 
 
-def _reduce(op: Operation) -> LoopNest:
-    rank, count = rank_of(op.source.type), len(op.operands) // 2
-    maps = (AffineMap.identity(rank),) * count + (_others(op["dimensions"], rank),) * count
-    return LoopNest(maps, tuple("reduction" if axis in op["dimensions"] else "parallel" for axis in range(rank)))
+def reduction_nest(rank: int, dimensions: Sequence[int], count: int = 1) -> LoopNest:
+    """The loops that reduce `count` inputs along these dimensions, each into an output."""
+    maps = (AffineMap.identity(rank),) * count + (_others(dimensions, rank),) * count
+    return LoopNest(maps, tuple("reduction" if axis in dimensions else "parallel" for axis in range(rank)))
 
 
 def _broadcast(op: Operation) -> LoopNest:
@@ -114,6 +104,6 @@ _SPECIAL: dict[str, Callable[[Operation], LoopNest]] = {
     "linalg.broadcast": _broadcast,
     "linalg.contract": _contract,
     "linalg.generic": lambda op: LoopNest(op["indexing_maps"], op["iterator_types"]),
-    "linalg.reduce": _reduce,
+    "linalg.reduce": lambda op: reduction_nest(rank_of(op.source.type), op["dimensions"], len(op.operands) // 2),
     "linalg.transpose": _transpose,
 }

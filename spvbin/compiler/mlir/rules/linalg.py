@@ -9,18 +9,21 @@ from spvbin.abi.expr import AffineExpr, Variable
 from spvbin.abi.memref import MemRefType
 from spvbin.abi.types import FloatType
 from spvbin.compiler.ir.core import Value
+from spvbin.compiler.ir.structured import element_of, shape_of
 from spvbin.compiler.ir.types import TensorType
 from spvbin.compiler.mlir.constraints import compatible
 from spvbin.compiler.mlir.linalg_bodies import definition_of
-from spvbin.compiler.mlir.linalg_loops import ArrayType, element_type, is_structured, loop_nest, rank_of, split_operands
+from spvbin.compiler.mlir.linalg_loops import STRUCTURED, loop_nest, rank_of, split_operands
 from spvbin.compiler.mlir.rules.checker import Checker, RuleBook
-from spvbin.compiler.mlir.signatures import counted, dialect
+from spvbin.compiler.mlir.signatures import counted
 from spvbin.errors import SpvbinError
+
+ArrayType = MemRefType | TensorType
 
 rules = RuleBook("linalg")
 
 
-@rules(*(name.removeprefix("linalg.") for name in dialect("linalg").rows if is_structured(name)))
+@rules(*(name.removeprefix("linalg.") for name in STRUCTURED))
 def _structured(check: Checker) -> None:
     op = check.op
     inputs, outputs = split_operands(op)
@@ -32,8 +35,8 @@ def _structured(check: Checker) -> None:
     _check_destinations(check, outputs)
     _check_maps(check, *loop_nest(op))
     check.count("block", op.blocks, 1)
-    check.arguments(op.body, (element_type(operand.type) for operand in op.operands))
-    check.yields(op.body, "linalg.yield", (element_type(output.type) for output in outputs))
+    check.arguments(op.body, (element_of(operand.type) for operand in op.operands))
+    check.yields(op.body, "linalg.yield", (element_of(output.type) for output in outputs))
 
 
 def _check_destinations(check: Checker, outputs: Sequence[Value]) -> None:
@@ -66,9 +69,8 @@ def _check_maps(check: Checker, maps: Sequence[AffineMap], iterators: Sequence[s
 def _axes(maps: Sequence[AffineMap], operands: Sequence[Value]) -> Iterator[tuple[int, int, AffineExpr, int | None]]:
     """For each dimension of each operand: their positions, the index, and the size."""
     for position, (map, operand) in enumerate(zip(maps, operands, strict=True)):
-        if isinstance(operand.type, ArrayType):
-            for axis, (index, size) in enumerate(zip(map.results, operand.type.shape, strict=True)):
-                yield position, axis, index, size
+        for axis, (index, size) in enumerate(zip(map.results, shape_of(operand.type), strict=True)):
+            yield position, axis, index, size
 
 
 def _loop_sizes(maps: Sequence[AffineMap], operands: Sequence[Value]) -> dict[int, int | None]:
@@ -118,13 +120,13 @@ def _product(check: Checker) -> None:
 
 @rules("yield")
 def _yield(check: Checker) -> None:
-    if check.parent and not is_structured(check.parent.name):
+    if check.parent and check.parent.name not in STRUCTURED:
         raise SpvbinError(f"it cannot end a region of {check.parent.name}")
 
 
 @rules("index")
 def _index(check: Checker) -> None:
-    if not (owner := next((op for op in reversed(check.around.parents) if is_structured(op.name)), None)):
+    if not (owner := next((op for op in reversed(check.around.parents) if op.name in STRUCTURED), None)):
         raise SpvbinError("it must be inside the body of a linalg operation")
     if owner.operands and not 0 <= check.op["dim"] < (count := len(loop_nest(owner).iterators)):
         raise SpvbinError(f"there is no loop {check.op['dim']}, as the {owner.name} has {counted(count, 'loop')}")

@@ -7,11 +7,11 @@ from collections.abc import Iterable
 from spvbin.abi.types import Type
 from spvbin.compiler.ir.core import Region, Value
 from spvbin.compiler.ir.emitter import Emitter
+from spvbin.compiler.ir.structured import element_of
 from spvbin.compiler.ir.types import TensorType
 from spvbin.compiler.mlir.declared_attributes import convert, read_custom, spell_generic
 from spvbin.compiler.mlir.format_elements import AttributeDictionary, Directive, Inference, OperationLine, read_region
 from spvbin.compiler.mlir.linalg_bodies import build_body, definition_of
-from spvbin.compiler.mlir.linalg_loops import element_type
 from spvbin.compiler.mlir.operation_state import OperationState
 from spvbin.compiler.mlir.parser import Parser, normalized
 from spvbin.compiler.mlir.signatures import OperationParts, counted, dialect
@@ -114,7 +114,7 @@ class TensorResults(Inference):
 
 
 def _argument_types(state: OperationState) -> list[Type]:
-    return [element_type(type) for name in state.uses for type in state.types[name]]
+    return [element_of(type) for name in state.uses for type in state.types[name]]
 
 
 def _set_body(state: OperationState, region: Region) -> None:
