@@ -34,6 +34,14 @@ def _inline(entry: Entry, _: Options) -> Entry:
     return entry._replace(function=inline_calls(entry.function, entry.symbols))
 
 
+def _generalize(function: Operation) -> Operation:
+    if not any(op.name.startswith("linalg.") for op in function.walk()):
+        return function
+    from spvbin.compiler.passes.linalg.generalize import generalize
+
+    return generalize(function)
+
+
 def _linalg_to_loops(function: Operation) -> Operation:
     if not any(op.name == "linalg.generic" for op in function.walk()):
         return function
@@ -85,6 +93,7 @@ def _flatten(entry: Entry, _: Options) -> Entry:
 
 TO_GPU: dict[str, Pass] = {
     "inline": _inline,
+    "generalize": _on_function(_generalize),
     "expand-index": _on_function(expand_index),
     "expand-affine": _on_function(expand_affine),
     "linalg-to-loops": _on_function(_linalg_to_loops),
