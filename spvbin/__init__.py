@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from spvbin.compare.report import diff
     from spvbin.compiler.driver import compile
     from spvbin.compiler.mlir import parse_type
+    from spvbin.gpu import prange
     from spvbin.host.device import Device
     from spvbin.host.editing import edit, edit_pipeline
     from spvbin.host.embedding import embed
@@ -45,6 +46,7 @@ __all__ = [
     "link",
     "load",
     "parse_type",
+    "prange",
     "reflect",
     "reflect_pipeline",
     "schema",
@@ -70,6 +72,7 @@ _HOMES = {
     "link": "host.linking",
     "load": "module",
     "parse_type": "compiler.mlir",
+    "prange": "gpu",
     "reflect": "host.reflection",
     "reflect_pipeline": "host.reflection",
     "validate": "module",

@@ -1,4 +1,4 @@
-"""What Python kernels import: types to annotate arrays with, and the explicit GPU style.
+"""What Python kernels import: types to annotate arrays with, `prange`, and the explicit GPU style.
 
 Axes 0, 1 and 2 are Vulkan's x, y and z. An atomic returns the element's earlier value, and works outside a kernel too.
 """
@@ -54,6 +54,11 @@ class Image:
     def __post_init__(self) -> None:
         if self.channels not in (1, 2, 4):
             raise SpvbinError(f"an image has 1, 2 or 4 channels, not {self.channels!r}")
+
+
+def prange(*bounds: SupportsIndex) -> range:
+    """`range`, with the promise that the loop's iterations are independent, apart from sums and other reductions."""
+    return range(*bounds)
 
 
 def _only_on_a_device(name: str) -> SpvbinError:

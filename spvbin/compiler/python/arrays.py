@@ -96,6 +96,11 @@ def only_if(w: Writer, condition: Truth, thing: object) -> object:
     return replace(thing, valid=w.both(thing.valid, condition)) if isinstance(thing, ArrayView) else thing
 
 
+def if_valid(w: Writer, array: ArrayView, act: Callable[[ArrayView], None]) -> None:
+    """Test once what each access to the view would."""
+    control.branch(w, array.valid, lambda: act(replace(array, valid=True)), lambda: None)
+
+
 def size(w: Writer, array: ArrayView) -> Index:
     product: Integer = 1
     for length in array.shape:

@@ -13,6 +13,7 @@ from spvbin.compiler.analysis.intervals import Interval
 from spvbin.compiler.ir.core import Block, Value, used_in
 from spvbin.compiler.ir.effects import is_speculatable
 from spvbin.compiler.ir.emitter import constant_of
+from spvbin.compiler.ir.private import PARALLEL
 from spvbin.compiler.python.invariants import LoopMerger
 from spvbin.compiler.python.kinds import BOOL, INT, holding, hull
 from spvbin.compiler.python.merging import MISSING, Merger, Variables, VariableState, received, sent
@@ -154,7 +155,9 @@ class _LoopEmitter:
             # What the first round overwrites need not come from outside, where an outer loop might have to carry it.
             unread = set(carried) - used_in(block.operations) if self._gains(latest) and runs() else set()
             values = [w.constant(0, v.type) if arg in unread else v for arg, v in zip(carried, values, strict=True)]
-            results = w.op("scf.for", [self.start, *self.limits, *values], [v.type for v in values], [[block]]).results
+            promise = {PARALLEL: True} if self.bounds and self.bounds.is_parallel else {}
+            operands = [self.start, *self.limits, *values]
+            results = w.op("scf.for", operands, [v.type for v in values], [[block]], **promise).results
         else:
             self._close_head(head, go_on, block)
             operands = [self.start, *values]

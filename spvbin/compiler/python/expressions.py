@@ -278,7 +278,7 @@ class Expressions(ABC):
         return operators.truth(self.w, self._compare(op, left, right))
 
     def call(self, node: ast.Call) -> object:
-        function: Any = self._callee(node.func)
+        function: Any = library.own_version(self._callee(node.func))
         arguments = self._items(node.args)
         if any(keyword.arg is None for keyword in node.keywords):
             raise SpvbinError("a kernel has no `**`; write the keywords out")

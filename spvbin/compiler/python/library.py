@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
+from spvbin import gpu
 from spvbin.abi.memref import Space
 from spvbin.abi.types import I1
 from spvbin.compiler.ir.terms import Term
@@ -58,6 +60,16 @@ def _range(w: Writer, first: object, stop: object = None, step: object = 1, /) -
     start, stop = (0, first) if stop is None else (first, stop)
     bounds = [w.exact(integers.narrowed(w, operators.integer(w, number))) for number in (start, stop, step)]
     return PythonRange(bounds[0], bounds[1], ranges.nonzero_step(w, bounds[2]))
+
+
+def _prange(w: Writer, first: object, stop: object = None, step: object = 1, /) -> PythonRange:
+    return replace(_range(w, first, stop, step), is_parallel=True)
+
+
+def own_version(function: object) -> object:
+    """Numba's `prange` is known by its name, so that Numba need not be imported."""
+    package, name = str(getattr(function, "__module__", "")).partition(".")[0], getattr(function, "__name__", "")
+    return gpu.prange if (package, name) == ("numba", "prange") else function
 
 
 def _len(w: Writer, sized: object, /) -> Integer:
@@ -229,6 +241,7 @@ HANDLERS: dict[object, Handler] = {
     bool: operators.truth,
     len: _len,
     range: _range,
+    gpu.prange: _prange,
     enumerate: _enumerate,
     zip: _zip,
     reversed: _reversed,

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import partial, reduce
 from types import FunctionType
 
@@ -23,6 +24,7 @@ from spvbin.compiler.python.values import (
     ArrayView,
     LazySequence,
     Number,
+    PythonRange,
     Truth,
     as_tuples,
     describe,
@@ -104,6 +106,8 @@ class InlinedCall(Expressions):
 
     def _execute(self, statement: ast.stmt) -> None:
         match statement:
+            case ast.Assign([ast.Subscript() as place], ast.BinOp() as update) if _reads_own_target(place, update):
+                self._reassign(place, update)
             case ast.Assign(targets, value):
                 result = self.evaluate(value)
                 for target in targets:
@@ -159,11 +163,23 @@ class InlinedCall(Expressions):
         if not isinstance(place, ArrayView):
             self.assign(target, self.operate(op, place, self.evaluate(value)))
         elif is_subscript and not place.shape:
-            with self.at(target):
-                old = arrays.load(self.w, place)
-            arrays.store(self.w, place, self.operate(op, old, self.evaluate(value)))
+            self._update_element(place, op, value)
         else:
             arrays.update(self.w, place, self.evaluate(value), partial(self.operate, op))
+
+    def _reassign(self, target: ast.Subscript, value: ast.BinOp) -> None:
+        if (place := self._destination(target)).shape:
+            arrays.store(self.w, place, self.operate(value.op, place, self.evaluate(value.right)))
+        else:
+            self._update_element(place, value.op, value.right)
+
+    def _update_element(self, element: ArrayView, op: ast.operator, value: ast.expr) -> None:
+        """The load and the store go under one bounds check, where the scheduler can make an atomic of them."""
+        w, writes = self.w, self.w.writes
+        old, operand = arrays.load(w, element), self.evaluate(value)
+        if element.valid is True or w.writes != writes:
+            return arrays.store(w, element, self.operate(op, old, operand))
+        return arrays.if_valid(w, element, lambda e: arrays.store(w, e, self.operate(op, arrays.load(w, e), operand)))
 
     def _destination(self, target: ast.Subscript) -> ArrayView:
         with self.at(target):
@@ -304,6 +320,8 @@ class _LoopState:
         if isinstance(iterable, tuple) and len(iterable) <= _MOST_UNROLLED and not self.leaves:
             return reduce(lambda state, each: self._round(state, lambda: each), iterable, self.initial)
         bounds, item = sequences.rounds_of(w, iterable, may_leave=self.leaves)
+        if isinstance(iterable, PythonRange) and iterable.is_parallel and not self._accumulates_arrays():
+            bounds = replace(bounds, is_parallel=True)
         test = (lambda state: operators.truth(w, state[_LOOPING])) if self.leaves else None
         final = control.loop(
             w, self.initial, lambda at, state: self._round(state, partial(item, at)), bounds=bounds, test=test
@@ -311,3 +329,25 @@ class _LoopState:
         if isinstance(iterable, LazySequence):
             iterable.finish(operators.truth(w, final.get(_LOOPING, True)))
         return final
+
+    def _accumulates_arrays(self) -> bool:
+        """Numba takes `total += row` in a `prange` for a reduction, so such a loop promises nothing."""
+        updates = (inner for inner in ast.walk(self.node) if isinstance(inner, ast.AugAssign))
+        targets = (getattr(update.target, "value", update.target) for update in updates if _is_fixed(update.target))
+        outside = self.surroundings | self.initial
+        return any(isinstance(name, ast.Name) and isinstance(outside.get(name.id), ArrayView) for name in targets)
+
+
+def _is_fixed(target: ast.expr) -> bool:
+    """Whether it is the same place in every round: a name, or one with constant subscripts."""
+    return not isinstance(target, ast.Subscript) or not names(target.slice, ast.Load)
+
+
+def _reads_own_target(target: ast.expr, value: ast.BinOp) -> bool:
+    """Whether it is `a[i] = a[i] + x` or its like, where naming the element once would do the same."""
+    is_plain = isinstance(target, ast.Subscript) and not _has_calls(target) and not _has_calls(value)
+    return is_plain and ast.unparse(target) == ast.unparse(value.left)
+
+
+def _has_calls(node: ast.expr) -> bool:
+    return any(isinstance(inner, ast.Call) for inner in ast.walk(node))

@@ -17,6 +17,7 @@ from spvbin.compiler.ir.indexing import replaced, values_in
 from spvbin.compiler.ir.types import FunctionType
 from spvbin.compiler.passes.simplify import simplify
 from spvbin.compiler.python import arithmetic, arrays, explicit, integers
+from spvbin.compiler.python.accumulators import mark_accumulators
 from spvbin.compiler.python.arguments import move_to_formulas, move_to_host, narrow_floats, quantity_positions
 from spvbin.compiler.python.checks import Checks
 from spvbin.compiler.python.constants import Constants
@@ -150,7 +151,8 @@ def _translate_with(request: Request, python_float: FloatType, is_call: bool) ->
     flags = {private.STRICT_FLOAT: options.strict_float, private.FAST_MATH: options.fastmath}
     attributes |= {name: True for name, is_set in flags.items() if is_set}
     function = Operation("gpu.func" if size else "func.func", w.location, attributes=attributes, regions=[[w.block]])
-    return simplify(function), w, constants
+    mark_accumulators(function := simplify(function))
+    return function, w, constants
 
 
 def _typed(function: Operation) -> Operation:

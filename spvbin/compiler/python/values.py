@@ -174,6 +174,8 @@ class PythonRange:
     start: Integer
     stop: Integer
     step: Integer
+    is_parallel: bool = False
+    """Whether it is a `prange`, whose loop's rounds are promised to be independent."""
 
 
 class FrozenList(tuple[object, ...]):

@@ -12,6 +12,7 @@ from spvbin.abi.types import F16, F32, F64, I1, I32, I64, INDEX, FloatType, Inte
 from spvbin.compiler.analysis.facts import Facts
 from spvbin.compiler.analysis.intervals import MAX_INDEX, Interval
 from spvbin.compiler.ir.core import Block, Operation, Value
+from spvbin.compiler.ir.effects import ATOMICS, WRITES
 from spvbin.compiler.ir.emitter import Emitter
 from spvbin.compiler.ir.terms import Term, where
 from spvbin.compiler.passes.inline import MAX_OPERATIONS
@@ -24,6 +25,8 @@ from spvbin.errors import Location, SourceError, SpvbinError
 
 TOO_LARGE = f"with its calls inlined, the kernel passes {MAX_OPERATIONS:,} operations"
 PAST_64_BITS = "this int needs more than 64 bits; mask it, or use a float"
+
+_WRITING = WRITES | ATOMICS | {"linalg.generic"}
 
 
 class Writer(Emitter):
@@ -62,6 +65,8 @@ class Writer(Emitter):
         self.loop_start: Value | None = None
         """Older than all that the innermost loop's body has made."""
         self.inlined_calls = 0
+        self.writes = 0
+        """How many operations have been emitted that change an array."""
         self._operations = 0
 
     def append(self, op: Operation) -> Operation:
@@ -69,6 +74,7 @@ class Writer(Emitter):
         if self._operations > MAX_OPERATIONS:
             raise SpvbinError(TOO_LARGE)
         self.facts.learn(op)
+        self.writes += op.name in _WRITING and not (self.checks and self.checks.record in op.operands)
         return super().append(op)
 
     @contextmanager
