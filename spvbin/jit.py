@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property, partial, update_wrapper
 from math import prod
 from types import FunctionType, NoneType
-from typing import Any, Generic, NamedTuple, ParamSpec, overload
+from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar, overload
 
 from spvbin.abi.limits import DeviceLimits
 from spvbin.compiler import driver, mlir
@@ -21,12 +21,13 @@ from spvbin.compiler.python.signature import ArrayParameter, ParameterTypes, Rep
 from spvbin.compiler.python.translate import CallTranslation, KernelOptions, Request, module_of
 from spvbin.errors import Location, Source, SourceError, SpvbinError, warn
 from spvbin.gpu import Image
-from spvbin.host.device import DeviceArray, Specialized, default_device
+from spvbin.host.device import Device, DeviceArray, Specialized, default_device
 from spvbin.host.device.array_likes import PLAIN_TYPES, form_of, view_of
 from spvbin.host.device.launch import as_groups
 from spvbin.module import Module
 
 P = ParamSpec("P")
+R = TypeVar("R")
 
 _INT_EDGES = -(2**63), -(2**31), 2**31, 2**63, 2**64
 """Where a Python int's kind changes."""
@@ -47,10 +48,10 @@ class _Compiled(NamedTuple):
     accepts: HostFunction
 
 
-class Kernel(Generic[P]):
+class Kernel(Generic[P, R]):
     """A function that runs on a Vulkan device. `py_func` is the same function, for CPython."""
 
-    def __init__(self, function: Callable[P, None], options: KernelOptions):
+    def __init__(self, function: Callable[P, R], options: KernelOptions):
         self.py_func = function
         if not isinstance(function, FunctionType):
             raise SpvbinError(f"kernel takes a function, and options by keyword; not {type(function).__name__}")
@@ -67,14 +68,14 @@ class Kernel(Generic[P]):
         """The same by `_call_key`, which takes far less time to work out than a signature."""
         self._fixed_shapes: set[tuple[object, ...]] = set()
 
-    def __call__(self, /, *arguments: P.args, **keywords: P.kwargs) -> None:
+    def __call__(self, /, *arguments: P.args, **keywords: P.kwargs) -> R:
         """Run on the device that holds the arrays, or else on the best one. Arrays are updated in place."""
         if self._options.workgroup_size:
             name = self._function.__name__
             raise SpvbinError(f"{name} has a workgroup size, so it needs a grid: write {name}[groups](...)")
-        self._launch(None, *arguments, **keywords)
+        return self._launch(None, *arguments, **keywords)
 
-    def __getitem__(self, groups: int | Sequence[int]) -> Callable[P, None]:
+    def __getitem__(self, groups: int | Sequence[int]) -> Callable[P, R]:
         """The kernel on a grid of this many workgroups, along one to three axes."""
         return partial(self._launch, groups)
 
@@ -93,12 +94,10 @@ class Kernel(Generic[P]):
     def _images(self) -> dict[str, Image]:
         return signature.image_marks(self._function)
 
-    def _launch(self, groups: int | Sequence[int] | None, /, *arguments: object, **keywords: object) -> None:
+    def _launch(self, groups: int | Sequence[int] | None, /, *arguments: object, **keywords: object) -> R:
         values = self._bind(arguments, keywords)
-        for value in values:
-            if type(value) is DeviceArray:
-                return value.device.run(self, *values, groups=groups)
-        default_device().run(self, *values, groups=groups)
+        result: R = _device_for(values).run(self, *values, groups=groups)
+        return result
 
     def _specialize(
         self, arguments: tuple[object, ...], groups: int | Sequence[int] | None, limits: DeviceLimits
@@ -117,9 +116,9 @@ class Kernel(Generic[P]):
         if translation.computed:
             passed += translation.computed(values, grid)
         if checks := translation.checks:
-            record = checks.new_record()
-            return Specialized(compiled.binary, [*passed, record], partial(checks.raise_first, record), in_bounds=True)
-        return Specialized(compiled.binary, passed, in_bounds=self._options.checked)
+            passed.append(checks.new_record())
+        finish = partial(_finish, translation, values, passed)
+        return Specialized(compiled.binary, passed, finish, self._options.checked, has_faults=bool(checks))
 
     def _look_up(
         self, key: object, values: Sequence[object], limits: DeviceLimits
@@ -197,6 +196,18 @@ class _CallError(SpvbinError, TypeError):
     """The arguments do not fit."""
 
 
+def _finish(translation: CallTranslation, values: Sequence[object], passed: list[Any], results: list[Any]) -> Any:
+    if translation.checks:
+        translation.checks.raise_first(passed[-1])
+
+
+def _device_for(values: Sequence[object]) -> Device:
+    for value in values:
+        if type(value) is DeviceArray:
+            return value.device
+    return default_device()
+
+
 def _call_key(values: Sequence[Any], limits: DeviceLimits) -> object:
     """Calls with equal keys have the same signature."""
     identities = [*map(id, values)]
@@ -238,7 +249,7 @@ def _with_fixed_shapes(
 
 
 @overload
-def kernel(function: Callable[P, None], /) -> Kernel[P]: ...
+def kernel(function: Callable[P, R], /) -> Kernel[P, R]: ...
 @overload
 def kernel(
     *,
@@ -246,16 +257,16 @@ def kernel(
     checked: bool = True,
     strict_float: bool = False,
     fastmath: bool = False,
-) -> Callable[[Callable[P, None]], Kernel[P]]: ...
+) -> Callable[[Callable[P, R]], Kernel[P, R]]: ...
 def kernel(
-    function: Callable[P, None] | None = None,
+    function: Callable[P, R] | None = None,
     /,
     *,
     workgroup_size: int | Sequence[int] | None = None,
     checked: bool = True,
     strict_float: bool = False,
     fastmath: bool = False,
-) -> Kernel[P] | Callable[[Callable[P, None]], Kernel[P]]:
+) -> Kernel[P, R] | Callable[[Callable[P, R]], Kernel[P, R]]:
     """Make a kernel of a function of NumPy arrays and numbers.
 
     Without `workgroup_size` it means what the function means in CPython, and the compiler spreads its loops over the
@@ -268,7 +279,7 @@ def kernel(
         None if workgroup_size is None else as_size(workgroup_size), checked, strict_float, fastmath
     )
 
-    def decorate(function: Callable[P, None]) -> Kernel[P]:
+    def decorate(function: Callable[P, R]) -> Kernel[P, R]:
         return Kernel(function, options)
 
     return decorate if function is None else decorate(function)
@@ -293,9 +304,9 @@ def translate_file(text: Source) -> tuple[Operation, list[str]]:
     return module_of(functions), [file for file in dict.fromkeys(files) if file != text.name]
 
 
-def _own_kernels(scope: dict[str, object]) -> dict[Kernel[...], str]:
+def _own_kernels(scope: dict[str, object]) -> dict[Kernel[..., Any], str]:
     """Each kernel with the first name that it has here, less those that were only imported."""
-    kernels: dict[Kernel[...], str] = {}
+    kernels: dict[Kernel[..., Any], str] = {}
     for name, found in scope.items():
         if isinstance(found, Kernel):
             home = found._function.__globals__

@@ -41,6 +41,8 @@ class DeviceLimits(NamedTuple):
     workgroup_bytes: int = 16384
     subgroup_size: int | None = None
     """The size that a pipeline can require, with full subgroups. It holds only in a dispatch that does require it."""
+    subgroups: int = 0
+    """The most in a workgroup of such a dispatch."""
     subgroup_operations: frozenset[str] = frozenset({"basic"})
     matrix_shape: MatrixShape | None = None
     """The largest. A device that has one also has `subgroup_size`, `Float16` and Vulkan's memory model."""
@@ -66,6 +68,7 @@ class DeviceLimits(NamedTuple):
             (x, y, z),
             _count(report["maxComputeSharedMemorySize"], PORTABLE.workgroup_bytes),
             subgroup_size,
+            _count(report["maxComputeWorkgroupSubgroups"]) if subgroup_size else 0,
             frozenset(one for one in _SUBGROUP_OPERATIONS if f"VK_SUBGROUP_FEATURE_{one.upper()}_BIT" in operations),
             matrix_shape if subgroup_size and all(map(report.get, needed)) else None,
             frozenset(filter(report.get, _FLOAT_ATOMICS)),

@@ -19,8 +19,8 @@ from spvbin.cli.values import assignment, number, unique
 from spvbin.errors import SpvbinError
 from spvbin.host.device import Device
 from spvbin.host.device.bindings import find_slot
-from spvbin.host.device.pipeline import choose_entry
 from spvbin.host.device.placement import Array
+from spvbin.host.device.target import choose_target
 from spvbin.host.interface import Interface, Slot, spell_slot
 from spvbin.module import Module, load
 from spvbin.schema.layout import MAGIC
@@ -31,15 +31,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "arguments", nargs="*", default=[], metavar="ARG", help="for a kernel of spvbin's: .npy files and numbers"
     )
-    parser.add_argument("--entry", metavar="NAME", help="the entry point, if there are several")
+    parser.add_argument("--entry", metavar="NAME", help="the kernel or entry point, if there are several")
     parser.add_argument("--groups", type=_counts, metavar="X,Y,Z", help="workgroups; a loop kernel needs none")
     parser.add_argument("--workgroup-size", type=_counts, metavar="X,Y,Z", help="compile .mlir or .py with this size")
     parser.add_argument("--device", metavar="NAME", help="part of a device's name, or its position (default: a GPU)")
-    parser.add_argument("-o", "--output", metavar="OUT.npz", help="save what the kernel may write, and do not print it")
+    parser.add_argument(
+        "-o", "--output", metavar="OUT.npz", help="save the results and written arrays, and do not print them"
+    )
     many: dict[str, Any] = {"action": "append", "default": [], "type": assignment}
     parser.add_argument("--bind", **many, metavar="0:1=FILE.npy", help="a binding; repeat it for an array of them")
     parser.add_argument("--push", **many, metavar="MEMBER=VALUE", help="a push constant: 2.5, or 1,2,3, or FILE.npy")
-    parser.add_argument("--time", action="store_true", help="also measure a dispatch, for about a second")
+    parser.add_argument("--time", action="store_true", help="also measure a run, for about a second")
     # argparse would take -1e-3 and -inf for flags.
     parser._negative_number_matcher = re.compile(r"-(\.?\d|inf$|nan$)")
 
@@ -60,9 +62,9 @@ def run(args: argparse.Namespace) -> int:
         with Device(args.device) as device:
             if args.time:
                 seconds = device.time(interface.module, *arguments, **options)
-                print(f"{seconds * 1e6:,.1f} microseconds a dispatch on {device.name}", file=sys.stderr)
-            device.run(interface.module, *arguments, **options)
-        results = dict(_results(interface, args.entry, arguments, bindings))
+                print(f"{seconds * 1e6:,.1f} microseconds a run on {device.name}", file=sys.stderr)
+            returned = device.run(interface.module, *arguments, **options)
+        results = dict(_results(interface, args.entry, arguments, bindings, returned))
         job.write(_npz(results) if args.output else "".join(f"{name} =\n{one}\n" for name, one in results.items()))
         return 0
     return 1
@@ -113,12 +115,18 @@ def _bindings(interface: Interface, given: list[tuple[str, str]]) -> dict[Slot, 
 
 
 def _results(
-    interface: Interface, name: str | None, arguments: list[Any], bindings: dict[Slot, list[Array]]
+    interface: Interface, name: str | None, arguments: list[Any], bindings: dict[Slot, list[Array]], returned: Any
 ) -> Iterator[tuple[str, Array]]:
-    entry = choose_entry(interface, name)
-    if arguments and (kernel := interface.kernel(entry)):
-        yield from ((one.name, array) for one, array in zip(kernel.given, arguments, strict=True) if one.written)
-    for slot, binding in entry.bindings.items():
+    target = choose_target(interface, name)
+    if (arguments or target.program) and (kernel := target.kernel(interface)):
+        written = {one.name: array for one, array in zip(kernel.given, arguments, strict=True) if one.written}
+        yield from written.items()
+        for result, value in zip(kernel.results, returned if len(kernel.results) > 1 else [returned], strict=False):
+            label = result.name
+            while label in written:
+                label += "_"
+            yield label, np.asarray(value)
+    for slot, binding in target.stages[0].entry.bindings.items():
         for at, array in enumerate(bindings.get(slot, ()) if binding.written else ()):
             yield spell_slot(slot) + f"[{at}]" * (binding.length != 1), array
 

@@ -10,7 +10,6 @@ import pytest
 import spvbin
 from spvbin import Instruction, SpvbinError
 from spvbin.host.device.api import vk
-from spvbin.host.device.launch import Dispatch
 from spvbin.host.requirements import vulkan_table
 from tests.host.shaders import axpy, glsl
 from tests.support import assert_valid, missing
@@ -77,17 +76,6 @@ def test_a_warm_launch_is_still_checked(device):
     other.flags.writeable = False
     with pytest.raises(SpvbinError, match="read-only"):
         device.run(saxpy, 2.0, both[:4], other)
-
-
-def test_the_dispatches_of_one_launch_run_in_order(device):
-    source = """layout(binding = 0) buffer B { int n; }; layout(push_constant) uniform P { int digit; };
-    void main() { n = n * 10 + digit; }"""
-    with device._logical:
-        executable = device._executable(glsl(source), None, False)
-        launch = executable.launch((), 1, {0: (n := np.zeros(1, np.int32))}, {"digit": 0})
-        dispatches = tuple(Dispatch("main", (1, 1, 1), np.int32(digit).tobytes()) for digit in (1, 2, 3))
-        device._launcher.run(executable, launch._replace(dispatches=dispatches))
-    assert n[0] == 123
 
 
 @pytest.mark.parametrize("type", ["uint8", "int16", "float32"])

@@ -126,6 +126,7 @@ def test_a_device_recovers_from_ctrl_c_at_any_step(device, monkeypatch, command,
         raise KeyboardInterrupt
 
     real, x, y = getattr(vk, command), device.array(np.float32([1])), np.zeros(1, np.float32)
+    device.run(axpy(), 0, x, y)  # So that the next call must be recorded anew.
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(vk, command, interrupt)
         device.run(axpy(), 2, x, y)

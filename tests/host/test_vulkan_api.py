@@ -85,7 +85,7 @@ def test_the_device_tests_pass_synchronization_validation(tmp_path, version):
     racy = "from spvbin.host.device.commands import Commands\nCommands.barrier = lambda self: None\nworks()"
     if "hazard" not in script(tmp_path, racy, **VALIDATION).stdout.lower():
         missing("the Khronos validation layer is not installed")
-    names = ["launches", *(["arrays", "bindings", "device", "layouts"] if version == "1.4" else [])]
+    names = ["launches", *(["arrays", "bindings", "device", "layouts", "programs"] if version == "1.4" else [])]
     tests = [f"tests/host/test_{name}.py" for name in names]
     if version == "1.4":
         tests += ["tests/host/test_survival.py::test_a_device_recovers_from_ctrl_c_at_any_step"]

@@ -10,16 +10,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from spvbin.abi.formulas import evaluate
+from spvbin.abi import formulas, integers
 from spvbin.abi.kernel import KernelDescription, Quantity
 from spvbin.abi.memref import MemRefType, Parameter, Space
-from spvbin.abi.types import dtype_of
+from spvbin.abi.program import KernelResult
+from spvbin.abi.types import VectorType, dtype_of
 from spvbin.errors import SpvbinError
 from spvbin.host.device.array_likes import PLAIN_TYPES, as_array, form_of
 from spvbin.host.device.arrays import DeviceArray
-from spvbin.host.device.launch import Dispatch, Launch, Operand, as_groups, as_numbers
+from spvbin.host.device.launch import Launch, LaunchStep, Operand, as_groups, as_numbers, with_grids
 from spvbin.host.device.memory import Texels, whole_words
-from spvbin.host.device.placement import Array, Fit, Form, UnknownParameterError, fit
+from spvbin.host.device.placement import Array, Fit, Form, Placement, UnknownParameterError, fit
 from spvbin.host.formats import format_of
 
 _CACHED_PLANS = 256
@@ -34,8 +35,10 @@ class _Plan(NamedTuple):
     operands: tuple[Operand, ...]
     push: bytes
     """With zeros for the floats."""
-    grid: tuple[int, ...] | None
+    steps: tuple[LaunchStep, ...]
     quantities: Sequence[int]
+    results: tuple[Operand, ...]
+    scratch: Operand | None
 
 
 class _Scalar:
@@ -64,7 +67,7 @@ class ArgumentBinder:
     """Makes launches of one kernel."""
 
     def __init__(self, kernel: KernelDescription) -> None:
-        self._kernel = kernel
+        self.kernel = kernel
         self._memrefs = [(at, f"argument `{one.name}`") for at, one in enumerate(kernel.arguments) if one.slot]
         scalars = [_Scalar(quantity) for quantity in kernel.quantities if not quantity.parameter]
         self._computed = [
@@ -75,48 +78,42 @@ class ArgumentBinder:
         self._plan = lru_cache(_CACHED_PLANS)(partial(_plan, kernel, self._integers))
 
     def launch(self, values: Sequence[Any], groups: object, push: Mapping[str, object] | None) -> Launch:
-        kernel = self._kernel
+        kernel = self.kernel
         if len(values) != (count := len(kernel.given)):
             signature = ", ".join(f"{argument.name}: {argument.type}" for argument in kernel.given)
             raise SpvbinError(f"`{kernel.name}` takes {count} arguments, not {len(values)}: ({signature})")
         arrays = [one if type(one := values[at]) in PLAIN_TYPES else as_array(one, name) for at, name in self._memrefs]
-        integers = [scalar.pack(values[scalar.position]) for scalar in self._integers]
-        plan = self._plan(tuple(map(form_of, arrays)), tuple(integers), _given_parameters(kernel, push) if push else ())
+        numbers = tuple([scalar.pack(values[scalar.position]) for scalar in self._integers])
+        given, grid = _given_parameters(kernel, push) if push else (), None if groups is None else as_groups(groups)
+        plan = self._plan(tuple(map(form_of, arrays)), numbers, given, grid)
         block = bytearray(plan.push)
         for scalar in self._floats:
             block[scalar.place] = scalar.pack(values[scalar.position])
         if self._computed:
             self._compute(block, values, plan.quantities)
-        grid = plan.grid if groups is None else as_groups(groups)
-        if grid is None:
-            raise SpvbinError(
-                f"`{kernel.name}` reads its own place in the grid, so you must give the number of workgroups "
-                f"(`groups=` or `--groups`); each has the size {kernel.workgroup_size}"
-            )
-        if kernel.preconditions:
-            kernel.check_preconditions(plan.quantities, grid)
-        return Launch(plan.operands, arrays, (Dispatch(kernel.name, grid, bytes(block)),))
+        return Launch(plan.operands, arrays, bytes(block), plan.steps, plan.quantities, plan.results, plan.scratch)
 
-    def _compute(self, block: bytearray, values: Sequence[Any], integers: Sequence[int]) -> None:
+    def _compute(self, block: bytearray, values: Sequence[Any], numbers: Sequence[int]) -> None:
         """The formulas read each float as it was given, and not as its push constant rounds it."""
         floats = {scalar.position: values[scalar.position] for scalar in self._floats}
-        quantities = [floats.get(one.argument, n) for one, n in zip(self._kernel.quantities, integers, strict=True)]
+        quantities = [floats.get(one.argument, n) for one, n in zip(self.kernel.quantities, numbers, strict=True)]
         for scalar, formula in self._computed:
             with np.errstate(over="ignore"):
-                block[scalar.place] = np.float32(evaluate(formula, quantities)).tobytes()
+                block[scalar.place] = np.float32(formulas.evaluate(formula, quantities)).tobytes()
 
 
 def _plan(
     kernel: KernelDescription,
     scalars: Sequence[_Scalar],
     forms: Sequence[Form],
-    integers: Sequence[bytes],
+    numbers: Sequence[bytes],
     given: _Given,
+    groups: tuple[int, ...] | None,
 ) -> _Plan:
     form_at = dict(zip((at for at, one in enumerate(kernel.arguments) if one.slot), forms, strict=True))
-    block, operands = bytearray(kernel.push_bytes), []
+    block, operands = bytearray(kernel.counter_offset(0)), []
     known: dict[int, Sequence[int]] = {}
-    for scalar, packed in zip(scalars, integers, strict=True):
+    for scalar, packed in zip(scalars, numbers, strict=True):
         block[scalar.place], known[scalar.position] = packed, np.frombuffer(packed, scalar.dtype).tolist()
     for position, form in form_at.items():
         operand, known[position] = _memref(kernel, position, form, given)
@@ -126,8 +123,36 @@ def _plan(
     for quantity, value in zip(kernel.quantities, values, strict=True):
         if quantity.parameter and quantity.offset_bytes is not None:
             struct.pack_into("i", block, quantity.offset_bytes, value)
+    grid = (1, 1, 1) if kernel.steps else groups or kernel.groups(values)
+    if grid is None:
+        raise SpvbinError(
+            f"`{kernel.name}` reads its own place in the grid, so you must give the number of workgroups "
+            f"(`groups=` or `--groups`); each has the size {kernel.workgroup_size}"
+        )
+    if kernel.steps and groups and 0 in groups:
+        raise SpvbinError(f"`{kernel.name}` is a program, and each of its steps needs at least one workgroup")
+    kernel.check_preconditions(values, grid)
     _check_bounds(kernel, form_at, values)
-    return _Plan(tuple(operands), bytes(block), kernel.groups(values), values)
+    steps = with_grids(kernel.program, values, groups)
+    results = tuple(_result(result, values) for result in kernel.results)
+    return _Plan(tuple(operands), bytes(block), steps, values, results, _scratch(kernel, values))
+
+
+def _result(result: KernelResult, quantities: Sequence[int]) -> Operand:
+    lanes = result.element.shape if isinstance(result.element, VectorType) else ()
+    placement = Placement.dense(np.dtype(dtype_of(result.element)), (*result.shape(quantities), *lanes))
+    range_bytes, is_scalar = whole_words(placement.size_bytes), not isinstance(result.type, MemRefType)
+    return Operand(
+        f"result `{result.name}`", result.slot, placement, True, range_bytes, read=False, is_scalar=is_scalar
+    )
+
+
+def _scratch(kernel: KernelDescription, quantities: Sequence[int]) -> Operand | None:
+    if not kernel.scratch:
+        return None
+    size_bytes = whole_words(integers.evaluate(kernel.scratch.size_bytes, quantities))
+    placement = Placement.dense(np.dtype(np.uint8), (size_bytes,))
+    return Operand(f"the temporary memory of `{kernel.name}`", kernel.scratch.slot, placement, True, size_bytes)
 
 
 def _check_bounds(kernel: KernelDescription, form_at: Mapping[int, Form], quantities: Sequence[int]) -> None:

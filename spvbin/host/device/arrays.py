@@ -13,8 +13,8 @@ from numpy.typing import ArrayLike
 
 from spvbin.errors import SpvbinError
 from spvbin.host.device.commands import Span
-from spvbin.host.device.memory import Buffer
 from spvbin.host.device.placement import Array, Form, Placement, Shape
+from spvbin.host.device.pool import Loan
 
 if TYPE_CHECKING:
     from spvbin.host.device.runner import Device
@@ -28,21 +28,15 @@ def _by_value(function: Callable[..., Any]) -> Any:
 
 
 class DeviceArray:
-    """An array in a device's memory, made by `Device.array`, `empty` or `zeros`. It is freed with its last view.
+    """An array in a device's memory, from `Device.array`, `empty`, `zeros` or a call. It ends with its last view.
 
     Slicing, `T` and `reshape` give views of the same memory, as in NumPy.
     """
 
-    def __init__(self, device: Device, placement: Placement, base: DeviceArray | None = None) -> None:
+    def __init__(self, device: Device, placement: Placement, loan: Loan) -> None:
         self.device = device
         self._placement = placement
-        if base is None:
-            with device._logical:
-                self._buffer = Buffer(device._logical, placement.size_bytes)
-            # Host memory that is never touched, so that NumPy can work out views and overlaps for us.
-            self._shadow: Array = np.empty(self._buffer.size_bytes, np.uint8)
-        else:
-            self._buffer, self._shadow = base._buffer, base._shadow
+        self._loan, self._buffer = loan, loan.buffer
         strides = (0,) * len(placement.logical_shape) if placement.tiling else placement.strides_bytes
         self._form = Form(placement.dtype, placement.logical_shape, strides, placement, self._buffer.size_bytes)
         self._identity = self._buffer.serial, placement
@@ -82,7 +76,7 @@ class DeviceArray:
         """A view where the strides allow one, and otherwise a copy."""
         if not self._placement.tiling:
             view = self._strided().reshape(*shape)
-            if not view.size or np.may_share_memory(view, self._shadow):
+            if not view.size or np.may_share_memory(view, self._buffer.shadow):
                 return self._like(view)
         return self.copy().reshape(*shape)
 
@@ -187,7 +181,7 @@ class DeviceArray:
 
     def _extent(self) -> Array:
         """An array that overlaps another's exactly where the device arrays overlap."""
-        return self._placement.view(self._shadow)
+        return self._placement.view(self._buffer.shadow)
 
     def _strided(self) -> Array:
         if self._placement.tiling:
@@ -196,7 +190,7 @@ class DeviceArray:
 
     def _like(self, view: Array) -> DeviceArray:
         if not view.size:
-            return DeviceArray(self.device, Placement.dense(self.dtype, view.shape), self)
-        start, end = self._shadow.ctypes.data, np.lib.array_utils.byte_bounds(view)[1]
+            return DeviceArray(self.device, Placement.dense(self.dtype, view.shape), self._loan)
+        start, end = self._buffer.shadow.ctypes.data, np.lib.array_utils.byte_bounds(view)[1]
         placement = Placement(self.dtype, view.shape, view.strides, view.ctypes.data - start, end - start)
-        return DeviceArray(self.device, placement, self)
+        return DeviceArray(self.device, placement, self._loan)

@@ -12,7 +12,7 @@ import numpy as np
 from spvbin.errors import SpvbinError
 from spvbin.host.blocks import Field
 from spvbin.host.device.array_likes import AnyArray, as_array, form_of
-from spvbin.host.device.launch import Dispatch, Launch, Operand, as_groups, as_numbers
+from spvbin.host.device.launch import FixedStep, Launch, Operand, as_groups, as_numbers
 from spvbin.host.device.memory import Texels, whole_words
 from spvbin.host.device.placement import Form, Placement
 from spvbin.host.formats import format_name, texel_form
@@ -57,8 +57,9 @@ class ResourceBinder:
             raise SpvbinError(
                 f"give the number of workgroups (`groups=` or `--groups`); each has the size {entry.workgroup_size}"
             )
-        dispatch = Dispatch(entry.name, as_groups(groups), self._push_constants(push))
-        return Launch(tuple(operand for operand, _ in bound), [array for _, array in bound], (dispatch,))
+        operands, arrays = tuple(operand for operand, _ in bound), [array for _, array in bound]
+        steps = (FixedStep(entry.name, as_groups(groups)),)
+        return Launch(operands, arrays, self._push_constants(push), steps)
 
     def _bind(self, binding: Binding, value: object, name: str) -> tuple[Operand, AnyArray]:
         first, written = binding.views[0], binding.written

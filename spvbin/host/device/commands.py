@@ -43,6 +43,10 @@ class Commands(Owner):
         memory = vk.VkMemoryBarrier(srcAccessMask=access, dstAccessMask=access | vk.VK_ACCESS_HOST_READ_BIT)
         stages = vk.VK_PIPELINE_STAGE_ALL_COMMANDS_BIT
         self._barrier = self.handle, stages, stages | vk.VK_PIPELINE_STAGE_HOST_BIT, 0, 1, memory, 0, None, 0, None
+        written, compute = vk.VK_ACCESS_SHADER_WRITE_BIT, vk.VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT
+        memory = vk.VkMemoryBarrier(srcAccessMask=written, dstAccessMask=written | vk.VK_ACCESS_SHADER_READ_BIT)
+        self.compute_barrier = self.handle, compute, compute, 0, 1, memory, 0, None, 0, None
+        """The arguments of a barrier between two dispatches."""
         self._is_recording = False
 
     def begin(self) -> None:

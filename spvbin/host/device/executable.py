@@ -10,6 +10,9 @@ from hashlib import sha256
 from math import prod
 from weakref import WeakSet
 
+import numpy as np
+
+from spvbin.abi.constants import holds_constants
 from spvbin.errors import SpvbinError, warn
 from spvbin.host.declarations import assuming_valid
 from spvbin.host.device import loop_cap
@@ -18,8 +21,11 @@ from spvbin.host.device.bindings import Bindings, Push, ResourceBinder
 from spvbin.host.device.hardware import Hardware
 from spvbin.host.device.launch import Launch, Operand
 from spvbin.host.device.logical import LogicalDevice
-from spvbin.host.device.pipeline import COUNTED_AS, Descriptors, Pipelines, choose_entry
-from spvbin.host.interface import Interface, spell_slot
+from spvbin.host.device.memory import Buffer
+from spvbin.host.device.pipeline import COUNTED_AS, Descriptors, Pipelines, Stage
+from spvbin.host.device.target import choose_target
+from spvbin.host.device.transfers import Transfers
+from spvbin.host.interface import Interface, by_slot, spell_slot
 from spvbin.host.requirements import Need, needs, validator_flags
 from spvbin.host.structure import check_structure
 from spvbin.module import Module, load, validate
@@ -33,7 +39,7 @@ _warned_of_floats: WeakSet[Hardware] = WeakSet()
 
 
 class Executable:
-    """One entry point. All that does not depend on the arguments is worked out once."""
+    """One entry point or one program. All that does not depend on the arguments is worked out once."""
 
     def __init__(self, device: LogicalDevice, code: bytes, entry: str | None, in_bounds: bool) -> None:
         self._device, hardware = device, device.hardware
@@ -44,15 +50,21 @@ class Executable:
             if is_ours := bool(Interface(module).descriptions):
                 _drop_unsupported_float_modes(module, hardware)
             self._interface = Interface(module)
-            self._entry = choose_entry(self._interface, entry)
+            self._target = choose_target(self._interface, entry)
+            self._entries = [stage.entry for stage in self._target.stages]
             hardware.require(required := needs(self._interface))
             if not is_ours:
                 _validate_once(code, hardware, required)
-            self._bindings = self._entry.bindings
+            self._variables = {variable.id: variable for one in self._entries for variable in one.variables}.values()
+            self._bindings = by_slot(self._variables)
             self._check_descriptors()
-            self._check_limits()
+            for stage in self._target.stages:
+                self._check_limits(stage)
             self.probe_slot = loop_cap.probe_slot(hardware, self._interface)
             """Where the module reports that its loops were cut short, on a driver that does so."""
+        program = self._target.program
+        self.constants_slot = program.constants.slot if program and program.constants else None
+        self._constants: Buffer | None = None
 
     def launch(self, values: Sequence[object], groups: object, bindings: Bindings | None, push: Push | None) -> Launch:
         if push is not None and not isinstance(push, Mapping | bytes | bytearray):
@@ -63,6 +75,10 @@ class Executable:
             return self._arguments.launch(values, groups, push)
         if not isinstance(bindings, Mapping | None):
             raise SpvbinError(f"`bindings` takes a dictionary, not {type(bindings).__name__}")
+        if program := self._target.program:
+            raise SpvbinError(
+                f"`{program.name}` is a program of steps, so it takes its arguments in order, not bindings"
+            )
         if values and bindings is not None:
             raise SpvbinError("give either arguments or bindings, not both")
         if values:
@@ -81,28 +97,39 @@ class Executable:
             descriptors = {
                 slot: Descriptors(one.descriptor_type, lengths[slot]) for slot, one in self._bindings.items()
             }
-            module, entries = self._interface.module, [self._entry]
+            module, entries = _without_constants(self._interface.module), self._entries
             if self.probe_slot:
                 module = loop_cap.with_probe(module, entries, self.probe_slot)
                 descriptors[self.probe_slot] = Descriptors("STORAGE_BUFFER", 1)
-            push_bytes = self._interface.push_bytes(self._entry)
-            self._pipelines[key] = Pipelines(self._device, module, entries, descriptors, push_bytes, self._in_bounds)
+            stages, push_bytes = self._target.stages, max(map(self._interface.push_bytes, entries))
+            self._pipelines[key] = Pipelines(self._device, module, stages, descriptors, push_bytes, self._in_bounds)
         return self._pipelines[key]
+
+    def constants(self, transfers: Transfers) -> Buffer:
+        """The program's large constants, which are uploaded once."""
+        if not self._constants:
+            assert self._target.program
+            data = np.frombuffer(self._interface.constants(self._target.program), np.uint8)
+            self._device.hardware.within("maxStorageBufferRange", len(data), "the size of the constants, in bytes,")
+            buffer = Buffer(self._device, len(data))
+            transfers.upload(data, buffer.span(len(data)))
+            self._constants = buffer
+        return self._constants
 
     @cached_property
     def _arguments(self) -> ArgumentBinder | None:
         """The description is read only when it is used, so that a stale one can be bypassed with bindings."""
-        kernel = self._interface.kernel(self._entry)
+        kernel = self._target.kernel(self._interface)
         return ArgumentBinder(kernel) if kernel else None
 
     @cached_property
     def _resources(self) -> ResourceBinder:
-        return ResourceBinder(self._interface, self._entry)
+        return ResourceBinder(self._interface, self._entries[0])
 
     def _check_descriptors(self) -> None:
         if self._interface.module.find("OpTypePointer", storage_class="PhysicalStorageBuffer"):
             raise SpvbinError("the module follows buffer device addresses, which spvbin cannot supply")
-        for variable in self._entry.variables:
+        for variable in self._variables:
             if variable.descriptor_type and not variable.slot:
                 raise SpvbinError(f"`{variable.name}` has no binding, so Vulkan cannot run this module")
         for slot, binding in self._bindings.items():
@@ -115,8 +142,9 @@ class Executable:
                     f"binding {spell_slot(slot)} (`{binding.name}`) is a {type}, which spvbin cannot supply"
                 )
 
-    def _check_limits(self) -> None:
-        within, interface, entry = self._device.hardware.within, self._interface, self._entry
+    def _check_limits(self, stage: Stage) -> None:
+        hardware, interface, (entry, subgroup_size) = self._device.hardware, self._interface, stage
+        within = hardware.within
         if not (size := entry.workgroup_size) or 0 in size:
             raise SpvbinError(f"`{entry.name}` has no workgroup size")
         for axis, count in enumerate(size):
@@ -126,6 +154,24 @@ class Executable:
         within("maxPushConstantsSize", interface.push_bytes(entry), "the push-constant block, in bytes,")
         sets = max((slot[0] + 1 for slot in self._bindings), default=0)
         within("maxBoundDescriptorSets", sets, "the number of descriptor sets")
+        if subgroup_size and not (
+            subgroup_size in hardware.subgroup_sizes
+            and subgroup_size.bit_count() == 1
+            and size[0] % subgroup_size == 0
+            and prod(size) <= subgroup_size * hardware.properties["maxComputeWorkgroupSubgroups"]
+        ):
+            raise SpvbinError(
+                f"`{entry.name}` needs workgroups of {prod(size)} in subgroups of {subgroup_size}, which "
+                f"{hardware.name} cannot promise; build it with that device's profile, or with none"
+            )
+
+
+def _without_constants(module: Module) -> Module:
+    """The driver would read through them for every pipeline."""
+    if any(holds_constants(one["string"]) for one in module.find("OpString")):
+        module = load(module)
+        module.instructions = [one for one in module if one.opname != "OpString" or not holds_constants(one["string"])]
+    return module
 
 
 def _validate_once(code: bytes, hardware: Hardware, required: Sequence[Need]) -> None:

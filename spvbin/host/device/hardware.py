@@ -81,6 +81,8 @@ class Hardware:
         self.version = min(_version_name(whole.properties.apiVersion), instance_version)
         self.limits: Any = whole.properties.limits
         self.memory: Any = fetch(vk.vkGetPhysicalDeviceMemoryProperties, handle)
+        heaps = self.memory.memoryHeaps[: self.memory.memoryHeapCount]
+        self.memory_bytes: int = max(heap.size for heap in heaps if heap.flags & vk.VK_MEMORY_HEAP_DEVICE_LOCAL_BIT)
         families = fetch_all(vk.vkGetPhysicalDeviceQueueFamilyProperties, handle)
         self.queue_family = next(at for at, one in enumerate(families) if one.queueFlags & vk.VK_QUEUE_COMPUTE_BIT)
         self.timestamp_bits: int = families[self.queue_family].timestampValidBits
@@ -96,11 +98,12 @@ class Hardware:
         self._feature_chain = self._query_features(unwanted)
         self.subgroup_sizes = range(0)
         """A compute pipeline can require any power of two among these."""
-        if "subgroupSizeControl" in self.features:
+        if {"subgroupSizeControl", "computeFullSubgroups"} <= self.features:
             control = vk.VkPhysicalDeviceSubgroupSizeControlProperties()
             vk.vkGetPhysicalDeviceProperties2(handle, vk.VkPhysicalDeviceProperties2(pNext=control))
             if control.requiredSubgroupSizeStages & vk.VK_SHADER_STAGE_COMPUTE_BIT:
                 self.subgroup_sizes = range(control.minSubgroupSize, control.maxSubgroupSize + 1)
+                self.properties["maxComputeWorkgroupSubgroups"] = control.maxComputeWorkgroupSubgroups
 
     def open(self) -> Handle:
         """A logical device with `extensions`, `features` and one queue."""

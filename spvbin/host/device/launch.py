@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from spvbin.abi.integers import variables_in
+from spvbin.abi.program import DispatchStep, Step
 from spvbin.errors import SpvbinError
 from spvbin.host.device.array_likes import AnyArray
 from spvbin.host.device.arrays import DeviceArray
@@ -32,12 +34,28 @@ class Operand(NamedTuple):
     reads_padding: bool = False
     """Whether it matters what lies between the two ends. Zeros do, then."""
     texels: Texels | None = None
+    read: bool = True
+    """Whether it matters what the array holds beforehand."""
+    is_scalar: bool = False
+    """Whether it is a result that the caller gets as a number."""
 
 
-class Dispatch(NamedTuple):
+class FixedStep(NamedTuple):
+    """A dispatch whose grid is known."""
+
     entry: str
     groups: tuple[int, ...]
-    push: bytes
+    barrier: bool = True
+
+    @staticmethod
+    def of(step: DispatchStep, quantities: Sequence[int], counters: Sequence[int] = ()) -> FixedStep:
+        return FixedStep(step.entry_point, step.grid(quantities, counters) or (), step.barrier)
+
+
+LaunchStep: TypeAlias = FixedStep | Step
+"""The loops among them hold such steps too."""
+Dispatch: TypeAlias = tuple[FixedStep, bytes]
+"""With its push constants."""
 
 
 class Launch(NamedTuple):
@@ -45,8 +63,34 @@ class Launch(NamedTuple):
     """Those of an array of descriptors share a slot, and are in order."""
     arrays: Sequence[AnyArray]
     """One for each operand."""
-    dispatches: tuple[Dispatch, ...]
-    """They share the operands, and run in order with a barrier after each."""
+    push: bytes
+    """Without the counters of loops."""
+    steps: tuple[LaunchStep, ...]
+    quantities: Sequence[int] = ()
+    """What the steps' grids and counts may name."""
+    results: tuple[Operand, ...] = ()
+    scratch: Operand | None = None
+    faults: Slot | None = None
+    """A buffer whose first word the kernel clears at a fault."""
+
+    @property
+    def work(self) -> object:
+        """Launches on like arrays whose work is equal make the same dispatches, until data ends a loop."""
+        return self.steps, self.quantities
+
+
+def with_grids(steps: Sequence[Step], quantities: Sequence[int], groups: tuple[int, ...] | None) -> tuple[Any, ...]:
+    """The same steps with `groups` for every grid, or else with each grid fixed that depends on no counter."""
+
+    def fixed(step: Step) -> LaunchStep:
+        if not isinstance(step, DispatchStep):
+            return step._replace(steps=with_grids(step.steps, quantities, groups))
+        if groups:
+            return FixedStep(step.entry_point, groups, step.barrier)
+        varies = any(variable.kind == "d" for count in step.groups or () for variable in variables_in(count))
+        return step if varies else FixedStep.of(step, quantities)
+
+    return tuple(map(fixed, steps))
 
 
 def as_groups(groups: Any) -> tuple[int, ...]:
@@ -79,9 +123,11 @@ def as_numbers(value: object, dtype: str, name: str, *, signless: bool = False) 
     raise SpvbinError(f"{name} takes {dtype}, which cannot hold {value!s:.40}")
 
 
-def check_arrays(launch: Launch) -> None:
+def check_arrays(launch: Launch, only_on_host: bool) -> None:
     """A written array must have places of its own, on the host and on the device."""
     pairs = list(zip(launch.operands, launch.arrays, strict=True))
+    if only_on_host:
+        pairs = [pair for pair in pairs if type(pair[1]) is not DeviceArray]
     for operand, array in pairs:
         if operand.written:
             _check_writable(operand, array)

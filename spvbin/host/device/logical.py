@@ -11,12 +11,15 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from itertools import count
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from spvbin.errors import SpvbinError
 from spvbin.host.device.api import Handle, Structure, VulkanError, fetch, vk
 from spvbin.host.device.hardware import Hardware, choose, open_instance
 from spvbin.host.device.queue import Queue, exiting, stop_if_exiting
+
+if TYPE_CHECKING:
+    from spvbin.host.device.memory import Buffer
 
 _FORKED = (
     "Vulkan does not work in a process that was forked while a device was open; "
@@ -45,6 +48,8 @@ class LogicalDevice:
         self.owned: dict[int, ExitStack] = {}
         """What destroys the objects of each `Owner`, by its serial number."""
         self.allocations: set[Handle] = set()
+        self.spare: dict[int, Buffer] = {}
+        """Buffers that nothing uses, by serial number, oldest first. They are freed when an allocation needs room."""
         if _forked.is_set():
             raise SpvbinError(_FORKED)
         with self._lock:

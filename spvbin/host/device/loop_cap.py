@@ -7,10 +7,10 @@ leaves every loop after one iteration. So a loop that runs after the entry point
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 from spvbin.errors import SpvbinError
-from spvbin.host.device.commands import Commands
 from spvbin.host.device.hardware import Hardware
 from spvbin.host.device.logical import LogicalDevice
 from spvbin.host.device.memory import HostBuffer
@@ -41,10 +41,11 @@ class LoopProbe(HostBuffer):
     def __init__(self, device: LogicalDevice) -> None:
         super().__init__(device, 8)
 
-    def run(self, commands: Commands) -> None:
+    @contextmanager
+    def watching(self) -> Iterator[None]:
         words = self.data.view("uint32")
         words[:] = 2, 0
-        commands.run()
+        yield
         if words[1]:
             driver = self.device.hardware.properties["driverInfo"].decode(errors="replace")
             raise SpvbinError(

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import ctypes
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from spvbin.errors import SpvbinError
-from spvbin.host.device.api import Handle, fetch, vk
+from spvbin.host.device.api import Handle, VulkanError, fetch, vk
 from spvbin.host.device.commands import Commands, Span
 from spvbin.host.device.hardware import Hardware
 from spvbin.host.device.logical import LogicalDevice, Owner
+from spvbin.host.device.placement import Array
 
 # VkMemoryPropertyFlags, best first. Reading memory that the host does not cache is very slow.
 _DEVICE_LOCAL, _VISIBLE_AND_COHERENT, _CACHED = 1, 2 | 4, 8
@@ -45,6 +46,11 @@ class Buffer(Owner):
 
     def span(self, size_bytes: int, offset_bytes: int = 0) -> Span:
         return Span(self.handle, offset_bytes, size_bytes)
+
+    @cached_property
+    def shadow(self) -> Array:
+        """As much host memory, which is never touched, so that NumPy can work out views and overlaps for us."""
+        return np.empty(self.size_bytes, np.uint8)
 
 
 class HostBuffer(Buffer):
@@ -152,13 +158,20 @@ def _check_format(hardware: Hardware, texels: Texels, descriptor_type: str, name
 def _allocate(owner: Owner, needs: Any, placements: tuple[int, ...]) -> Handle:
     """Memory of its own for a buffer or an image with these VkMemoryRequirements."""
     device, hardware = owner.device, owner.device.hardware
-    # Some drivers allow only 4,096.
+    if len(device.allocations) >= hardware.limits.maxMemoryAllocationCount:  # Some drivers allow only 4,096.
+        device.spare.clear()
     hardware.within("maxMemoryAllocationCount", len(device.allocations) + 1, "the number of allocations on the device")
     allowed = [at for at in range(hardware.memory.memoryTypeCount) if needs.memoryTypeBits >> at & 1]
     types = hardware.memory.memoryTypes
     index = next(at for flags in placements for at in allowed if types[at].propertyFlags & flags == flags)
     info = vk.VkMemoryAllocateInfo(allocationSize=needs.size, memoryTypeIndex=index)
-    memory = owner.create(vk.vkAllocateMemory, vk.vkFreeMemory, info)
+    try:
+        memory = owner.create(vk.vkAllocateMemory, vk.vkFreeMemory, info)
+    except VulkanError as error:
+        if "OUT_OF" not in error.result:
+            raise
+        device.spare.clear()
+        memory = owner.create(vk.vkAllocateMemory, vk.vkFreeMemory, info)
     device.allocations.add(memory)
     owner.at_end(partial(device.allocations.discard, memory))
     return memory

@@ -8,14 +8,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from spvbin.errors import SpvbinError
+from spvbin.abi.program import MAX_GROUPS
 from spvbin.host.declarations import driver_words
 from spvbin.host.device.api import Handle, fetch, vk
 from spvbin.host.device.commands import Commands
-from spvbin.host.device.hardware import Hardware
 from spvbin.host.device.launch import Dispatch
 from spvbin.host.device.logical import LogicalDevice, Owner
-from spvbin.host.interface import EntryPoint, Interface, Slot
+from spvbin.host.interface import EntryPoint, Slot
 from spvbin.module import Module
 
 COUNTED_AS = {
@@ -38,28 +37,21 @@ class Descriptors(NamedTuple):
     length: int
 
 
-def choose_entry(interface: Interface, name: str | None) -> EntryPoint:
-    runnable = [entry for entry in interface.entry_points if entry.model == "GLCompute"]
-    if not runnable:
-        others = ", ".join(f"`{entry.name}` is {entry.model}" for entry in interface.entry_points)
-        raise SpvbinError(f"the module has no compute entry point{others and f': {others}'}")
-    found = [entry for entry in runnable if name in (None, entry.name)]
-    listing = ", ".join(entry.name for entry in runnable)
-    if not found:
-        raise SpvbinError(f"there is no compute entry point `{name}`, only: {listing}")
-    if name is None and len(found) > 1:
-        raise SpvbinError(f"choose an entry point (`entry=` or `--entry`) from: {listing}")
-    return found[0]
+class Stage(NamedTuple):
+    """How an entry point becomes a pipeline."""
+
+    entry: EntryPoint
+    subgroup_size: int | None = None
 
 
 class Pipelines(Owner):
-    """One pipeline for each of `entries`, all with one layout."""
+    """The pipelines of `stages`, all with one layout. Each is made when it is first dispatched."""
 
     def __init__(
         self,
         device: LogicalDevice,
         module: Module,
-        entries: Iterable[EntryPoint],
+        stages: Iterable[Stage],
         descriptors: Mapping[Slot, Descriptors],
         push_bytes: int,
         in_bounds: bool,
@@ -68,7 +60,6 @@ class Pipelines(Owner):
         self.descriptors = descriptors
         self._check_counts()
         self._push_bytes = push_bytes
-        self._most_groups = tuple(device.hardware.limits.maxComputeWorkGroupCount)
         sets = range(max((slot[0] + 1 for slot in descriptors), default=0))
         self._set_layouts = [self._set_layout(set) for set in sets]
         ranges = [vk.VkPushConstantRange(stageFlags=vk.VK_SHADER_STAGE_COMPUTE_BIT, size=push_bytes)] * bool(push_bytes)
@@ -77,8 +68,14 @@ class Pipelines(Owner):
         words = driver_words(module)
         code = (ctypes.c_uint32 * len(words)).from_buffer_copy(words)
         info = vk.VkShaderModuleCreateInfo(codeSize=words.nbytes, pCode=code)
-        shader = self.create(vk.vkCreateShaderModule, vk.vkDestroyShaderModule, info)
-        self._handles = {entry.name: self._pipeline(module, shader, entry, in_bounds) for entry in entries}
+        self._shader = self.create(vk.vkCreateShaderModule, vk.vkDestroyShaderModule, info)
+        self._stages = {stage.entry.name: stage for stage in stages}
+        self._in_bounds = in_bounds
+        capabilities = (one["capability"].name for one in module.find("OpCapability"))
+        uses_subgroups = any(name.startswith(("GroupNonUniform", "Subgroup")) for name in capabilities)
+        # From SPIR-V 1.6 on, subgroups are full without asking wherever the workgroup's size allows.
+        self._wants_full_subgroups = uses_subgroups and module.version < (1, 6)
+        self._handles: dict[str, Handle] = {}
 
     def descriptor_sets(self, owner: Owner, resources: Mapping[Slot, list[Any]]) -> Sequence[Handle]:
         """Sets that live as long as `owner`. A resource is a buffer's info, an image's info or a buffer view."""
@@ -106,22 +103,27 @@ class Pipelines(Owner):
             vk.vkCmdBindDescriptorSets(commands.handle, compute, self._layout, 0, len(sets), sets, 0, None)
 
     def dispatch(self, commands: Commands, dispatches: Sequence[Dispatch]) -> None:
-        """Record them, with a barrier between each and the next."""
-        bound = None
-        for entry, groups, push in dispatches:
-            for axis, most in enumerate(self._most_groups):
-                if groups[axis] > most:
-                    what = f"the number of workgroups along {'xyz'[axis]}"
-                    self.device.hardware.within("maxComputeWorkGroupCount", groups[axis], what, axis)
-            if bound is not None:
-                commands.barrier()
-            if entry != bound:
-                vk.vkCmdBindPipeline(commands.handle, vk.VK_PIPELINE_BIND_POINT_COMPUTE, self._handles[bound := entry])
-            if size_bytes := self._push_bytes:
-                vk.vkCmdPushConstants(
-                    commands.handle, self._layout, vk.VK_SHADER_STAGE_COMPUTE_BIT, 0, size_bytes, push
-                )
-            vk.vkCmdDispatch(commands.handle, *groups)
+        """Record them, with the barriers between them. This is all that a long loop does for each of its steps."""
+        handle, size_bytes, stage = commands.handle, self._push_bytes, vk.VK_SHADER_STAGE_COMPUTE_BIT
+        last_entry = last_groups = last_push = None
+        for (entry, groups, barrier), push in dispatches:
+            if groups is not last_groups:
+                self._check_grid(last_groups := groups)
+            if barrier and last_entry is not None:
+                vk.vkCmdPipelineBarrier(*commands.compute_barrier)
+            if entry != last_entry:
+                pipeline = self._handles.get(last_entry := entry) or self._pipeline(entry)
+                vk.vkCmdBindPipeline(handle, vk.VK_PIPELINE_BIND_POINT_COMPUTE, pipeline)
+            if size_bytes and push is not last_push:
+                block = (last_push := push).ljust(size_bytes, b"\0")
+                vk.vkCmdPushConstants(handle, self._layout, stage, 0, size_bytes, block)
+            vk.vkCmdDispatch(handle, *groups)
+
+    def _check_grid(self, groups: Sequence[int]) -> None:
+        if max(groups) > MAX_GROUPS:
+            for axis, count in enumerate(groups):
+                what = f"the number of workgroups along {'xyz'[axis]}"
+                self.device.hardware.within("maxComputeWorkGroupCount", count, what, axis)
 
     def _check_counts(self) -> None:
         totals: Counter[str] = Counter()
@@ -142,34 +144,30 @@ class Pipelines(Owner):
         info = vk.VkDescriptorSetLayoutCreateInfo(pBindings=bindings)
         return self.create(vk.vkCreateDescriptorSetLayout, vk.vkDestroyDescriptorSetLayout, info)
 
-    def _pipeline(self, module: Module, shader: Handle, entry: EntryPoint, in_bounds: bool) -> Handle:
-        full = _asks_for_full_subgroups(self.device.hardware, module, entry)
+    def _pipeline(self, name: str) -> Handle:
+        (entry, subgroup_size), hardware = self._stages[name], self.device.hardware
+        assert entry.workgroup_size
+        fits = not entry.workgroup_size[0] % hardware.properties["subgroupSize"]
+        full = subgroup_size or (self._wants_full_subgroups and fits and "computeFullSubgroups" in hardware.features)
+        required = None
+        if subgroup_size:
+            required = vk.VkPipelineShaderStageRequiredSubgroupSizeCreateInfo(requiredSubgroupSize=subgroup_size)
         stage = vk.VkPipelineShaderStageCreateInfo(
+            pNext=required,
             flags=vk.VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT if full else 0,
             stage=vk.VK_SHADER_STAGE_COMPUTE_BIT,
-            module=shader,
-            pName=entry.name.encode(errors="surrogateescape"),
+            module=self._shader,
+            pName=name.encode(errors="surrogateescape"),
         )
         robustness = None
-        if in_bounds and "pipelineRobustness" in self.device.hardware.features:
+        if self._in_bounds and "pipelineRobustness" in hardware.features:
             disabled = vk.VK_PIPELINE_ROBUSTNESS_BUFFER_BEHAVIOR_DISABLED
             robustness = vk.VkPipelineRobustnessCreateInfo(storageBuffers=disabled, uniformBuffers=disabled)
         info = vk.VkComputePipelineCreateInfo(pNext=robustness, stage=stage, layout=self._layout)
         handle: Handle = fetch(vk.vkCreateComputePipelines, self.device.handle, 0, 1, info, None)
         self.at_end(partial(vk.vkDestroyPipeline, self.device.handle, handle, None))
+        self._handles[name] = handle
         return handle
-
-
-def _asks_for_full_subgroups(hardware: Hardware, module: Module, entry: EntryPoint) -> bool:
-    """From SPIR-V 1.6 on, subgroups are full without asking wherever the workgroup's size allows."""
-    capabilities = (one["capability"].name for one in module.find("OpCapability"))
-    if module.version >= (1, 6) or not any(name.startswith(("GroupNonUniform", "Subgroup")) for name in capabilities):
-        return False
-    assert entry.workgroup_size
-    return (
-        "computeFullSubgroups" in hardware.features
-        and not entry.workgroup_size[0] % hardware.properties["subgroupSize"]
-    )
 
 
 def _number(descriptor_type: str) -> int:

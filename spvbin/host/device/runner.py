@@ -21,9 +21,11 @@ from spvbin.host.device.arrays import DeviceArray
 from spvbin.host.device.bindings import Bindings, Push
 from spvbin.host.device.executable import Executable
 from spvbin.host.device.hardware import VERSIONS
+from spvbin.host.device.launch import Launch, Operand
 from spvbin.host.device.launcher import Launcher
 from spvbin.host.device.logical import LogicalDevice
 from spvbin.host.device.placement import Placement, fit
+from spvbin.host.device.pool import Loan
 from spvbin.host.device.transfers import Transfers
 from spvbin.module import Module
 from spvbin.module.model import ModuleSource
@@ -35,10 +37,12 @@ class Specialized(NamedTuple):
     binary: bytes
     arguments: Sequence[object]
     """What the module takes."""
-    finish: Callable[[], None] | None = None
-    """To be called once it has run."""
+    finish: Callable[[list[Any]], Any] | None = None
+    """Is given the module's results once it has run. It raises what the call should, or gives what that returns."""
     in_bounds: bool = False
     """Whether each of its accesses is proven or checked to be in bounds, so that the driver need not guard them."""
+    has_faults: bool = False
+    """Whether its last array is a record of faults, whose first word is cleared at any."""
 
 
 class Specializing(Protocol):
@@ -83,18 +87,25 @@ class Device:
         groups: int | Sequence[int] | None = None,
         bindings: Bindings | None = None,
         push: Push | None = None,
-    ) -> None:
-        """Dispatch once and wait. Arrays that the module may write are updated in place.
+    ) -> Any:
+        """Run the module, wait, and return None, its result or a tuple of several. Written arrays are updated in place.
 
         A kernel that spvbin built takes `arguments`, and `push` only for layout parameters that its arrays
-        do not tell. Any other module takes `bindings`, `push` and `groups`.
+        do not tell. Any other module takes `bindings`, `push` and `groups`. Arrays come back as device arrays if
+        any argument is one, and otherwise as NumPy's. Numbers come back as NumPy's scalars.
         """
-        binary, values, finish, in_bounds = self._resolve(module, arguments, groups)
+        call = self._resolve(module, arguments, groups)
         with self._logical:
-            executable = self._executable(binary, entry, in_bounds)
-            self._launcher.run(executable, executable.launch(values, groups, bindings, push))
-        if finish:
-            finish()
+            executable, launch = self._launch(call, entry, groups, bindings, push)
+            on_device = DeviceArray in map(type, arguments)
+            results = [self._result(result, on_device) for result in launch.results]
+            self._launcher.run(executable, launch, results)
+        for at, result in enumerate(launch.results):
+            if result.is_scalar:
+                results[at] = results[at][()]
+        if call.finish:
+            return call.finish(results)
+        return tuple(results) if results[1:] else results[0] if results else None
 
     def time(
         self,
@@ -107,14 +118,15 @@ class Device:
         push: Push | None = None,
         seconds: float = 1.0,
     ) -> float:
-        """The median seconds of one dispatch, by the device's clock, over back-to-back dispatches that fill `seconds`.
+        """The median seconds of one run without its transfers, over back-to-back runs that fill `seconds`.
 
-        It takes what `run` takes. NumPy arrays are left as they were; device arrays may be written by each dispatch.
+        It takes what `run` takes. NumPy arrays are left as they were; device arrays may be written by each run.
         """
-        binary, values, _, in_bounds = self._resolve(module, arguments, groups)
+        call = self._resolve(module, arguments, groups)
         with self._logical:
-            executable = self._executable(binary, entry, in_bounds)
-            return self._launcher.time(executable, executable.launch(values, groups, bindings, push), seconds)
+            executable, launch = self._launch(call, entry, groups, bindings, push)
+            results = [self._new(result.placement) for result in launch.results]
+            return self._launcher.time(executable, launch, results, seconds)
 
     def array(self, values: ArrayLike, *, type: str | Type | None = None) -> DeviceArray:
         """A copy of `values` that stays on the device: row-major, or in the layout of the memref `type`."""
@@ -129,8 +141,8 @@ class Device:
                 placement = fit(memref, array.dtype, array.shape, array.strides).placement
             except SpvbinError as error:
                 raise SpvbinError(f"the array {error}") from None
-        made = DeviceArray(self, placement)
         with self._logical:
+            made = self._new(placement)
             self._transfers.store(array, placement, made._buffer.span(placement.size_bytes))
         return made
 
@@ -140,7 +152,8 @@ class Device:
             model = np.broadcast_to(np.empty((), dtype), shape)
         except (TypeError, ValueError) as error:
             raise SpvbinError(f"there is no array of the shape {shape!r} and the dtype {dtype!r}: {error}") from None
-        return DeviceArray(self, _row_major(model.shape, model.dtype))
+        with self._logical:
+            return self._new(_row_major(model.shape, model.dtype))
 
     def zeros(self, shape: int | Sequence[int], dtype: DTypeLike = float) -> DeviceArray:
         """A row-major array of zeros on the device."""
@@ -165,6 +178,24 @@ class Device:
 
     def __repr__(self) -> str:
         return f"<Device: {self.name}>"
+
+    def _new(self, placement: Placement) -> DeviceArray:
+        return DeviceArray(self, placement, Loan(self._logical, placement.size_bytes))
+
+    def _result(self, result: Operand, on_device: bool) -> Any:
+        placement = result.placement
+        return (
+            self._new(placement) if on_device and not result.is_scalar else np.empty(placement.shape, placement.dtype)
+        )
+
+    def _launch(
+        self, call: Specialized, entry: str | None, groups: object, bindings: Bindings | None, push: Push | None
+    ) -> tuple[Executable, Launch]:
+        executable = self._executable(call.binary, entry, call.in_bounds)
+        launch = executable.launch(call.arguments, groups, bindings, push)
+        if call.has_faults and launch.scratch:
+            launch = launch._replace(faults=launch.operands[-1].slot)
+        return executable, launch
 
     def _resolve(
         self, module: ModuleSource | Specializing, arguments: tuple[object, ...], groups: int | Sequence[int] | None
