@@ -26,6 +26,9 @@ from typing import Any, NamedTuple
 from spvbin.abi.types import FloatType, ScalarType, Type, scalar_of
 from spvbin.errors import SpvbinError
 
+WORD_FORMATS = {8: "B", 16: "H", 32: "I", 64: "Q"}
+"""The letters of `struct` for unsigned numbers, by width."""
+
 _FLOAT_FORMATS = {"f16": "<e", "f32": "<f", "f64": "<d"}
 
 
@@ -56,6 +59,11 @@ class Constant:
     def value(self) -> Any:
         """The one number of a scalar or a splat, and otherwise None."""
         return self.values[0] if len(self.bits) == 1 else None
+
+    @property
+    def data(self) -> bytes:
+        """`bits` as little-endian bytes, for a width among `WORD_FORMATS`. A splat stays one number."""
+        return struct.pack(f"<{len(self.bits)}{WORD_FORMATS[_scalar(self.type).width]}", *self.bits)
 
 
 @dataclass(frozen=True)

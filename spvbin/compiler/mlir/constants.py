@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import re
+import struct
+from collections.abc import Sequence
 from math import prod
 from typing import TYPE_CHECKING, Any
 
 from spvbin.abi.memref import MemRefType
 from spvbin.abi.types import F64, I1, I64, IndexType, ScalarType, Type, VectorType, scalar_of
-from spvbin.compiler.ir.attributes import Constant, Verbatim
+from spvbin.compiler.ir.attributes import WORD_FORMATS, Constant, Verbatim
 from spvbin.compiler.ir.types import OpaqueType, TensorType
 from spvbin.compiler.mlir.literals import has_numbers, index_bits, to_bits
 from spvbin.errors import Location, SpvbinError, located
@@ -58,7 +60,7 @@ def dense(reader: Reader, type: Type | None = None) -> Constant | Verbatim:
             bits = _elements(reader, scalar, shape)
             reader.expect(">")
     reader.move_to(end)
-    return Constant(type, tuple(bits[:1] if len(set(bits)) == 1 else bits))
+    return Constant(type, tuple(bits[:1] if bits and bits.count(bits[0]) == len(bits) else bits))
 
 
 def _literal(reader: Reader) -> re.Match[str]:
@@ -77,7 +79,7 @@ def _bits(reader: Reader, literal: re.Match[str], scalar: ScalarType) -> int:
         raise reader.error(str(error), Location(reader.source, literal.start())) from None
 
 
-def _elements(reader: Reader, scalar: ScalarType, shape: tuple[int, ...]) -> list[int]:
+def _elements(reader: Reader, scalar: ScalarType, shape: tuple[int, ...]) -> Sequence[int]:
     if reader.peek('"'):
         return _unpack(_hex_bytes(reader.string()), scalar, prod(shape), packed=True)
     if reader.peek(">") and 0 in shape:
@@ -102,7 +104,7 @@ def _hex_bytes(text: str) -> bytes:
     return bytes.fromhex(text[2:])
 
 
-def _unpack(data: bytes, scalar: ScalarType, count: int, *, packed: bool) -> list[int]:
+def _unpack(data: bytes, scalar: ScalarType, count: int, *, packed: bool) -> Sequence[int]:
     """Little-endian numbers, or a single one that fills the shape. `packed` booleans take a bit each."""
     if packed and scalar.width == 1:
         if data in (b"\x00", b"\xff"):
@@ -112,6 +114,8 @@ def _unpack(data: bytes, scalar: ScalarType, count: int, *, packed: bool) -> lis
     size = 8 if isinstance(scalar, IndexType) else -(-scalar.width // 8)
     if len(data) not in (size, size * count):
         raise SpvbinError(f"{count} elements of {scalar} take {size * count} bytes, but there are {len(data)}")
+    if scalar.width in WORD_FORMATS and not isinstance(scalar, IndexType):
+        return struct.unpack(f"<{len(data) // size}{WORD_FORMATS[scalar.width]}", data)
     numbers = [int.from_bytes(data[at : at + size], "little") for at in range(0, len(data), size)]
     return [index_bits(n) if isinstance(scalar, IndexType) else n % (1 << scalar.width) for n in numbers]
 
@@ -120,6 +124,6 @@ def _resource(reader: Reader, name: str) -> Any:
     """The text of a blob in the metadata at the end of the file, or None if it was left out."""
     if reader.resources is None:
         metadata = reader.text.rpartition("{-#")[2]
-        entries = re.findall(r'(?<![\w$.])"?([\w$.]++)"?\s*+:\s*+"(0x[^"]*+)"', metadata)
-        reader.resources = dict(entries)
+        entries = re.findall(r'((?<![\w$.])[\w$.]++|"[^"\n]*+")\s*+:\s*+"(0x[^"]*+)"', metadata)
+        reader.resources = {key.strip('"'): blob for key, blob in entries}
     return reader.resources.get(name.strip('"'))

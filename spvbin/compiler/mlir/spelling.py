@@ -8,9 +8,12 @@ from typing import Any
 
 from spvbin.abi.affine import AffineMap, IntegerSet
 from spvbin.abi.memref import Strided
-from spvbin.abi.types import I1, ScalarType, scalar_of
-from spvbin.compiler.ir.attributes import Constant, DialectAttribute, SymbolRef, Verbatim
+from spvbin.abi.types import I1, INDEX, ScalarType, scalar_of
+from spvbin.compiler.ir.attributes import WORD_FORMATS, Constant, DialectAttribute, SymbolRef, Verbatim
 from spvbin.compiler.mlir.literals import identifier, quote, spell_bits
+
+_MAX_LISTED = 100
+"""A longer constant is written in hexadecimal, as MLIR does."""
 
 
 class DenseArray(tuple[int, ...]):
@@ -74,7 +77,10 @@ def spell_numbers(constant: Constant) -> str:
     if isinstance(constant.type, ScalarType):
         return spell_bits(constant.bits[0], constant.type)
     shaped: Any = constant.type
-    items = [spell_bits(bits, scalar_of(shaped.element)) for bits in constant.bits]
+    scalar = scalar_of(shaped.element)
+    if len(constant.bits) > _MAX_LISTED and scalar.width in WORD_FORMATS and scalar != INDEX:
+        return f'dense<"0x{constant.data.hex().upper()}">'
+    items = [spell_bits(bits, scalar) for bits in constant.bits]
     if len(items) == prod(shaped.shape) > 1:
         for size in reversed(shaped.shape):
             items = [f"[{commas(items[start : start + size])}]" for start in range(0, len(items), size)]

@@ -10,11 +10,17 @@ from spvbin.grammar.tables import suggestion
 TEXT = ""
 """The attribute, which no text can name, that keeps an unknown custom form: the pieces between its operands."""
 
-_PASSES = {
-    "complex": "--convert-complex-to-standard",
-    "shape": "--convert-shape-to-std",
-    "sparse_tensor": "--sparsification-and-bufferization",
-    "tosa": "--tosa-to-linalg-pipeline",
+_FROM_TORCH = "--torch-backend-to-linalg-on-tensors-backend-pipeline"
+
+# By dialect or operation: the command that leaves only what spvbin reads.
+_COMMANDS = {
+    "complex": "mlir-opt --convert-complex-to-standard --canonicalize",
+    "shape": "mlir-opt --convert-shape-to-std --convert-shape-constraints --canonicalize",
+    "stablehlo": "iree-opt --iree-stablehlo-legalize-control-flow --iree-stablehlo-to-iree-input",
+    "torch": f"iree-opt --torch-function-to-torch-backend-pipeline {_FROM_TORCH}",
+    "torch.operator": f"iree-opt --torch-onnx-to-torch-backend-pipeline {_FROM_TORCH}",
+    "tosa": "mlir-opt --tosa-to-linalg-pipeline --tosa-to-arith=include-apply-rescale --tosa-to-tensor --tosa-to-scf "
+    "--canonicalize",
 }
 _RENAMED = {
     "arith.maxf": "arith.maximumf",
@@ -51,8 +57,8 @@ def problem(name: str) -> str:
     prefix, dot, _ = name.partition(".")
     if find(name):
         return f"{name} is not supported"
-    if prefix in _PASSES:
-        return f"{name} is not supported in a kernel; run `mlir-opt {_PASSES[prefix]}` first"
+    if command := _COMMANDS.get(name) or _COMMANDS.get(prefix):
+        return f"{name[:80]} is not supported in a kernel; run `{command}` first"
     if name in _RENAMED:
         return f"{name} is not an operation of MLIR 22; use {_RENAMED[name]}"
     names = [known for each in ([prefix] if prefix in DIALECTS else DIALECTS) for known in dialect(each).rows]

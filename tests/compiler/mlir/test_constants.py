@@ -67,6 +67,17 @@ def test_a_resource_in_the_metadata_gives_a_global_its_value():
     assert only(read(text), "memref.global")["initial_value"].values == (1.5, -2)
 
 
+@pytest.mark.parametrize("element", ["i8", "f16", "f32", "i64"])
+@pytest.mark.parametrize("form", ['dense<"0x{}">', 'dense_resource<"fc-1.weight">'])
+def test_weights_are_read_and_printed_bit_for_bit(form, element):
+    weights = np.frombuffer(np.random.default_rng(0).bytes(8 * 500), f"<u{int(element[1:]) // 8}")
+    digits = weights.tobytes().hex()
+    metadata = f'{{-# dialect_resources: {{ builtin: {{ "fc-1.weight": "0x08000000{digits}" }} }} #-}}'
+    root = read(function(f"{form.format(digits)} : tensor<{weights.size}x{element}>") + metadata)
+    assert only(root, "arith.constant")["value"].bits == tuple(weights.tolist())
+    assert digits.upper() in generic(mlir.to_text(root))
+
+
 @pytest.mark.parametrize(
     ("constant", "problem"),
     [
