@@ -65,6 +65,15 @@ def lower_for(ctx: Lowering, op: Operation) -> Sequence[spv.Value]:
         upper = upper if facts.is_nonnegative(parts.upper) else builder.glsl.SMax(upper, 0)
         is_unsigned, overflows = True, False
     less = builder.op["ULessThan" if is_unsigned else "SLessThan"]
+    if step.constant is None and not initial:
+        # Most of these stride over the grid, and make one round. lavapipe runs the body of a loop that is tested at
+        # its top once more, with no lane active, so each such loop would double the time.
+        with builder.if_(less(lower, upper)), builder.loop(lower) as loop:
+            ctx.inline(op.body, loop.carried)
+            (counter,) = loop.carried
+            loop.while_(builder.op.UGreaterThan(upper - counter, step) if overflows else less(counter + step, upper))
+            loop.continue_(counter + step)
+        return []
     with builder.loop(lower, *initial) as loop:
         counter, *carried = loop.carried
         loop.while_(less(counter, upper), *carried)
