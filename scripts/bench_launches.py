@@ -8,11 +8,10 @@ With --limits the status is 1 if a ratio is past its limit.
 import argparse
 import sys
 from itertools import count
-from statistics import median
-from time import perf_counter
 
 import cupy
 import numpy as np
+from bench_programs import median_seconds
 
 import spvbin
 
@@ -57,15 +56,6 @@ BENCHMARKS = [
     ("small NumPy arrays", on_the_host, SMALL, 0, None),
     ("256 MB NumPy arrays", on_the_host, LARGE, 0, 1.5),
 ]
-
-
-def median_seconds(call, seconds):
-    times, end = [], perf_counter() + seconds
-    while len(times) < 3 or perf_counter() < end:
-        start = perf_counter()
-        call()
-        times.append(perf_counter() - start)
-    return median(times)
 
 
 def python_calls(call):
