@@ -7,6 +7,7 @@ import sys
 from functools import partial
 from pathlib import Path
 
+from spvbin.abi.limits import DeviceLimits, read_profile
 from spvbin.cli.batch import STREAM, Job, for_each, is_batch, protect, usage_error
 from spvbin.cli.depfile import Depfile
 from spvbin.compiler import driver, mlir
@@ -36,6 +37,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--format", choices=_SUFFIXES, help="a binary, source that embeds it, or the IR (default: as OUT is named)")
     add("--validate", action="store_true", help="check the result with spirv-val")
     add("-g", dest="debug", action="store_true", help="record source lines")
+    add("--entry", metavar="NAME", help="build only this function, which may have results or launch kernels")
+    add("--one-dispatch", action="store_true", help="keep each function one entry point, which is right on any grid")
+    add("--explain", action="store_true", help="print each step, its grid and temporaries, to standard error")
+    add("--device-profile", metavar="FILE", help="build for the device that `vulkaninfo --json` describes there")
     add("--no-vectorize", dest="vectorize", action="store_false", help="spread loops without vectorizing them")
     add("--workgroup-size", type=_size, metavar="X,Y,Z", help="use this size for every kernel")
     add("--strict-float", action="store_true", help="never fuse or reorder float operations")
@@ -63,15 +68,22 @@ def run(args: argparse.Namespace) -> int:
     options = driver.Options(
         args.target_env, args.vectorize, args.workgroup_size, args.strict_float, args.fast_math, args.debug
     )
+    options = options._replace(entry=args.entry, one_dispatch=args.one_dispatch)
+    profiles = [args.device_profile] if args.device_profile else []
+    if profiles:
+        options = options._replace(device=_read_profile(args.device_profile))
+    if args.explain:
+        options = options._replace(explain=partial(print, end="", file=sys.stderr))
     if args.print_after:
         options = options._replace(after_pass=partial(_print_after, args.print_after))
     suffix = "" if is_batch(args.inputs) or names_folder(args.output) else Path(args.output).suffix
     args.format = args.format or next((name for name in _SUFFIXES if _SUFFIXES[name] == suffix), "spv")
 
     def build(job: Job) -> None:
-        root, dependencies = read_source(job, job.read())
+        root, dependencies = read_source(job, job.read(), args.entry)
+        protect(profiles, [job.target])
         if depfile:
-            depfile.add(job.target, dependencies)
+            depfile.add(job.target, [*dependencies, *profiles])
         job.write(_output(root, options, args, name=Path(job.source if job.target == STREAM else job.target).stem))
 
     status = for_each(args.inputs, args.output, build, reads=[".mlir"], writes=_SUFFIXES[args.format])
@@ -80,18 +92,25 @@ def run(args: argparse.Namespace) -> int:
     return status
 
 
+def _read_profile(path: str) -> DeviceLimits:
+    try:
+        return read_profile(decode_text(Path(path).read_bytes()))
+    except SpvbinError as error:
+        raise SpvbinError(f"{path}: {error}") from None
+
+
 def _print_after(wanted: str, name: str, module: Operation) -> None:
     if wanted in (name, "all"):
         print(f"// ----- after {name}\n{mlir.to_text(module)}", end="", file=sys.stderr)
 
 
-def read_source(job: Job, data: bytes) -> tuple[Operation, list[str]]:
+def read_source(job: Job, data: bytes, entry: str | None = None) -> tuple[Operation, list[str]]:
     """The input's IR, and the files that it came from, none of which may be the job's target."""
     if data[:4] in _MAGIC_NUMBERS:
         raise SpvbinError(f"this is {_MAGIC_NUMBERS[data[:4]]}")
     source = Source(job.name, decode_text(data))
     if not job.source.lower().endswith(".py"):
-        return driver.read(source), [] if job.source == STREAM else [job.source]
+        return driver.read(source, entry), [] if job.source == STREAM else [job.source]
     from spvbin.jit import translate_file
 
     root, imported = translate_file(source)
@@ -109,7 +128,7 @@ def _output(root: Operation, options: driver.Options, args: argparse.Namespace, 
     if args.format == "spv":
         return bytes(module)
     if args.format == "mlir":
-        return mlir.to_text(driver.transform(root, options))
+        return mlir.to_text(driver.transform(root, options._replace(explain=None, after_pass=None)))
     from spvbin.host.embedding import embed
 
     return embed(module, language=args.format, name="shader" if name == STREAM else name)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from numbers import Integral
 from typing import Any, NamedTuple
 
-from spvbin.abi.kernel import CertainAccess
+from spvbin.abi.kernel import CertainAccess, KernelDescription
 from spvbin.compiler.analysis.facts import Facts
 from spvbin.compiler.ir.attributes import DialectAttribute
 from spvbin.compiler.ir.core import Operation, Value
@@ -15,6 +15,7 @@ from spvbin.compiler.ir.private import FIXED_BLOCK_SIZE, KERNEL
 from spvbin.errors import SpvbinError, warn
 
 Size = tuple[int, int, int]
+Symbols = Mapping[str, Operation]
 
 _MODULES = ("builtin.module", "gpu.module")
 
@@ -26,32 +27,82 @@ class LaunchSizes(NamedTuple):
     block: Size | None
 
 
+class Program(NamedTuple):
+    """What `outline` makes of a host function that is more than one plain kernel."""
+
+    description: KernelDescription
+    kernels: tuple[Operation, ...]
+    """The `gpu.func` of each dispatch."""
+    constants: bytes
+
+
 class Entry(NamedTuple):
-    """A kernel, and the entry point that it will be."""
+    """A kernel, and the entry point or the program that it will be."""
 
     name: str
     function: Operation
     module: Operation
-    symbols: Mapping[str, Operation]
+    symbols: Symbols
     target: DialectAttribute | None
     """The nearest `spirv.target_env`."""
     launches: Sequence[LaunchSizes] = ()
     accesses: tuple[CertainAccess, ...] = ()
+    program: Program | None = None
+
+    @property
+    def dispatches(self) -> list[Entry]:
+        """One for each entry point."""
+        if not self.program:
+            return [self]
+        return [Entry(one["sym_name"], one, self.module, self.symbols, self.target) for one in self.program.kernels]
 
 
-def find_entries(root: Operation) -> list[Entry]:
+def find_entries(root: Operation, name: str | None = None) -> list[Entry]:
+    """All the kernels, or the function or kernel that has this name."""
     functions = list(_functions(root, ChainMap(), None))
-    has_gpu_func = any(entry.function.name == "gpu.func" for entry in functions)
-    entries = [entry for entry in functions if _is_kernel(entry.function, has_gpu_func)]
-    if not entries:
-        hint = "mark a gpu.func with `kernel`" if has_gpu_func else "write a public func.func without results"
-        raise root.error(f"this file has no kernel; {hint}")
-
-    launches = _launches(root)
+    entries, launches = _kernels(functions), _launches(root)
     entries = [entry._replace(launches=launches[entry.module.get("sym_name"), entry.name]) for entry in entries]
     for spelling in ("{module}", "{module}_{function}", "{function}_{position}"):
         entries = _renamed_where_alike(entries, spelling)
-    return entries
+    hosts = [entry for entry in functions if entry.function.name == "func.func"]
+    if name is None:
+        if not entries:
+            raise root.error(f"this file has no kernel; {_hint(functions)}")
+        return entries
+    for candidates in hosts, entries:
+        if len(named := [entry for entry in candidates if entry.name == name]) == 1:
+            return named
+    names = [*dict.fromkeys(entry.name for entry in (*entries, *hosts))]
+    choices = f"it has {', '.join(names[:10])}{', ...' * (len(names) > 10)}" if names else _hint(functions)
+    raise root.error(f"this file has no kernel or func.func that alone is named {name!r}; {choices}")
+
+
+def _kernels(functions: Sequence[Entry]) -> list[Entry]:
+    """The first kind that the file has: marked functions, public ones without results, public ones with results."""
+    marked = [entry for entry in functions if entry.function.get("gpu.kernel" if _is_gpu(entry) else KERNEL)]
+    if any(map(_is_gpu, functions)):
+        return marked
+    public = [entry for entry in functions if entry.function.get("sym_visibility", "public") == "public"]
+    chosen = {entry.function for entry in (*marked, *public) if not entry.function["function_type"].results}
+    if chosen or marked:
+        return [entry for entry in functions if entry.function in chosen or entry.function.get(KERNEL)]
+    calls = ((entry, op) for entry in public for op in entry.function.walk() if op.name == "func.call")
+    helpers = {callee for entry, op in calls if (callee := entry.symbols.get(op["callee"])) is not entry.function}
+    return [entry for entry in public if entry.function not in helpers] or public
+
+
+def _is_gpu(entry: Entry) -> bool:
+    return entry.function.name == "gpu.func"
+
+
+def _hint(functions: Sequence[Entry]) -> str:
+    hosts = [entry.name for entry in functions if not _is_gpu(entry)]
+    can_be_marked = [
+        entry.name for entry in functions if _is_gpu(entry) and not entry.function["function_type"].results
+    ]
+    hints = [f"mark a gpu.func such as @{name} with `kernel`" for name in can_be_marked[:1]]
+    hints += [f"name a func.func, as with `--entry {name}`" for name in hosts[-1:]]
+    return ", or ".join(hints) or "write a func.func with a body, or a gpu.func that is marked `kernel`"
 
 
 def _launches(root: Operation) -> defaultdict[tuple[object, ...], list[LaunchSizes]]:
@@ -72,11 +123,15 @@ def _launches(root: Operation) -> defaultdict[tuple[object, ...], list[LaunchSiz
     return launches
 
 
+def symbols_in(module: Operation) -> dict[str, Operation]:
+    operations = (op for block in module.blocks for op in block.operations)
+    return {op["sym_name"]: op for op in operations if isinstance(op.get("sym_name"), str)}
+
+
 def _functions(module: Operation, outer: ChainMap[str, Operation], target: DialectAttribute | None) -> Iterator[Entry]:
-    operations = [op for block in module.blocks for op in block.operations]
-    symbols = outer.new_child({op["sym_name"]: op for op in operations if isinstance(op.get("sym_name"), str)})
+    symbols = outer.new_child(symbols_in(module))
     target = _target(module) or target
-    for op in operations:
+    for op in (op for block in module.blocks for op in block.operations):
         if op.name in _MODULES:
             yield from _functions(op, symbols, target)
         elif op.name in ("gpu.func", "func.func") and op.blocks:
@@ -86,13 +141,6 @@ def _functions(module: Operation, outer: ChainMap[str, Operation], target: Diale
 def _target(op: Operation) -> DialectAttribute | None:
     candidates = (op.get("spirv.target_env"), *(op.get("targets", ()) if op.name == "gpu.module" else ()))
     return next((c for c in candidates if isinstance(c, DialectAttribute) and c.name == "spirv.target_env"), None)
-
-
-def _is_kernel(function: Operation, has_gpu_func: bool) -> bool:
-    if function.name == "gpu.func":
-        return bool(function.get("gpu.kernel"))
-    public = function.get("sym_visibility", "public") == "public"
-    return bool(function.get(KERNEL)) or (public and not has_gpu_func and not function["function_type"].results)
 
 
 def _renamed_where_alike(entries: list[Entry], spelling: str) -> list[Entry]:

@@ -22,3 +22,7 @@ class Options(NamedTuple):
     """Is given each pass's name, and a module with the kernel as that pass left it."""
     one_dispatch: bool = False
     """A loop kernel stays one entry point, which is right on any grid."""
+    entry: str | None = None
+    """The one function to build."""
+    explain: Callable[[str], None] | None = None
+    """Is given the text that explains each kernel."""

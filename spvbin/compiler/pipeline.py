@@ -9,7 +9,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from spvbin.abi.types import VectorType
 from spvbin.compiler.discovery import Entry, abi_fields, chosen_workgroup_size, with_launch_sizes
+from spvbin.compiler.ir.accessors import GpuLaunch
 from spvbin.compiler.ir.core import Block, Operation
+from spvbin.compiler.ir.emitter import Emitter
+from spvbin.compiler.ir.private import ANY_GRID, GRID, KERNEL
 from spvbin.compiler.options import Options
 from spvbin.compiler.passes.arithmetic.arith import expand_arith, expand_index
 from spvbin.compiler.passes.arithmetic.collectives import expand_collectives
@@ -21,6 +24,7 @@ from spvbin.compiler.passes.expand_affine import expand_affine
 from spvbin.compiler.passes.flatten import flatten_memrefs
 from spvbin.compiler.passes.inline import inline_calls
 from spvbin.compiler.passes.simplify import simplify
+from spvbin.compiler.signature import results_of
 from spvbin.errors import located
 
 Pass = Callable[[Entry, Options], Entry]
@@ -31,7 +35,8 @@ def _on_function(transform: Callable[[Operation], Operation]) -> Pass:
 
 
 def _inline(entry: Entry, _: Options) -> Entry:
-    return entry._replace(function=inline_calls(entry.function, entry.symbols))
+    function, symbols = inline_calls(entry.function, entry.symbols)
+    return entry._replace(function=function, symbols=symbols)
 
 
 def _generalize(function: Operation) -> Operation:
@@ -54,8 +59,16 @@ def _set_float_flags(entry: Entry, options: Options) -> Entry:
     return entry._replace(function=set_float_flags(entry.function, strict=options.strict_float, fast=options.fast_math))
 
 
+def _prepare_host(function: Operation) -> Operation:
+    if function["function_type"].results or any(op.name in ("cf.assert", "gpu.launch") for op in function.walk()):
+        from spvbin.compiler.passes.host import prepare_host
+
+        return prepare_host(function)
+    return function
+
+
 def _normalize_loops(entry: Entry, _: Options) -> Entry:
-    if entry.function.name != "func.func":
+    if entry.function.name != "func.func" or _has_launch(entry.function):
         return entry
     from spvbin.compiler.analysis.certain_accesses import certain_accesses
     from spvbin.compiler.passes.schedule.normalize import normalize_loops
@@ -66,16 +79,45 @@ def _normalize_loops(entry: Entry, _: Options) -> Entry:
 def _schedule(entry: Entry, options: Options) -> Entry:
     """Leaves a `gpu.func`, whose attributes say all that its surroundings and the options did."""
     kernel, size = entry.function, chosen_workgroup_size(entry, options.workgroup_size)
-    if kernel.name == "func.func":
+    if _has_launch(kernel):
+        attributes = kernel.attributes
+    elif kernel.name == "func.func":
         from spvbin.compiler.passes.schedule.mapping import map_to_grid
 
         kernel = map_to_grid(kernel, options._replace(workgroup_size=size))
+        if results_of(kernel):
+            kernel = _as_one_launch(kernel)
         attributes = kernel.attributes
     else:
         attributes = with_launch_sizes(entry, size, keep_grid=not options.workgroup_size)
     attributes = {name: value for name, value in attributes.items() if name != "spirv.entry_point_abi"}
     attributes |= {"sym_name": entry.name} | ({"spirv.target_env": entry.target} if entry.target else {})
     return entry._replace(function=Operation(kernel.name, kernel.location, [], [], attributes, kernel.regions))
+
+
+def _as_one_launch(kernel: Operation) -> Operation:
+    emit = Emitter(kernel.location, Block(kernel.body.arguments))
+    launch = GpuLaunch([*map(emit.constant, (16, 1, 1))], [*map(emit.constant, kernel["known_block_size"])])
+    launch.emit(emit, lambda *_: emit.block.operations.extend(kernel.body.operations[:-1]), **{ANY_GRID: True})
+    emit.op("func.return")
+    attributes = {name: value for name, value in kernel.attributes.items() if name not in ("gpu.kernel", GRID)}
+    return Operation("func.func", kernel.location, attributes=attributes, regions=[[emit.block]])
+
+
+def _has_launch(function: Operation) -> bool:
+    return any(op.name == "gpu.launch" for op in function.walk())
+
+
+def _outline(entry: Entry, options: Options) -> Entry:
+    if entry.function.name == "gpu.func":
+        if options.explain:
+            from spvbin.compiler.passes.outline.explanation import explain_kernel
+
+            options.explain(explain_kernel(entry))
+        return entry
+    from spvbin.compiler.passes.outline import outline
+
+    return outline(entry, options)
 
 
 def _unroll_vectors(kernel: Operation) -> Operation:
@@ -98,8 +140,10 @@ TO_GPU: dict[str, Pass] = {
     "expand-affine": _on_function(expand_affine),
     "linalg-to-loops": _on_function(_linalg_to_loops),
     "set-float-flags": _set_float_flags,
+    "prepare-host": _on_function(_prepare_host),
     "normalize-loops": _normalize_loops,
     "schedule": _schedule,
+    "outline": _outline,
 }
 """These leave what `--format mlir` prints, and what a kernel's description is taken from."""
 
@@ -124,22 +168,26 @@ def run(passes: Mapping[str, Pass], entry: Entry, options: Options) -> Entry:
         for name, transform in passes.items():
             entry = transform(entry, options)
             if options.after_pass:
-                options.after_pass(name, as_module([entry]))
+                options.after_pass(name, as_module(entry.dispatches))
     return entry
 
 
 def as_module(entries: Sequence[Entry]) -> Operation:
-    """The kernels and the globals that they use, with a `gpu.module` for those that shared a module."""
-    modules: dict[Operation, dict[str, Operation]] = {}
+    """The functions and the globals that they use, with a module for those that shared one and are of one kind."""
+    modules: dict[tuple[Operation, str], dict[str, Operation]] = {}
     for entry in entries:
-        tables = [op["name"] for op in entry.function.walk() if op.name == "memref.get_global"]
-        members = modules.setdefault(entry.module, {})
-        members |= {name: entry.symbols[name] for name in tables} | {entry.name: entry.function}
-    gpu_modules = [
-        container("gpu.module", module, members.values(), {"sym_name": f"kernels{number or ''}"})
-        for number, (module, members) in enumerate(modules.items())
+        function, kind = entry.function, "gpu.module" if entry.function.name == "gpu.func" else "builtin.module"
+        if kind == "builtin.module":
+            attributes = function.attributes | {KERNEL: True}
+            function = Operation(function.name, function.location, [], [], attributes, function.regions)
+        tables = [op["name"] for op in function.walk() if op.name == "memref.get_global"]
+        members = modules.setdefault((entry.module, kind), {})
+        members |= {name: entry.symbols[name] for name in tables} | {entry.name: function}
+    inner = [
+        container(kind, module, members.values(), {"sym_name": f"kernels{number or ''}"})
+        for number, ((module, kind), members) in enumerate(modules.items())
     ]
-    return container("builtin.module", gpu_modules[0], gpu_modules, {"gpu.container_module": True})
+    return container("builtin.module", inner[0], inner, {"gpu.container_module": True})
 
 
 def container(name: str, like: Operation, members: Iterable[Operation], attributes: dict[str, object]) -> Operation:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from spvbin.abi.affine import AffineMap
 from spvbin.abi.expr import AffineExpr, symbol
@@ -35,20 +35,23 @@ def describe(entry: Entry) -> KernelDescription:
             accesses=tuple(access for access in entry.accesses if access.argument < len(described.arguments)),
             preconditions=_preconditions(kernel, len(described.quantities) + 3),
             assertions=assertions_of(kernel),
-            results=tuple(results_of(kernel).values()),
-            subgroup_size=_subgroup_size(kernel),
+            results=tuple(result for _, result in results_of(kernel).values()),
+            subgroup_size=subgroup_size_of(kernel),
         )
-    if (push_bytes := described.push_bytes) > PORTABLE_PUSH_BYTES:
-        warn(
-            f"the push constants take {push_bytes} bytes, and some devices have {PORTABLE_PUSH_BYTES}", kernel.location
-        )
-    for argument, attributes in zip(described.arguments, kernel.get("arg_attrs", ()), strict=False):
-        if not argument.slot and "spirv.interface_var_abi" in attributes:
-            warn(f"%{argument.name} is a push constant, like every scalar, so its binding is ignored", kernel.location)
     return described
 
 
-def _subgroup_size(kernel: Operation) -> int | None:
+def warn_of_signature(function: Operation, kernel: KernelDescription) -> None:
+    if (size := kernel.push_bytes) > PORTABLE_PUSH_BYTES:
+        warn(f"the push constants take {size} bytes, and some devices have {PORTABLE_PUSH_BYTES}", function.location)
+    for argument, attributes in zip(kernel.arguments, function.get("arg_attrs", ()), strict=False):
+        if not argument.slot and "spirv.interface_var_abi" in attributes:
+            warn(
+                f"%{argument.name} is a push constant, like every scalar, so its binding is ignored", function.location
+            )
+
+
+def subgroup_size_of(kernel: Operation) -> int | None:
     size = kernel.get(SUBGROUP_SIZE)
     return size and as_size(size.value if isinstance(size, Constant) else size)[0]
 
@@ -90,20 +93,27 @@ def assertions_of(function: Operation) -> tuple[Assertion, ...]:
         raise function.error(f"{ASSERTIONS} must be a JSON list of conditions with messages ({error})") from None
 
 
-def results_of(function: Operation) -> dict[Value, KernelResult]:
+class ResultArgument(NamedTuple):
+    sizes: Sequence[IntegerExpr]
+    """The argument's own. What is returned may be the same elements in another shape."""
+    result: KernelResult
+
+
+def results_of(function: Operation) -> dict[Value, ResultArgument]:
     """By the arguments that are their buffers, which come last."""
-    results: dict[Value, KernelResult] = {}
+    results: dict[Value, ResultArgument] = {}
     for position in range(first := argument_count(function), len(function["function_type"].inputs)):
         value, slot = function.body.arguments[position], free_slot(function, position - first)
         try:
-            type, sizes = value.typed(MemRefType), json.loads(function["arg_attrs"][position][RESULT])
-            if len(sizes or ()) != type.rank or type != MemRefType(type.shape, type.element):
+            type, record = value.typed(MemRefType), json.loads(function["arg_attrs"][position][RESULT])
+            sizes, shape = (tuple(_integer(n, function) for n in record.get(key, ())) for key in ("sizes", "shape"))
+            if len(sizes) != type.rank or type != MemRefType(type.shape, type.element):
                 raise ValueError(f"they do not fit {type}")
-            sizes = sizes and [_integer(size, function) for size in sizes]
-        except (ValueError, TypeError, KeyError) as error:
-            raise function.error(f"the last arguments' {RESULT} must be JSON lists of sizes ({error})") from None
-        name = f"result{position - first}"
-        results[value] = KernelResult(name, type.element if sizes is None else type, slot, tuple(sizes or ()))
+        except (ValueError, TypeError, KeyError, AttributeError) as error:
+            raise function.error(f"each of the last arguments needs its sizes in {RESULT} ({error})") from None
+        returned = MemRefType(tuple(size if isinstance(size, int) else None for size in shape), type.element)
+        result = KernelResult(f"result{position - first}", returned if "shape" in record else type.element, slot, shape)
+        results[value] = ResultArgument(sizes, result)
     return results
 
 

@@ -8,9 +8,9 @@ def verify_after_every_pass(monkeypatch):
     def verifying(name, transform):
         def run(entry, options):
             result = transform(entry, options)
-            if result.function is not entry.function:
+            if result.function is not entry.function or result.program:
                 try:
-                    mlir.verify(pipeline.as_module([result]))
+                    mlir.verify(pipeline.as_module(result.dispatches))
                 except Exception as error:
                     raise AssertionError(f"{name} leaves IR that does not verify") from error
             return result

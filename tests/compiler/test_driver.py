@@ -18,14 +18,6 @@ def filler(name, number, attributes=SIZE):
     }}"""
 
 
-UNOUTLINED = """func.func @main(%n: index) {
-  gpu.launch blocks(%a, %b, %c) in (%d = %n, %e = %n, %f = %n) threads(%u, %v, %w) in (%x = %n, %y = %n, %z = %n) {
-    gpu.terminator
-  }
-  return
-}"""
-
-
 def launched(*block_sizes):
     launches = "\n".join(
         f"gpu.launch_func @m::@k blocks in (%c2, %c1, %c1) threads in ({size}, %c1, %c1) args(%out : memref<?xindex>)"
@@ -102,9 +94,7 @@ def test_the_option_overrides_the_declared_workgroup_size(option, size):
         (kernel("", "%k = arith.constant sparse<0, 1> : vector<4xi32>"), "not supported", "sparse"),
         (kernel("", "%k = arith.constant 5000000000 : index"), "32 bits", "5000000000"),
         (kernel("", "%k = affine.min affine_map<(i) -> (i, 3000000000)>(%i)"), "32 bits", "affine.min"),
-        (UNOUTLINED, "gpu-kernel-outlining", "gpu.launch"),
         ("func.func private @f() { return }", "no kernel", "func.func"),
-        (kernel("", '%t = arith.constant true\ncf.assert %t, "no"'), "not supported", "cf.assert"),
     ],
 )
 def test_refuses(text, message, at):

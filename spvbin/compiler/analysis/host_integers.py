@@ -19,7 +19,8 @@ from spvbin.compiler.analysis.arithmetic import RING, Memo
 from spvbin.compiler.analysis.facts import Facts
 from spvbin.compiler.analysis.intervals import Interval, cannot_wrap
 from spvbin.compiler.analysis.views import Extent, look_through
-from spvbin.compiler.ir.core import Operation, Value
+from spvbin.compiler.ir.accessors import ForLoop
+from spvbin.compiler.ir.core import Block, Operation, Value
 from spvbin.compiler.ir.effects import ALLOCATIONS
 from spvbin.compiler.ir.emitter import constant_of
 from spvbin.compiler.ir.indexing import mixed_list
@@ -37,11 +38,11 @@ class HostIntegers:
     """An integer is read as signed, and an `i1` as 0 or 1. The function may grow while this is in use."""
 
     def __init__(self, function: Operation, facts: Facts | None = None) -> None:
-        self._facts = facts or Facts.of(function)
+        self.facts = facts or Facts.of(function)
         self._known: Memo[IntegerExpr | None] = Memo(self._inputs, self._bounded)
         given: dict[Any, IntegerExpr] = {key: from_affine(symbol) for key, symbol in host_symbols(function).items()}
-        for memref, result in results_of(function).items():
-            given |= {Extent(memref, axis): size for axis, size in enumerate(result.sizes)}
+        for memref, (sizes, _) in results_of(function).items():
+            given |= {Extent(memref, axis): size for axis, size in enumerate(sizes)}
         self._known.update({key: expr for key, expr in given.items() if isinstance(key, Extent) or _is_integer(key)})
 
     def knows(self, value: Value, counters: Collection[Value] = ()) -> bool:
@@ -54,15 +55,24 @@ class HostIntegers:
     def size(self, memref: Value, axis: int) -> IntegerExpr | None:
         return _with_counters(self._of_affine(look_through(memref)[1].sizes[axis]), {})
 
+    def enters(self, op: Operation, block: Block, counters: Mapping[Value, IntegerExpr] = {}) -> IntegerExpr | None:
+        """1 if a branch or a loop runs this block of its own at all, and otherwise 0."""
+        if op.name == "scf.if" and (condition := self.expression(op.condition, counters)) is not None:
+            return condition if block is op.body else apply("eq", condition, 0)
+        if op.name != "scf.for" or (loop := ForLoop.of(op)).is_unsigned:
+            return None
+        lower, upper = self.expression(loop.lower, counters), self.expression(loop.upper, counters)
+        return None if lower is None or upper is None else apply("lt", lower, upper)
+
     def upper_bound(self, value: Value) -> IntegerExpr | None:
         """What `value` is at most in any round of any loop."""
         if (exact := self.expression(value)) is not None:
             return exact
         size = _size_asked_by(value)
         is_plain = size is not None and all(isinstance(atom, Value) for atom in _leaves(size))
-        with self._facts.at(value):
-            expr = size.substitute(self._facts.unwrapped) if size and is_plain else self._facts.unwrapped(value)
-            bound = self._facts.upper_bound(expr, self.knows)
+        with self.facts.at(value):
+            expr = size.substitute(self.facts.unwrapped) if size and is_plain else self.facts.unwrapped(value)
+            bound = self.facts.upper_bound(expr, self.knows)
         return None if bound is None else self._of_affine(bound)
 
     def _of_affine(self, expr: AffineExpr) -> IntegerExpr | None:
@@ -77,7 +87,7 @@ class HostIntegers:
             return None
         if not number.made_by(*RING):
             return _size_asked_by(number)
-        expr = (self._facts.index_polynomial if number.type == INDEX else self._facts.polynomial)(number)
+        expr = (self.facts.index_polynomial if number.type == INDEX else self.facts.polynomial)(number)
         return None if expr.atom is number else expr
 
     def _inputs(self, number: Value | Extent) -> Iterable[Any]:
@@ -125,17 +135,17 @@ class HostIntegers:
         op, width = value.definition, scalar_of(value.type).width
         if width == 1:
             return apply("mod", expr, 2)
-        is_safe = (op and cannot_wrap(op)) or self._facts.interval(value) != Interval.of(value.type)
+        is_safe = (op and cannot_wrap(op)) or self.facts.interval(value) != Interval.of(value.type)
         return expr if is_safe or value.type == INDEX or width > 32 else wrap(expr, width)
 
     def _unsigned(self, expr: IntegerExpr, value: Value) -> IntegerExpr | None:
         width = scalar_of(value.type).width
-        if width == 1 or self._facts.proves(self._facts.unwrapped(value)):
+        if width == 1 or self.facts.proves(self.facts.unwrapped(value)):
             return expr
         return apply("mod", expr, 2**width) if width <= 32 else None
 
     def _on_signed(self, op: Operation, *operands: IntegerExpr, compute: _Compute) -> IntegerExpr | None:
-        if op.name in _SAME_IF_NONNEGATIVE and self._facts.is_nonnegative(*op.operands):
+        if op.name in _SAME_IF_NONNEGATIVE and self.facts.is_nonnegative(*op.operands):
             return apply(_SAME_IF_NONNEGATIVE[op.name], *operands)
         return None if op.left.type == I1 else compute(*operands)
 
@@ -144,7 +154,7 @@ class HostIntegers:
         if None in numbers or (found := compute(*numbers)) is None:
             return None
         width = scalar_of(op.result.type).width
-        fits = width == 1 or numbers == [*operands] or self._facts.is_nonnegative(op.result)
+        fits = width == 1 or numbers == [*operands] or self.facts.is_nonnegative(op.result)
         return found if fits else wrap(found, width)
 
     def _cast(self, op: Operation, source: IntegerExpr) -> IntegerExpr | None:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 from spvbin.abi.memref import MemRefType, Parameter
+from spvbin.abi.types import INDEX
 from spvbin.compiler.ir.core import Operation, Value
 from spvbin.compiler.ir.effects import ATOMICS, READS, WRITES
-from spvbin.compiler.ir.emitter import constant_of
+from spvbin.compiler.ir.emitter import Emitter, constant_of
 
 
 class ForLoop(NamedTuple):
@@ -39,6 +40,22 @@ def trip_count(op: Operation) -> int | None:
     return None if lower is None or upper is None else max(upper - lower, 0)
 
 
+class GpuLaunch(NamedTuple):
+    """A `gpu.launch` with no tokens and no clusters. Its body takes the block's and thread's ids, and then these."""
+
+    grid: Sequence[Value]
+    block_size: Sequence[Value]
+
+    @staticmethod
+    def of(op: Operation) -> GpuLaunch:
+        return GpuLaunch(op.operands[:3], op.operands[3:])
+
+    def emit(self, emit: Emitter, body: Callable[..., None], **attributes: Any) -> Operation:
+        operands = [[], *([size] for size in (*self.grid, *self.block_size)), [], [], [], []]
+        region = emit.region([INDEX] * 12, body, "gpu.terminator")
+        return emit.grouped("gpu.launch", operands, [], [region], **attributes)
+
+
 class MemoryAccess(NamedTuple):
     """A load, store, transfer or atomic update."""
 
@@ -57,6 +74,13 @@ class MemoryAccess(NamedTuple):
 
 def accessed_memref(op: Operation) -> Value | None:
     return MemoryAccess.of(op).memref if op.name in READS or op.name in WRITES or op.name in ATOMICS else None
+
+
+def parameters_of(allocation: Operation) -> list[Value]:
+    """Its operands, in the order of its type's parameters. MLIR lists the sizes first, even before a dynamic offset."""
+    parameters = allocation.result.typed(MemRefType).parameters
+    given = dict(zip(sorted(parameters, key=lambda one: one.kind != "size"), allocation.operands, strict=True))
+    return [given[parameter] for parameter in parameters]
 
 
 def parameter_of(op: Operation) -> Parameter | None:

@@ -26,7 +26,7 @@ FAST_MATH = "spvbin.fast_math"
 
 # An attribute of a function's argument.
 RESULT = "spvbin.result"
-"""It is the buffer of a result. JSON: its sizes as integer expressions, or null if the result is a scalar."""
+"""It is the buffer of a result. JSON: its `sizes`, and the `shape` that is returned unless that is a scalar."""
 
 # Attributes of other operations.
 PARALLEL = "spvbin.parallel"

@@ -23,6 +23,8 @@ from spvbin.abi.types import (
     size_bytes,
 )
 from spvbin.compiler.ir.core import Operation
+from spvbin.compiler.ir.emitter import constant_of
+from spvbin.compiler.ir.private import BUFFER_UNIT_BYTES
 from spvbin.compiler.lowering.context import Lowering
 from spvbin.compiler.lowering.usage import Usage
 from spvbin.compiler.lowering.words import reinterpret
@@ -41,6 +43,8 @@ class FlatArray:
         self._builder = ctx.builder
         self.usage = usage
         self._variables: dict[Type, spv.Value] = {}
+        self._start: spv.Value | None = None
+        """Where it starts in its buffer, in units of `BUFFER_UNIT_BYTES`."""
         self._is_packed = space is Space.BUFFER
         """Whether an integer of 8 or 16 bits takes no more. Outside a buffer that needs `Int8` or `Int16`."""
 
@@ -70,6 +74,15 @@ class FlatArray:
         return array
 
     @classmethod
+    def of_buffer(cls, ctx: Lowering, op: Operation, usage: Usage) -> FlatArray:
+        """Each part of a buffer has variables of its own, which tells the driver that the parts do not overlap."""
+        type = op.result.typed(MemRefType)
+        part = KernelArgument(op.result.name or "temporary", type, (op["set"], op["binding"]), usage.is_written)
+        array = cls.of_argument(ctx, part, type, usage)
+        array._start = None if constant_of(op.source) == 0 else ctx[op.source]
+        return array
+
+    @classmethod
     def of_allocation(cls, ctx: Lowering, op: Operation, usage: Usage) -> FlatArray:
         """Other memory is declared once: as vectors if every access is the same vector, and else as scalars."""
         type, initial = op.result.typed(MemRefType), op["initial"].bits if op.get("initial") else None
@@ -90,6 +103,8 @@ class FlatArray:
         return array
 
     def pointer(self, type: Type, at: Sequence[spv.Value]) -> spv.Value:
+        if self._start is not None:
+            at = [self._start * (BUFFER_UNIT_BYTES // size_bytes(type)) + at[0]]
         member = [self._builder.constant(self._builder.u32, 0)] if self.space is Space.BUFFER else []
         return self._ctx.access_chain(self._variables[type], *member, *at)
 

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from spvbin import builder as spv
 from spvbin import grammar
-from spvbin.abi.description import write_description
 from spvbin.abi.kernel import KernelDescription
 from spvbin.abi.memref import MemRefType, Space
 from spvbin.compiler.discovery import Entry, abi_fields
-from spvbin.compiler.ir.core import Operation
+from spvbin.compiler.ir.core import Operation, used_in
 from spvbin.compiler.ir.private import FAST_MATH, STRICT_FLOAT
 from spvbin.compiler.lowering.arith import float_widths
 from spvbin.compiler.lowering.arrays import FlatArray
@@ -23,14 +22,24 @@ from spvbin.errors import located
 from spvbin.module import Module
 
 
-def lower_kernels(kernels: Sequence[tuple[KernelDescription, Entry]], options: Options) -> Module:
-    targets = [abi_fields(entry.target) for _, entry in kernels if entry.target]
+class NativeKernel(NamedTuple):
+    """The code of an entry point, and how it takes its arguments."""
+
+    signature: KernelDescription
+    entry: Entry
+    is_step: bool
+
+
+def lower_kernels(kernels: Sequence[NativeKernel], strings: Iterable[str], options: Options) -> Module:
+    """`strings` describe the kernels, and hold their constants."""
+    targets = [abi_fields(kernel.entry.target) for kernel in kernels if kernel.entry.target]
     builder = spv.Builder(target_env=options.target_env or "vulkan1.1", **_bounds(targets))
-    for kernel, entry in kernels:
+    for signature, entry, is_step in kernels:
         with located(entry.function.location):
-            _lower_kernel(Lowering(builder, entry.function, options), kernel, entry.function)
-    with located(kernels[0][1].function.location):
-        builder.string(write_description(kernel for kernel, _ in kernels))
+            _lower_kernel(Lowering(builder, entry.function, options), signature, entry.function, is_step)
+    with located(kernels[0].entry.function.location):
+        for text in strings:
+            builder.string(text)
         return builder.build()
 
 
@@ -53,10 +62,10 @@ def _extensions(target: Mapping[str, Any]) -> set[str]:
     return set(target["extensions"]).union(*absorbed)
 
 
-def _lower_kernel(ctx: Lowering, kernel: KernelDescription, source: Operation) -> None:
-    builder, arguments = ctx.builder, source.body.arguments
+def _lower_kernel(ctx: Lowering, kernel: KernelDescription, source: Operation, is_step: bool) -> None:
+    builder, arguments, used = ctx.builder, source.body.arguments, used_in([source])
     for value, argument in zip(arguments, kernel.arguments, strict=True):
-        if isinstance(value.type, MemRefType):
+        if isinstance(value.type, MemRefType) and (value in used or not is_step):
             declare = ImageVariable if value.type.space is Space.IMAGE else FlatArray.of_argument
             ctx.memories[value] = declare(ctx, argument, value.type, ctx.usages[value])
     with builder.function(kernel.name) as function:

@@ -33,6 +33,12 @@ def lower_allocate(ctx: Lowering, op: Operation) -> None:
     ctx.memories[op.result] = FlatArray.of_allocation(ctx, op, ctx.usages[op.result])
 
 
+@lowers("spvbin.buffer")
+def lower_buffer(ctx: Lowering, op: Operation) -> None:
+    if op.result in ctx.usages:
+        ctx.memories[op.result] = FlatArray.of_buffer(ctx, op, ctx.usages[op.result])
+
+
 @lowers("spvbin.quantity")
 def lower_quantity(ctx: Lowering, op: Operation) -> spv.Value:
     return ctx.quantities[op.source, parameter_of(op)]

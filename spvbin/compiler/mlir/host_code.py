@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from spvbin.abi.types import INDEX, Type
-from spvbin.compiler.discovery import find_entries
+from spvbin.compiler.discovery import find_entries, symbols_in
 from spvbin.compiler.ir.attributes import Constant, Verbatim
 from spvbin.compiler.ir.core import Operation
 from spvbin.compiler.ir.types import OpaqueType, TensorType
@@ -48,18 +48,18 @@ def constant_problem(op: Operation) -> str | None:
     return None
 
 
-def kernel_operations(root: Operation) -> set[Operation]:
-    return {op for unit in _kernel_code(root) for op in unit.walk()}
+def kernel_operations(root: Operation, entry: str | None) -> set[Operation]:
+    return {op for unit in _kernel_code(root, entry) for op in unit.walk()}
 
 
-def _kernel_code(root: Operation) -> Iterable[Operation]:
+def _kernel_code(root: Operation, name: str | None) -> Iterable[Operation]:
     """The kernels and all that they refer to. A file without any is no host code either, so it counts whole."""
     if modules := [op for op in root.walk() if op.name == "spirv.module"]:
         return modules
     try:
-        entries = find_entries(root)
+        entries = find_entries(root, name)
     except SourceError:
-        return [root]
+        return [] if name else [root]
     found = {entry.function for entry in entries}
     pending = [(entry.function, entry.symbols) for entry in entries]
     while pending:
@@ -68,4 +68,9 @@ def _kernel_code(root: Operation) -> Iterable[Operation]:
             if op.name in _REFERENCES and (target := symbols.get(op[_REFERENCES[op.name]])) and target not in found:
                 found.add(target)
                 pending.append((target, symbols))
+            elif op.name == "gpu.launch_func" and (module := symbols.get(op["kernel"].path[0])):
+                inner = {**symbols, **symbols_in(module)}
+                if (target := inner.get(op["kernel"].path[-1])) and target not in found:
+                    found.add(target)
+                    pending.append((target, inner))
     return found

@@ -30,12 +30,12 @@ _FOR_ANY_TYPES = {"func.call", "func.func", "func.return", "gpu.func", "gpu.laun
 """The rules that also hold where host code has types that the others do not expect."""
 
 
-def verify(op: Operation) -> None:
-    """Raise a SourceError at the first fault in `op` or inside it."""
+def verify(op: Operation, entry: str | None = None) -> None:
+    """Raise a SourceError at the first fault in `op` or inside it. `entry` names the one function to build."""
     verifier = _Verifier()
     verifier.operation(op, Surroundings(SymbolTables(), (), {}))
     if verifier.unknown or verifier.host_only:
-        in_kernels = host_code.kernel_operations(op)
+        in_kernels = host_code.kernel_operations(op, entry)
         # An unknown operation goes first, as the pass that removes it may remove the other faults.
         for inner in filter(in_kernels.__contains__, [*verifier.unknown, *verifier.host_only]):
             raise inner.error(verifier.host_only.get(inner) or unknown.problem(inner.name))

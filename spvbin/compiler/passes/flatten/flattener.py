@@ -29,6 +29,7 @@ class Flattener(Rewriter):
         self.views: dict[Value, MemoryView] = {}
         """By the memref of the original function."""
         self.written: set[Value] = set()
+        self._written_origins = self.origins.written()
         self._declarations = Declarations(self, symbols)
 
     def run(self) -> Operation:
@@ -41,7 +42,7 @@ class Flattener(Rewriter):
         return Operation(kernel.name, kernel.location, attributes=attributes, regions=[[body]])
 
     def _declare_memories(self, arguments: Sequence[Value], attributions: Sequence[Value]) -> None:
-        written = self.origins.written()
+        written = self._written_origins
         sizes_asked_at = {op.source: op.location for op in self.function.walk() if op.name == "memref.dim"}
         with located(self.function.location):
             for at, argument in enumerate(attributions):
@@ -60,7 +61,12 @@ class Flattener(Rewriter):
             elif op.name == "memref.get_global":
                 with located(op.location):
                     self.views[op.result] = self._declarations.global_(op, op.result in written)
-        self.written = {memory for origin in written for memory in self.view(origin).memories}
+        bound = (origin for origin in written if not origin.made_by("spvbin.buffer"))
+        self.written = {memory for origin in bound for memory in self.view(origin).memories}
+
+    def declare_buffer(self, op: Operation) -> None:
+        view = self.views[op.result] = self._declarations.buffer(op, self[op.source], self.exprs(op.operands[1:]))
+        self.written.update(view.memories if op.result in self._written_origins else ())
 
     def rewrite(self, op: Operation) -> Replacement:
         if op.name not in RULES and any(isinstance(value.type, MemRefType) for value in (*op.operands, *op.results)):

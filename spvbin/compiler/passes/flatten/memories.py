@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from spvbin.abi.expr import AffineExpr, dim
 from spvbin.abi.memref import MemRefType, Parameter, Space
 from spvbin.abi.types import INDEX, VectorType, dtype_of, scalar_of, scalar_slots, size_bytes
+from spvbin.compiler.ir.accessors import parameters_of
 from spvbin.compiler.ir.attributes import Constant
 from spvbin.compiler.ir.core import Operation, Value
 from spvbin.compiler.ir.emitter import Emitter, constant_of
@@ -35,7 +36,7 @@ class Declarations:
         if type.space is Space.IMAGE:
             return self._image(memory, type)
         if not type.parameters:
-            _scalar_count(type, [])
+            scalar_count(type, [])
         return _whole(memory, type, [self._quantity(memory, parameter) for parameter in type.parameters])
 
     def attribution(self, argument: Value, space: Space) -> MemoryView:
@@ -45,14 +46,17 @@ class Declarations:
         return self._allocate(argument.name, type, [], space)
 
     def allocation(self, op: Operation) -> MemoryView:
-        type = op.result.typed(MemRefType)
-        sizes, symbols = ([constant_of(value) for value in group] for group in op.groups)
-        if None in sizes or None in symbols:
+        type, numbers = op.result.typed(MemRefType), [*map(constant_of, parameters_of(op))]
+        if None in numbers:
             raise op.error("Vulkan cannot allocate at run time; use a constant size, or pass the memory as an argument")
-        # MLIR lists the sizes and then the layout's symbols, of which a dynamic offset is the first.
-        order = sorted(type.parameters, key=lambda parameter: parameter.kind != "size")
-        given = dict(zip(order, sizes + symbols, strict=True))
-        return self._allocate(op.result.name, type, [given[parameter] for parameter in type.parameters], type.space)
+        return self._allocate(op.result.name, type, numbers, type.space)
+
+    def buffer(self, op: Operation, start: Value, numbers: Sequence[AffineExpr]) -> MemoryView:
+        """Unlike the others this is emitted where it stands, after what it is computed from."""
+        type = op.result.typed(MemRefType)
+        memory = self._emit.value(op.name, [start], MemRefType((None,), type.element), **op.attributes)
+        memory.name = op.result.name
+        return _whole(memory, type, numbers)
 
     def global_(self, op: Operation, written: bool) -> MemoryView:
         name, type = op["name"], op.result.typed(MemRefType)
@@ -74,7 +78,7 @@ class Declarations:
         if space is Space.IMAGE:
             raise SpvbinError("a kernel cannot create an image; pass it as an argument")
         space = Space.WORKGROUP if space is Space.WORKGROUP else Space.PRIVATE
-        scalar, count = scalar_of(type.element), max(_scalar_count(type, numbers), 1)
+        scalar, count = scalar_of(type.element), max(scalar_count(type, numbers), 1)
         if initial:
             if count > MAX_TABLE_SCALARS:
                 raise SpvbinError(f"a table holds at most {MAX_TABLE_SCALARS:,} numbers; pass this one as an argument")
@@ -86,7 +90,7 @@ class Declarations:
                     f"of {MAX_PRIVATE_BYTES:,}; pass the memory as an argument"
                 )
         flat = MemRefType((count,), scalar, memory_space=space.value)
-        table = {"initial": Constant(TensorType((count,), scalar), _laid_out(initial, type, count))} if initial else {}
+        table = {"initial": Constant(TensorType((count,), scalar), laid_out(initial, type, count))} if initial else {}
         memory = self._emit.value("spvbin.allocate", [], flat, **table)
         memory.name = name
         return _whole(memory, type, list(map(AffineExpr.of, numbers)))
@@ -108,7 +112,7 @@ def _whole(memory: Value, type: MemRefType, numbers: Sequence[AffineExpr]) -> Me
     return MemoryView(sizes, type.address.substitute([dim(axis) for axis in range(type.rank)], numbers), (memory,))
 
 
-def _scalar_count(type: MemRefType, numbers: Sequence[int]) -> int:
+def scalar_count(type: MemRefType, numbers: Sequence[int]) -> int:
     """How many scalars the backing memory holds."""
     dtype_of(type.element)
     footprint = type.footprint(numbers)
@@ -119,7 +123,7 @@ def _scalar_count(type: MemRefType, numbers: Sequence[int]) -> int:
     return count
 
 
-def _laid_out(initial: Constant, type: MemRefType, count: int) -> tuple[int, ...]:
+def laid_out(initial: Constant, type: MemRefType, count: int) -> tuple[int, ...]:
     """The bits of each scalar of a table, in the order of its memory."""
     if len(initial.bits) == 1:
         return initial.bits * count

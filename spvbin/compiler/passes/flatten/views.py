@@ -17,6 +17,11 @@ def _declared_at_the_top(rw: Flattener, op: Operation) -> None:
     return None
 
 
+@RULES("spvbin.buffer")
+def _buffer(rw: Flattener, op: Operation) -> None:
+    rw.declare_buffer(op)
+
+
 @RULES("memref.assume_alignment", "memref.memory_space_cast")
 def _same_view(rw: Flattener, op: Operation) -> None:
     rw.views.update(dict.fromkeys(op.results, rw.view(op.source)))

@@ -1,0 +1,55 @@
+"""Settles what becomes of the launches that a user wrote.
+
+One whose threads cooperate, or whose blocks have a fixed size of several threads, stays a step of its own. Any other is
+only a parallel loop nest, which the scheduler maps better than a block for each point would.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from spvbin.abi.memref import MemRefType, Space
+from spvbin.compiler.analysis.origins import Origins
+from spvbin.compiler.ir.accessors import GpuLaunch
+from spvbin.compiler.ir.core import Operation, Value, defined_in, used_in
+from spvbin.compiler.ir.effects import ALLOCATIONS
+from spvbin.compiler.ir.emitter import constant_of
+from spvbin.compiler.ir.private import ANY_GRID, SCRATCH
+from spvbin.compiler.ir.rewriter import Replacement, Rewriter
+from spvbin.compiler.passes.host.loops import parallel_loops
+
+
+def settle_launches(function: Operation) -> Operation:
+    settled = Rewriter(function, {"gpu.launch": _launch}).run()
+    origins = Origins(settled)
+    for launch in (op for op in settled.walk() if op.name == "gpu.launch"):
+        inside = defined_in([launch])
+        for origin in origins.of(*(value for value in used_in([launch]) if isinstance(value.type, MemRefType))):
+            if (allocation := origin.made_by(*ALLOCATIONS)) and origin not in inside:
+                allocation.attributes[SCRATCH] = True
+    return settled
+
+
+def _launch(rw: Rewriter, op: Operation) -> Replacement:
+    launch = GpuLaunch.of(op)
+    sizes = [constant_of(size) for size in launch.block_size]
+    cooperation = next((inner for inner in op.body.walk() if _cooperates(inner)), None)
+    if None in sizes and cooperation:
+        raise op.error(
+            f"a launch that uses {cooperation.name} needs constant block sizes, as Vulkan fixes them when compiling"
+        )
+    if cooperation or op.get(ANY_GRID) or (None not in sizes and min(sizes) > 0 and sizes != [1, 1, 1]):
+        return rw.copy(op).results
+    grid, block = ([rw[size] for size in side] for side in (launch.grid, launch.block_size))
+
+    def point(indices: Sequence[Value]) -> None:
+        rw.inline(op.body, [*indices[:3], *indices[3:], *grid, *block])
+
+    parallel_loops(rw, [*grid, *block], point)
+    return None
+
+
+def _cooperates(op: Operation) -> bool:
+    if op.name.startswith("gpu."):
+        return op.name not in ("gpu.printf", "gpu.terminator")
+    return any(isinstance(result.type, MemRefType) and result.type.space is Space.WORKGROUP for result in op.results)
