@@ -58,14 +58,17 @@ class DeviceLimits(NamedTuple):
         subgroup_size = None
         if can_require and report.get("subgroupSizeControl") and report.get("computeFullSubgroups"):
             subgroup_size = _count(report["subgroupSize"])
+            if subgroup_size.bit_count() != 1 or subgroup_size > 128:
+                raise ValueError(f"no Vulkan device has subgroups of {subgroup_size}")
         needed = "cooperativeMatrix", "vulkanMemoryModel", "shaderFloat16", "storageBuffer16BitAccess"
         operations = report["subgroupSupportedOperations"]
-        x, y, z = map(_count, report["maxComputeWorkGroupSize"])
+        if len(sizes := report["maxComputeWorkGroupSize"]) != 3:
+            raise ValueError("`maxComputeWorkGroupSize` does not have three numbers")
         return DeviceLimits(
             str(report["deviceName"]),
             report["deviceType"] == "VK_PHYSICAL_DEVICE_TYPE_CPU",
             _count(report["maxComputeWorkGroupInvocations"], PORTABLE.invocations),
-            (x, y, z),
+            tuple(map(_count, sizes, PORTABLE.workgroup_size)),
             _count(report["maxComputeSharedMemorySize"], PORTABLE.workgroup_bytes),
             subgroup_size,
             _count(report["maxComputeWorkgroupSubgroups"]) if subgroup_size else 0,
@@ -92,7 +95,7 @@ def read_profile(text: str) -> DeviceLimits:
     except KeyError as error:
         problem = f"it has no `{error.args[0]}`"
     except (TypeError, AttributeError):
-        problem = "its structure is another"
+        problem = "it has another structure"
     except ValueError as error:
         problem = str(error)
     raise SpvbinError(f"this is not a device profile as `vulkaninfo --json` writes it: {problem}")

@@ -97,8 +97,11 @@ class Execution:
             elif type(step) is DispatchStep:
                 self._add(FixedStep.of(step, self._launch.quantities, counters), push)
             elif type(step) is LoopStep:
+                # If no step reads the counter, the batches of a long loop are all alike, and are recorded once.
+                is_read = len(push) < self._recording.pipelines.push_bytes
                 for counter in range(evaluate(step.count, self._launch.quantities, counters)):
-                    self._walk(step.steps, push + _word(counter), (*counters, counter), flags)
+                    inner = push + pack("I", counter % 2**32) if is_read else push
+                    self._walk(step.steps, inner, (*counters, counter), flags)
             elif type(step) is WhileStep:
                 self._walk_while(step.steps, push, counters, (*flags, step.flag_offset))
 
@@ -162,7 +165,3 @@ class Execution:
         if self._pacer:
             self._pacer.observe(self._submitted[-1][0].dispatches, now - self._running_since)
         self._running_since = None
-
-
-def _word(counter: int) -> bytes:
-    return pack("I", counter & 0xFFFFFFFF)

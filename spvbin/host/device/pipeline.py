@@ -59,7 +59,7 @@ class Pipelines(Owner):
         super().__init__(device)
         self.descriptors = descriptors
         self._check_counts()
-        self._push_bytes = push_bytes
+        self.push_bytes = push_bytes
         sets = range(max((slot[0] + 1 for slot in descriptors), default=0))
         self._set_layouts = [self._set_layout(set) for set in sets]
         ranges = [vk.VkPushConstantRange(stageFlags=vk.VK_SHADER_STAGE_COMPUTE_BIT, size=push_bytes)] * bool(push_bytes)
@@ -104,7 +104,7 @@ class Pipelines(Owner):
 
     def dispatch(self, commands: Commands, dispatches: Sequence[Dispatch]) -> None:
         """Record them, with the barriers between them. This is all that a long loop does for each of its steps."""
-        handle, size_bytes, stage = commands.handle, self._push_bytes, vk.VK_SHADER_STAGE_COMPUTE_BIT
+        handle, size_bytes, stage = commands.handle, self.push_bytes, vk.VK_SHADER_STAGE_COMPUTE_BIT
         last_entry = last_groups = last_push = None
         for (entry, groups, barrier), push in dispatches:
             if groups is not last_groups:
