@@ -5,12 +5,13 @@ from __future__ import annotations
 import inspect
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cached_property, partial, update_wrapper
 from math import prod
 from types import FunctionType, NoneType
 from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar, overload
 
-from spvbin.abi.limits import DeviceLimits
+from spvbin.abi.limits import PORTABLE, DeviceLimits
 from spvbin.compiler import driver, mlir
 from spvbin.compiler.discovery import as_size
 from spvbin.compiler.ir.core import Operation
@@ -69,7 +70,7 @@ class Kernel(Generic[P, R]):
         self._fixed_shapes: set[tuple[object, ...]] = set()
 
     def __call__(self, /, *arguments: P.args, **keywords: P.kwargs) -> R:
-        """Run on the device that holds the arrays, or else on the best one. Arrays are updated in place."""
+        """Run on the device that holds the arrays, or else on the best one, and return what the function would."""
         if self._options.workgroup_size:
             name = self._function.__name__
             raise SpvbinError(f"{name} has a workgroup size, so it needs a grid: write {name}[groups](...)")
@@ -86,6 +87,19 @@ class Kernel(Generic[P, R]):
     def module(self, /, *arguments: object, **keywords: object) -> Module:
         """The binary for arguments like these, or with none for the annotations."""
         return driver.compile_ir(self._ir(arguments, keywords), driver.Options())
+
+    def explain(self, /, *arguments: object, **keywords: object) -> str:
+        """The steps that a call with these arguments would run on its device, their grids, and why. Nothing is run.
+
+        With no arguments, or where there is no device, they are the steps for any device.
+        """
+        if not (arguments or keywords):
+            return driver.explain(self._ir((), {}), driver.Options())
+        values, limits = self._values(arguments, keywords), PORTABLE
+        with suppress(SpvbinError):
+            limits = _device_for(values)._profile
+        request = self._request(self._call_types(values, set(self._fixed_shapes)), CallValues(values))
+        return driver.explain(module_of([translate.for_call(request).function]), driver.Options(device=limits))
 
     def __repr__(self) -> str:
         return f"<kernel {self._function.__qualname__}>"
@@ -125,9 +139,12 @@ class Kernel(Generic[P, R]):
     ) -> tuple[ParameterTypes, list[_Compiled]]:
         if len(self._calls) >= _REMEMBERED_CALLS:
             self._calls.clear()
-        types = _with_repeats(_with_fixed_shapes(self._signature(values), values, self._fixed_shapes), values)
+        types = self._call_types(values, self._fixed_shapes)
         found = self._calls[key] = types, self._compiled.setdefault((types, limits), [])
         return found
+
+    def _call_types(self, values: Sequence[object], fixed_shapes: set[tuple[object, ...]]) -> ParameterTypes:
+        return _with_repeats(_with_fixed_shapes(self._signature(values), values, fixed_shapes), values)
 
     def _compile(self, request: Request, others: list[_Compiled], limits: DeviceLimits) -> _Compiled:
         translation = translate.for_call(request)

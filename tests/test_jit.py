@@ -345,11 +345,30 @@ def test_build_takes_a_member_of_a_package(device, tmp_path):
 def test_mypy_accepts_annotated_kernels_and_checks_their_calls(tmp_path):
     calls = "\nx = np.zeros(4, np.float32)\nsaxpy(2.0, x, x)\nsaxpy[4](2.0, x, x)\n"
     calls += "spvbin.Device().run(saxpy, 2.0, x, x)\nsaxpy(2.0, x)\n"
+    calls += "@spvbin.kernel(fastmath=True)\ndef half(a: float) -> float:\n    return a / 2\n"
+    calls += "fine: float = half(1.0)\nwrong: str = half(1.0)\n"
     (tmp_path / "user.py").write_text(SAMPLES.read_text() + calls)
     command = [sys.executable, "-m", "mypy", "--strict", "--follow-imports=silent", tmp_path / "user.py"]
     done = subprocess.run(command, capture_output=True, text=True, cwd=ROOT, env=os.environ | {"MYPYPATH": str(ROOT)})
     errors = [line for line in done.stdout.splitlines() if ": error:" in line]
-    assert len(errors) == 1 and 'Missing positional argument "y"' in errors[0], done.stdout
+    assert len(errors) == 2 and 'Missing positional argument "y"' in errors[0], done.stdout
+    assert 'expression has type "float", variable has type "str"' in errors[1]
+
+
+def test_explain_tells_the_steps_and_runs_nothing(device, monkeypatch):
+    @spvbin.kernel
+    def fill(x: spvbin.gpu.Array1D[np.int32]):
+        for i in range(len(x)):
+            x[i] = 7
+
+    def no_device():
+        raise spvbin.SpvbinError("there is no Vulkan device")
+
+    texts = [fill.explain(x := device.zeros(100, np.int32)), fill.explain()]
+    monkeypatch.setattr("spvbin.jit.default_device", no_device)
+    for text in *texts, fill.explain(x=np.zeros(100, np.int32)):
+        assert "1 dispatch" in text and "x_size0" in text
+    assert not x.numpy().any()
 
 
 def test_build_follows_imports_and_keeps_files_apart(device, tmp_path):
