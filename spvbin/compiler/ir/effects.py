@@ -23,12 +23,12 @@ VIEWS = _named(
 READS = (
     _named("memref", "load")
     | _named("vector", "load maskedload expandload gather transfer_read")
-    | _named("spvbin", "load load_lanes")
+    | _named("spvbin", "load load_lanes matrix_load")
 )
 WRITES = (
     _named("memref", "store")
     | _named("vector", "store maskedstore compressstore scatter transfer_write")
-    | _named("spvbin", "store store_lanes")
+    | _named("spvbin", "store store_lanes matrix_store")
 )
 ATOMICS = _named("memref", "atomic_rmw generic_atomic_rmw") | _named("spvbin", "atomic")
 ALLOCATIONS = _named("memref", "alloc alloca") | _named("spvbin", "allocate")

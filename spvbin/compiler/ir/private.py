@@ -43,6 +43,10 @@ SUBGROUP_SIZE = "spvbin.subgroup_size"
 """The host must require full subgroups of this size for this launch, or this `gpu.func`."""
 NOTE = "spvbin.note"
 """What `--explain` says of this launch or loop of steps."""
+UNROLL = "spvbin.unroll"
+"""The driver is asked to unroll this `scf.for`."""
+WORKGROUP_ONLY = "spvbin.workgroup_only"
+"""This `gpu.barrier` orders workgroup memory, and no other."""
 PRECISE = "spvbin.precise"
 """The driver may neither fuse this floating-point operation with its neighbours nor reorder it."""
 
@@ -52,7 +56,7 @@ BUFFER_UNIT_BYTES = 128
 _TYPES = ["any", "index", "memref", "i32"]
 _ANY, _INDEX, _MEMREF, _I32 = range(len(_TYPES))
 _MEMORY, _VALUE, _INDICES = ["memory", "", _MEMREF], ["value", "", _ANY], ["indices", "*", _INDEX]
-_ALIGNMENT = ["alignment", "?", "i64"]
+_ALIGNMENT, _STRIDE = ["alignment", "?", "i64"], ["stride", "?", "i64"]
 
 
 def _row(*arguments: list[Any], gives: list[Any] | None = _VALUE) -> dict[str, Any]:
@@ -72,6 +76,12 @@ DIALECT = {
             ["binding", "", "i64"],
             gives=_MEMORY,
         ),
+        # From `schedule`: a subgroup's cooperative matrices, in a memref of two dimensions. `flatten` leaves one index
+        # and the `stride` between rows, both in vectors of four.
+        "matrix_fill": _row(_VALUE),
+        "matrix_load": _row(_MEMORY, _INDICES, _STRIDE, ["transposed", "?", "unit"]),
+        "matrix_store": _row(_VALUE, _MEMORY, _INDICES, _STRIDE, gives=None),
+        "matrix_multiply_add": _row(["left", "", _ANY], ["right", "", _ANY], _VALUE),
         # From `unroll-vectors`: neighbours along a memref's last axis, whatever its stride. Where the elements are
         # vectors it is a piece of one, and one more index names its first lane.
         "load_lanes": _row(_MEMORY, _INDICES, _ALIGNMENT),

@@ -47,6 +47,8 @@ class FlatArray:
         """Where it starts in its buffer, in units of `BUFFER_UNIT_BYTES`."""
         self._is_packed = space is Space.BUFFER
         """Whether an integer of 8 or 16 bits takes no more. Outside a buffer that needs `Int8` or `Int16`."""
+        is_shared = space is Space.WORKGROUP or (space is Space.BUFFER and usage.is_coherent)
+        self._sharing = {"NonPrivatePointer": True} if is_shared and ctx.explicit_sharing else {}
 
     @classmethod
     def of_argument(cls, ctx: Lowering, argument: KernelArgument, type: MemRefType, usage: Usage) -> FlatArray:
@@ -69,7 +71,7 @@ class FlatArray:
                     Binding=argument.slot[1],
                     NonWritable=not argument.written,
                     Aliased=argument.written and len(elements) > 1,
-                    Coherent=usage.is_coherent,
+                    Coherent=usage.is_coherent and not ctx.explicit_sharing,
                 )
         return array
 
@@ -127,10 +129,10 @@ class FlatArray:
                 self._store(pointer, self._builder.extract(value, lane))
 
     def _load(self, pointer: spv.Value, type: Type) -> spv.Value:
-        return self._resize(self._builder.load(pointer), self._ctx.type(type))
+        return self._resize(self._builder.load(pointer, **self._sharing), self._ctx.type(type))
 
     def _store(self, pointer: spv.Value, value: spv.Value) -> None:
-        self._builder.store(pointer, self._resize(value, pointer.type.element))
+        self._builder.store(pointer, self._resize(value, pointer.type.element), **self._sharing)
 
     def _resize(self, value: spv.Value, type: spv.Type) -> spv.Value:
         return value if value.type is type else self._builder.op.UConvert(value, result_type=type)

@@ -30,7 +30,7 @@ RULE_FILES = {
     "gpu": ["gpu", "collectives", "printf"],
     "math": ["math"],
     "scf": ["scf"],
-    "spvbin": ["memory", "collectives", "vector"],
+    "spvbin": ["memory", "collectives", "vector", "matrices"],
     "ub": ["builtin"],
     "vector": ["vector"],
 }
@@ -40,10 +40,12 @@ RULE_FILES = {
 class Lowering:
     """One kernel on its way into the builder. `self[value]` is the SPIR-V value of an IR value."""
 
-    def __init__(self, builder: spv.Builder, kernel: Operation, options: Options) -> None:
+    def __init__(self, builder: spv.Builder, kernel: Operation, options: Options, *, explicit_sharing: bool) -> None:
         self.builder = builder
         self.kernel = kernel
         self.options = options
+        self.explicit_sharing = explicit_sharing
+        """Whether the module has Vulkan's memory model, where each access says if other invocations take part."""
         self.workgroup_size: tuple[int, int, int] = kernel["known_block_size"]
         self.usages = survey(kernel)
         self.facts = Facts.of(kernel)

@@ -34,9 +34,11 @@ def lower_kernels(kernels: Sequence[NativeKernel], strings: Iterable[str], optio
     """`strings` describe the kernels, and hold their constants."""
     targets = [abi_fields(kernel.entry.target) for kernel in kernels if kernel.entry.target]
     builder = spv.Builder(target_env=options.target_env or "vulkan1.1", **_bounds(targets))
+    has_matrices = any(op.name == "spvbin.matrix_fill" for kernel in kernels for op in kernel.entry.function.walk())
     for signature, entry, is_step in kernels:
         with located(entry.function.location):
-            _lower_kernel(Lowering(builder, entry.function, options), signature, entry.function, is_step)
+            ctx = Lowering(builder, entry.function, options, explicit_sharing=has_matrices)
+            _lower_kernel(ctx, signature, entry.function, is_step)
     with located(kernels[0].entry.function.location):
         for text in strings:
             builder.string(text)

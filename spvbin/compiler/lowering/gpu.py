@@ -5,6 +5,7 @@ from __future__ import annotations
 from spvbin import builder as spv
 from spvbin.abi.memref import Space
 from spvbin.compiler.ir.core import Operation
+from spvbin.compiler.ir.private import WORKGROUP_ONLY
 from spvbin.compiler.lowering.context import Lowering, lowers
 
 _IDS = {
@@ -26,5 +27,7 @@ def lower_id(ctx: Lowering, op: Operation) -> spv.Value:
 def lower_barrier(ctx: Lowering, op: Operation) -> None:
     # It orders all memory, but a fence where the kernel writes nothing only costs time.
     written = {memory.space for memory in ctx.memories.values() if memory.usage.is_written}
+    written = set() if WORKGROUP_ONLY in op.attributes else written
     fences = [fence for space, fence in _FENCES.items() if space in written or space is Space.WORKGROUP]
+    fences += ["MakeAvailable", "MakeVisible"] if ctx.explicit_sharing else []
     ctx.builder.op.ControlBarrier("Workgroup", "Workgroup", "|".join(["AcquireRelease", *fences]))

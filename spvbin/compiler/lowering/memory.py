@@ -72,7 +72,7 @@ def lower_atomic(ctx: Lowering, op: Operation) -> spv.Value:
     def as_type(value: spv.Value, type: spv.Type) -> spv.Value:  # An image's texels may be signed.
         return value if value.type is type else ctx.builder.op.Bitcast(value, result_type=type)
 
-    scope = "Workgroup" if memory.space is Space.WORKGROUP else "Device"
+    scope = "Workgroup" if memory.space is Space.WORKGROUP else "QueueFamily" if ctx.explicit_sharing else "Device"
     orderings = ["Relaxed"] * (2 if op["kind"] == "compare_exchange" else 1)
     values = [as_type(value, pointer.type.element) for value in operands[rank:]]
     return as_type(ctx.builder.op[_ATOMICS[op["kind"]]](pointer, scope, *orderings, *values), ctx.type(op.result.type))

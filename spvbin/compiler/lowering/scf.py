@@ -9,6 +9,7 @@ from spvbin.compiler.analysis.facts import Facts
 from spvbin.compiler.analysis.intervals import Interval
 from spvbin.compiler.ir.accessors import ForLoop
 from spvbin.compiler.ir.core import Block, Operation
+from spvbin.compiler.ir.private import UNROLL
 from spvbin.compiler.lowering.context import Lowering, lowers
 
 
@@ -74,7 +75,7 @@ def lower_for(ctx: Lowering, op: Operation) -> Sequence[spv.Value]:
             loop.while_(builder.op.UGreaterThan(upper - counter, step) if overflows else less(counter + step, upper))
             loop.continue_(counter + step)
         return []
-    with builder.loop(lower, *initial) as loop:
+    with builder.loop(lower, *initial, **{"Unroll": True} if UNROLL in op.attributes else {}) as loop:
         counter, *carried = loop.carried
         loop.while_(less(counter, upper), *carried)
         yielded = ctx.inline(op.body, loop.carried)

@@ -360,7 +360,7 @@ def test_a_layer_as_linalg_leaves_it_is_one_fused_nest(device, loops, shapes):
         }}
         return }}"""
     text = tool("mlir-opt", f"--convert-linalg-to-{loops}", stdin=source).stdout.decode()
-    shown, kernel, warned = transformed(text)
+    shown, kernel, warned = transformed(text, workgroup_size=(16, 4, 1))  # A given size rules out staging.
     assert not warned
     assert "+" not in str(kernel["spvbin.grid"])  # It is that of the matmul alone.
     # In a whole tile the result is written once, or once for each alignment, and never read.

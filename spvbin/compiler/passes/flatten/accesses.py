@@ -47,6 +47,16 @@ def _store(rw: Flattener, op: Operation) -> None:
     rw.on_memory(rw.view(memref), store)
 
 
+@RULES("spvbin.matrix_load", "spvbin.matrix_store")
+def _matrix(rw: Flattener, op: Operation) -> Replacement:
+    access = MemoryAccess.of(op)
+    view, stored = rw.view(access.memref), [rw[access.stored]] if access.stored else []
+    (first,), (_, (stride, _)) = rw.place(access), view.offset_and_strides()
+    operands = [*stored, *view.memories, materialize(rw, first.substitute(rw.facts.index_polynomial) // 4)]
+    types = [result.type for result in op.results]
+    return rw.op(op.name, operands, types, **op.attributes, stride=stride.offset // 4).results
+
+
 def _indices(rw: Flattener, place: Place) -> list[Value]:
     return [materialize(rw, expr) for expr in place]
 

@@ -8,8 +8,9 @@ from spvbin.compiler.analysis.accesses import Memories
 from spvbin.compiler.options import Options
 from spvbin.compiler.passes.tile.band import Band
 from spvbin.compiler.passes.tile.layout import Layout, tile_per_invocation
+from spvbin.compiler.passes.tile.staging import tile_per_workgroup
 
-LAYOUTS: tuple[Callable[[Band, Memories, Options], Layout | None], ...] = (tile_per_invocation,)
+LAYOUTS: tuple[Callable[[Band, Memories, Options], Layout | None], ...] = (tile_per_workgroup, tile_per_invocation)
 
 
 def choose_layout(band: Band, memories: Memories, options: Options) -> Layout:

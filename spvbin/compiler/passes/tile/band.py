@@ -60,8 +60,8 @@ def simplify_block(block: Block) -> Block:
     return simplify(holder_of(block)).body
 
 
-def paste(emit: Emitter, body: Block, point: Sequence[Value]) -> None:
-    """Emit a copy of `body` at `point`."""
+def paste(emit: Emitter, body: Block, point: Sequence[Value]) -> list[Value]:
+    """Emit a copy of `body` at `point`, and return what it yields."""
     copier = Rewriter(holder_of(body))
     copier.block = emit.block
-    copier.inline(body, point)
+    return copier.inline(body, point)

@@ -42,6 +42,11 @@ def grid_workers(emit: Emitter, size: Sequence[int], rank: int) -> tuple[list[Wo
     return workers, emit.all_of(tests)
 
 
+def group_workers(emit: Emitter) -> list[Workers]:
+    """The workgroups along each dimension."""
+    return [Workers(_id(emit, "block_id", axis), _id(emit, "grid_dim", axis)) for axis in range(3)]
+
+
 def in_one_line(emit: Emitter, workers: Sequence[Workers]) -> tuple[Workers, Value]:
     """As many of the workers as can be numbered along one dimension, and whether this one is among them."""
     (number, total), tests = workers[0], []
@@ -61,7 +66,7 @@ def distribute(
     sides: Sequence[Side],
     dimensions: Sequence[Sequence[int]],
     workers: Sequence[Workers],
-    task: Callable[[Sequence[Value]], None],
+    task: Callable[[Sequence[Value]], object],
 ) -> None:
     """Run `task` for each point of a box.
 
@@ -81,7 +86,8 @@ def distribute(
 
     def nest(pending: list[int], point: dict[int, Value]) -> None:
         if not pending:
-            return task([find(point[axis]) for axis, (_, find) in enumerate(sides)])
+            task([find(point[axis]) for axis, (_, find) in enumerate(sides)])
+            return
         *inner, axis = pending
         emit.for_(shares[axis].number, counts[axis], shares[axis].total, [], lambda i: nest(inner, point | {axis: i}))
         emit.block.operations[-1].attributes["unsignedCmp"] = True

@@ -53,7 +53,7 @@ class Loads:
         if element not in self._loaded:
             scalar = element.memref.typed(MemRefType).element
             if self._wanted.issuperset(quad := element.quad):
-                vector = read_vector(emit, address(quad[0]), _along_row(element), VectorType((LANES,), scalar))
+                vector = read_row(emit, address(quad[0]))
                 for lane, member in enumerate(quad):
                     self._loaded[member] = emit.value("vector.extract", [vector], scalar, static_position=(lane,))
             else:
@@ -68,7 +68,16 @@ def store_all(emit: Emitter, values: dict[RowElement, Value], address: Address) 
             emit.op("memref.store", [value, *address(element)])
         elif element == quad[0]:
             vector = emit.value("vector.from_elements", [values[m] for m in quad], VectorType((LANES,), value.type))
-            write_vector(emit, vector, address(element), _along_row(element))
+            write_row(emit, vector, address(element))
+
+
+def read_row(emit: Emitter, address: Sequence[Value]) -> Value:
+    """Four elements along the last axis."""
+    return read_vector(emit, address, _along_row(address), VectorType((LANES,), address[0].typed(MemRefType).element))
+
+
+def write_row(emit: Emitter, vector: Value, address: Sequence[Value]) -> None:
+    write_vector(emit, vector, address, _along_row(address))
 
 
 def read_vector(emit: Emitter, address: Sequence[Value], permutation: AffineMap, type: VectorType) -> Value:
@@ -85,5 +94,5 @@ def _in_bounds(permutation: AffineMap) -> dict[str, object]:
     return {"permutation_map": permutation, "in_bounds": (True,) * len(permutation.results)}
 
 
-def _along_row(element: RowElement) -> AffineMap:
-    return AffineMap(len(element.row), 0, (dim(len(element.row) - 1),))
+def _along_row(address: Sequence[Value]) -> AffineMap:
+    return AffineMap(len(address) - 1, 0, (dim(len(address) - 2),))

@@ -23,6 +23,8 @@ from spvbin.compiler.passes.tile.band import Band, holder_of
 _TYPICAL_SIZE = 1024
 _MAX_SLOPE = 2**16
 
+Sizes = Mapping[Value, int | AffineExpr]
+
 
 class Order(NamedTuple):
     """`greater > lesser`, or `>=`. Both sides are kept because their difference could overflow."""
@@ -34,7 +36,7 @@ class Order(NamedTuple):
     def negated(self) -> Order:
         return Order(self.lesser, self.greater, not self.strict)
 
-    def test(self, emit: Emitter, first: Mapping[Value, Value], sizes: Mapping[Value, int]) -> Value:
+    def test(self, emit: Emitter, first: Mapping[Value, Value], sizes: Sizes) -> Value:
         """Whether it holds throughout the tile that starts at `first`, which is so if it does at the worst corner."""
         corner = _lowest_corner(self.greater - self.lesser, first, sizes)
         greater, lesser = (compute(emit, replaced(side, corner)) for side in (self.greater, self.lesser))
@@ -46,19 +48,32 @@ class NoWrap(NamedTuple):
 
     expr: AffineExpr
 
-    def test(self, emit: Emitter, first: Mapping[Value, Value], sizes: Mapping[Value, int]) -> Value:
+    def test(self, emit: Emitter, first: Mapping[Value, Value], sizes: Sizes) -> Value:
         corners = (_lowest_corner(self.expr * sign, first, sizes) for sign in (1, -1))
         return emit.cmpi("sle", *(compute(emit, replaced(self.expr, corner)) for corner in corners))
 
 
-def _lowest_corner(
-    expr: AffineExpr, first: Mapping[Value, Value], sizes: Mapping[Value, int]
-) -> dict[Value, AffineExpr]:
+class Unequal(NamedTuple):
+    """A whole tile lies on one side or the other of where the two are equal."""
+
+    left: AffineExpr
+    right: AffineExpr
+
+    def test(self, emit: Emitter, first: Mapping[Value, Value], sizes: Sizes) -> Value:
+        above = Order(self.left, self.right, True)
+        below = Order(self.right, self.left, True)
+        return emit.arith("ori", above.test(emit, first, sizes), below.test(emit, first, sizes))
+
+
+Assumption = Order | NoWrap | Unequal
+
+
+def _lowest_corner(expr: AffineExpr, first: Mapping[Value, Value], sizes: Sizes) -> dict[Value, AffineExpr]:
     falls = {index: (slope(expr, index) or 0) < 0 for index in first}
     return {index: as_expr(start) + (sizes[index] - 1) * falls[index] for index, start in first.items()}
 
 
-def interior(band: Band, tiled: set[Value], facts: Facts) -> tuple[Block, list[Order | NoWrap]]:
+def interior(band: Band, tiled: set[Value], facts: Facts) -> tuple[Block, list[Assumption]]:
     """A body for the points that satisfy the assumptions, which are in terms of the arguments of `band.body`."""
     specializer = _Specializer(band, tiled, facts)
     return specializer.run().body, list(specializer.assumptions)
@@ -69,7 +84,7 @@ class _Specializer(Rewriter):
         super().__init__(holder_of(band.body))
         self.tiled, self.facts = tiled, facts
         self.inner = defined_in(band.body.operations)
-        self.assumptions: dict[Order | NoWrap, None] = {}
+        self.assumptions: dict[Assumption, None] = {}
         self.chosen: dict[Value, AffineExpr] = {}
         lowers, uppers = values_in(*(a.lower for a in band.axes)), values_in(*(a.upper for a in band.axes))
         self.typical = dict.fromkeys(lowers, 0) | dict.fromkeys(uppers, _TYPICAL_SIZE)
@@ -107,8 +122,7 @@ class _Specializer(Rewriter):
     def _compare(self, op: Operation, left: AffineExpr, right: AffineExpr) -> Value:
         predicate = op["predicate"]
         if predicate in ("eq", "ne"):
-            above, below = Order(left, right, True), Order(right, left, True)
-            self.assumptions[above if self._is_likely(above) else below] = None
+            self.assumptions[Unequal(left, right)] = None
             return self.constant(predicate == "ne", I1)
         sides = (left, right) if predicate[1] == "g" else (right, left)
         return self.constant(self._settle(Order(*sides, predicate.endswith("t"))), I1)

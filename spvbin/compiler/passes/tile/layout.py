@@ -24,6 +24,8 @@ class Layout(NamedTuple):
     """What `--explain` says of it."""
     emit: Callable[[Emitter], None]
     """Writes the code, which every invocation enters, and which is right on any grid."""
+    subgroup_size: int | None = None
+    """What the code relies on, so that the pipeline must require it."""
 
 
 def tile_per_invocation(band: Band, memories: Memories, options: Options) -> Layout:

@@ -15,7 +15,7 @@ from spvbin.compiler.ir.emitter import Emitter
 from spvbin.compiler.ir.indexing import slope
 from spvbin.compiler.passes.tile.band import Axis, Band, paste
 from spvbin.compiler.passes.tile.elements import LANES
-from spvbin.compiler.passes.tile.interior import NoWrap, Order, interior
+from spvbin.compiler.passes.tile.interior import Assumption, interior
 from spvbin.compiler.passes.tile.references import references
 from spvbin.compiler.passes.tile.registers import in_registers
 from spvbin.compiler.passes.tile.tiling import Tiling, choose_tiling
@@ -30,7 +30,7 @@ class TilePlan(NamedTuple):
     point_body: Block
     tile_body: Block
     """Given a tile's first point, it does the work of all, provided that the assumptions hold for them."""
-    assumptions: Sequence[Order | NoWrap] = ()
+    assumptions: Sequence[Assumption] = ()
 
     @property
     def tile_counts(self) -> list[AffineExpr]:

@@ -11,7 +11,7 @@ from spvbin.compiler.analysis.facts import Facts
 from spvbin.compiler.ir.accessors import MemoryAccess, accessed_memref
 from spvbin.compiler.ir.core import Block, Operation, Value
 from spvbin.compiler.ir.effects import LOOPS, READS
-from spvbin.compiler.ir.indexing import slope, values_in
+from spvbin.compiler.ir.indexing import as_expr, slope, values_in
 from spvbin.compiler.passes.tile.elements import LANES
 
 
@@ -33,10 +33,18 @@ class Reference(NamedTuple):
     @property
     def has_aligned_rows(self) -> bool:
         """Whether all its rows are known, when compiling, to start at multiples of four."""
+        terms = self._address.terms.items()
+        return all(factor % LANES == 0 for p, factor in terms if p and not (_is_one_value(p) and abs(factor) == 1))
+
+    def is_aligned(self, index: Value, first: AffineExpr) -> bool:
+        """Whether four values of `index` are one aligned vector, at `first` and at every fourth from there."""
+        start = self._address - as_expr(index) + first
+        return index not in values_in(start) and all(factor % LANES == 0 for factor in start.terms.values())
+
+    @property
+    def _address(self) -> AffineExpr:
         address = self.memref.typed(MemRefType).address
-        (place,) = address.substitute(self.coordinates, list(map(symbol, range(address.symbol_count))))
-        strides = (factor for p, factor in place.terms.items() if p and not (_is_one_value(p) and abs(factor) == 1))
-        return all(stride % LANES == 0 for stride in strides)
+        return address.substitute(self.coordinates, list(map(symbol, range(address.symbol_count))))[0]
 
     def follows(self, index: Value) -> bool:
         return index in values_in(*self.coordinates)
@@ -64,6 +72,16 @@ def references(block: Block, facts: Facts, depth: int = 0) -> Iterator[Reference
             yield Reference(op, memref, tuple(facts.expanded(index) for index in MemoryAccess.of(op).indices), depth)
         for inner in op.blocks:
             yield from references(inner, facts, depth + (op.name in LOOPS))
+
+
+def by_contiguity(body: Block, facts: Facts, *, outside_loops: bool = False) -> list[int]:
+    """The axes of a band, from the one that most accesses run along. Among equals, the innermost comes first."""
+    counted = [reference for reference in references(body, facts) if not (outside_loops and reference.depth)]
+
+    def contiguity(axis: int) -> int:
+        return sum(8**r.depth * (3 if r.writes else 2) for r in counted if r.runs_along(body.arguments[axis]))
+
+    return sorted(range(len(body.arguments)), key=contiguity)[::-1]
 
 
 def _is_one_value(product: Product) -> bool:

@@ -23,13 +23,13 @@ Address = tuple[Value, ...]
 _MAX_REMEMBERED = 64
 
 
-def in_registers(band: Band, body: Block, memories: Memories) -> Band:
+def in_registers(band: Band, body: Block, memories: Memories, *, loops_run: bool = False) -> Band:
     """The band around `body`, whose loops now carry the elements that they update.
 
-    Loads reuse what is at hand, too, and overwritten stores go.
+    Loads reuse what is at hand, too, and overwritten stores go. With `loops_run`, no loop may be empty.
     """
     body = band.with_body(body, memories.facts).body
-    _promote_in(body, memories)
+    _promote_in(body, memories, loops_run)
     return band.with_body(_Forwarder(holder_of(body), memories).run().body, memories.facts)
 
 
@@ -66,14 +66,14 @@ def _are_apart(one: AffineExpr, other: AffineExpr) -> bool:
     return (one.offset - other.offset) % 2**32 != 0 and one.terms | {(): 0} == other.terms | {(): 0}
 
 
-def _promote_in(block: Block, memories: Memories) -> None:
+def _promote_in(block: Block, memories: Memories, loops_run: bool) -> None:
     """Works in place, inner loops first."""
     operations: list[Operation] = []
     for op in block.operations:
         for inner in op.blocks:
-            _promote_in(inner, memories)
+            _promote_in(inner, memories, loops_run)
         elements = _promotable(op, memories) if op.name == "scf.for" else {}
-        operations += _promote(op, elements, operations) if elements else [op]
+        operations += _promote(op, elements, operations, loops_run) if elements else [op]
         if op.name == "scf.if":
             operations += _sink_stores(op)
     block.operations = operations
@@ -115,17 +115,19 @@ def _has_store(group: Sequence[Operation]) -> bool:
     return any(op.name not in READS for op in group)
 
 
-def _promote(loop: Operation, elements: dict[Address, list[Operation]], earlier: list[Operation]) -> list[Operation]:
+def _promote(
+    loop: Operation, elements: dict[Address, list[Operation]], earlier: list[Operation], runs: bool
+) -> list[Operation]:
     """What replaces the loop. It gives the same values as results."""
     promoter = _Promoter(loop, elements)
     parts = ForLoop.of(loop)
     owned = {_element(op) for op in earlier[-_MAX_REMEMBERED:] if op.name == "memref.store"}
-    if trip_count(loop) or owned.issuperset(elements):
+    if runs or trip_count(loop) or owned.issuperset(elements):
         promoter.emit_loop()
         definition = next(op for op in promoter.block.operations if op.name == "scf.for")
     else:  # A loop that never runs says nothing about whether its elements exist.
-        runs = promoter.cmpi("slt", parts.lower, parts.upper)
-        promoter.if_(runs, promoter.emit_loop, (lambda: parts.initial) if parts.initial else None)
+        is_entered = promoter.cmpi("slt", parts.lower, parts.upper)
+        promoter.if_(is_entered, promoter.emit_loop, (lambda: parts.initial) if parts.initial else None)
         definition = promoter.block.operations[-1]
     definition.set_results([*loop.results, *definition.results[len(loop.results) :]])
     return promoter.block.operations

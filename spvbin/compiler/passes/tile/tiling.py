@@ -14,7 +14,7 @@ from spvbin.compiler.ir.core import Value
 from spvbin.compiler.ir.indexing import values_in
 from spvbin.compiler.passes.tile.band import Band
 from spvbin.compiler.passes.tile.elements import LANES
-from spvbin.compiler.passes.tile.references import Reference, references
+from spvbin.compiler.passes.tile.references import Reference, by_contiguity, references
 
 WORKGROUP_INVOCATIONS = 128
 """The most that every Vulkan device allows."""
@@ -72,11 +72,7 @@ def choose_tiling(band: Band, facts: Facts, vectorize: bool, workgroup_size: tup
     everything, indices = list(references(band.body, facts)), band.body.arguments
     deepest = max((reference.depth for reference in everything), default=0)
     hot = [reference for reference in everything if reference.depth == deepest]
-
-    def contiguity(axis: int) -> int:
-        return sum(8**r.depth * (3 if r.writes else 2) for r in everything if r.runs_along(indices[axis]))
-
-    order = sorted(range(len(indices)), key=contiguity)[::-1]  # Among equals, the innermost comes first.
+    order = by_contiguity(band.body, facts)
     pattern, second = _classify(hot, [indices[axis] for axis in order])
     order.insert(1, order.pop(second))
     computed = varying(band.body, [indices[order[0]]]).difference(indices)

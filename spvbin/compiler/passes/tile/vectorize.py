@@ -30,9 +30,9 @@ Tile = dict[Value, int]
 RULES: Rules[_Vectorizer, Replacement] = Rules()
 
 
-def can_vectorize(body: Block, tile: Tile) -> bool:
+def can_vectorize(body: Block, tile: Tile, wide: Sequence[Value] = ()) -> bool:
     """Whether all the lanes take the same path, and do nothing that only a scalar can."""
-    varies = varying(body, tile)
+    varies = varying(body, [*tile, *wide])
 
     def fits(op: Operation) -> bool:
         data = op.operands if op.name == "memref.store" else op.results
@@ -45,9 +45,9 @@ def can_vectorize(body: Block, tile: Tile) -> bool:
     return all(isinstance(value.type, ScalarType) for value in varies) and all(map(fits, body.walk()))
 
 
-def vectorize(body: Block, tile: Tile, memories: Memories) -> Block:
-    """The arguments of the result are the tile's first point."""
-    return _Vectorizer(body, tile, memories).run().body
+def vectorize(body: Block, tile: Tile, memories: Memories, wide: Sequence[Value] = ()) -> Block:
+    """The result takes the tile's first point, and vectors for the arguments in `wide`. It yields vectors."""
+    return _Vectorizer(body, tile, memories, wide).run().body
 
 
 def _is_elementwise(op: Operation) -> bool:
@@ -60,10 +60,10 @@ def _is_selection(op: Operation) -> bool:
 
 
 class _Vectorizer(Rewriter):
-    def __init__(self, body: Block, tile: Tile, memories: Memories) -> None:
+    def __init__(self, body: Block, tile: Tile, memories: Memories, wide: Sequence[Value]) -> None:
         super().__init__(holder_of(body), RULES)
         self.tile, self.memories = tile, memories
-        self.varies = varying(body, tile)
+        self.varies = varying(body, [*tile, *wide])
         self.lanes = list(product(*map(range, tile.values())))
         self.shared: dict[Operation, Loads] = {}
         self.yields: dict[Operation, Sequence[Value]] = {}
@@ -173,7 +173,8 @@ def _control_flow(rw: _Vectorizer, op: Operation) -> Replacement:
 
 @RULES("scf.yield")
 def _yield(rw: _Vectorizer, op: Operation) -> None:
-    rw.op(op.name, list(map(rw.like, rw.yields.get(op, ()), op.operands)))
+    values = map(rw.like, rw.yields[op], op.operands) if op in rw.yields else map(rw.vector, op.operands)
+    rw.op(op.name, list(values))
 
 
 @RULES("memref.load")
