@@ -13,7 +13,7 @@ from tests.host.shaders import axpy, described, glsl
 from tests.support import FIXTURES, ROOT, assert_valid, tool
 
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Wshadow", "-Werror"]
-DIALECTS = [("gcc", "-std=c11"), ("gcc", "-std=gnu11"), ("g++", "-std=c++11"), ("g++", "-std=gnu++20")]
+DIALECTS = [("gcc", "-std=c99"), ("gcc", "-std=gnu11"), ("g++", "-std=c++11"), ("g++", "-std=gnu++20")]
 HOSTILE = [
     *("int", "class", "fn", "self", "linux", "NULL", "INT32_MAX", "uint32_t", "push", "groups", "_pad0", "pad0"),
     *("a b", "a_b", "A_B", "a_b_2", "9", "", "ü", "*/ oops /*", '"; oops \\', "x\n#error", "??/", "__LINE__"),

@@ -6,19 +6,20 @@ from collections.abc import Collection, Mapping
 from contextlib import AbstractContextManager
 from typing import Any
 
+from spvbin.abi.constants import holds_constants
 from spvbin.errors import SpvbinError, warn
 from spvbin.host import requirements
 from spvbin.host.declarations import assuming_valid, driver_words, private_copy
 from spvbin.host.editing import edit
 from spvbin.host.embedding import c, rust
-from spvbin.host.embedding.definitions import Group, SourceNames, SourcePlan, Words
+from spvbin.host.embedding.definitions import Group, NamedConstant, SourcePlan, Words
 from spvbin.host.embedding.module_plan import ModulePlanner
-from spvbin.host.embedding.names import module_prefixes, stem
+from spvbin.host.embedding.names import SourceNames, module_prefixes, stem
 from spvbin.host.embedding.pipeline_plan import plan_pipeline
 from spvbin.host.inputs import Modules, is_single, reading
 from spvbin.host.interface import Interface
 from spvbin.host.pipeline_layout import PipelineLayout, is_whole_pipeline, lay_out_pipeline, read_modules, shaders_of
-from spvbin.module.model import ModuleSource
+from spvbin.module.model import Module, ModuleSource
 
 __all__ = ["embed"]
 
@@ -61,23 +62,30 @@ def embed(
     names, words, needs = SourceNames(), {}, list(layout.needs if layout else ())
     for file, interface in interfaces.items():
         with about(file):
-            shipped = Interface(edit(interface.module, strip=True)) if strip else interface
+            shipped = Interface(_stripped(interface.module)) if strip else interface
             words[file] = Words(names.values.claim(f"{prefixes[file]}words"), driver_words(shipped.module))
             needs += requirements.needs(shipped)
     # The fixed names are claimed first, so that a resource of the same name is the one to give way.
     summary = requirements.summary(needs)
-    groups = [Group([names.constant("extension_count", len(summary["extensions"]))], None)]
+    groups = [Group([NamedConstant.claim(names, "extension_count", len(summary["extensions"]))], None)]
     with assuming_valid():
         arrays = {file: one.name for file, one in words.items()}
         tables = plan_pipeline(layout, names, arrays, unsized_count) if layout else None
     for file, interface in interfaces.items():
         with about(file):
-            groups += ModulePlanner(interface, names, prefixes[file]).groups(len(words[file].words))
+            groups += ModulePlanner(interface, names, prefixes[file]).groups(words[file])
     plan = SourcePlan(
         stem(name, "shader").lower(), _spell(summary), summary["extensions"], groups, [*words.values()], tables
     )
     with assuming_valid():
         return _WRITERS[language](plan)
+
+
+def _stripped(module: Module) -> Module:
+    """A program's constants go too, since the source has them as an array."""
+    stripped = edit(module, strip=True)
+    stripped.remove(*(one for one in stripped.find("OpString") if holds_constants(one["string"])))
+    return stripped
 
 
 def _layout(

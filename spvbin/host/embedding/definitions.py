@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from spvbin.abi.expr import AffineExpr, Atom, Division, Variable
-from spvbin.abi.kernel import Inequality
-from spvbin.host.embedding.computed import ComputeFunction
-from spvbin.host.embedding.names import NameTable
+from spvbin.host.embedding.kernel_plan import KernelPlan
+from spvbin.host.embedding.names import SourceNames
 from spvbin.host.embedding.structs import Struct
 from spvbin.host.requirements import vulkan_table
 
 _WORDS_A_LINE = 8
+MAX_SETS = 256
+"""Far more than any device binds at once. Every set below the highest needs a layout, even an empty one."""
 
 
 class Enumerants(NamedTuple):
@@ -32,55 +32,22 @@ class NamedConstant(NamedTuple):
     note: str = ""
     """Never text from the module."""
 
-
-class SourceNames:
-    """The names of one generated file. Constants and arrays have capitals in Rust; types and functions do not."""
-
-    def __init__(self) -> None:
-        self.values, self.items = NameTable(), NameTable()
-
-    def constant(self, name: str, value: int | str | Enumerants, note: str = "") -> NamedConstant:
-        return NamedConstant(self.values.claim(name).upper(), value, note)
+    @staticmethod
+    def claim(names: SourceNames, name: str, value: int | str | Enumerants, note: str = "") -> NamedConstant:
+        return NamedConstant(names.values.claim(name).upper(), value, note)
 
 
 def descriptor_type(name: str) -> Enumerants:
     return Enumerants("VkDescriptorType", (f"VK_DESCRIPTOR_TYPE_{name}",))
 
 
-class LaunchFunction(NamedTuple):
-    """A function of the push constants and the images' sizes."""
-
-    name: str
-    exprs: tuple[AffineExpr, ...]
-    members: Mapping[int, str]
-    """The push constant behind each symbol."""
-    parameters: Mapping[int, str]
-    """The function's own parameter for each symbol that is an image's size."""
-
-    @property
-    def symbols(self) -> list[int]:
-        return sorted({atom.position for expr in self.exprs for atom in expr.atoms() if isinstance(atom, Variable)})
-
-    def sources(self, push: str) -> list[tuple[int, str]]:
-        """What each symbol that is used stands for. `push` comes before a member's name."""
-        names = {position: push + name for position, name in self.members.items()} | dict(self.parameters)
-        return [(at, names.get(at) or f"groups[{at - len(names)}]") for at in self.symbols]
-
-    @property
-    def divisions(self) -> set[str]:
-        return {atom.kind for expr in self.exprs for atom in expr.atoms() if isinstance(atom, Division)}
-
-
 class Group(NamedTuple):
-    """What belongs to one entry point or to one block."""
+    """What belongs to one kernel, one entry point or one block."""
 
     constants: list[NamedConstant]
     struct: Struct | None
-    grid: LaunchFunction | None = None
-    """Gives the best number of workgroups along each axis."""
-    preconditions: LaunchFunction | None = None
-    """Tells whether none of its expressions is negative. The numbers of workgroups are its last three symbols."""
-    compute: ComputeFunction | None = None
+    kernel: KernelPlan | None = None
+    constants_data: Words | None = None
 
 
 class Words(NamedTuple):
@@ -124,27 +91,6 @@ class SourcePlan(NamedTuple):
     pipeline: PipelineTables | None
 
     @property
-    def divisions(self) -> list[str]:
-        functions = (one for group in self.groups for one in (group.grid, group.preconditions) if one)
-        return sorted({kind for function in functions for kind in function.divisions})
-
-
-def conjunction(facts: Sequence[AffineExpr], helper: str) -> str:
-    """That none of these is negative, as C or Rust."""
-    inequalities = map(Inequality.of, facts)
-    return " && ".join(f"{expression(left, helper)} {relation} {bound}" for left, relation, bound in inequalities)
-
-
-def expression(expr: AffineExpr, helper: str) -> str:
-    """As C or Rust, where symbol N is `sN` and `helper` is the pattern of the name of each division's function."""
-
-    def factor(atom: Atom) -> str:
-        if not isinstance(atom, Division):
-            return str(atom)
-        operands = (expression(part, helper) for part in (atom.dividend, atom.divisor))
-        return f"{helper.format(atom.kind)}({', '.join(operands)})"
-
-    terms = (
-        [*map(factor, product), *[str(scale)] * (scale != 1 or not product)] for product, scale in expr.terms.items()
-    )
-    return " + ".join(" * ".join(term) for term in terms).replace("+ -", "- ") or "0"
+    def arrays(self) -> list[Words]:
+        """The modules, and then the programs' constants."""
+        return [*self.modules, *(group.constants_data for group in self.groups if group.constants_data)]

@@ -2,24 +2,17 @@
 
 from __future__ import annotations
 
+import struct
 from collections import Counter
 from collections.abc import Iterator
 
 from spvbin.abi.kernel import KernelDescription
 from spvbin.abi.memref import MemRefType, Space
-from spvbin.abi.types import dtype_of, size_bytes
 from spvbin.host.blocks import Field
 from spvbin.host.declarations import specialization_ids
-from spvbin.host.embedding.computed import ComputeFunction
-from spvbin.host.embedding.definitions import (
-    Enumerants,
-    Group,
-    LaunchFunction,
-    NamedConstant,
-    SourceNames,
-    descriptor_type,
-)
-from spvbin.host.embedding.names import NameTable, stem
+from spvbin.host.embedding.definitions import Enumerants, Group, NamedConstant, Words, descriptor_type
+from spvbin.host.embedding.kernel_plan import KernelPlan, push_block
+from spvbin.host.embedding.names import NameTable, SourceNames, stem
 from spvbin.host.embedding.structs import Struct, alignment_bytes, lay_out
 from spvbin.host.formats import format_of
 from spvbin.host.interface import EntryPoint, Interface, Slot, Variable, by_slot, descriptor_type_of
@@ -32,26 +25,30 @@ class ModulePlanner:
     def __init__(self, interface: Interface, names: SourceNames, prefix: str) -> None:
         """Every name starts with `prefix`, which tells the modules of one file apart."""
         self._interface, self._names, self._prefix = interface, names, prefix
-        self._kernels = interface.current_kernels()
-        self._name_counts = Counter(entry.name for entry in interface.entry_points)
-        self._entries = NameTable()
+        kernels = interface.current_kernels().values()
+        owners = {name: kernel for kernel in kernels for name in kernel.dispatches}
+        parts = (owners.get(one.name, one) if one.model == "GLCompute" else one for one in interface.entry_points)
+        # spvbin's kernels, each in place of its entry points, and the entry points of other compilers.
+        self._parts = list({id(part): part for part in parts}.values())
+        self._name_counts = Counter(part.name for part in self._parts)
+        self._leads = NameTable()
 
-    def groups(self, word_count: int) -> list[Group]:
-        interface = self._interface
+    def groups(self, words: Words) -> list[Group]:
+        interface, word_count = self._interface, len(words.words)
         constants = [self._constant("word_count", word_count), self._constant("size", 4 * word_count, "in bytes")]
         # A kernel's buffers are its arguments, whatever types the code views them through.
-        is_foreign = not self._kernels or len(self._kernels) < len(interface.entry_points)
+        is_foreign = not self._parts or any(isinstance(part, EntryPoint) for part in self._parts)
         variables = interface.variables.values() if is_foreign else ()
         for slot, one in by_slot(variables).items():
             constants += self._binding(stem(one.name, "resource"), slot, one.descriptor_type, one.length)
         return [
             Group([*constants, *self._specialization_ids()], None),
-            *map(self._entry, interface.entry_points),
+            *(self._entry(one) if isinstance(one, EntryPoint) else self._kernel(one, words) for one in self._parts),
             *(group for one in variables if one.storage in _BLOCK_STORAGE for group in self._block(one)),
         ]
 
     def _constant(self, name: str, value: int | str | Enumerants, note: str = "") -> NamedConstant:
-        return self._names.constant(self._prefix + name, value, note)
+        return NamedConstant.claim(self._names, self._prefix + name, value, note)
 
     def _struct(self, name: str, block: Field, size_bytes: int) -> Struct:
         return lay_out(self._prefix + name, block, size_bytes, self._names.items)
@@ -89,71 +86,52 @@ class ModulePlanner:
                 names.setdefault(id, name)
         return [self._constant(f"{stem(name, 'constant')}_constant_id", id) for id, name in sorted(names.items())]
 
-    def _lead(self, entry: EntryPoint) -> str:
-        """With several entry points, each one's name leads what belongs to it, and its stage if they share a name."""
+    def _lead(self, name: str, model: str) -> str:
+        """Where there are several, a name leads what belongs to it. So does the stage, if two share the name."""
         if self._name_counts.total() == 1:
             return ""
-        stage = f"_{entry.model}" if self._name_counts[entry.name] > 1 else ""
-        return f"{self._entries.claim(stem(entry.name + stage, 'entry')).lower()}_"
+        stage = f"_{model}" if self._name_counts[name] > 1 else ""
+        return f"{self._leads.claim(stem(name + stage, 'entry')).lower()}_"
 
     def _entry(self, entry: EntryPoint) -> Group:
-        interface, lead = self._interface, self._lead(entry)
-        kernel = self._kernels.get(entry.name) if entry.model == "GLCompute" else None
-        block = _push_block(kernel) if kernel else interface.push_block(entry)
-        push_bytes = kernel.push_bytes if kernel else interface.push_bytes(entry)
-        sizes = zip("xyz", entry.workgroup_size or (), strict=False)
-        constants = [
-            self._constant(f"{lead}entry_point", entry.name),
-            *(self._constant(f"{lead}workgroup_size_{axis}", size) for axis, size in sizes),
-            self._constant(f"{lead}push_size", push_bytes, "in bytes"),
-            *(self._arguments(kernel, lead) if kernel else ()),
-        ]
-        if stage := STAGES.get(entry.model):
-            constants.insert(1, self._constant(f"{lead}stage", Enumerants("VkShaderStageFlagBits", (stage.flag,))))
-        push = self._struct(f"{lead}push", block, push_bytes) if block and push_bytes else None
-        if not kernel:
-            return Group(constants, push)
-        return Group(constants, push, *self._functions(kernel, push, lead))
+        lead = self._lead(entry.name, entry.model)
+        block, push_bytes = self._interface.push_block(entry), self._interface.push_bytes(entry)
+        constants = [*self._launch(entry, lead), *self._stage_and_push_size(entry.model, push_bytes, lead)]
+        return Group(constants, self._struct(f"{lead}push", block, push_bytes) if block and push_bytes else None)
 
-    def _functions(
-        self, kernel: KernelDescription, push: Struct | None, lead: str
-    ) -> tuple[LaunchFunction | None, LaunchFunction | None, ComputeFunction | None]:
-        at_offset = {member.offset_bytes: member.name for member in push.members} if push else {}
-        members, parameters, scope = {}, {}, NameTable()
-        for position, quantity in enumerate(kernel.quantities):
-            if quantity.offset_bytes is None:
-                owner = stem(kernel.arguments[quantity.argument].name, "arg").lower()
-                parameters[position] = scope.claim(f"{owner}_{quantity.parameter}")
-            else:
-                members[position] = at_offset[quantity.offset_bytes]
+    def _kernel(self, kernel: KernelDescription, words: Words) -> Group:
+        """A program has no `ENTRY_POINT`, so that an application which would run only a part does not compile."""
+        lead = self._lead(kernel.name, "GLCompute")
+        constants = [] if kernel.steps else [*self._launch(self._interface.compute_entries[kernel.name], lead)]
+        constants += [*self._stage_and_push_size("GLCompute", kernel.push_bytes, lead), *self._arguments(kernel, lead)]
+        push = self._struct(f"{lead}push", push_block(kernel), kernel.push_bytes) if kernel.push_bytes else None
+        plan = KernelPlan(kernel, push, self._names, self._prefix + lead, words.name)
+        constants.append(self._constant(f"{lead}entry_point_count", len(plan.entry_points)))
+        constants.append(self._constant(f"{lead}step_count", len(plan.steps)))
+        if plan.flag_offsets:
+            constants.append(self._constant(f"{lead}flags_size", 4 * len(plan.flag_offsets), "in bytes"))
+        if not kernel.constants:
+            return Group(constants, push, plan)
+        data = self._interface.constants(kernel)
+        data += bytes(-len(data) % 4)
+        constants.append(self._constant(f"{lead}constants_size", len(data), "in bytes"))
+        name = self._names.values.claim(f"{self._prefix}{lead}constants")
+        return Group(constants, push, plan, Words(name, struct.unpack(f"<{len(data) // 4}I", data)))
 
-        def claim(name: str) -> str:
-            return self._names.items.claim(self._prefix + lead + name)
+    def _launch(self, entry: EntryPoint, lead: str) -> Iterator[NamedConstant]:
+        yield self._constant(f"{lead}entry_point", entry.name)
+        for axis, size in zip("xyz", entry.workgroup_size or (), strict=False):
+            yield self._constant(f"{lead}workgroup_size_{axis}", size)
 
-        grid, test = (
-            LaunchFunction(claim(name), map.results, members, parameters) if map else None
-            for name, map in (("groups", kernel.grid), ("accepts", kernel.preconditions))
-        )
-        return (
-            grid,
-            test,
-            ComputeFunction.of(claim("compute"), kernel, members) if kernel.given != kernel.arguments else None,
-        )
+    def _stage_and_push_size(self, model: str, push_bytes: int, lead: str) -> Iterator[NamedConstant]:
+        if stage := STAGES.get(model):
+            yield self._constant(f"{lead}stage", Enumerants("VkShaderStageFlagBits", (stage.flag,)))
+        yield self._constant(f"{lead}push_size", push_bytes, "in bytes")
 
     def _arguments(self, kernel: KernelDescription, lead: str) -> Iterator[NamedConstant]:
-        for argument in kernel.arguments:
+        for argument in kernel.bindings:
             name = lead + stem(argument.name, "arg")
             if argument.slot:
                 yield from self._binding(name, argument.slot, descriptor_type_of(argument))
             if isinstance(argument.type, MemRefType) and argument.type.space is Space.IMAGE:
                 yield self._constant(f"{name}_format", Enumerants("VkFormat", (format_of(argument.type.element),)))
-
-
-def _push_block(kernel: KernelDescription) -> Field:
-    """The arguments' own types, whatever words the code reads them from."""
-    members = tuple(
-        Field(one.name, one.offset_bytes, size_bytes(one.type), dtype_of(one.type))
-        for one in kernel.quantities
-        if one.offset_bytes is not None
-    )
-    return Field("", 0, kernel.push_bytes, None, members)

@@ -56,3 +56,10 @@ class NameTable:
             name = f"{wanted}_{self._uses[self._fold(wanted)]}"
         self._uses[self._fold(name)] = 1
         return name
+
+
+class SourceNames:
+    """The names of one generated file. Constants and arrays have capitals in Rust; types and functions do not."""
+
+    def __init__(self) -> None:
+        self.values, self.items = NameTable(), NameTable()

@@ -9,21 +9,20 @@ from collections.abc import Iterable, Mapping, Sequence
 from spvbin.errors import SpvbinError, warn
 from spvbin.host.blocks import Field
 from spvbin.host.embedding.definitions import (
+    MAX_SETS,
     Enumerants,
     Group,
+    NamedConstant,
     PipelineTables,
-    SourceNames,
     StageRow,
     Table,
     descriptor_type,
 )
+from spvbin.host.embedding.names import SourceNames
 from spvbin.host.embedding.structs import alignment_bytes, lay_out
 from spvbin.host.interface import spell_slot
 from spvbin.host.pipeline_layout import PipelineLayout, PushRange, StageAttribute
 from spvbin.host.stages import STAGE_FLAGS
-
-_MAX_SETS = 256
-"""Far more than any device binds at once. Every set below the highest needs a layout, even an empty one."""
 
 
 def plan_pipeline(
@@ -52,7 +51,7 @@ def plan_pipeline(
     stages = [StageRow(_stage_flags([one.stage.name]), words[one.file], one.entry.name) for one in layout.shaders]
     counts = {"stage": len(stages), "set": len(sets)} | {one.name[:-1]: len(one.rows) for one in [*sets, *others]}
     group = Group(
-        [names.constant(f"{name}_count", count) for name, count in counts.items()],
+        [NamedConstant.claim(names, f"{name}_count", count) for name, count in counts.items()],
         lay_out("vertex", vertex, vertex.element_bytes, names.items) if vertex.members else None,
     )
     return PipelineTables(group, sets, others, stages)
@@ -61,8 +60,8 @@ def plan_pipeline(
 def _sets(layout: PipelineLayout, unsized_count: int | None) -> tuple[list[Table], Counter[Enumerants]]:
     """A binding that no stage uses is there too, so that the application may still write its descriptor."""
     count = max((binding.slot[0] + 1 for binding, _ in layout.bindings), default=0)
-    if count > _MAX_SETS:
-        raise SpvbinError(f"descriptor set {count - 1} is beyond the limit of {_MAX_SETS} sets")
+    if count > MAX_SETS:
+        raise SpvbinError(f"descriptor set {count - 1} is beyond the limit of {MAX_SETS} sets")
     sets = [Table(f"set{set}_bindings", "VkDescriptorSetLayoutBinding", []) for set in range(count)]
     pool = Counter[Enumerants]()
     for binding, stages in layout.bindings:

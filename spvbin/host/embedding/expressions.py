@@ -1,0 +1,69 @@
+"""The integer expressions of a description as C or Rust, in 64 bits."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from math import prod
+from typing import NamedTuple
+
+from spvbin.abi.expr import Variable
+from spvbin.abi.integers import Applied, IntegerExpr, apply
+
+_LARGEST = 2**63 - 1
+_ARITHMETIC = {"add": "+", "sub": "-", "mul": "*"}
+_COMPARISONS = {"lt": "<", "le": "<=", "eq": "==", "ne": "!="}
+
+
+class Operand(NamedTuple):
+    text: str
+    magnitude: int
+    """Its absolute value is no greater."""
+
+
+class ExpressionWriter:
+    """Arithmetic that cannot overflow is written infix. The rest calls helper functions, which saturate."""
+
+    def __init__(self, helper: str, from_boolean: str, definitions: Mapping[str, str]) -> None:
+        """`helper` and `from_boolean` are patterns. `definitions` has each helper, with `NAME` for its name."""
+        self._helper, self._from_boolean, self._definitions = helper, from_boolean, definitions
+        self._used: set[str] = set()
+
+    def value(self, expr: IntegerExpr, variables: Mapping[Variable, Operand]) -> str:
+        return self._operand(_folded(expr), variables, nested=False).text
+
+    def condition(self, expr: IntegerExpr, variables: Mapping[Variable, Operand]) -> str:
+        """That the expression is not zero."""
+        expr = _folded(expr)
+        if not (isinstance(expr, Applied) and expr.operator in _COMPARISONS):
+            expr = Applied("ne", (expr, 0))
+        left, right = (self._operand(side, variables).text for side in expr.operands)
+        return f"{left} {_COMPARISONS[expr.operator]} {right}"
+
+    def call(self, helper: str, *operands: str) -> str:
+        self._used.add(helper)
+        return f"{self._helper.format(helper)}({', '.join(operands)})"
+
+    def helpers(self) -> Iterator[str]:
+        """The definitions of those called so far."""
+        return (self._definitions[name].replace("NAME", self._helper.format(name)) for name in sorted(self._used))
+
+    def _operand(self, expr: IntegerExpr, variables: Mapping[Variable, Operand], *, nested: bool = True) -> Operand:
+        if isinstance(expr, Variable):
+            return variables[expr]
+        if isinstance(expr, int):
+            number = max(-_LARGEST, min(expr, _LARGEST))
+            return Operand(str(number), abs(number))
+        if expr.operator in _COMPARISONS:
+            return Operand(self._from_boolean.format(self.condition(expr, variables)), 1)
+        is_arithmetic = expr.operator in _ARITHMETIC
+        texts, sizes = zip(*(self._operand(one, variables, nested=is_arithmetic) for one in expr.operands), strict=True)
+        magnitude = prod(sizes) if expr.operator == "mul" else sum(sizes) if is_arithmetic else max(sizes)
+        if not is_arithmetic or magnitude > _LARGEST:
+            return Operand(self.call(expr.operator, *texts), magnitude)
+        text = f" {_ARITHMETIC[expr.operator]} ".join(texts)
+        return Operand(f"({text})" if nested else text, magnitude)
+
+
+def _folded(expr: IntegerExpr) -> IntegerExpr:
+    """C would compute with two small literals in 32 bits."""
+    return apply(expr.operator, *map(_folded, expr.operands)) if isinstance(expr, Applied) else expr
