@@ -4,6 +4,7 @@ import re
 from functools import cache
 
 import spvbin
+from tests.host.test_vulkan_api import VALIDATION
 from tests.support import ROOT, tool
 
 NOT_OFFERED = 77
@@ -22,6 +23,22 @@ def make_pipeline(folder, modules, without=()):
     errors = sorted(set(re.findall(r"Validation Error: \[ (\S+) \]", said)))
     assert errors or not done.returncode, said
     return errors
+
+
+def validated_output(executable):
+    """All that a program prints under the validation layer, which also tracks what shaders read and write."""
+    done = tool("env", *(f"{key}={value}" for key, value in VALIDATION.items()), executable)
+    return done.stdout + done.stderr
+
+
+def run_application(folder, header, body):
+    """What a C program prints that has the header as `k`, and the device and buffers of the examples."""
+    (folder / "k.h").write_text(header)
+    opened = f"open_device(K_EXTENSION_COUNT, k_extensions); {body} close_device();"
+    text = f'#include "application.h"\n#include "k.h"\nint main(void) {{ {opened} return 0; }}'
+    folders = ["-I", folder, "-I", ROOT / "examples/common"]
+    tool("gcc", *folders, "-xc", "-", "-o", folder / "program", *_library_flags(), stdin=text)
+    return validated_output(folder / "program").decode()
 
 
 def _library_flags():

@@ -1,4 +1,4 @@
-"""The C application in examples/, and the depfile under each build system."""
+"""The C applications in examples/, and the depfile under each build system."""
 
 import os
 import shutil
@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.host.application import validated_output
 from tests.support import ROOT, tool
 
 KERNEL = """
@@ -24,7 +25,7 @@ def saxpy(a: np.float32, x: NDArray[np.float32], y: NDArray[np.float32]) -> None
 
 @pytest.fixture
 def project(tmp_path):
-    return shutil.copytree(ROOT / "examples/saxpy", tmp_path / "my project")
+    return shutil.copytree(ROOT / "examples", tmp_path / "my project") / "saxpy"
 
 
 def configure(project, generator):
@@ -38,12 +39,10 @@ def rebuilds(project):
 
 
 @pytest.mark.usefixtures("device")
-def test_the_program_builds_and_finds_every_element_right(project, monkeypatch):
+def test_the_program_builds_and_finds_every_element_right(project):
     configure(project, "Ninja")
     assert rebuilds(project)
-    monkeypatch.setenv("VK_INSTANCE_LAYERS", "VK_LAYER_KHRONOS_validation")
-    done = tool(str(project / "build/saxpy"))
-    assert done.stdout + done.stderr == b"100003 of 100003 elements are right\n"
+    assert validated_output(project / "build/saxpy") == b"100003 of 100003 elements are right\n"
 
 
 @pytest.mark.parametrize("generator", ["Ninja", "Unix Makefiles"])

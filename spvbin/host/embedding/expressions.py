@@ -11,7 +11,8 @@ from spvbin.abi.integers import Applied, IntegerExpr, apply
 
 _LARGEST = 2**63 - 1
 _ARITHMETIC = {"add": "+", "sub": "-", "mul": "*"}
-_COMPARISONS = {"lt": "<", "le": "<=", "eq": "==", "ne": "!="}
+COMPARISONS = {"lt": "<", "le": "<=", "eq": "==", "ne": "!="}
+"""These are helpers too, since compilers warn of a comparison that the operands' types decide."""
 
 
 class Operand(NamedTuple):
@@ -23,21 +24,13 @@ class Operand(NamedTuple):
 class ExpressionWriter:
     """Arithmetic that cannot overflow is written infix. The rest calls helper functions, which saturate."""
 
-    def __init__(self, helper: str, from_boolean: str, definitions: Mapping[str, str]) -> None:
-        """`helper` and `from_boolean` are patterns. `definitions` has each helper, with `NAME` for its name."""
-        self._helper, self._from_boolean, self._definitions = helper, from_boolean, definitions
+    def __init__(self, helper: str, definitions: Mapping[str, str]) -> None:
+        """`helper` is the pattern of a helper's name. `definitions` has each helper, with `NAME` for its name."""
+        self._helper, self._definitions = helper, definitions
         self._used: set[str] = set()
 
     def value(self, expr: IntegerExpr, variables: Mapping[Variable, Operand]) -> str:
         return self._operand(_folded(expr), variables, nested=False).text
-
-    def condition(self, expr: IntegerExpr, variables: Mapping[Variable, Operand]) -> str:
-        """That the expression is not zero."""
-        expr = _folded(expr)
-        if not (isinstance(expr, Applied) and expr.operator in _COMPARISONS):
-            expr = Applied("ne", (expr, 0))
-        left, right = (self._operand(side, variables).text for side in expr.operands)
-        return f"{left} {_COMPARISONS[expr.operator]} {right}"
 
     def call(self, helper: str, *operands: str) -> str:
         self._used.add(helper)
@@ -53,11 +46,9 @@ class ExpressionWriter:
         if isinstance(expr, int):
             number = max(-_LARGEST, min(expr, _LARGEST))
             return Operand(str(number), abs(number))
-        if expr.operator in _COMPARISONS:
-            return Operand(self._from_boolean.format(self.condition(expr, variables)), 1)
         is_arithmetic = expr.operator in _ARITHMETIC
         texts, sizes = zip(*(self._operand(one, variables, nested=is_arithmetic) for one in expr.operands), strict=True)
-        magnitude = prod(sizes) if expr.operator == "mul" else sum(sizes) if is_arithmetic else max(sizes)
+        magnitude = prod(sizes) if expr.operator == "mul" else sum(sizes) if is_arithmetic else max(*sizes, 1)
         if not is_arithmetic or magnitude > _LARGEST:
             return Operand(self.call(expr.operator, *texts), magnitude)
         text = f" {_ARITHMETIC[expr.operator]} ".join(texts)

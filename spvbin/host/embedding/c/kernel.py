@@ -35,7 +35,7 @@ class CKernelWriter:
             axes = (self._expressions.call("clamp", self._value(count)) for count in plan.steps[0].counts)
             yield self._function("groups", "void", plan.groups, ["uint32_t groups[3]"], _stores("groups", axes))
         if plan.accepts:
-            conditions = " && ".join(self._condition(one.condition) for one in plan.checks(on_best_grid=False))
+            conditions = " && ".join(f"{self._value(one.condition)} != 0" for one in plan.checks(on_best_grid=False))
             yield self._function("accepts", "int", plan.accepts, [_GROUPS], ["(void)groups;", f"return {conditions};"])
         if plan.compute:
             yield self._compute(plan.compute)
@@ -101,9 +101,6 @@ class CKernelWriter:
     def _value(self, expr: IntegerExpr) -> str:
         return self._expressions.value(expr, self._variables)
 
-    def _condition(self, expr: IntegerExpr) -> str:
-        return self._expressions.condition(expr, self._variables)
-
     def _function(self, kind: str, result: str, name: str, more: Sequence[str], body: Iterable[str]) -> str:
         parameters = ", ".join([*self._inputs.values(), *more]) or "void"
         head = f"/* {COMMENTS[kind]} */\nstatic inline {result} {self._prefix}_{name}({parameters}) {{"
@@ -113,7 +110,7 @@ class CKernelWriter:
         plan = self._plan
         checks = plan.checks(on_best_grid=not plan.takes_groups)
         body = ["(void)groups;"] * plan.takes_groups
-        body += [f"if (!({self._condition(holds)})) return {literal(message)};" for holds, message in checks]
+        body += [f"if ({self._value(holds)} == 0) return {literal(message)};" for holds, message in checks]
         more = [_GROUPS] * plan.takes_groups
         return self._function("refusal", "const char *", plan.names["refusal"], more, [*body, "return NULL;"])
 

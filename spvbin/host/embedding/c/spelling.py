@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 
 from spvbin.abi.program import MAX_GROUPS
-from spvbin.host.embedding.expressions import ExpressionWriter
+from spvbin.host.embedding.expressions import COMPARISONS, ExpressionWriter
 
 _MAY_BE_UNUSED = "#ifdef __GNUC__\n__attribute__((unused))\n#endif"
 _ROUNDED_UP = "a % b && (a < 0) != (b < 0)"
@@ -17,6 +17,7 @@ _BINARY = {
         ? a * b : (a < 0) == (b < 0) ? INT64_MAX : INT64_MIN""",
     "floordiv": f"!b ? 0 : b == -1 && a == INT64_MIN ? INT64_MAX : a / b - ({_ROUNDED_UP})",
     "mod": f"!b || b == -1 ? 0 : a % b + ({_ROUNDED_UP} ? b : 0)",
+    **{name: f"a {sign} b" for name, sign in COMPARISONS.items()},
     "min": "a < b ? a : b",
     "max": "a > b ? a : b",
 }
@@ -32,7 +33,7 @@ _HELPERS = {
 
 
 def expression_writer(prefix: str) -> ExpressionWriter:
-    return ExpressionWriter(f"{prefix}_{{}}_", "(int64_t)({})", _HELPERS)
+    return ExpressionWriter(f"{prefix}_{{}}_", _HELPERS)
 
 
 def literal(value: int | str) -> str:
@@ -40,7 +41,7 @@ def literal(value: int | str) -> str:
         return f"{value}u"
     # Octal escapes end by themselves after three digits, which hexadecimal ones do not.
     data = value.encode(errors="surrogateescape")
-    return '"' + re.sub(rb"[^\w .,:;@$<=>+-]", lambda found: b"\\%03o" % found[0][0], data).decode() + '"'
+    return '"' + re.sub(rb"[^\w .,:;@$<=>^+-]", lambda found: b"\\%03o" % found[0][0], data).decode() + '"'
 
 
 def array(type: str, name: str, lines: Iterable[str]) -> str:

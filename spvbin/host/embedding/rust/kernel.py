@@ -27,7 +27,7 @@ class RustKernelWriter:
             axes = (self._expressions.call("clamp", self._value(count)) for count in plan.steps[0].counts)
             yield self._function("groups", plan.groups, [], "[u32; 3]", [f"[{', '.join(axes)}]"])
         if plan.accepts:
-            conditions = " && ".join(self._condition(one.condition) for one in plan.checks(on_best_grid=False))
+            conditions = " && ".join(f"{self._value(one.condition)} != 0" for one in plan.checks(on_best_grid=False))
             yield self._function("accepts", plan.accepts, [_GROUPS], "bool", [conditions])
         if plan.compute:
             yield self._compute(plan.compute)
@@ -66,9 +66,6 @@ class RustKernelWriter:
     def _values(self, exprs: Iterable[IntegerExpr]) -> str:
         return f"[{', '.join(map(self._value, exprs))}]"
 
-    def _condition(self, expr: IntegerExpr) -> str:
-        return self._expressions.condition(expr, self._variables)
-
     def _function(self, kind: str, name: str, more: Sequence[str], result: str, body: Iterable[str]) -> str:
         parameters, visibility = ", ".join([*self._inputs.values(), *more]), "" if kind == "counts" else "pub "
         head = f"/// {COMMENTS[kind]}\n{visibility}fn {name}({parameters}) -> {result} {{"
@@ -77,7 +74,7 @@ class RustKernelWriter:
     def _refusal(self) -> str:
         plan = self._plan
         checks = plan.checks(on_best_grid=not plan.takes_groups)
-        body = [f"if !({self._condition(holds)}) {{ return Some({string(message)}); }}" for holds, message in checks]
+        body = [f"if {self._value(holds)} == 0 {{ return Some({string(message)}); }}" for holds, message in checks]
         more = [_GROUPS] * plan.takes_groups
         return self._function("refusal", plan.names["refusal"], more, "Option<&'static str>", [*body, "None"])
 

@@ -6,13 +6,14 @@ import re
 from collections.abc import Iterable
 
 from spvbin.abi.program import MAX_GROUPS
-from spvbin.host.embedding.expressions import ExpressionWriter
+from spvbin.host.embedding.expressions import COMPARISONS, ExpressionWriter
 
 _ROUNDED_UP = "a.wrapping_rem(b) != 0 && (a < 0) != (b < 0)"
 _BINARY = {
     **{name: f"a.saturating_{name}(b)" for name in ("add", "sub", "mul")},
     "floordiv": f"if b == 0 {{ 0 }} else {{ a.saturating_div(b) - i64::from({_ROUNDED_UP}) }}",
     "mod": f"if b == 0 {{ 0 }} else {{ a.wrapping_rem(b) + b * i64::from({_ROUNDED_UP}) }}",
+    **{name: f"i64::from(a {sign} b)" for name, sign in COMPARISONS.items()},
     "min": "a.min(b)",
     "max": "a.max(b)",
 }
@@ -24,7 +25,7 @@ _HELPERS = {
 
 
 def expression_writer() -> ExpressionWriter:
-    return ExpressionWriter("{}_", "i64::from({})", _HELPERS)
+    return ExpressionWriter("{}_", _HELPERS)
 
 
 def c_string(text: str) -> str:
@@ -34,7 +35,7 @@ def c_string(text: str) -> str:
 
 def string(text: str) -> str:
     valid = text.encode(errors="replace").decode()
-    return '"' + re.sub(r"(?a)[^\w .,:;@$<=>+-]", lambda found: f"\\u{{{ord(found[0]):x}}}", valid) + '"'
+    return '"' + re.sub(r"(?a)[^\w .,:;@$<=>^+-]", lambda found: f"\\u{{{ord(found[0]):x}}}", valid) + '"'
 
 
 def array(name: str, type: str, length: int, lines: Iterable[str]) -> str:
