@@ -26,7 +26,7 @@ IMPLIED_FEATURES = re.compile(
     r"|shader(EarlyAndLateFragmentTests|SubgroupRotateClustered|UniformBufferUnsizedArray|FmaFloat\d+)"
     r"|accelerationStructure|rayTracingInvocationReorder|micromap|subgroupBroadcastDynamicId|maintenance[89]"
     r"|vulkanMemoryModelDeviceScope|variablePointersStorageBuffer|cooperativeMatrixWorkgroupScope"
-    r"|dynamicRenderingLocalRead|dualSrcBlend"
+    r"|dynamicRenderingLocalRead|dualSrcBlend|subgroupSizeControl|computeFullSubgroups"
 )
 # The device extensions that the runtime enables: those that a compute shader may use, and the common ones of a stage
 # that may share its module. Of the rest, some exclude each other and ray tracing is slow to start.

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import re
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import count, groupby
@@ -84,7 +86,7 @@ class Diff:
                 if one.opname == "OpFunction":
                     function = printer.id_text(one.result or 0)
                 start, sign = one.word_offset or 0, " " if was and now else "-" if was else "+"
-                run.append(_Line(sign, printer.text(start, start + len(one.words)), function))
+                run.append(_Line(sign, _readable(one, printer.text(start, start + len(one.words))), function))
             lines += _split_lines(run)
         return lines
 
@@ -125,10 +127,19 @@ def _named_id(one: Instruction) -> int | None:
     return one.result if one.opname.startswith(("OpType", "OpConstant")) and one.opname != "OpTypeStruct" else None
 
 
+def _readable(one: Instruction, text: str) -> str:
+    """spvbin's own strings are long. A description gets a line for each record, and encoded constants a checksum."""
+    if one.opname != "OpString" or not one["string"].startswith("spvbin."):
+        return text
+    text = re.sub(r"[\w+/=]{200,}", lambda data: f"<data with CRC {zlib.crc32(data[0].encode()):08x}>", text)
+    return re.sub(r"(?<=[\[,])(?=\{)|(?<=[\]}],)(?=\\)", "\n" + " " * 17, text)
+
+
 def _split_lines(run: Sequence[_Line]) -> list[_Line]:
     """A string may span lines. Where one has changed, such as a shader's source, its other lines are context."""
-    if [one.sign for one in run] == ["-", "+"] and run[0].text != run[1].text:
-        return _compared(run[0].text.split("\n"), run[1].text.split("\n"), run[0].function)
+    old, new = ([line for one in run if one.sign == sign for line in one.text.split("\n")] for sign in "-+")
+    if old and new and old != new and any("\n" in one.text for one in run):
+        return _compared(old, new, run[0].function)
     return [_Line(sign, line, function) for sign, text, function in run for line in text.split("\n")]
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from math import prod
 from typing import NamedTuple
@@ -121,6 +121,10 @@ class Interface:
     @cached_property
     def compute_entries(self) -> dict[str, EntryPoint]:
         return {one.name: one for one in self.entry_points if one.model == "GLCompute"}
+
+    def is_named(self, entry_name: str, names: Collection[str]) -> bool:
+        """Whether one of `names` is that of the entry point, or of the program that has it as a step."""
+        return entry_name in names or (entry_name in self.owners and self.owners[entry_name].name in names)
 
     def kernel(self, entry: EntryPoint) -> KernelDescription | None:
         """The kernel that is this entry point, or has it as a step. It is None if another compiler made it."""
@@ -299,6 +303,12 @@ _OPAQUE_DESCRIPTORS = {
     "OpTypeAccelerationStructureKHR": "ACCELERATION_STRUCTURE_KHR",
     "OpTypeTensorARM": "TENSOR_ARM",
 }
+
+
+def claimed_names(module: Module) -> list[tuple[str, str]]:
+    """The execution model and the name of each entry point, and of each program. No two may be the same."""
+    programs = [("GLCompute", kernel.name) for kernel in Interface(module).kernels.values() if kernel.steps]
+    return programs + [(one["execution_model"].name, one["name"]) for one in module.find("OpEntryPoint")]
 
 
 def by_slot(variables: Iterable[Variable]) -> dict[Slot, Binding]:

@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
-from spvbin.abi.description import is_description
 from spvbin.abi.types import I32
 from spvbin.compiler import mlir
 from spvbin.compiler.dialect.decorations import name_of
 from spvbin.compiler.dialect.limits import aliasing_default
-from spvbin.compiler.dialect.serializer import DESCRIPTION
+from spvbin.compiler.dialect.serializer import KEPT_STRINGS
 from spvbin.compiler.dialect.structurizer import Structurizer, source_blocks
 from spvbin.compiler.dialect.translator import InstructionTranslator, ModuleContext
 from spvbin.compiler.dialect.type_deserializer import SCALAR_CONSTANTS, blame, blaming, enumerant
@@ -105,8 +104,9 @@ class _Deserializer:
         with blaming(models):
             attributes = {name: enumerant(name, value) for name, value in models.fields.items()}
         attributes["vce_triple"] = vce(module.version, (*dict.fromkeys(capabilities),), (*dict.fromkeys(extensions),))
-        if description := next(filter(is_description, (one.string for one in module.find("OpString"))), None):
-            attributes[DESCRIPTION] = description
+        for key, is_kept in KEPT_STRINGS.items():
+            if texts := tuple(filter(is_kept, (one.string for one in module.find("OpString")))):
+                attributes[key] = texts if len(texts) > 1 else texts[0]
         return attributes
 
     def _name_symbols(self) -> None:

@@ -6,6 +6,8 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 from spvbin import builder
+from spvbin.abi.constants import holds_constants
+from spvbin.abi.description import is_description
 from spvbin.compiler.dialect import decorations, kernel_abi
 from spvbin.compiler.dialect.type_serializer import TypeSerializer, number
 from spvbin.compiler.discovery import abi_fields
@@ -17,8 +19,8 @@ from spvbin.errors import SpvbinError, located
 from spvbin.module import NumberType
 from spvbin.schema.words import MAX_WORD
 
-DESCRIPTION = "spvbin.description"
-"""The attribute of a module that holds the OpString which describes its kernels."""
+KEPT_STRINGS = {"spvbin.description": is_description, "spvbin.constants": holds_constants}
+"""The attributes of a module that hold the OpStrings which spvbin's kernels need: one string, or an array of them."""
 
 CONSTRUCTS = ("spirv.mlir.selection", "spirv.mlir.loop")
 
@@ -51,8 +53,12 @@ class Serializer:
         self._merge: Callable[[], object] | None = None  # Emits the merge instruction that the next branch needs.
 
     def run(self) -> None:
-        if isinstance(description := self._module.get(DESCRIPTION), str):
-            self._builder.string(description)
+        for key in KEPT_STRINGS:
+            value = self._module.get(key, ())
+            for text in value if isinstance(value, tuple) else [value]:
+                if not isinstance(text, str):
+                    raise self._module.error(f"{key} must be a string, or an array of strings")
+                self._builder.string(text)
         for name in self._definitions:
             self._symbol(name)
         for op in self._module.body.operations:

@@ -61,7 +61,7 @@ def _slots(modules: Sequence[Module]) -> list[Slot]:
     for interface in map(Interface, modules):
         slots.update(one.slot for one in interface.variables.values())
         # An optimizer may have removed the variable of an unused argument. Its caller still binds it.
-        slots.update(argument.slot for kernel in interface.kernels.values() for argument in kernel.arguments)
+        slots.update(argument.slot for kernel in interface.kernels.values() for argument in kernel.bindings)
     return sorted(filter(None, slots))
 
 
@@ -73,7 +73,10 @@ def _place(interface: Interface, places: Mapping[Slot, Slot]) -> None:
 
     def moved(kernel: KernelDescription) -> KernelDescription:
         arguments = (one._replace(slot=one.slot and places[one.slot]) for one in kernel.arguments)
-        return replace(kernel, arguments=tuple(arguments))
+        results = (one._replace(slot=places[one.slot]) for one in kernel.results)
+        scratch = kernel.scratch and kernel.scratch._replace(slot=places[kernel.scratch.slot])
+        constants = kernel.constants and kernel.constants._replace(slot=places[kernel.constants.slot])
+        return replace(kernel, arguments=tuple(arguments), results=tuple(results), scratch=scratch, constants=constants)
 
     redescribe(interface.module, moved)
 

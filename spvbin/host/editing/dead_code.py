@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from spvbin.abi.constants import holds_constants
 from spvbin.compare.items import Item, Skeleton
 from spvbin.compare.structure import Structure
 from spvbin.host.editing.capabilities import remove_unused_capabilities
@@ -62,6 +63,9 @@ def remove_dead_code(module: Module, *, keep_exports: bool = True) -> None:
 def _roots(module: Module, structure: Structure) -> Iterator[int]:
     interface = Interface(module)
     yield from (one["result"] for one in interface.descriptions)
+    buffers = [kernel.constants for kernel in interface.kernels.values() if kernel.constants]
+    strings = module.find("OpString")
+    yield from (one["result"] for buffer in buffers for one in strings if holds_constants(one["string"], buffer))
     for entry in interface.entry_points:
         yield entry.function
         yield from (id for id in entry.listed if module.definition(id)["storage_class"].name not in _OWN_STORAGE)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from spvbin.abi.constants import holds_constants
 from spvbin.abi.description import is_description
 from spvbin.host.editing.capabilities import DEBUG_EXTENSIONS, remove_unused_extensions
 from spvbin.module import Instruction, Module
@@ -19,7 +20,7 @@ _REFLECTION_EXTENSIONS = ("SPV_GOOGLE_hlsl_functionality1", "SPV_GOOGLE_user_typ
 
 
 def strip_debug_information(module: Module) -> None:
-    """Keep the kernel description, and the strings that something else still uses, such as printf's formats."""
+    """Keep kernels' descriptions and constants, and the strings that are still used, such as printf's formats."""
     imports = {one["result"]: one["name"] for one in module.find("OpExtInstImport")}
     dead = {id for id, name in imports.items() if name.startswith(DEBUG_SETS)}
     for one in module.find(*EXTENDED):
@@ -29,7 +30,8 @@ def strip_debug_information(module: Module) -> None:
             dead.add(one["result"])
     kept = [one for one in module if one.opname not in _DEBUG and _subject(one) not in dead]
 
-    strings = {one["result"] for one in module.find("OpString") if not is_description(one["string"])}
+    texts = {one["result"]: one["string"] for one in module.find("OpString")}
+    strings = {id for id, text in texts.items() if not (is_description(text) or holds_constants(text))}
     for one in kept:
         if one.opname != "OpString" and not strings.isdisjoint(one.words):
             strings.difference_update(one.used_ids() + list(one.extra))

@@ -9,6 +9,7 @@ from itertools import accumulate, chain
 from spvbin.compare.items import Item
 from spvbin.errors import SpvbinError
 from spvbin.host.inputs import NamedModule
+from spvbin.host.interface import claimed_names
 from spvbin.module import Instruction, Module
 from spvbin.module.sections import Section, split_sections
 
@@ -87,8 +88,8 @@ def _statement(parts: Sequence[Instruction]) -> object:
 def _refuse_clashing_entry_points(inputs: Sequence[NamedModule]) -> None:
     owners: dict[tuple[str, str], str] = {}
     for name, module in inputs:
-        for one in module.find("OpEntryPoint"):
-            if (key := (one["execution_model"].name, one["name"])) in owners:
+        for key in claimed_names(module):
+            if key in owners:
                 raise SpvbinError(
                     f"{owners[key]} and {name} both have the {key[0]} entry point `{key[1]}`; "
                     "rename one with `spvbin edit --rename-entry`"

@@ -124,7 +124,7 @@ def _push_ranges(shaders: Sequence[Shader]) -> list[PushRange]:
         if (block := shader.interface.push_block(shader.entry)) and block.members:
             start = min(member.offset_bytes for member in block.members)
             edges[shader.stage.name] += [start - start % 4, shader.interface.push_bytes(shader.entry)]
-        if kernel := shader.interface.kernels.get(shader.entry.name):  # Every argument is pushed, used or not.
+        if kernel := shader.interface.owners.get(shader.entry.name):  # Every argument is pushed, used or not.
             edges[shader.stage.name] += [0, kernel.push_bytes]
     stages = defaultdict(list)
     for stage, offsets in edges.items():

@@ -41,13 +41,14 @@ def shaders_of(interfaces: Mapping[str, Interface], entries: Collection[str] = (
     shaders, entries = [], [entries] if isinstance(entries, str) else entries
     for file, interface in interfaces.items():
         with reading(file):
-            chosen = [one for one in interface.entry_points if one.name in entries] or interface.entry_points
+            named = [one for one in interface.entry_points if entries and interface.is_named(one.name, entries)]
+            chosen = named or interface.entry_points
             if not chosen:
                 raise SpvbinError("the module has no entry point")
             if foreign := next((one for one in chosen if one.model not in STAGES), None):
                 raise SpvbinError(f"no Vulkan pipeline takes the {foreign.model} entry point `{foreign.name}`")
             shaders += [Shader(file, interface, entry) for entry in chosen]
-    if absent := set(entries) - {shader.entry.name for shader in shaders}:
+    if absent := [name for name in entries if not any(s.interface.is_named(s.entry.name, [name]) for s in shaders)]:
         raise SpvbinError(f"no module has an entry point `{min(absent)}`")
     return sorted(shaders, key=lambda shader: in_pipeline_order(shader.stage.name))
 

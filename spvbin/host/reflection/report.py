@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any, cast
 
 from spvbin import grammar
-from spvbin.abi.kernel import MAX_GROUPS, KernelDescription
-from spvbin.abi.memref import MemRefType, Space
 from spvbin.errors import SpvbinError
 from spvbin.host import requirements
 from spvbin.host.declarations import assuming_valid, default_value, private_copy
-from spvbin.host.formats import format_of
 from spvbin.host.glsl_names import type_name
-from spvbin.host.interface import Binding, EntryPoint, Interface, by_slot, descriptor_type_of
+from spvbin.host.interface import Binding, EntryPoint, Interface, by_slot
 from spvbin.host.reflection import cross
 from spvbin.host.reflection.cross import Record
+from spvbin.host.reflection.kernels import kernel_record
 from spvbin.host.reflection.table import table
 from spvbin.host.varyings import built_ins
 from spvbin.module import Module
@@ -45,7 +42,9 @@ def reflect(module: ModuleSource, *, entry: str | None = None) -> Reflection:
     """Tell how to bind a module. The keys shared with SPIRV-Cross describe `entry`, or else the first entry point."""
     interface = Interface(private_copy(module))
     with assuming_valid():
-        chosen = next((one for one in interface.entry_points if entry in (None, one.name)), None)
+        chosen = next(
+            (one for one in interface.entry_points if entry is None or interface.is_named(one.name, [entry])), None
+        )
         if entry is not None and not chosen:
             listing = ", ".join(one.name for one in interface.entry_points) or "none"
             raise SpvbinError(f"there is no entry point `{entry}`; the module has {listing}")
@@ -53,7 +52,7 @@ def reflect(module: ModuleSource, *, entry: str | None = None) -> Reflection:
             "types": cross.types(interface.module),
             **cross.resources(interface, chosen),
             "specialization_constants": cross.specialization_constants(interface.module),
-            "kernels": [_kernel(kernel) for kernel in interface.current_kernels().values()],
+            "kernels": [*map(kernel_record, interface.current_kernels().values())],
         }
         return Reflection(
             {
@@ -113,36 +112,3 @@ def requirements_record(needs: Sequence[requirements.Need], modules: Sequence[Mo
         "spirv_capabilities": [capability.name for capability in declared("OpCapability", "capability")],
         "spirv_extensions": declared("OpExtension", "name"),
     }
-
-
-def _kernel(kernel: KernelDescription) -> Record:
-    return {
-        "name": kernel.name,
-        "workgroup_size": list(kernel.workgroup_size),
-        "push_constant_size": kernel.push_bytes,
-        "arguments": [_argument(kernel, position) for position in range(len(kernel.arguments))],
-        "grid": _grid(kernel),
-        "preconditions": [*map(kernel.spelled, kernel.inequalities)],
-    }
-
-
-def _argument(kernel: KernelDescription, position: int) -> Record:
-    argument = kernel.arguments[position]
-    record: Record = {"name": argument.name, "type": str(argument.type)}
-    if isinstance(argument.type, MemRefType) and argument.slot:
-        record |= {"set": argument.slot[0], "binding": argument.slot[1], "written": argument.written}
-        record["descriptor_type"] = f"VK_DESCRIPTOR_TYPE_{descriptor_type_of(argument)}"
-        if argument.type.space is Space.IMAGE:
-            record["format"] = format_of(argument.type.element)
-    pushed = (one for one in kernel.quantities if one.argument == position and one.offset_bytes is not None)
-    record["push_constants"] = [{"name": one.name, "type": str(one.type), "offset": one.offset_bytes} for one in pushed]
-    return record
-
-
-def _grid(kernel: KernelDescription) -> Record | None:
-    if not kernel.grid:
-        return None
-    names = [quantity.name for quantity in kernel.quantities]
-    groups = [re.sub(r"\bs(\d+)", lambda found: names[int(found[1])], str(axis)) for axis in kernel.grid.results]
-    groups = [str(min(max(int(axis), 1), MAX_GROUPS)) if re.fullmatch(r"-?\d+", axis) else axis for axis in groups]
-    return {"groups": groups, "max_groups": MAX_GROUPS, "map": str(kernel.grid), "symbols": names}

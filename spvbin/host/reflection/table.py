@@ -15,10 +15,12 @@ _Rows = list[Sequence[object]]
 
 
 def table(report: Record) -> str:
+    kernels = report.get("kernels", ())
+    steps = {step.get("dispatch") for kernel in kernels for _, step in _nested(kernel.get("steps", ()))}
     sections = [
         _entry_points(report),
-        *map(_entry_details, report["entryPoints"]),
-        *(_kernel(kernel) for kernel in report.get("kernels", ())),
+        *(_entry_details(entry) for entry in report["entryPoints"] if entry["name"] not in steps),
+        *(section for kernel in kernels for section in _kernel(kernel)),
         _section("Bindings", [*_BINDING_HEADING, "type"], _bindings(report)),
         *(_blocks(report) if "kernels" not in report else ()),
         _section("Inputs", _VARYING_HEADING, _varyings(report, "inputs")),
@@ -124,7 +126,7 @@ def _entry_details(entry: Record) -> str:
     return _section(f"Entry point {entry['name']} ({entry['mode']})", [], rows)
 
 
-def _kernel(kernel: Record) -> str:
+def _kernel(kernel: Record) -> Iterator[str]:
     rows: _Rows = [
         (
             argument["name"],
@@ -134,9 +136,46 @@ def _kernel(kernel: Record) -> str:
         )
         for argument in kernel["arguments"]
     ]
-    title = f"Kernel {kernel['name']}: {_grid(kernel['grid'])}"
+    name = kernel["name"]
+    title = f"Program {name}" if "steps" in kernel else f"Kernel {name}: {_grid(kernel['grid'])}"
     title += f"; only for {' and '.join(kernel['preconditions'])}" if kernel["preconditions"] else ""
-    return _section(title, ["argument", "type", "set:binding", "push constants"], rows)
+    yield _section(title, ["argument", "type", "set:binding", "push constants"], rows) or f"{_printable(title)}\n"
+    assertions: _Rows = [(one["holds"]["formula"], one["message"]) for one in kernel["assertions"]]
+    yield _section(f"Assertions of {name}", ["must hold", "message"], assertions)
+    if "steps" in kernel:
+        yield _section(f"Further buffers of {name}", ["buffer", "type", "set:binding", "size"], _buffers(kernel))
+        steps = [_step("  " * depth, step) for depth, step in _nested(kernel["steps"])]
+        yield _section(f"Steps of {name}, with groups from 1 to {kernel['max_groups']}", [], steps)
+
+
+def _buffers(program: Record) -> _Rows:
+    rows: _Rows = [(one["name"], one["type"], _slot(one), _formulas(one["shape"])) for one in program["results"]]
+    if scratch := program["scratch"]:
+        rows.append(("scratch", "", _slot(scratch), f"{scratch['size']['formula']} bytes"))
+    if constants := program["constants"]:
+        rows.append(("constants", "", _slot(constants), f"{constants['size']} bytes"))
+    return rows
+
+
+def _nested(steps: Sequence[Record], depth: int = 0) -> Iterator[tuple[int, Record]]:
+    for step in steps:
+        yield depth, step
+        yield from _nested(step.get("steps", ()), depth + 1)
+
+
+def _step(indent: str, step: Record) -> Sequence[object]:
+    if "while" in step:
+        return f"{indent}while", f"the word at {step['while']} in scratch is not 0"
+    if "repeat" in step:
+        counter = step["counter"]
+        return f"{indent}repeat", f"{step['repeat']['formula']} times, with {counter['name']} at {counter['offset']}"
+    notes = ", no barrier" * (not step["barrier"])
+    notes += f", subgroups of {step['subgroup_size']}" if "subgroup_size" in step else ""
+    return indent + step["dispatch"], f"groups {_formulas(step['groups'])}{notes}"
+
+
+def _formulas(expressions: Sequence[Record]) -> str:
+    return f"({', '.join(one['formula'] for one in expressions)})"
 
 
 def _grid(grid: Record | None) -> str:

@@ -5,9 +5,10 @@ from __future__ import annotations
 from spvbin.grammar.environments import version_of
 from spvbin.host.interface import Interface
 from spvbin.host.requirements.implied import implied_needs
-from spvbin.host.requirements.registry import Need, Option, capability_need, extension_need
+from spvbin.host.requirements.registry import Need, Option, capability_need, extension_need, feature_need
 
 _VERSIONS = ("1.0", "1.1", "1.2", "1.3", "1.4")
+_SUBGROUP_SIZE_FEATURES = ("subgroupSizeControl", "computeFullSubgroups")
 
 
 def needs(interface: Interface) -> list[Need]:
@@ -20,4 +21,6 @@ def needs(interface: Interface) -> list[Need]:
         need = capability_need(name, f"the capability {name}")
         # Any of several features may allow a capability, but the use that is made of it calls for a certain one.
         found.append(need._replace(options=tuple(filter(certain.__contains__, need.options)) or need.options))
+    if any(step.subgroup_size for kernel in interface.kernels.values() for step in kernel.dispatches.values()):
+        found += [feature_need(name, "a required subgroup size") for name in _SUBGROUP_SIZE_FEATURES]
     return found + [extension_need(one["name"]) for one in module.find("OpExtension")] + implied

@@ -1,0 +1,87 @@
+"""The report on spvbin's own kernels, from their description."""
+
+from __future__ import annotations
+
+import re
+
+from spvbin.abi import integers
+from spvbin.abi.kernel import KernelDescription
+from spvbin.abi.memref import MemRefType, Space
+from spvbin.abi.program import MAX_GROUPS, DispatchStep, LoopStep, Step
+from spvbin.host.formats import format_of
+from spvbin.host.interface import Slot, descriptor_type_of
+from spvbin.host.reflection.cross import Record
+
+
+def kernel_record(kernel: KernelDescription) -> Record:
+    record = {
+        "name": kernel.name,
+        "push_constant_size": kernel.push_bytes,
+        "arguments": [_argument(kernel, position) for position in range(len(kernel.arguments))],
+        "preconditions": [*map(kernel.spelled, kernel.inequalities)],
+        "assertions": [{"holds": _expression(kernel, holds), "message": text} for holds, text in kernel.assertions],
+        "symbols": [quantity.name for quantity in kernel.quantities],
+    }
+    if kernel.steps:
+        return record | _program(kernel)
+    return record | _sizes(kernel.dispatches[kernel.name]) | {"grid": _grid(kernel)}
+
+
+def _argument(kernel: KernelDescription, position: int) -> Record:
+    argument = kernel.arguments[position]
+    record: Record = {"name": argument.name, "type": str(argument.type)}
+    if isinstance(argument.type, MemRefType) and argument.slot:
+        record |= _slot(argument.slot) | {"written": argument.written}
+        record["descriptor_type"] = f"VK_DESCRIPTOR_TYPE_{descriptor_type_of(argument)}"
+        if argument.type.space is Space.IMAGE:
+            record["format"] = format_of(argument.type.element)
+    pushed = (one for one in kernel.quantities if one.argument == position and one.offset_bytes is not None)
+    record["push_constants"] = [{"name": one.name, "type": str(one.type), "offset": one.offset_bytes} for one in pushed]
+    return record
+
+
+def _grid(kernel: KernelDescription) -> Record | None:
+    if not kernel.grid:
+        return None
+    names = [quantity.name for quantity in kernel.quantities]
+    groups = [re.sub(r"\bs(\d+)", lambda found: names[int(found[1])], str(axis)) for axis in kernel.grid.results]
+    groups = [str(min(max(int(axis), 1), MAX_GROUPS)) if re.fullmatch(r"-?\d+", axis) else axis for axis in groups]
+    return {"groups": groups, "max_groups": MAX_GROUPS, "map": str(kernel.grid), "symbols": names}
+
+
+def _program(kernel: KernelDescription) -> Record:
+    scratch, constants = kernel.scratch, kernel.constants
+    return {
+        "results": [
+            {"name": name, "type": str(type), **_slot(slot), "shape": [_expression(kernel, size) for size in sizes]}
+            for name, type, slot, sizes in kernel.results
+        ],
+        "scratch": scratch and _slot(scratch.slot) | {"size": _expression(kernel, scratch.size_bytes)},
+        "constants": constants and _slot(constants.slot) | {"size": constants.size_bytes, "key": constants.key},
+        "steps": [_step(kernel, step, 0) for step in kernel.steps],
+        "max_groups": MAX_GROUPS,
+    }
+
+
+def _step(kernel: KernelDescription, step: Step, depth: int) -> Record:
+    if isinstance(step, DispatchStep):
+        groups = [_expression(kernel, count) for count in step.groups or ()]
+        return {"dispatch": step.entry_point, **_sizes(step), "groups": groups, "barrier": step.barrier}
+    if isinstance(step, LoopStep):
+        counter = {"name": f"round{depth}", "type": "i32", "offset": kernel.counter_offset(depth)}
+        steps = [_step(kernel, inner, depth + 1) for inner in step.steps]
+        return {"repeat": _expression(kernel, step.count), "counter": counter, "steps": steps}
+    return {"while": step.flag_offset, "steps": [_step(kernel, inner, depth) for inner in step.steps]}
+
+
+def _sizes(step: DispatchStep) -> Record:
+    required = {"subgroup_size": step.subgroup_size} if step.subgroup_size else {}
+    return {"workgroup_size": list(step.workgroup_size), **required}
+
+
+def _slot(slot: Slot) -> Record:
+    return {"set": slot[0], "binding": slot[1]}
+
+
+def _expression(kernel: KernelDescription, expr: integers.IntegerExpr) -> Record:
+    return {"formula": integers.spell(expr, [one.name for one in kernel.quantities]), "tree": integers.to_record(expr)}
