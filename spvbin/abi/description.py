@@ -26,7 +26,7 @@ from spvbin.abi.program import (
 )
 from spvbin.abi.scanner import MAX_NESTING
 from spvbin.abi.syntax import TypeReader
-from spvbin.abi.types import FloatType, Type, dtype_of
+from spvbin.abi.types import I32, FloatType, Type, dtype_of
 from spvbin.errors import SourceError, SpvbinError
 
 MARKER = "spvbin.kernels "
@@ -89,7 +89,8 @@ def _program_record(kernel: KernelDescription) -> dict[str, Any]:
     if kernel.results:
         record["results"] = [
             {"name": name, "type": str(type), **_slot_record(slot), "sizes": [*map(to_record, sizes)]}
-            for name, type, slot, sizes in kernel.results
+            | ({"failures": failures} if failures else {})
+            for name, type, slot, sizes, failures in kernel.results
         ]
     if scratch := kernel.scratch:
         record["scratch"] = _slot_record(scratch.slot) | {"bytes": to_record(scratch.size_bytes)}
@@ -159,7 +160,9 @@ class _ProgramReader:
         is_dense = not isinstance(type, MemRefType) or type == MemRefType(type.shape, type.element)
         if not is_dense or len(sizes) != (type.rank if isinstance(type, MemRefType) else 0):
             raise ValueError("a result does not fit its type")
-        return KernelResult(str(record["name"]), type, _slot(record), sizes)
+        if (failures := tuple(map(str, record.get("failures", ())))) and type != I32:
+            raise ValueError("the number of a failure is not an i32")
+        return KernelResult(str(record["name"]), type, _slot(record), sizes, failures)
 
     def _steps(self, records: Any, counter_count: int, nesting: int) -> tuple[Step, ...]:
         if not records or nesting > MAX_NESTING:

@@ -69,6 +69,11 @@ class KernelResult(NamedTuple):
     slot: tuple[int, int]
     sizes: tuple[IntegerExpr, ...] = ()
     """One for each axis, the static ones too."""
+    failures: tuple[str, ...] = ()
+    """If it has any, it is the last result, an `i32` that the host checks and does not return.
+
+    It is 0 if all went well, or else the number, from 1, of the message of an assertion that failed on the device.
+    """
 
     @property
     def element(self) -> Type:

@@ -84,7 +84,8 @@ def run(args: argparse.Namespace) -> int:
         protect(profiles, [job.target])
         if depfile:
             depfile.add(job.target, [*dependencies, *profiles])
-        job.write(_output(root, options, args, name=Path(job.source if job.target == STREAM else job.target).stem))
+        noting = options._replace(note=partial(print, f"{job.name}: note:", file=sys.stderr))
+        job.write(_output(root, noting, args, name=Path(job.source if job.target == STREAM else job.target).stem))
 
     status = for_each(args.inputs, args.output, build, reads=[".mlir"], writes=_SUFFIXES[args.format])
     if depfile and not status:

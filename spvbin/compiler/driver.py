@@ -14,6 +14,7 @@ from spvbin.compiler.discovery import Entry, as_size, find_entries
 from spvbin.compiler.ir.core import Operation
 from spvbin.compiler.lowering.entry import NativeKernel, lower_kernels
 from spvbin.compiler.options import Options
+from spvbin.compiler.portability import exceeded_limits
 from spvbin.compiler.signature import describe, warn_of_signature
 from spvbin.errors import Source, SpvbinError
 from spvbin.module import Module
@@ -63,6 +64,10 @@ def compile_ir(root: Operation, options: Options) -> Module:
             signature = _signature_of_step(dispatch, description) if entry.program else description
             native = pipeline.run(pipeline.TO_NATIVE, dispatch, options)
             kernels.append(NativeKernel(signature, native, is_step=bool(entry.program)))
+        if options.note:
+            code = [kernel.entry.function for kernel in kernels[-len(description.dispatches) :]]
+            for line in exceeded_limits(description, code, options.device):
+                options.note(line)
         strings += write_constants(entry.program.constants) if entry.program else ()
     return lower_kernels(kernels, strings, options)
 

@@ -26,3 +26,5 @@ class Options(NamedTuple):
     """The one function to build."""
     explain: Callable[[str], None] | None = None
     """Is given the text that explains each kernel."""
+    note: Callable[[str], None] | None = None
+    """Is given a line for each of the device's limits that a kernel exceeds."""

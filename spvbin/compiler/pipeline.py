@@ -60,10 +60,19 @@ def _set_float_flags(entry: Entry, options: Options) -> Entry:
 
 
 def _prepare_host(function: Operation) -> Operation:
-    if function["function_type"].results or any(op.name in ("cf.assert", "gpu.launch") for op in function.walk()):
-        from spvbin.compiler.passes.host import prepare_host
+    names = {op.name for op in function.walk()}
+    if function["function_type"].results:
+        from spvbin.compiler.passes.host.results import results_to_arguments
 
-        return prepare_host(function)
+        function = results_to_arguments(function)
+    if "cf.assert" in names:
+        from spvbin.compiler.passes.host.assertions import lift_assertions
+
+        function = lift_assertions(function)
+    if "gpu.launch" in names:
+        from spvbin.compiler.passes.host.launches import settle_launches
+
+        function = settle_launches(simplify(function))
     return function
 
 

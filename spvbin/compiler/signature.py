@@ -109,10 +109,12 @@ def results_of(function: Operation) -> dict[Value, ResultArgument]:
             sizes, shape = (tuple(_integer(n, function) for n in record.get(key, ())) for key in ("sizes", "shape"))
             if len(sizes) != type.rank or type != MemRefType(type.shape, type.element):
                 raise ValueError(f"they do not fit {type}")
+            failures = tuple(map(str, record.get("failures", ())))
         except (ValueError, TypeError, KeyError, AttributeError) as error:
             raise function.error(f"each of the last arguments needs its sizes in {RESULT} ({error})") from None
         returned = MemRefType(tuple(size if isinstance(size, int) else None for size in shape), type.element)
-        result = KernelResult(f"result{position - first}", returned if "shape" in record else type.element, slot, shape)
+        name = "failure" if failures else f"result{position - first}"
+        result = KernelResult(name, returned if "shape" in record else type.element, slot, shape, failures)
         results[value] = ResultArgument(sizes, result)
     return results
 

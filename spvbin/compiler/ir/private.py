@@ -26,7 +26,8 @@ FAST_MATH = "spvbin.fast_math"
 
 # An attribute of a function's argument.
 RESULT = "spvbin.result"
-"""It is the buffer of a result. JSON: its `sizes`, and the `shape` that is returned unless that is a scalar."""
+"""It is the buffer of a result. JSON: its `sizes`, the `shape` that is returned unless that is a scalar, and any
+`failures`, as `KernelResult` has them."""
 
 # Attributes of other operations.
 PARALLEL = "spvbin.parallel"

@@ -7,6 +7,7 @@ from contextlib import nullcontext
 
 from spvbin import builder as spv
 from spvbin.abi.kernel import KernelArgument
+from spvbin.abi.limits import PORTABLE
 from spvbin.abi.memref import MemRefType, Space
 from spvbin.abi.types import (
     F16,
@@ -30,8 +31,6 @@ from spvbin.compiler.lowering.usage import Usage
 from spvbin.compiler.lowering.words import reinterpret
 from spvbin.compiler.passes.arithmetic.narrow_integers import is_narrow
 from spvbin.errors import located
-
-_PORTABLE_WORKGROUP_BYTES = 16384
 
 
 class FlatArray:
@@ -92,7 +91,7 @@ class FlatArray:
         accessed = {*usage.types, *usage.atomic_types}
         element = array._stored(accessed.pop() if len(accessed) == 1 and not initial else type.element)
         if type.space is Space.WORKGROUP and is_narrow(element):
-            array._is_packed = _workgroup_bytes_in_words(ctx.kernel) > _PORTABLE_WORKGROUP_BYTES
+            array._is_packed = _workgroup_bytes(ctx.kernel, 4) > PORTABLE.workgroup_bytes
         table = ctx.type(element, packed=array._is_packed)
         if initial:
             is_bool = table.kind == "bool"
@@ -167,10 +166,19 @@ class FlatArray:
         return [self.pointer(type.element, [first + lane if lane else first]) for lane in range(type.count)]
 
 
-def _workgroup_bytes_in_words(kernel: Operation) -> int:
-    """How much workgroup memory a kernel takes if no element has less than 32 bits."""
+def workgroup_bytes(kernel: Operation) -> int:
+    """How much workgroup memory a kernel takes. Narrow integers have a word each if there is room."""
+    return (
+        in_words
+        if (in_words := _workgroup_bytes(kernel, 4)) <= PORTABLE.workgroup_bytes
+        else _workgroup_bytes(kernel, 1)
+    )
+
+
+def _workgroup_bytes(kernel: Operation, least_bytes: int) -> int:
     arrays = (op.result.typed(MemRefType) for op in kernel.walk() if op.name == "spvbin.allocate")
-    return sum((one.shape[0] or 1) * max(size_bytes(one.element), 4) for one in arrays if one.space is Space.WORKGROUP)
+    shared = (array for array in arrays if array.space is Space.WORKGROUP)
+    return sum((array.shape[0] or 1) * max(size_bytes(array.element), least_bytes) for array in shared)
 
 
 def _spell(element: Type) -> str:

@@ -49,7 +49,10 @@ def constant_problem(op: Operation) -> str | None:
 
 
 def kernel_operations(root: Operation, entry: str | None) -> set[Operation]:
-    return {op for unit in _kernel_code(root, entry) for op in unit.walk()}
+    """Less those that register a memref with the host: `inline` drops them, and with them the unranked memref."""
+    operations = {op for unit in _kernel_code(root, entry) for op in unit.walk()}
+    registering = {op for op in operations if op.name in ("gpu.host_register", "gpu.host_unregister")}
+    return operations - registering - {op.source.made_by("memref.cast") for op in registering}
 
 
 def _kernel_code(root: Operation, name: str | None) -> Iterable[Operation]:

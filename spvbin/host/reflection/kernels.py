@@ -54,7 +54,7 @@ def _program(kernel: KernelDescription) -> Record:
     return {
         "results": [
             {"name": name, "type": str(type), **_slot(slot), "shape": [_expression(kernel, size) for size in sizes]}
-            for name, type, slot, sizes in kernel.results
+            for name, type, slot, sizes, _ in kernel.results
         ],
         "scratch": scratch and _slot(scratch.slot) | {"size": _expression(kernel, scratch.size_bytes)},
         "constants": constants and _slot(constants.slot) | {"size": constants.size_bytes, "key": constants.key},

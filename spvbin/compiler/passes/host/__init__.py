@@ -7,22 +7,3 @@ func.func @f(%x) -> memref<?xf32> {         func.func @f(%x, %y {spvbin.result})
   return %y                                 }
 }
 """
-
-from __future__ import annotations
-
-from spvbin.compiler.ir.core import Operation
-from spvbin.compiler.passes.host.assertions import lift_assertions
-from spvbin.compiler.passes.host.launches import settle_launches
-from spvbin.compiler.passes.host.results import results_to_arguments
-from spvbin.compiler.passes.simplify import simplify
-
-
-def prepare_host(function: Operation) -> Operation:
-    names = {op.name for op in function.walk()}
-    if "cf.assert" in names:
-        function = lift_assertions(function)
-    if function["function_type"].results:
-        function = results_to_arguments(function)
-    if "gpu.launch" in names:
-        function = settle_launches(simplify(function))
-    return function

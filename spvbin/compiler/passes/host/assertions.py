@@ -1,49 +1,99 @@
-"""Turns each `cf.assert` into a condition that the host checks before anything runs."""
+"""Has the host check each `cf.assert` before anything runs, or else the device, if it depends on data.
+
+    cf.assert %fits, "out of range"           scf.if !%fits { memref.atomic_rmw maxu 1, %failure[] }
+    %v = memref.load %table[%i]         ->    %v = scf.if %fits { memref.load %table[%i] } else { 0 }
+
+Vulkan cannot stop a kernel. It notes the failure in one more result, and skips the block's later accesses.
+"""
 
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator
 
 from spvbin.abi.integers import IntegerExpr, apply, to_record
-from spvbin.abi.program import Assertion
+from spvbin.abi.memref import MemRefType
+from spvbin.abi.types import I1, I32
 from spvbin.compiler.analysis.host_integers import HostIntegers
-from spvbin.compiler.ir.core import Block, Operation
-from spvbin.compiler.ir.private import ASSERTIONS
-from spvbin.compiler.ir.rewriter import Rewriter
+from spvbin.compiler.ir.accessors import accessed_memref
+from spvbin.compiler.ir.core import Block, Operation, Value
+from spvbin.compiler.ir.private import ASSERTIONS, RESULT
+from spvbin.compiler.ir.rewriter import Replacement, Rewriter
+from spvbin.compiler.ir.types import FunctionType
 from spvbin.compiler.signature import assertions_of
 
 
 def lift_assertions(function: Operation) -> Operation:
-    host, found = HostIntegers(function), dict(assertions_of(function))
-
-    def read(block: Block, is_reached: IntegerExpr | None) -> None:
-        for op in block.operations:
-            if op.name == "cf.assert" and (holds := _condition(op, host, is_reached)) != 1:
-                found.setdefault(holds, op["msg"])
-            for inner in op.blocks:
-                enters = host.enters(op, inner)
-                read(inner, None if is_reached is None or enters is None else apply("mul", is_reached, enters))
-
-    read(function.body, 1)
-    lifted = Rewriter(function, {"cf.assert": lambda *_: None}).run()
-    return with_assertions(lifted, [Assertion(*pair) for pair in found.items()])
+    conditions = dict(_conditions(function.body, HostIntegers(function), 1))
+    on_host = dict(assertions_of(function))
+    for op, holds in conditions.items():
+        if holds is not None and holds != 1:
+            on_host.setdefault(holds, op["msg"])
+    lifted = _DeviceChecker(function, [op for op, holds in conditions.items() if holds is None]).run()
+    if on_host:
+        lifted.attributes[ASSERTIONS] = json.dumps([[to_record(holds), text] for holds, text in on_host.items()])
+    return lifted
 
 
-def with_assertions(function: Operation, assertions: list[Assertion]) -> Operation:
-    """Works in place."""
-    if assertions:
-        function.attributes[ASSERTIONS] = json.dumps([[to_record(holds), message] for holds, message in assertions])
-    return function
+def _conditions(
+    block: Block, host: HostIntegers, is_reached: IntegerExpr | None
+) -> Iterator[tuple[Operation, IntegerExpr | None]]:
+    """Each assertion, with what the arguments must satisfy, or None if only the device can tell."""
+    for op in block.operations:
+        if op.name == "cf.assert":
+            if (holds := host.expression(op.condition)) == 1 or is_reached == 0:
+                yield op, 1
+            else:
+                yield op, None if holds is None or is_reached is None else apply("select", is_reached, holds, 1)
+        for inner in op.blocks:
+            enters = host.enters(op, inner)
+            both = None if is_reached is None or enters is None else apply("mul", is_reached, enters)
+            yield from _conditions(inner, host, both)
 
 
-def _condition(op: Operation, host: HostIntegers, is_reached: IntegerExpr | None) -> IntegerExpr:
-    holds = host.expression(op.condition)
-    if holds == 1 or is_reached == 0:
-        return 1
-    if holds is None or is_reached is None:
-        subject = "this one" if holds is None else "whether this one is reached"
-        raise op.error(
-            f"Vulkan cannot stop a kernel, so the host checks a cf.assert first, from sizes and integer arguments; "
-            f"{subject} depends on more. Remove it, or store the condition in a memref"
-        )
-    return apply("select", is_reached, holds, 1)
+class _DeviceChecker(Rewriter):
+    def __init__(self, function: Operation, checks: list[Operation]) -> None:
+        super().__init__(function)
+        if checks and function.name == "gpu.func":
+            raise checks[0].error(
+                "the host checks a gpu.func's cf.assert, from sizes and integer arguments, and this one depends on "
+                "more; remove it, or launch the kernel from a func.func and name that with --entry"
+            )
+        self._messages = [*dict.fromkeys(op["msg"] for op in checks)]
+        self._numbers = {op: self._messages.index(op["msg"]) + 1 for op in checks}
+        self._failure = Value(MemRefType((), I32), "failure")
+        self._passed: dict[Block, Value] = {}
+        """Whether all the checks so far in this block have."""
+
+    def run(self) -> Operation:
+        checked = super().run()
+        if self._messages:
+            with self.inside(Block()) as start:
+                self.op("memref.store", [self.constant(0, I32), self._failure])
+            checked.body.operations[:0] = start.operations
+            type, declared = checked["function_type"], checked.get("arg_attrs") or [{}] * len(checked.body.arguments)
+            checked.body.arguments.append(self._failure)
+            checked.attributes |= {
+                "function_type": FunctionType((*type.inputs, self._failure.type), type.results),
+                "arg_attrs": (*declared, {RESULT: json.dumps({"sizes": [], "failures": self._messages})}),
+            }
+        return checked
+
+    def rewrite(self, op: Operation) -> Replacement:
+        passed = self._passed.get(self.block)
+        if op in self._numbers:
+            self._check(self[op.condition], self._numbers[op], passed or self.constant(1, I1))
+        if op.name == "cf.assert":
+            return None
+        if passed and accessed_memref(op):
+            return self.if_(
+                passed, lambda: self.copy(op).results, lambda: [self.constant(0, v.type) for v in op.results]
+            )
+        return self.copy(op).results
+
+    def _check(self, holds: Value, number: int, passed: Value) -> None:
+        def note() -> None:
+            self.value("memref.atomic_rmw", [self.constant(number, I32), self._failure], kind="maxu")
+
+        self.if_(self.arith("andi", passed, self.arith("xori", holds, 1)), note)
+        self._passed[self.block] = self.arith("andi", passed, holds)

@@ -1,0 +1,50 @@
+"""What the host computes of a function's integers is what the device does."""
+
+import random
+
+import numpy as np
+import pytest
+
+from spvbin.abi.integers import evaluate
+from spvbin.compiler import driver
+from spvbin.compiler.analysis.host_integers import HostIntegers
+from spvbin.errors import Source
+from tests.compiler.programs.harness import build, function
+
+NUMBERS = [0, 1, -1, 7, -7, 100, 2**31 - 1, -(2**31), -(2**31) + 1, 123456789]
+BINARY = ["addi", "subi", "muli", "minsi", "maxsi", "minui", "maxui"]
+BY_CONSTANT = ["divsi", "divui", "remsi", "remui", "floordivsi", "ceildivsi", "ceildivui", "shli", "shrsi", "shrui"]
+PREDICATES = ["eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge"]
+
+
+def step(rng, name, a, b):
+    """Operations that give the i32 `name`."""
+    predicate, narrow, extension = rng.choice(PREDICATES), rng.choice(["i1", "i8", "i16"]), rng.choice(["si", "ui"])
+    constant = f"{name}k = arith.constant {{}} : i32  {name} = arith.{{}} {a}, {name}k : i32".format
+    return rng.choice(
+        [
+            f"{name} = arith.{rng.choice(BINARY)} {a}, {b} : i32",
+            constant(rng.choice([1, 3, 8, 30]), rng.choice(BY_CONSTANT)),
+            constant(*rng.choice([(15, "andi"), (-4, "andi"), (-1, "xori"), (-3, "divsi"), (-3, "remsi")])),
+            f"{name}t = arith.cmpi {predicate}, {a}, {b} : i32  {name} = arith.select {name}t, %a, {b} : i32",
+            f"{name}t = arith.trunci {a} : i32 to {narrow}  {name} = arith.ext{extension} {name}t : {narrow} to i32",
+        ]
+    )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_host_agrees_with_the_device(device, seed):
+    rng, names, body = random.Random(seed), ["%a", "%b"], ""
+    for k in range(60):
+        body += step(rng, f"%v{k}", *rng.choices(names[:2] * 4 + names[:20], k=2))
+        body += f"\nmemref.store %v{k}, %out[%c{k}] : memref<60xi32>\n"
+        names.append(f"%v{k}")
+    text = function("%a: i32, %b: i32, %out: memref<60xi32>", body)
+    (main,) = driver.read(Source("kernel.mlir", text)).body.operations
+    host, module = HostIntegers(main), build(text)
+    exprs = [host.expression(op.operands[0]) for op in main.walk() if op.name == "memref.store"]
+    known = [at for at, expr in enumerate(exprs) if expr is not None]
+    assert len(known) > 40  # Some grow too large.
+    for numbers in zip(NUMBERS * 2, rng.choices(NUMBERS, k=20), strict=True):
+        device.run(module, *numbers, out := np.zeros(60, np.int32))
+        assert [evaluate(exprs[at], numbers) for at in known] == out[known].tolist()
