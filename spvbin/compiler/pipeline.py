@@ -13,6 +13,7 @@ from spvbin.compiler.ir.accessors import GpuLaunch
 from spvbin.compiler.ir.core import Block, Operation
 from spvbin.compiler.ir.emitter import Emitter
 from spvbin.compiler.ir.private import ANY_GRID, GRID, KERNEL
+from spvbin.compiler.ir.types import TensorType
 from spvbin.compiler.options import Options
 from spvbin.compiler.passes.arithmetic.arith import expand_arith, expand_index
 from spvbin.compiler.passes.arithmetic.collectives import expand_collectives
@@ -47,12 +48,41 @@ def _generalize(function: Operation) -> Operation:
     return generalize(function)
 
 
+def _bufferize(entry: Entry, _: Options) -> Entry:
+    function, operations = entry.function, list(entry.function.walk())
+    types = (value.type for op in operations for value in (*op.results, *op.operands))
+    if any(isinstance(type, TensorType) for type in (*types, *function["function_type"].inputs)) or any(
+        op.name.startswith("bufferization.") for op in operations
+    ):
+        from spvbin.compiler.passes.linalg.tensors import bufferize
+
+        function, constants = bufferize(function, list(entry.symbols))
+        return entry._replace(function=function, symbols={**entry.symbols, **constants})
+    return entry
+
+
+def _hoist_carried(function: Operation) -> Operation:
+    if not any(op.name == "memref.alloc" for op in function.walk()):
+        return function
+    from spvbin.compiler.passes.linalg.carried import hoist_carried
+
+    return hoist_carried(function)
+
+
 def _linalg_to_loops(function: Operation) -> Operation:
     if not any(op.name == "linalg.generic" for op in function.walk()):
         return function
     from spvbin.compiler.passes.linalg.to_loops import linalg_to_loops
 
     return linalg_to_loops(function)
+
+
+def _fuse_producers(function: Operation) -> Operation:
+    if not any(op.name == "memref.alloc" for op in function.walk()):
+        return function
+    from spvbin.compiler.passes.linalg.fusion import fuse_producers
+
+    return fuse_producers(function)
 
 
 def _set_float_flags(entry: Entry, options: Options) -> Entry:
@@ -147,7 +177,10 @@ TO_GPU: dict[str, Pass] = {
     "generalize": _on_function(_generalize),
     "expand-index": _on_function(expand_index),
     "expand-affine": _on_function(expand_affine),
+    "bufferize": _bufferize,
+    "hoist-carried": _on_function(_hoist_carried),
     "linalg-to-loops": _on_function(_linalg_to_loops),
+    "fuse-producers": _on_function(_fuse_producers),
     "set-float-flags": _set_float_flags,
     "prepare-host": _on_function(_prepare_host),
     "normalize-loops": _normalize_loops,

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from spvbin.compiler.ir.accessors import accessed_memref
 from spvbin.compiler.ir.core import Operation, Value
 from spvbin.compiler.ir.effects import READS, VIEWS, flows
@@ -27,6 +29,11 @@ class Origins:
         return sorted(origins, key=lambda value: value.key)
 
     def written(self) -> set[Value]:
-        memrefs = (accessed_memref(op) for op in self._function.walk() if op.name not in READS)
-        outputs = (v for op in self._function.walk() if op.name == "linalg.generic" for v in GenericOp.of(op).outputs)
-        return set(self.of(*filter(None, memrefs), *outputs))
+        return set(self.of(*(memref for op in self._function.walk() for memref in written_by(op))))
+
+
+def written_by(op: Operation) -> Sequence[Value]:
+    """The memrefs that `op` itself writes, whatever the operations inside it do."""
+    if op.name == "linalg.generic":
+        return GenericOp.of(op).outputs
+    return [memref] if op.name not in READS and (memref := accessed_memref(op)) else []

@@ -75,6 +75,12 @@ def emit_copy(emit: Emitter, source: Value, target: Value) -> Operation:
     return emit_elementwise(emit, [source], [target], lambda element, _: [element])
 
 
+def emit_duplicate(emit: Emitter, memref: Value) -> Value:
+    """A new row-major temporary with the same elements."""
+    emit_copy(emit, memref, copy := allocate(emit, emit_sizes(emit, memref), element_of(memref.type)))
+    return copy
+
+
 def loop_index(emit: Emitter, loop: int) -> Value:
     """The counter of a loop of the generic whose body is being written."""
     return emit.value("linalg.index", [], INDEX, dim=loop)

@@ -10,7 +10,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import reduce
 from itertools import accumulate, pairwise
-from math import prod
 
 from spvbin.abi.affine import AffineMap
 from spvbin.abi.expr import AffineExpr
@@ -18,9 +17,10 @@ from spvbin.abi.memref import MemRefType, row_major
 from spvbin.abi.types import I1, INDEX, VectorType
 from spvbin.compiler.ir.combining import combiner, neutral
 from spvbin.compiler.ir.core import Operation, Value
-from spvbin.compiler.ir.indexing import apply_map, as_expr, materialize, mixed_list, to_index
+from spvbin.compiler.ir.indexing import apply_map, as_expr, materialize, to_index
 from spvbin.compiler.ir.private import PARALLEL
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter, Rules
+from spvbin.compiler.ir.view_builders import emit_reshape
 from spvbin.errors import SpvbinError
 
 RULES: Rules[_Expander, Replacement] = Rules()
@@ -162,13 +162,22 @@ def _scf_parallel(rw: _Expander, op: Operation) -> Replacement:
 
 @RULES("scf.forall")
 def _forall(rw: _Expander, op: Operation) -> Replacement:
-    if op.results:
-        raise op.error("scf.forall with shared outputs works on tensors; bufferize it first")
+    """Its shared tensors are carried from each iteration to the next."""
+
+    def body(indices: Sequence[Value], shared: Sequence[Value]) -> list[Value]:
+        rw.inline(op.body, [*indices, *shared])
+        tensors = dict(zip(op.body.arguments[len(indices) :], shared, strict=True))
+        for insertion in op.body.terminator.body.operations:
+            groups, whole = [[rw[value] for value in group] for group in insertion.groups], insertion.operands[1]
+            groups[1] = [tensors[whole]]
+            tensors[whole] = rw.grouped("tensor.insert_slice", groups, [whole.type], **insertion.attributes).result
+        return list(tensors.values())
+
     lower, upper, steps = (
         [materialize(rw, expr) for expr in rw.mixed(op[f"static{name}"], dynamic)]
         for name, dynamic in zip(("LowerBound", "UpperBound", "Step"), op.groups, strict=False)
     )
-    return rw.nest(list(zip(lower, upper, steps, strict=True)), [], lambda indices, _: rw.inline(op.body, indices))
+    return rw.nest(list(zip(lower, upper, steps, strict=True)), [rw[tensor] for tensor in op.groups[3]], body)
 
 
 @RULES("vector.extract")
@@ -188,17 +197,7 @@ def _reshape(rw: _Expander, op: Operation) -> Replacement:
     def load_size(axis: int) -> Value:
         return to_index(rw, rw.value("memref.load", [shape, rw.constant(axis)], shape.typed(MemRefType).element))
 
-    dynamic_sizes = [load_size(axis) for axis, size in enumerate(type.shape) if size is None]
-    sizes = mixed_list(type.shape, dynamic_sizes)
-    strides = [prod(sizes[axis + 1 :], start=AffineExpr.of(1)) for axis in range(type.rank)]
-    return rw.grouped(
-        "memref.reinterpret_cast",
-        [[source], [], dynamic_sizes, [materialize(rw, stride) for stride in strides if stride.constant is None]],
-        [type],
-        static_offsets=(0,),
-        static_sizes=type.shape,
-        static_strides=tuple(stride.constant for stride in strides),
-    ).results
+    return emit_reshape(rw, source, [load_size(axis) if size is None else size for axis, size in enumerate(type.shape)])
 
 
 @RULES("memref.copy")

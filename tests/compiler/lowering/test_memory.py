@@ -197,14 +197,14 @@ def test_a_buffer_is_coherent_if_a_barrier_orders_its_stores(body, coherent):
             "gpu.func",
         ),
         (
-            "%v: f32",
-            "%m = memref.alloc(%i) : memref<?xf32>\nmemref.store %v, %m[%i] : memref<?xf32>",
+            "%out: memref<?xf32>",
+            "%m = memref.alloc(%i) : memref<?xf32>\nmemref.copy %m, %out : memref<?xf32> to memref<?xf32>",
             "cannot allocate at run time",
             "alloc",
         ),
         (
-            "%v: f32",
-            "%m = memref.alloc() : memref<20000xf32>\nmemref.store %v, %m[%i] : memref<20000xf32>",
+            "%out: memref<20000xf32>",
+            "%m = memref.alloc() : memref<20000xf32>\nmemref.copy %m, %out : memref<20000xf32> to memref<20000xf32>",
             "past the limit",
             "alloc",
         ),

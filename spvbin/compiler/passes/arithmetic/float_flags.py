@@ -19,7 +19,7 @@ from spvbin.abi.types import FloatType, VectorType
 from spvbin.compiler.ir.core import Operation, Value
 from spvbin.compiler.ir.effects import READS, is_pure
 from spvbin.compiler.ir.emitter import constant_of
-from spvbin.compiler.ir.private import FAST_MATH, STRICT_FLOAT
+from spvbin.compiler.ir.private import FAST_MATH, PRECISE, STRICT_FLOAT
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter
 
 _FAST = frozenset(("nnan", "ninf", "nsz", "arcp", "afn", "reassoc"))
@@ -93,6 +93,8 @@ def _contractions(function: Operation) -> Iterator[tuple[Operation, Operation]]:
             continue
         for term in op.operands[::-1]:
             product = term.made_by("arith.mulf")
+            if product and product.get(PRECISE):
+                continue
             if product and uses[numbers[term]] == 1 and None in map(constant_of, product.operands):
                 yield product, op
                 break

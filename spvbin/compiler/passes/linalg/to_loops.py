@@ -13,21 +13,25 @@ Loops whose sizes are known to agree get the same bound, and the host checks the
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from itertools import product
 from math import prod
 
 from spvbin.abi.affine import AffineMap
 from spvbin.abi.expr import AffineExpr, Variable
 from spvbin.abi.memref import MemRefType
-from spvbin.compiler.analysis.views import size_asked_by
+from spvbin.compiler.analysis.views import look_through, size_asked_by
 from spvbin.compiler.ir.core import Block, Operation, Value, used_in
 from spvbin.compiler.ir.effects import ALLOCATIONS
 from spvbin.compiler.ir.indexing import as_expr, materialize
 from spvbin.compiler.ir.private import PARALLEL, SIZES_AGREE
-from spvbin.compiler.ir.rewriter import Replacement, Rewriter, Rules
+from spvbin.compiler.ir.rewriter import Replacement, Rules
 from spvbin.compiler.ir.structured import GenericOp, element_of
-from spvbin.compiler.passes.linalg.sizes import Sizes, emit_size
+from spvbin.compiler.passes.linalg.nesting import BRANCHES
+from spvbin.compiler.passes.linalg.sizes import SizeRewriter
+from spvbin.compiler.passes.linalg.versions import Versions
 from spvbin.compiler.passes.simplify import simplify
+from spvbin.compiler.passes.simplify.dead_code import drop_dead_code
 
 RULES: Rules[_LoopWriter, Replacement] = Rules()
 
@@ -39,25 +43,23 @@ Point = Mapping[int, AffineExpr]
 
 
 def linalg_to_loops(function: Operation) -> Operation:
-    return _LoopWriter(simplify(function)).run()
+    drop_dead_code(loops := _LoopWriter(simplify(function)).run())
+    return loops
 
 
-class _LoopWriter(Rewriter):
+class _LoopWriter(SizeRewriter):
     def __init__(self, function: Operation) -> None:
         super().__init__(function, RULES)
-        self.sizes = Sizes(function)
+        self.versions = Versions(self.nesting)
         self.point: Point = {}
-        self.checks: dict[Operation, list[tuple[AffineExpr, AffineExpr]]] = {}
         self.free_updates: set[Operation] = set()
+        self._checks_sizes = function.name == "func.func" and not function.get(SIZES_AGREE)
 
-    def copy_block(self, block: Block) -> Block:
-        is_checked = block is self.function.body and not self.function.get(SIZES_AGREE)
-        with self.sizes.scope():
-            for op in (op for op in block.operations if op.name == "linalg.generic"):
-                pairs = [(sizes[0], size) for sizes in self.sizes.along_loops(GenericOp.of(op)) for size in sizes[1:]]
-                pairs = [pair for pair in pairs if self.sizes.equate(*pair) and is_checked]
-                self.checks[op] = [pair for pair in pairs if all(map(self.sizes.follows_from_arguments, pair))]
-            return super().copy_block(block)
+    def rewrite(self, op: Operation) -> Replacement:
+        for agreement in self.agreements.get(op, ()) if self._checks_sizes else ():
+            if not any(outer.name in BRANCHES for outer in self.nesting.around(op)):
+                self.check_on_host(op, agreement, f"the operands at line {op.location.line} differ in size")
+        return super().rewrite(op)
 
     def copy(self, op: Operation) -> Operation:
         copy = super().copy(op)
@@ -75,33 +77,39 @@ def _index(rw: _LoopWriter, op: Operation) -> Replacement:
 def _dim(rw: _LoopWriter, op: Operation) -> Replacement:
     """Asking for its size keeps no temporary alive."""
     size = size_asked_by(op.result)
-    return rw.copy(op).results if size is None else emit_size(rw, size)
+    return rw.copy(op).results if size is None else rw.emit_size(size)
 
 
 @RULES(*ALLOCATIONS)
 def _allocation(rw: _LoopWriter, op: Operation) -> Replacement:
+    return _allocate(rw, op)
+
+
+def _allocate(rw: _LoopWriter, op: Operation) -> Value:
     pairs = zip(op.result.typed(MemRefType).shape, rw.sizes.of(op.result), strict=True)
-    sizes = [emit_size(rw, size) for static, size in pairs if static is None]
+    sizes = [rw.emit_size(size) for static, size in pairs if static is None]
     copy = rw.copy(op)
     copy.operands[: len(sizes)] = sizes
-    return copy.results
+    return copy.result
+
+
+@RULES("memref.dealloc")
+def _dealloc(rw: _LoopWriter, op: Operation) -> Replacement:
+    return None
 
 
 @RULES("linalg.generic")
 def _generic(rw: _LoopWriter, op: Operation) -> Replacement:
-    for first, second in rw.checks.get(op, ()):
-        agree = rw.cmpi("eq", emit_size(rw, first), emit_size(rw, second))
-        rw.op("cf.assert", [agree], msg=f"the operands of the operation at line {op.location.line} differ in size")
-    _Nest(rw, GenericOp.of(op)).emit()
+    _Nest(rw, op).emit()
     return None
 
 
 class _Nest:
-    def __init__(self, rw: _LoopWriter, generic: GenericOp) -> None:
-        self.rw, self.generic = rw, generic
+    def __init__(self, rw: _LoopWriter, op: Operation) -> None:
+        self.rw, self.generic = rw, (generic := GenericOp.of(op))
         self.used = used_in(generic.body.operations)
-        self.sizes = [rw.sizes.earliest(sizes[0]) for sizes in rw.sizes.along_loops(generic)]
-        self.bounds = [emit_size(rw, size) for size in self.sizes]
+        self.sizes = [sizes[0] for sizes in rw.sizes.along_loops(generic)]
+        self.bounds = [rw.emit_size(size) for size in self.sizes]
         self.parallel = [
             loop
             for loop in dict.fromkeys(generic.output_maps[0].projection if generic.outputs else ())
@@ -111,6 +119,7 @@ class _Nest:
         self.ordered = [loop for loop in range(len(self.sizes)) if loop not in self.parallel]
         self.carried = [at for at in range(len(generic.outputs)) if self._stays_in_place(at)]
         """The outputs whose element is held in a value while the ordered loops run."""
+        self.versions = {at: self._new_version(op, at) for at in range(len(generic.outputs))}
         if "reduction" in generic.iterators:
             for total, updated in zip(generic.output_elements, generic.body.terminator.operands, strict=True):
                 rw.free_updates.update(_float_updates(total, updated))
@@ -121,6 +130,17 @@ class _Nest:
         split = len(self.parallel) - bool(is_jammed)
         lanes = self._points(self.parallel[split:])
         self._loops(self.parallel[:split], {}, [], lambda point, _: self._reduce([{**point, **at} for at in lanes]))
+        self.rw.values.update(filter(None, self.versions.values()))
+
+    def _new_version(self, op: Operation, at: int) -> tuple[Value, Value] | None:
+        """The temporary that an output overwrites, and the memory that takes its place."""
+        rw, output = self.rw, self.generic.outputs[at]
+        if self.ordered and at not in self.carried:
+            return None
+        base = rw.versions.replaced_by(op, output, self.generic.output_maps[at], rw.sizes)
+        if base is None or [look_through(other)[0] for other in self.generic.outputs].count(base) > 1:
+            return None
+        return base, _allocate(rw, rw.nesting.definition(base))
 
     def _reduce(self, points: Sequence[Point]) -> list[Value]:
         places = list(product(points, self.carried))
@@ -181,8 +201,10 @@ class _Nest:
         return self.rw.value("memref.load", [self.rw[operand], *self._indices(map, point)], element_of(operand.type))
 
     def _store(self, element: Value, at: int, point: Point) -> None:
-        indices = self._indices(self.generic.output_maps[at], point)
-        self.rw.op("memref.store", [element, self.rw[self.generic.outputs[at]], *indices])
+        output, map = self.generic.outputs[at], self.generic.output_maps[at]
+        if version := self.versions[at]:
+            map = replace(map, results=look_through(output)[1].at(map.results))
+        self.rw.op("memref.store", [element, version[1] if version else self.rw[output], *self._indices(map, point)])
 
     def _indices(self, map: AffineMap, point: Point) -> list[Value]:
         return [materialize(self.rw, index.substitute(lambda loop: point[loop.position])) for index in map.results]

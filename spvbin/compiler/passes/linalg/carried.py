@@ -1,0 +1,180 @@
+"""Puts a buffer outside a loop or a branch in place of each allocation that it yields.
+
+    %r = scf.for iter_args(%x = %x0) {            %x = memref.alloc, a copy of %x0
+      %y = memref.alloc                           scf.for {
+      linalg.generic ins(%x) outs(%y)       ->      %y = memref.alloc
+      scf.yield %y                                  linalg.generic ins(%x) outs(%y)
+    }                                               linalg.generic (copy) ins(%y) outs(%x)
+                                                  }
+
+Fusion then removes the copies that it can. Where a copy could be told from the original, the memref is still carried,
+but it is that buffer in place of the new allocation.
+"""
+
+from __future__ import annotations
+
+from spvbin.abi.expr import AffineExpr
+from spvbin.abi.memref import MemRefType
+from spvbin.compiler.ir.core import Block, Operation, Value
+from spvbin.compiler.ir.effects import LOOPS, Flow, flows
+from spvbin.compiler.ir.private import PARALLEL
+from spvbin.compiler.ir.rewriter import Replacement
+from spvbin.compiler.ir.structured import allocate, emit_copy, emit_duplicate
+from spvbin.compiler.ir.view_builders import emit_cast
+from spvbin.compiler.passes.linalg.ownership import Ownership
+from spvbin.compiler.passes.linalg.sizes import SizeRewriter, Sizes
+from spvbin.compiler.passes.simplify import simplify
+
+_RESIZED = "an array that a loop carries must keep its size; allocate the largest before the loop, and use a slice"
+
+
+def hoist_carried(function: Operation) -> Operation:
+    if not any(isinstance(v.type, MemRefType) for op in function.walk() if op.regions for v in _passed(op)):
+        return function
+    return _Hoister(simplify(function)).run()
+
+
+def _passed(op: Operation) -> list[Value]:
+    return [flow.targets[0] for flow in flows(op)]
+
+
+class _Hoister(SizeRewriter):
+    def __init__(self, function: Operation) -> None:
+        super().__init__(function)
+        self.ownership = Ownership(self.nesting)
+
+    def rewrite(self, op: Operation) -> Replacement:
+        if op.regions and any(isinstance(value.type, MemRefType) for value in _passed(op)):
+            _ControlFlow(self, op).emit()
+            return None
+        return self.copy(op).results
+
+
+class _ControlFlow:
+    """The rewriting of one loop or branch. A flow is known by its first target."""
+
+    def __init__(self, rw: _Hoister, op: Operation) -> None:
+        self.rw, self.op, self.ownership = rw, op, rw.ownership
+        self.moving, self.by_copy = self.ownership.moving.get(op, []), op in self.ownership.copied
+        if not self.by_copy:
+            self.moving = [flow for flow in self.moving if self.ownership.escapes(flow.targets[0], op)]
+        constant = [flow for flow in flows(op) if flow.targets[0] in self.ownership.constant]
+        self.dropped = constant + (self.moving if self.by_copy else [])
+        self.buffers: dict[Value, Value] = {}
+        self.shapes: dict[Value, list[AffineExpr | None]] = {}
+        self.sizes = {op: rw.sizes}
+        """What is known at the operation, and at each terminator that has been reached."""
+        rw.values |= {target: rw[self.ownership.constant[target]] for flow in constant for target in flow.targets}
+
+    def emit(self) -> None:
+        rw, op, blocks = self.rw, self.op, {}
+        for block in op.blocks:
+            self._allocate_buffers()
+            blocks[block] = self._copy_body(block)
+        self._allocate_buffers()
+        for block, copy in blocks.items():
+            with rw.inside(copy):
+                rw.op(block.terminator.name, self._hand_over(block.terminator))
+        regions, results = [[blocks[block] for block in region] for region in op.regions], self._kept(op.results)
+        # Iterations that pass on a new array are in order, whatever the source said of one that is updated in place.
+        attributes = {name: value for name, value in op.attributes.items() if name != PARALLEL or not self.moving}
+        rw.bind(results, rw.op(op.name, self._hand_over(op), [v.type for v in results], regions, **attributes).results)
+        self._equate(rw.sizes, op.results)
+
+    def _kept(self, targets: list[Value]) -> list[Value]:
+        return [target for target in targets if not any(target in flow.targets for flow in self.dropped)]
+
+    def _copy_body(self, block: Block) -> Block:
+        rw, arguments = self.rw, self._kept(block.arguments)
+        self.sizes[block.terminator] = sizes = rw.sizes_in(block)
+        self._equate(sizes, block.arguments)
+        with rw.inside(Block(Value(argument.type) for argument in arguments)) as copy:
+            rw.bind(arguments, copy.arguments)
+            rw.visit_with(sizes, block.operations[:-1])
+        return copy
+
+    def _equate(self, sizes: Sizes, targets: list[Value]) -> None:
+        for target in targets:
+            if (shape := self.shapes.get(target)) or target in self.ownership.constant:
+                known = shape or sizes.of(self.ownership.constant[target])
+                for own, size in zip(sizes.of(target), known, strict=True):
+                    sizes.equate(own, size or own)
+
+    def _allocate_buffers(self) -> None:
+        """Those whose sizes are known by now: from the start of a loop, or else from all that supplies them."""
+        for flow in (flow for flow in self.moving if flow.targets[0] not in self.buffers):
+            sources = [(giver, giver.operands[at]) for giver, at in flow.sources]
+            (first, source), type = sources[0], flow.targets[0].typed(MemRefType)
+            sources = sources[:1] if first is self.op else sources
+            if not all(giver in self.sizes for giver, _ in sources):
+                continue
+            if self.by_copy and source in self.buffers and self._gives_once(first, source):
+                buffer, shape = self.buffers[source], self.shapes[source]
+            else:
+                choices = [self._size(sources, axis) for axis in range(type.rank)]
+                sizes = [choices[axis][0] if size is None else size for axis, size in enumerate(type.shape)]
+                buffer, shape = allocate(self.rw, sizes, type.element), [size for _, size in choices]
+            self.buffers |= dict.fromkeys(flow.targets, buffer)
+            self.shapes |= dict.fromkeys(flow.targets, shape)
+            if self.by_copy:
+                self.rw.values |= dict.fromkeys(flow.targets, emit_cast(self.rw, buffer, type))
+
+    def _gives_once(self, giver: Operation, source: Value) -> bool:
+        return giver.name == "scf.condition" and giver.operands.count(source) == 1
+
+    def _size(self, sources: list[tuple[Operation, Value]], axis: int) -> tuple[Value, AffineExpr | None]:
+        """That of a buffer that each of the sources fits, and an expression for it unless it depends on the branch."""
+        rw, op = self.rw, self.op
+        sizes = [self.sizes[giver].of(source)[axis] for giver, source in sources]
+        for size in sizes:
+            if all(self.sizes[giver].earliest(size) == own for (giver, _), own in zip(sources, sizes, strict=True)):
+                return rw.emit_size(size, op), size
+        chosen, *others = (rw.emit_size(size, op) for size in sizes)
+        if op.name == "scf.if":
+            return rw.select(rw[op.condition], chosen, *others), None
+        for case, other in zip(op["cases"], others, strict=True):
+            chosen = rw.select(rw.cmpi("eq", rw[op.source], case), other, chosen)
+        return chosen, None
+
+    def _hand_over(self, giver: Operation) -> list[Value]:
+        """Fill the buffers, and return the operands that are left."""
+        rw, operands, copies = self.rw, dict(enumerate(self.rw.operands(giver))), []
+        for flow in self.moving:
+            for at in (at for other, at in flow.sources if other is giver):
+                source, buffer = giver.operands[at], self.buffers[flow.targets[0]]
+                if self.buffers.get(source) is buffer or not (self.by_copy or self._is_new(giver, source)):
+                    continue
+                self._check_sizes(giver, source, flow)
+                may_overlap = self.op.name in LOOPS and giver is not self.op and not self._is_allocated_inside(source)
+                copies.append((emit_duplicate(rw, rw[source]) if may_overlap else rw[source], buffer))
+                operands[at] = emit_cast(rw, buffer, source.typed(MemRefType))
+        for source, buffer in copies:
+            emit_copy(rw, source, buffer)
+        dropped = {at for flow in self.dropped for other, at in flow.sources if other is giver}
+        return [operand for at, operand in operands.items() if at not in dropped]
+
+    def _is_allocated_inside(self, memref: Value) -> bool:
+        root = self.ownership.root(memref)
+        return root.made_by("memref.alloc") is not None and self.rw.nesting.is_inside(root, self.op)
+
+    def _is_new(self, giver: Operation, source: Value) -> bool:
+        """Whether a memref that stays carried is one that the buffer can stand for."""
+        if giver is self.op or not self.ownership.escapes(source, self.op):
+            return False
+        is_new = self.rw.nesting.definition(self.ownership.root(source)) is not self.op
+        if giver.name == "scf.condition" and not is_new and self._gives_once(giver, source):
+            return False
+        if not is_new or not self.ownership.is_given_up(giver, source):
+            raise self.op.error(
+                "this passes on a new array that may also have another name, and one of the two is changed later; "
+                "give each name a copy of its own"
+            )
+        return True
+
+    def _check_sizes(self, giver: Operation, source: Value, flow: Flow) -> None:
+        sizes = self.sizes[giver]
+        for size, wanted in zip(sizes.of(source), self.shapes[flow.targets[0]], strict=True):
+            if wanted and (difference := size - sizes.earliest(wanted)).terms:
+                agreement = size, sizes.earliest(wanted)
+                if difference.constant or not self.rw.check_on_host(self.op, agreement, _RESIZED):
+                    raise self.op.error(_RESIZED)
