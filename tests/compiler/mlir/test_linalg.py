@@ -1,6 +1,8 @@
 """Each linalg operation means what MLIR says: as text, as a `linalg.generic`, and on Vulkan."""
 
 import io
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -10,7 +12,7 @@ from spvbin.compiler import mlir
 from spvbin.compiler.passes.linalg.generalize import generalize
 from tests.compiler.mlir.named_linalg import CASES, FORMER, Case, case
 from tests.compiler.mlir.reference import generic, mlir_opt, read
-from tests.support import tool
+from tests.support import FIXTURES, tool
 
 TO_LLVM = """--convert-linalg-to-loops --lower-affine --convert-scf-to-cf --convert-math-to-llvm --convert-math-to-libm
     --convert-to-llvm --reconcile-unrealized-casts"""
@@ -31,6 +33,13 @@ def test_named_operations_generalize_as_in_mlir(kind, form):
     ours = mlir.to_text(generalize(read(form(text))))
     flags = ["--canonicalize", "--cse", "--mlir-print-local-scope"]
     assert mlir_opt(ours, *flags) == mlir_opt(text, "--linalg-generalize-named-ops", *flags)
+
+
+def test_a_file_without_linalg_does_not_load_it():
+    code = "import spvbin, sys; spvbin.compile(sys.stdin.read()); print(*sys.modules)"
+    text = (FIXTURES / "kernels/loops_fill_matmul.mlir").read_text()
+    done = subprocess.run([sys.executable, "-c", code], input=text, capture_output=True, text=True, check=True)
+    assert [name for name in done.stdout.split() if "linalg" in name or "tensor" in name] == []
 
 
 @pytest.fixture(scope="module")

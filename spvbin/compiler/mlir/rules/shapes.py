@@ -6,6 +6,7 @@ from math import prod
 
 from spvbin.abi.memref import MemRefType
 from spvbin.compiler.ir.types import TensorType
+from spvbin.compiler.mlir.constraints import compatible
 from spvbin.compiler.mlir.rules.checker import Checker
 from spvbin.errors import SpvbinError
 
@@ -56,7 +57,5 @@ def reassociation(check: Checker, wide: Shaped, narrow: Shaped) -> tuple[tuple[i
 
 
 def check_output_shape(check: Checker, result: Shaped) -> None:
-    shape = check.mixed("static_output_shape", "output_shape")
-    pairs = zip(result.shape, shape, strict=False)
-    if len(shape) != len(result.shape) or any(size not in (None, given) for size, given in pairs):
+    if not compatible(check.mixed("static_output_shape", "output_shape"), result.shape):
         raise SpvbinError(f"output_shape does not match {result}")
