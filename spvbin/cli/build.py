@@ -42,7 +42,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--explain", action="store_true", help="print each step, its grid and temporaries, to standard error")
     add("--device-profile", metavar="FILE", help="build for the device that `vulkaninfo --json` describes there")
     add("--no-vectorize", dest="vectorize", action="store_false", help="spread loops without vectorizing them")
-    add("--workgroup-size", type=_size, metavar="X,Y,Z", help="use this size for every kernel")
+    add(
+        "--workgroup-size", type=_size, metavar="X,Y,Z", help="use this size for every kernel, but not for a gpu.launch"
+    )
     add("--strict-float", action="store_true", help="never fuse or reorder float operations")
     add("--fast-math", action="store_true", help="give up NaN, infinity, -0.0 and some accuracy for speed")
     add("--print-after", choices=[*PASSES, "all"], metavar="PASS", help=_PRINT_AFTER)

@@ -69,7 +69,8 @@ def find_entries(root: Operation, name: str | None = None) -> list[Entry]:
         if not entries:
             raise root.error(f"this file has no kernel; {_hint(functions)}")
         return entries
-    for candidates in hosts, entries:
+    launched = next((entry.target for entry in entries if entry.launches and entry.target), None)
+    for candidates in [entry._replace(target=entry.target or launched) for entry in hosts], entries:
         if len(named := [entry for entry in candidates if entry.name == name]) == 1:
             return named
     names = [*dict.fromkeys(entry.name for entry in (*entries, *hosts))]

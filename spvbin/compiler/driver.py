@@ -51,7 +51,9 @@ def read(source: Source, entry: str | None = None) -> Operation:
 
 
 def compile_ir(root: Operation, options: Options) -> Module:
-    if _spirv_modules(root):
+    if spirv := _spirv_modules(root):
+        if options.entry is not None:
+            raise spirv[0].error("a spirv.module is built whole; `spvbin edit --keep-entry` then keeps one entry point")
         from spvbin.compiler.dialect import from_mlir
 
         return from_mlir(root, target_env=options.target_env)

@@ -64,6 +64,8 @@ class Inliner(Rewriter):
                 _check(op)
                 if op.name == "memref.get_global":
                     self._adopt(op, self._symbols[function][op["name"]])
+                elif op.name.startswith("gpu.launch") and any(one.name == "gpu.func" for one in callers):
+                    raise op.error("a kernel cannot launch another")
                 elif op.name.startswith("gpu.") and self.function.name == "func.func":
                     from spvbin.compiler.passes.host.operations import RULES
 

@@ -26,6 +26,8 @@ def settle_launches(function: Operation) -> Operation:
         inside = defined_in([launch])
         for origin in origins.of(*(value for value in used_in([launch]) if isinstance(value.type, MemRefType))):
             if (allocation := origin.made_by(*ALLOCATIONS)) and origin not in inside:
+                if origin.typed(MemRefType).space is Space.WORKGROUP:
+                    raise allocation.error("workgroup memory lasts for one block; allocate it inside the launch")
                 allocation.attributes[SCRATCH] = True
     return settled
 
@@ -34,11 +36,13 @@ def _launch(rw: Rewriter, op: Operation) -> Replacement:
     launch = GpuLaunch.of(op)
     sizes = [constant_of(size) for size in launch.block_size]
     cooperation = next((inner for inner in op.body.walk() if _cooperates(inner)), None)
-    if None in sizes and cooperation:
+    is_fixed = all(size is not None and size > 0 for size in sizes)
+    if cooperation and not is_fixed:
         raise op.error(
-            f"a launch that uses {cooperation.name} needs constant block sizes, as Vulkan fixes them when compiling"
+            f"the threads of this launch cooperate, on line {cooperation.location.line}, so it needs constant block "
+            "sizes: Vulkan fixes them when compiling"
         )
-    if cooperation or op.get(ANY_GRID) or (None not in sizes and min(sizes) > 0 and sizes != [1, 1, 1]):
+    if is_fixed and (cooperation or op.get(ANY_GRID) or sizes != [1, 1, 1]):
         return rw.copy(op).results
     grid, block = ([rw[size] for size in side] for side in (launch.grid, launch.block_size))
 
@@ -52,4 +56,4 @@ def _launch(rw: Rewriter, op: Operation) -> Replacement:
 def _cooperates(op: Operation) -> bool:
     if op.name.startswith("gpu."):
         return op.name not in ("gpu.printf", "gpu.terminator")
-    return any(isinstance(result.type, MemRefType) and result.type.space is Space.WORKGROUP for result in op.results)
+    return any(isinstance(value.type, MemRefType) and value.type.space is Space.WORKGROUP for value in op.operands)

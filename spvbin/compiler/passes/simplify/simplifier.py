@@ -93,8 +93,10 @@ class Simplifier(Folder):
 
     def outermost_depth(self, op: Operation) -> int:
         """Operations leave loops but not branches, where they might never have run."""
-        if op.name == "arith.constant" or op.name in INVOCATION_IDS:
+        if op.name == "arith.constant":
             return 0
+        if op.name in INVOCATION_IDS:
+            return next((depth for depth, holder in enumerate(self.holders) if holder.name == "gpu.launch"), 0)
         depth = len(self.scopes) - 1
         if is_speculatable(op):
             floor = max((self.depths.get(operand, 0) for operand in op.operands), default=0)
