@@ -11,7 +11,7 @@ from spvbin.abi.memref import MemRefType
 from spvbin.abi.program import DispatchStep, KernelResult, LoopStep, WhileStep
 from spvbin.abi.types import I32
 from tests.host.application import run_application
-from tests.host.programs import INNER, LENGTH, OUTER, N, program, step
+from tests.host.programs import INNER, LENGTH, OUTER, SCALAR_RESULT, N, program, step
 from tests.host.sample_program import MESSAGE, expected, sample_program
 from tests.host.shaders import axpy, described
 from tests.host.test_embedding import DIALECTS, STRICT, hostile, run_c, run_rust
@@ -124,6 +124,14 @@ def test_sizes_constants_and_refusals_need_no_vulkan(tmp_path):
     wanted = f"20 4 96 48400 3 1 result would have a negative size, or 2^31 elements or more|{MESSAGE}0".encode()
     modules = {"k": sample_program()}
     assert run_c(tmp_path, modules, in_c) == run_rust(tmp_path, modules, in_rust) == wanted
+
+
+def test_a_failure_on_the_device_has_its_message(tmp_path):
+    module = program([step("a")], results=[SCALAR_RESULT._replace(failures=("first", MESSAGE))], a="")
+    in_c = 'printf("%d%s", !k_failures[0], k_failures[2]);'
+    in_rust = 'print!("{}{}", k::FAILURES[0].is_none() as u8, k::FAILURES[2].unwrap());'
+    assert run_c(tmp_path, {"k": module}, in_c) == run_rust(tmp_path, {"k": module}, in_rust) == f"1{MESSAGE}".encode()
+    assert "value of total\n  1  first\n" in str(spvbin.reflect(module))
 
 
 def test_the_words_keep_the_constants_unless_they_are_stripped():

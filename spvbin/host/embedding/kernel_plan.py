@@ -23,13 +23,15 @@ COMMENTS = {
     "refusal": "Why the kernel must not run with these numbers, if there is a reason.",
     "shape": "The sizes of the result's axes. Its elements lie densely, in row-major order.",
     "size": "The bytes that the buffer needs.",
+    "failures": "By the value of the last result: the assertion that failed on the device, if any.",
     "counts": "A dispatch's groups before they are clamped, or a loop's rounds.",
 }
 
 # What the templates define. Rust writes the values in capitals.
 _ITEMS = "action bind bindings buffers counts create cursor destroy next order program record record_batch refusal"
 _ITEMS += " resume start step"
-_VALUES = "dispatch done end_repeat end_while entry_points flag_offsets read_flags repeat steps subgroup_sizes while"
+_VALUES = "dispatch done end_repeat end_while entry_points failures flag_offsets read_flags repeat steps"
+_VALUES += " subgroup_sizes while"
 
 
 class StepRow(NamedTuple):
@@ -88,6 +90,7 @@ class KernelPlan:
         self.sizes = [SizeFunction(claim(f"{name}_size"), one.slot, _result_bytes(one)) for name, one in results]
         self.sizes += [SizeFunction(claim("scratch_size"), *kernel.scratch)] if kernel.scratch else []
 
+        self.failures = [message for result in kernel.results for message in result.failures]
         self.entry_points = {name: number for number, name in enumerate(kernel.dispatches)}
         self.flag_offsets: dict[int, int] = {}
         """Each flag's number, by its place in the scratch buffer."""

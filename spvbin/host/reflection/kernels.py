@@ -7,7 +7,7 @@ import re
 from spvbin.abi import integers
 from spvbin.abi.kernel import KernelDescription
 from spvbin.abi.memref import MemRefType, Space
-from spvbin.abi.program import MAX_GROUPS, DispatchStep, LoopStep, Step
+from spvbin.abi.program import MAX_GROUPS, DispatchStep, KernelResult, LoopStep, Step
 from spvbin.host.formats import format_of
 from spvbin.host.interface import Slot, descriptor_type_of
 from spvbin.host.reflection.cross import Record
@@ -52,15 +52,18 @@ def _grid(kernel: KernelDescription) -> Record | None:
 def _program(kernel: KernelDescription) -> Record:
     scratch, constants = kernel.scratch, kernel.constants
     return {
-        "results": [
-            {"name": name, "type": str(type), **_slot(slot), "shape": [_expression(kernel, size) for size in sizes]}
-            for name, type, slot, sizes, _ in kernel.results
-        ],
+        "results": [_result(kernel, result) for result in kernel.results],
         "scratch": scratch and _slot(scratch.slot) | {"size": _expression(kernel, scratch.size_bytes)},
         "constants": constants and _slot(constants.slot) | {"size": constants.size_bytes, "key": constants.key},
         "steps": [_step(kernel, step, 0) for step in kernel.steps],
         "max_groups": MAX_GROUPS,
     }
+
+
+def _result(kernel: KernelDescription, result: KernelResult) -> Record:
+    record = {"name": result.name, "type": str(result.type), **_slot(result.slot)}
+    record["shape"] = [_expression(kernel, size) for size in result.sizes]
+    return record | ({"failures": list(result.failures)} if result.failures else {})
 
 
 def _step(kernel: KernelDescription, step: Step, depth: int) -> Record:

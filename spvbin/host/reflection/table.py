@@ -144,6 +144,9 @@ def _kernel(kernel: Record) -> Iterator[str]:
     yield _section(f"Assertions of {name}", ["must hold", "message"], assertions)
     if "steps" in kernel:
         yield _section(f"Further buffers of {name}", ["buffer", "type", "set:binding", "size"], _buffers(kernel))
+        for result in kernel["results"]:
+            failures: _Rows = [*enumerate(result.get("failures", ()), 1)]
+            yield _section(f"Failed assertions, by the value of {result['name']}", [], failures)
         steps = [_step("  " * depth, step) for depth, step in _nested(kernel["steps"])]
         yield _section(f"Steps of {name}, with groups from 1 to {kernel['max_groups']}", [], steps)
 

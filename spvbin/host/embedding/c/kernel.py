@@ -112,7 +112,7 @@ class CKernelWriter:
         body = ["(void)groups;"] * plan.takes_groups
         body += [f"if ({self._value(holds)} == 0) return {literal(message)};" for holds, message in checks]
         more = [_GROUPS] * plan.takes_groups
-        return self._function("refusal", "const char *", plan.names["refusal"], more, [*body, "return NULL;"])
+        return self._function("refusal", "const char*", plan.names["refusal"], more, [*body, "return NULL;"])
 
     def _counts(self) -> str:
         body = ["switch (step) {"]
@@ -129,6 +129,9 @@ class CKernelWriter:
         )
         yield array(self._name("step"), self._name("steps"), rows)
         yield array("char *const", self._name("entry_points"), (f"{literal(name)}," for name in plan.entry_points))
+        if plan.failures:
+            rows = (f"{text}," for text in ["NULL", *map(literal, plan.failures)])
+            yield f"/* {COMMENTS['failures']} */\n{array('char *const', self._name('failures'), rows)}"
         for key, numbers in plan.number_tables.items():
             yield array("uint32_t", self._name(key), (f"{number}u," for number in numbers))
 

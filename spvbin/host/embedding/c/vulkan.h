@@ -145,10 +145,14 @@ static inline void $bind($program *program, const $buffers *buffers) {
 }
 //>bindings
 
+/* Between two dispatches, a barrier on shaders' accesses alone is faster. */
 static inline void $order(VkCommandBuffer commands, VkPipelineStageFlags before, VkPipelineStageFlags after) {
     SPVBIN_INFO_(VkMemoryBarrier, barrier, MEMORY_BARRIER);
-    barrier.srcAccessMask = VK_ACCESS_MEMORY_WRITE_BIT;
-    barrier.dstAccessMask = VK_ACCESS_MEMORY_READ_BIT | VK_ACCESS_MEMORY_WRITE_BIT;
+    barrier.srcAccessMask = barrier.dstAccessMask = VK_ACCESS_MEMORY_READ_BIT | VK_ACCESS_MEMORY_WRITE_BIT;
+    if (before == VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT) {
+        barrier.srcAccessMask = VK_ACCESS_SHADER_WRITE_BIT;
+        barrier.dstAccessMask = VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_SHADER_WRITE_BIT;
+    }
     SPVBIN_VK(vkCmdPipelineBarrier)(commands, before, after, 0, 1, &barrier, 0, NULL, 0, NULL);
 }
 

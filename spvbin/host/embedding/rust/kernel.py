@@ -92,6 +92,9 @@ class RustKernelWriter:
         yield array(self._name("steps"), step, len(plan.steps), rows)
         names = [f"{c_string(name)}," for name in plan.entry_points]
         yield array(self._name("entry_points"), "&[u8]", len(names), names)
+        if plan.failures:
+            texts = ["None,", *(f"Some({string(message)})," for message in plan.failures)]
+            yield f"/// {COMMENTS['failures']}\n{array(self._name('failures'), 'Option<&str>', len(texts), texts)}"
         for key, numbers in plan.number_tables.items():
             yield array(self._name(key), "u32", len(numbers), (f"{number}," for number in numbers))
 
