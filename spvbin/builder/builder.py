@@ -66,7 +66,7 @@ class Builder(TypesAndConstants):
             from spvbin.builder.patching.writer import PatchWriter
 
             if not isinstance(module, Module):
-                raise SpvbinError(f"a Builder goes on with a Module, such as spvbin.load gives, not {module!r:.80}")
+                raise SpvbinError(f"Builder(module) takes a Module, such as spvbin.load returns, not {module!r:.80}")
             if addressing_model is not None or memory_model is not None:
                 raise SpvbinError("an existing module has its own addressing_model and memory_model")
             target = Target.checked(default_environment(module) if target_env is None else target_env, *bounds)
@@ -141,7 +141,7 @@ class Builder(TypesAndConstants):
         """
         name = enumerant_name("BuiltIn", name)
         if name == "WorkgroupSize" and not self.draft.needs.kernel:
-            raise SpvbinError('WorkgroupSize is no variable; give a constant the decoration BuiltIn="WorkgroupSize"')
+            raise SpvbinError('WorkgroupSize is not a variable; give a constant the decoration BuiltIn="WorkgroupSize"')
         shape = built_ins.SHAPES.get(name)
         if storage_class is None:
             storage_class = shape.storage_class if shape else "Input"
@@ -362,7 +362,7 @@ class Builder(TypesAndConstants):
 
     def _patching(self, method: str) -> PatchWriter:
         if not self._patcher:
-            raise SpvbinError(f"{method} is for a Builder that goes on with a module: Builder(module)")
+            raise SpvbinError(f"{method} works only when patching an existing module: Builder(module)")
         return self._patcher
 
     def _check_function(self, function: Function) -> None:

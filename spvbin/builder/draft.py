@@ -80,7 +80,7 @@ class ModuleDraft(Sections):
 
     def complete_pointer(self, pointer: Type, pointee: Type) -> None:
         if pointer not in self.forward_pointers:
-            raise SpvbinError(f"{pointer!r} is not a forward pointer that awaits its pointee")
+            raise SpvbinError(f"{pointer!r} is not an incomplete forward pointer")
         pointer.fields["type"] = pointee
         implicit_capabilities.for_type(self.needs, pointer)
         self.add(Section.GLOBALS, encode("OpTypePointer", pointer, pointer.storage_class, pointee))

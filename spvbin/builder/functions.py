@@ -191,7 +191,7 @@ class FunctionBody:
         block = self.open_block()
         for label, values in edges:
             if [value.id for value in label.incoming.setdefault(block, values)] != [value.id for value in values]:
-                raise SpvbinError(f"two branches from one block hand different values to {label!r}")
+                raise SpvbinError(f"two branches from one block pass different values to {label!r}")
         if block.loop_merge:
             self.append(block.loop_merge)
         if block.instructions and block.instructions[-1].opname in ("OpLoopMerge", "OpSelectionMerge"):
@@ -213,7 +213,7 @@ class FunctionBody:
     def use_local(self, value: Value) -> None:
         assert value.scope
         if not value.scope.open:
-            raise SpvbinError(f"{value!r} was made in a selection or loop that has ended; hand it out as a result")
+            raise SpvbinError(f"{value!r} was made in a selection or loop that has ended; yield it as a result")
 
     def use_global(self, used: Entity) -> None:
         if isinstance(used, Function) and used not in self.uses:
@@ -299,7 +299,7 @@ class Cursor:
     def values(self, given: Sequence[Operand], types: Sequence[Type] | None, user: str) -> list[Value]:
         """Values that are usable here, and of `types` if those are known."""
         if types is not None and len(given) != len(types):
-            raise SpvbinError(f"{user} must hand over {len(types)} values here, not {len(given)}")
+            raise SpvbinError(f"{user} must pass {len(types)} values here, not {len(given)}")
         values = []
         for position, one in enumerate(given):
             if not isinstance(one, Value):

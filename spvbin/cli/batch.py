@@ -121,7 +121,9 @@ def _protect_neighbour(job: Job, data: bytes) -> None:
     if job.mirrored and target.is_file() and target.parent.samefile(Path(job.source).parent):
         old = target.read_bytes()
         if old != data and not old.startswith(_GENERATED.get(target.suffix, ())):
-            raise SpvbinError(f"{target} lies beside it and would be lost; remove that, or give -o another folder")
+            raise SpvbinError(
+                f"{target} already exists beside the input and would be lost; remove it, or give -o another folder"
+            )
 
 
 def usage_error(problem: str) -> argparse.ArgumentError:

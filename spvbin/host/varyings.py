@@ -130,7 +130,7 @@ class _Flattener:
         module, id = self._module, type["result"]
         self._parts += 1
         if self._parts > _MAX_PARTS:
-            raise SpvbinError(f"with `{part.variable.name}`, a stage has over the limit of {_MAX_PARTS:,} varyings")
+            raise SpvbinError(f"with `{part.variable.name}`, the stage exceeds the limit of {_MAX_PARTS:,} varyings")
         if type.opname == "OpTypeStruct":
             for at, member_type in enumerate(type["member_types"]):
                 member = part._replace(name=f"{part.name}.{module.name(id, at) or f'_m{at}'}")

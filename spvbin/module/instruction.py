@@ -163,7 +163,9 @@ class Instruction:
         except Malformed as fault:
             raise self._damaged(str(fault)) from None
         if complete and end < len(self._words):
-            raise self._error(f"{self!r:.120} has operands that the grammar does not know, so its ids cannot be told")
+            raise self._error(
+                f"{self!r:.120} has operands that the grammar does not know, so spvbin cannot tell which words are ids"
+            )
         return list(positions)
 
     def used_ids(self) -> list[int]:

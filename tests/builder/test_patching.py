@@ -268,7 +268,7 @@ def test_blocks_can_be_nested(device):
         with b.before(store):
             total = b.value(store.object) + six
             store.object = total.id
-            with refused("a path leads here"), b.after(entry):
+            with refused("does not compute it"), b.after(entry):
                 total + 1
     device.run(module, bindings={0: (x := np.array([3, 0], np.float32))}, groups=1)
     assert x.tolist() == [3, 12]
@@ -418,8 +418,8 @@ def inside(module, b, anchor, code):
 @pytest.mark.parametrize(
     ("misuse", "message"),
     [
-        (lambda m, b: inside(m, b, "OpReturn", lambda: -b.value(m.find("OpFMul")[0])), "a path leads here"),
-        (lambda m, b: inside(m, b, "OpFMul", lambda: -b.value(m.find("OpFMul")[0])), "a path leads here"),
+        (lambda m, b: inside(m, b, "OpReturn", lambda: -b.value(m.find("OpFMul")[0])), "does not compute it"),
+        (lambda m, b: inside(m, b, "OpFMul", lambda: -b.value(m.find("OpFMul")[0])), "does not compute it"),
         (lambda m, b: inside(m, b, "OpReturn", lambda: b.call(b.value(m.functions[0]))), "recursion"),
         (lambda m, b: inside(m, b, "OpReturn", lambda: b.op.Branch(b.label())), "never placed"),
         (lambda m, b: inside(m, b, "OpReturn", b.build), "after the `with` block"),

@@ -140,7 +140,7 @@ def test_an_unknown_instruction_keeps_whatever_it_may_name():
     module.insert_before(module.find("OpReturn")[0], Instruction.from_words([2 << 16 | 9999, cache.result]))
     lean = spvbin.edit(module, remove_unused=True)
     assert lean.defines(cache.result) and "Float64" in capabilities(lean)
-    with pytest.raises(SpvbinError, match="its ids cannot be told"):
+    with pytest.raises(SpvbinError, match="which words are ids"):
         spvbin.edit(module, canonical_ids=True)
 
 

@@ -123,7 +123,7 @@ def test_renumbering_changes_nothing_unless_it_can_change_all(module):
         with pytest.raises(SpvbinError, match=message):
             module.renumber(mapping)
     module.instructions.append(Instruction(65000, extra=[1]))
-    with pytest.raises(SpvbinError, match="ids cannot be told"):
+    with pytest.raises(SpvbinError, match="which words are ids"):
         module.renumber({1: 500})
     assert bytes(module)[: len(before)] == before
 

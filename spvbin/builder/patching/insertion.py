@@ -65,7 +65,7 @@ class InsertedBody(FunctionBody):
             outer = (one for one in self.cursor.bodies if isinstance(one, InsertedBody))
             definition = next((one.marker for one in outer if one.scopes[0] is value.scope), self.marker)
         if not self._dominance.holds(definition, self.marker):
-            raise SpvbinError(f"{value!r} cannot be used here, since a path leads here that does not compute it")
+            raise SpvbinError(f"{value!r} cannot be used here, since some path to this place does not compute it")
 
     def is_called_by(self, caller: Function) -> bool:
         return caller.id in calls.callers(self._patched.module, self.function.id)

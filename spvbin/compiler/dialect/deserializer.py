@@ -208,7 +208,7 @@ class _Deserializer:
                 )
             default = aliasing_default(self._context.type(parameter["result_type"]))
             if default and names and names[0] not in (default, default.replace("Aliased", "Restrict")):
-                raise SpvbinError(f"the dialect needs it to be {default}, and so has no room for {names[0]}")
+                raise SpvbinError(f"the dialect needs it to be {default}, and so cannot express {names[0]}")
         name = names[0] if names else default
         return {"spirv.decoration": DialectAttribute("spirv.decoration", name)} if name else {}
 

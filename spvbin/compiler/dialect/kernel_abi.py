@@ -46,7 +46,7 @@ def bind_argument(b: builder.Builder, type: builder.Type, slot: Slot, name: str)
             raise SpvbinError(f"the struct of {name} needs offsets and strides")
         return b.variable(type.element, type.storage_class, name=name, **decorations)
     if "storage_class" not in slot:
-        raise SpvbinError(f"{name} is no pointer, so its spirv.interface_var_abi needs a storage class")
+        raise SpvbinError(f"{name} is not a pointer, so its spirv.interface_var_abi needs a storage class")
     block = b.struct_type([type], layout="std430", Block=True)
     return b.load(b.access_chain(b.variable(block, slot["storage_class"], name=name, **decorations), 0))
 

@@ -213,7 +213,7 @@ class Structurizer:
         while scope.pending:
             source = self._source(scope.pending.pop()[1])
             if scope.pending or (branch := latch.operations.pop()).name != "spirv.Branch":
-                raise blame(source.terminator, "the dialect has no room for this block in a continue construct")
+                raise blame(source.terminator, "the dialect cannot express this block in a continue construct")
             self._bind(source, branch.operands, scope, latch)
             self._fill(scope, latch, source)
 

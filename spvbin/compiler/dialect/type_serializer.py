@@ -43,7 +43,7 @@ class TypeSerializer:
         if isinstance(value, Constant):
             return self._fill(type, value.bits)
         if not isinstance(value, tuple) or type.kind != "array" or len(value) != type.count:
-            raise SpvbinError(f"{spell(value):.80} is no constant of type {type}")
+            raise SpvbinError(f"{spell(value):.80} is not a constant of type {type}")
         return self._builder.constant(type, [self.constant(type.element, part) for part in value])
 
     def _fill(self, type: builder.Type, bits: tuple[int, ...]) -> builder.Value:

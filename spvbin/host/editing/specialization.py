@@ -57,11 +57,13 @@ def _constants(modules: Sequence[Module], key: int | str) -> list[Instruction]:
         names = {one: module.name(one["result"]) for one in ids}
         wanted = {id for one, id in ids.items() if key in (id, names[one])}
         if len(wanted) > 1:
-            raise SpvbinError(f"more than one specialization constant is `{key}`; give one of the ids {sorted(wanted)}")
+            raise SpvbinError(
+                f"more than one specialization constant is named `{key}`; give one of the ids {sorted(wanted)}"
+            )
         found += [one for one, id in ids.items() if id in wanted]
         listing |= {f"{id} (`{names[one]}`)" if names[one] else str(id) for one, id in ids.items()}
     if not found:
-        raise missing(f"no specialization constant is `{key}`", modules, sorted(listing))
+        raise missing(f"there is no specialization constant `{key}`", modules, sorted(listing))
     return found
 
 

@@ -45,9 +45,7 @@ def embed(
     if language not in _WRITERS:
         raise SpvbinError(f"the language must be {' or '.join(_WRITERS)}, not {language!r}")
     if unsized_count is not None and not 0 < unsized_count < 1 << 32:
-        raise SpvbinError(
-            f"the count of descriptors must be positive and fit in 32 bits, which {unsized_count} does not"
-        )
+        raise SpvbinError(f"the count of descriptors must be from 1 to {2**32 - 1}, not {unsized_count}")
     if is_single(module):
         interfaces, prefixes = {name: Interface(private_copy(module))}, {name: ""}
     else:

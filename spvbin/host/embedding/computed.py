@@ -50,7 +50,7 @@ class ComputeFunction(NamedTuple):
         computed = {members[at]: formula for at, formula in formulas.items() if formula is not None}
         read = sorted({at for formula in computed.values() for at in quantities_in(formula)})
         if not members.keys() >= set(read):
-            raise SpvbinError(f"a formula of `{kernel.name}` reads an image's size, which is no push constant")
+            raise SpvbinError(f"a formula of `{kernel.name}` reads an image's size, which is not a push constant")
         doubles = {at: f"given_{members[at]}" for at in read if kernel.quantities[at].type == F32}
         return ComputeFunction(name, computed, members, doubles)
 

@@ -135,5 +135,7 @@ def _declared_before_use(items: Sequence[Item], replacements: Mapping[int, int])
     graph = {at: list(prerequisites(at)) if item.section is Section.GLOBALS else [] for at, item in enumerate(items)}
     order = list(strong_components(graph))
     if any(len(component) > 1 for component in order):
-        raise SpvbinError("the initializers of imported variables refer to each other, which one module cannot say")
+        raise SpvbinError(
+            "the initializers of imported variables refer to each other, which a single module cannot express"
+        )
     return [items[place] for [place] in order]

@@ -82,7 +82,7 @@ def _localize_workgroup_sizes(inputs: Sequence[NamedModule]) -> Version:
                 size = Instruction("OpExecutionModeId", function, "LocalSizeId", *ids)
             module.insert_after(module.find("OpEntryPoint")[-1], size)
         if functions and not is_fixed:
-            warn(f"{name} now has its specializable workgroup size as LocalSizeId, which needs Vulkan's maintenance4")
+            warn(f"{name} now uses LocalSizeId for its specializable workgroup size, which needs Vulkan's maintenance4")
             version = (1, 2)
     return version
 
