@@ -239,14 +239,24 @@ def compare(worker, paths, options):
     return dict(sorted(bars.items())), failures, exceeded
 
 
+def some_of(choices):
+    def parse(text):
+        if not set(names := text.split(",")) <= set(choices):
+            raise argparse.ArgumentTypeError(f"expected some of {','.join(choices)}")
+        return names
+
+    return parse
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("programs", nargs="*", metavar="PROGRAM", help="a name or a file (default: all)")
     parser.add_argument("--device", help="part of a device's name")
     parser.add_argument("--size", choices=SIZES, default="full", help="the full sizes are meant for a GPU")
-    parser.add_argument("--spellings", nargs="+", choices=SPELLINGS, default=SPELLINGS)
+    parser.add_argument("--spellings", type=some_of(SPELLINGS), default=SPELLINGS, help="default: loops,arrays")
     libraries = [name for name in ("CuPy", "JAX") if find_spec(name.lower())]
-    parser.add_argument("--peers", nargs="+", choices=[*libraries, "NumPy"], default=libraries or ["NumPy"])
+    peers = some_of([*libraries, "NumPy"])
+    parser.add_argument("--peers", type=peers, default=libraries or ["NumPy"], help="default: CuPy,JAX, if installed")
     parser.add_argument("--builds", action="store_true", help="also time built modules: portable, and under Vulkan 1.2")
     parser.add_argument("--seconds", type=float, default=0.5, help="how long each timing runs")
     parser.add_argument("--timeout", type=float, default=60, help="after so many seconds a measurement is given up")

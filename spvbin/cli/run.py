@@ -54,7 +54,7 @@ def run(args: argparse.Namespace) -> int:
     files = [*args.arguments, *push.values(), *(path for _, path in args.bind)]
     with reporting(job.name):
         protect([job.source, *files], [job.target])
-        interface = Interface(_module(job, args.workgroup_size))
+        interface = Interface(_module(job, args.entry, args.workgroup_size))
         arguments = [_value(text) for text in args.arguments]
         bindings = _bindings(interface, args.bind)
         options = {"entry": args.entry, "groups": args.groups, "bindings": bindings or None}
@@ -76,7 +76,7 @@ def _counts(text: str) -> tuple[int, ...]:
     return tuple(map(int, text.split(",")))
 
 
-def _module(job: Job, workgroup_size: tuple[int, ...] | None) -> Module:
+def _module(job: Job, entry: str | None, workgroup_size: tuple[int, ...] | None) -> Module:
     data = job.read()
     is_binary = MAGIC in (int.from_bytes(data[:4], "little"), int.from_bytes(data[:4], "big"))
     if is_binary or not (job.source == STREAM or job.source.lower().endswith((".mlir", ".py"))):
@@ -86,8 +86,8 @@ def _module(job: Job, workgroup_size: tuple[int, ...] | None) -> Module:
     from spvbin.cli.build import read_source
     from spvbin.compiler import driver
 
-    root, _ = read_source(job, data)
-    return driver.compile_ir(root, driver.Options(workgroup_size=workgroup_size))
+    root, _ = read_source(job, data, entry)
+    return driver.compile_ir(root, driver.Options(entry=entry, workgroup_size=workgroup_size))
 
 
 def _value(text: str, *, several: bool = False) -> object:
@@ -121,7 +121,8 @@ def _results(
     if (arguments or target.program) and (kernel := target.kernel(interface)):
         written = {one.name: array for one, array in zip(kernel.given, arguments, strict=True) if one.written}
         yield from written.items()
-        for result, value in zip(kernel.results, returned if len(kernel.results) > 1 else [returned], strict=False):
+        results = [result for result in kernel.results if not result.failures]
+        for result, value in zip(results, returned if len(results) > 1 else [returned], strict=False):
             label = result.name
             while label in written:
                 label += "_"

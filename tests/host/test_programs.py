@@ -1,5 +1,6 @@
 """Running programs: steps, loops, results, and the batches and memory that they take."""
 
+import gc
 import tracemalloc
 
 import numpy as np
@@ -102,6 +103,15 @@ def test_spare_memory_is_given_back_when_the_device_is_full(device, monkeypatch)
             _ = [small.empty(1) for _ in range(4)]
 
 
+def test_an_array_that_dies_in_a_cycle_leaves_a_live_buffer(device):
+    cycle = [device.empty(12345, np.uint8)]
+    cycle.append(cycle)
+    del cycle
+    gc.collect()
+    assert device._logical.spare.keys() <= device._logical.owned.keys()
+    assert not device.zeros(12345, np.uint8).numpy().any()
+
+
 def test_spare_memory_is_limited(device):
     with spvbin.Device(device.name) as small:
         small._logical.hardware.memory_bytes = 8 * 4000
@@ -161,6 +171,18 @@ def test_a_fault_ends_a_loop_that_would_not_end(device):
     code = program(steps, begin="scratch[0] = 1;", count="if (++x[1] == n) x[0] = 0;")
     device.run(Faulting(), 100, record := words(-1, 0))
     assert record[0] == 0 and 100 <= record[1] <= 200
+
+
+def test_an_assertion_that_fails_on_the_device_ends_the_run_with_its_message(device):
+    code = program(
+        [step("begin"), WhileStep(0, (step("count"),))],
+        results=(ARRAY_RESULT, SCALAR_RESULT._replace(failures=("first", "second"))),
+        begin="scratch[0] = 1; total[0] = 0; result[0] = 5;",
+        count="if (++x[0] == 30) { if (n == 0) scratch[0] = 0; total[0] = n; }",
+    )
+    with pytest.raises(SpvbinError, match="`f` failed an assertion: second"):
+        device.run(code, 2, words(0))
+    assert device.run(code, 0, words(0)).tolist() == [5]
 
 
 def test_a_long_run_takes_no_more_memory_than_a_short_one(device, monkeypatch):

@@ -134,17 +134,16 @@ def _plan(
     kernel.check_preconditions(values, grid)
     _check_bounds(kernel, form_at, values)
     steps = with_grids(kernel.program, values, groups)
-    results = tuple(_result(result, values) for result in kernel.results)
+    results = tuple(_result(kernel, result, values) for result in kernel.results)
     return _Plan(tuple(operands), bytes(block), steps, values, results, _scratch(kernel, values))
 
 
-def _result(result: KernelResult, quantities: Sequence[int]) -> Operand:
+def _result(kernel: KernelDescription, result: KernelResult, quantities: Sequence[int]) -> Operand:
     lanes = result.element.shape if isinstance(result.element, VectorType) else ()
     placement = Placement.dense(np.dtype(dtype_of(result.element)), (*result.shape(quantities), *lanes))
-    range_bytes, is_scalar = whole_words(placement.size_bytes), not isinstance(result.type, MemRefType)
-    return Operand(
-        f"result `{result.name}`", result.slot, placement, True, range_bytes, read=False, is_scalar=is_scalar
-    )
+    operand = Operand(f"result `{result.name}`", result.slot, placement, True, whole_words(placement.size_bytes))
+    failures = tuple(f"`{kernel.name}` failed an assertion: {message}" for message in result.failures)
+    return operand._replace(read=False, is_scalar=not isinstance(result.type, MemRefType), failures=failures)
 
 
 def _scratch(kernel: KernelDescription, quantities: Sequence[int]) -> Operand | None:

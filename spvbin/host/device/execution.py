@@ -68,7 +68,7 @@ class Execution:
     def run(self) -> None:
         recording, launch, is_paced = self._recording, self._launch, bool(self._pacer)
         recording.start(launch.push)
-        recording.quick_work, recording.replay = None, ()
+        recording.quick_work = None
         with suppress(_FaultError):
             self._walk(launch.steps, launch.push, (), ())
         self._submit(is_last=True)
@@ -127,14 +127,14 @@ class Execution:
         if not (scratch := launch.scratch and spans.get(launch.scratch.slot)):
             return False
         words = [Span(scratch.buffer, scratch.offset_bytes + offset, 4) for offset in flags]
-        if faults := launch.faults and spans.get(launch.faults):
-            words.append(faults._replace(size_bytes=4))
+        sentinels = {spans[slot]._replace(size_bytes=4): clean for slot, clean in launch.sentinels if slot in spans}
+        words += sentinels
         self._submit(copies=tuple((word, self._flags.span(4, 4 * at)) for at, word in enumerate(words)))
         self._wait()
-        values = self._flags.data.view("uint32")[: len(words)].tolist()
-        if faults and not values[-1]:
+        values = self._flags.data.view("int32")[: len(words)].tolist()
+        if values[len(flags) :] != [*sentinels.values()]:
             raise _FaultError
-        return all(values)
+        return all(values[: len(flags)])
 
     def _add(self, step: FixedStep, push: bytes) -> None:
         seconds = self._pacer.seconds(step.entry) if self._pacer else 0

@@ -38,6 +38,8 @@ class Operand(NamedTuple):
     """Whether it matters what the array holds beforehand."""
     is_scalar: bool = False
     """Whether it is a result that the caller gets as a number."""
+    failures: tuple[str, ...] = ()
+    """If it is the result that gives the number of a failed assertion, from 1: the message of each."""
 
 
 class FixedStep(NamedTuple):
@@ -70,8 +72,8 @@ class Launch(NamedTuple):
     """What the steps' grids and counts may name."""
     results: tuple[Operand, ...] = ()
     scratch: Operand | None = None
-    faults: Slot | None = None
-    """A buffer whose first word the kernel clears at a fault."""
+    sentinels: tuple[tuple[Slot, int], ...] = ()
+    """The buffers in which the kernel notes faults, each with its first word while there is none."""
 
     @property
     def work(self) -> object:

@@ -16,7 +16,7 @@ from spvbin.host.device.api import WHOLE_SIZE, vk
 from spvbin.host.device.arrays import DeviceArray
 from spvbin.host.device.executable import Executable
 from spvbin.host.device.execution import BATCH_SECONDS, Execution
-from spvbin.host.device.launch import Launch, check_arrays
+from spvbin.host.device.launch import FixedStep, Launch, check_arrays
 from spvbin.host.device.logical import LogicalDevice
 from spvbin.host.device.loop_cap import LoopProbe
 from spvbin.host.device.memory import Buffer, HostBuffer
@@ -68,13 +68,19 @@ class Launcher:
             self._router.single_use, self._scratch = [], None
 
     def _execute(self, recording: Recording, launch: Launch) -> None:
-        if not (recording.replay and recording.push == launch.push and recording.quick_work == launch.work):
-            return Execution(recording, launch, self._flags).run()
-        start = perf_counter()
-        for commands in recording.replay:
+        if recording.replay and recording.push == launch.push and recording.quick_work == launch.work:
+            start = perf_counter()
+            for commands in recording.replay:
+                commands.run()
+            if perf_counter() - start > BATCH_SECONDS:
+                recording.quick_work = None
+        elif len(launch.steps) == 1 and type(step := launch.steps[0]) is FixedStep:  # There is nothing to pace.
+            recording.start(launch.push)
+            commands = recording.commands(Batch(True, ((step, launch.push),), (), True))
+            recording.quick_work, recording.replay = launch.work, [commands]
             commands.run()
-        if perf_counter() - start > BATCH_SECONDS:
-            recording.quick_work = None
+        else:
+            Execution(recording, launch, self._flags).run()
 
     def _time(self, recording: Recording, launch: Launch, arrays: Sequence[Any], seconds: float) -> float:
         """The first run only warms the driver and the caches. What takes several submissions is timed by the host."""
@@ -82,7 +88,7 @@ class Launcher:
         while len(times) < 2 or sum(times[1:]) < seconds:
             for route in recording.sent:
                 self._router.send(route, arrays[route.position])
-            recording.replay = ()
+            recording.start(launch.push)
             recording.commands(Batch(uploads=True)).run()
             (execution := Execution(recording, launch, self._flags, transfers=False)).run()
             if (dispatches := execution.dispatches()) is not None:
@@ -138,8 +144,8 @@ class Launcher:
 
     @cached_property
     def _flags(self) -> HostBuffer:
-        """Has a word for each loop around a dispatch, and one for the faults."""
-        return HostBuffer(self._device, 4 * (MAX_NESTING + 2))
+        """Has a word for each loop around a dispatch, and for each sentinel."""
+        return HostBuffer(self._device, 4 * (MAX_NESTING + 3))
 
     @cached_property
     def _probe(self) -> LoopProbe:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import weakref
+
 from spvbin.host.device.logical import LogicalDevice
 from spvbin.host.device.memory import Buffer, whole_words
 
@@ -16,22 +18,19 @@ class Loan:
     The collector may do that on any thread and at any moment, so each use of `spare` is one step of the interpreter.
     """
 
-    __slots__ = ("buffer",)
-    buffer: Buffer
-
     def __init__(self, device: LogicalDevice, size_bytes: int) -> None:
         self.buffer = _take_spare(device, whole_words(size_bytes)) or Buffer(device, size_bytes)
+        # Unlike `__del__`, this keeps the buffer from being collected in one cycle with the loan.
+        weakref.finalize(self, _give_back, self.buffer).atexit = False
 
-    def __del__(self) -> None:
-        if not hasattr(self, "buffer"):
-            return
-        device = self.buffer.device
-        room = device.hardware.memory_bytes // _SPARE_SHARE
-        if self.buffer.size_bytes <= room:
-            device.spare[self.buffer.serial] = self.buffer
-        for age, buffer in enumerate(reversed([*device.spare.values()])):
-            if (room := room - buffer.size_bytes) < 0 or age >= _SPARE_BUFFERS:
-                device.spare.pop(buffer.serial, None)
+
+def _give_back(buffer: Buffer) -> None:
+    spare, room = buffer.device.spare, buffer.device.hardware.memory_bytes // _SPARE_SHARE
+    if buffer.size_bytes <= room:
+        spare[buffer.serial] = buffer
+    for age, kept in enumerate(reversed([*spare.values()])):
+        if (room := room - kept.size_bytes) < 0 or age >= _SPARE_BUFFERS:
+            spare.pop(kept.serial, None)
 
 
 def _take_spare(device: LogicalDevice, size_bytes: int) -> Buffer | None:

@@ -47,9 +47,10 @@ class Recording(Owner):
         """All that launch's submissions, if running them again gives the same."""
 
     def start(self, push: bytes) -> None:
-        """Prepare for a launch. Other push constants make all the commands so far useless."""
+        """Prepare for a launch that is not replayed. Other push constants make all the commands so far useless."""
+        self.replay = ()
         if push != self.push:
-            stale, self._recorded, self.replay, self.push = self._recorded, {}, (), push
+            stale, self._recorded, self.push = self._recorded, {}, push
             self._unused += stale.values()
 
     def commands(self, batch: Batch) -> Commands:

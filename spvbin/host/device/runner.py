@@ -42,7 +42,7 @@ class Specialized(NamedTuple):
     in_bounds: bool = False
     """Whether each of its accesses is proven or checked to be in bounds, so that the driver need not guard them."""
     has_faults: bool = False
-    """Whether its last array is a record of faults, whose first word is cleared at any."""
+    """Whether its last array is a record of faults, whose first word is -1 until there is one."""
 
 
 class Specializing(Protocol):
@@ -97,12 +97,13 @@ class Device:
         call = self._resolve(module, arguments, groups)
         with self._logical:
             executable, launch = self._launch(call, entry, groups, bindings, push)
-            on_device = DeviceArray in map(type, arguments)
-            results = [self._result(result, on_device) for result in launch.results]
+            results = self._results(launch.results, DeviceArray in map(type, arguments)) if launch.results else []
             self._launcher.run(executable, launch, results)
         for at, result in enumerate(launch.results):
             if result.is_scalar:
                 results[at] = results[at][()]
+            if result.failures and (number := int(results.pop())):
+                raise SpvbinError(result.failures[(number - 1) % len(result.failures)])
         if call.finish:
             return call.finish(results)
         return tuple(results) if results[1:] else results[0] if results else None
@@ -182,19 +183,22 @@ class Device:
     def _new(self, placement: Placement) -> DeviceArray:
         return DeviceArray(self, placement, Loan(self._logical, placement.size_bytes))
 
-    def _result(self, result: Operand, on_device: bool) -> Any:
-        placement = result.placement
-        return (
-            self._new(placement) if on_device and not result.is_scalar else np.empty(placement.shape, placement.dtype)
-        )
+    def _results(self, results: Sequence[Operand], on_device: bool) -> list[Any]:
+        made: list[Any] = []
+        for result in results:
+            place, is_resident = result.placement, on_device and not result.is_scalar
+            made.append(self._new(place) if is_resident else np.empty(place.shape, place.dtype))
+        return made
 
     def _launch(
         self, call: Specialized, entry: str | None, groups: object, bindings: Bindings | None, push: Push | None
     ) -> tuple[Executable, Launch]:
         executable = self._executable(call.binary, entry, call.in_bounds)
         launch = executable.launch(call.arguments, groups, bindings, push)
-        if call.has_faults and launch.scratch:
-            launch = launch._replace(faults=launch.operands[-1].slot)
+        if launch.scratch:  # Only then can a loop depend on data.
+            sentinels = [(result.slot, 0) for result in launch.results if result.failures]
+            sentinels += [(launch.operands[-1].slot, -1)] if call.has_faults else []
+            launch = launch._replace(sentinels=tuple(sentinels))
         return executable, launch
 
     def _resolve(
