@@ -23,7 +23,8 @@ _ASSERT_MACRO = """\
 _VULKAN_MACROS = """\
 /* These functions are defined if Vulkan's header is included before this one. With VK_NO_PROTOTYPES, include volk
    first, or define SPVBIN_VK(function) as the way to reach each function, such as `my_table.function`. */
-#if defined(VK_VERSION_1_0) && (!defined(VK_NO_PROTOTYPES) || defined(VOLK_H_) || defined(SPVBIN_VK))
+#if defined(VK_VERSION_1_0) && \\
+    (!defined(VK_NO_PROTOTYPES) || defined(SPVBIN_VK) || (defined(VOLK_H_) && !defined(VOLK_NO_DEVICE_PROTOTYPES)))
 #ifndef SPVBIN_VK
 #define SPVBIN_VK(function) function
 #endif

@@ -165,7 +165,7 @@ static inline void $order(VkCommandBuffer commands, VkPipelineStageFlags before,
 static inline VkResult $record_batch(
     const $program *program, VkCommandBuffer commands, $cursor *cursor, uint32_t max_dispatches) {
     const VkPipelineStageFlags compute = VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, all = VK_PIPELINE_STAGE_ALL_COMMANDS_BIT;
-    if ($refusals) return VK_ERROR_VALIDATION_FAILED_EXT;
+    if ($refusals) return VK_ERROR_INITIALIZATION_FAILED;
     //<flags
     $resume(cursor, (const int32_t *)program->buffers.$mapped_member);
     //>flags
