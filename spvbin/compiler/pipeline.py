@@ -9,10 +9,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from spvbin.abi.types import VectorType
 from spvbin.compiler.discovery import Entry, abi_fields, chosen_workgroup_size, with_launch_sizes
-from spvbin.compiler.ir.accessors import GpuLaunch
 from spvbin.compiler.ir.core import Block, Operation
-from spvbin.compiler.ir.emitter import Emitter
-from spvbin.compiler.ir.private import ANY_GRID, GRID, KERNEL
+from spvbin.compiler.ir.private import KERNEL
 from spvbin.compiler.ir.types import TensorType
 from spvbin.compiler.options import Options
 from spvbin.compiler.passes.arithmetic.arith import expand_arith, expand_index
@@ -25,7 +23,6 @@ from spvbin.compiler.passes.expand_affine import expand_affine
 from spvbin.compiler.passes.flatten import flatten_memrefs
 from spvbin.compiler.passes.inline import inline_calls
 from spvbin.compiler.passes.simplify import simplify
-from spvbin.compiler.signature import results_of
 from spvbin.errors import located
 
 Pass = Callable[[Entry, Options], Entry]
@@ -107,7 +104,7 @@ def _prepare_host(function: Operation) -> Operation:
 
 
 def _normalize_loops(entry: Entry, _: Options) -> Entry:
-    if entry.function.name != "func.func" or _has_launch(entry.function):
+    if entry.function.name != "func.func":
         return entry
     from spvbin.compiler.analysis.certain_accesses import certain_accesses
     from spvbin.compiler.passes.schedule.normalize import normalize_loops
@@ -116,35 +113,18 @@ def _normalize_loops(entry: Entry, _: Options) -> Entry:
 
 
 def _schedule(entry: Entry, options: Options) -> Entry:
-    """Leaves a `gpu.func`, whose attributes say all that its surroundings and the options did."""
+    """Leaves a `gpu.func` or a host function, whose attributes say all that its surroundings and the options did."""
     kernel, size = entry.function, chosen_workgroup_size(entry, options.workgroup_size)
-    if _has_launch(kernel):
-        attributes = kernel.attributes
-    elif kernel.name == "func.func":
-        from spvbin.compiler.passes.schedule.mapping import map_to_grid
+    if kernel.name == "func.func":
+        from spvbin.compiler.passes.schedule.host_function import schedule
 
-        kernel = map_to_grid(kernel, options._replace(workgroup_size=size))
-        if results_of(kernel):
-            kernel = _as_one_launch(kernel)
+        kernel = schedule(kernel, options._replace(workgroup_size=size))
         attributes = kernel.attributes
     else:
         attributes = with_launch_sizes(entry, size, keep_grid=not options.workgroup_size)
     attributes = {name: value for name, value in attributes.items() if name != "spirv.entry_point_abi"}
     attributes |= {"sym_name": entry.name} | ({"spirv.target_env": entry.target} if entry.target else {})
     return entry._replace(function=Operation(kernel.name, kernel.location, [], [], attributes, kernel.regions))
-
-
-def _as_one_launch(kernel: Operation) -> Operation:
-    emit = Emitter(kernel.location, Block(kernel.body.arguments))
-    launch = GpuLaunch([*map(emit.constant, (16, 1, 1))], [*map(emit.constant, kernel["known_block_size"])])
-    launch.emit(emit, lambda *_: emit.block.operations.extend(kernel.body.operations[:-1]), **{ANY_GRID: True})
-    emit.op("func.return")
-    attributes = {name: value for name, value in kernel.attributes.items() if name not in ("gpu.kernel", GRID)}
-    return Operation("func.func", kernel.location, attributes=attributes, regions=[[emit.block]])
-
-
-def _has_launch(function: Operation) -> bool:
-    return any(op.name == "gpu.launch" for op in function.walk())
 
 
 def _outline(entry: Entry, options: Options) -> Entry:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from copy import copy
+from itertools import chain, count
 from typing import NamedTuple
 
 from spvbin.abi.expr import AffineExpr
@@ -38,6 +40,7 @@ class Access(NamedTuple):
     """The unknowns in `coordinates` that run over a vector's lanes."""
     conditions: tuple[AffineExpr, ...]
     """The facts of the branches around it."""
+    nonzero: tuple[AffineExpr, ...] = ()
 
 
 class Memories:
@@ -45,11 +48,30 @@ class Memories:
         self.facts = facts
         self._arguments = set(function.body.arguments)
         self._origins = Origins(function)
-        carried = self._origins.of(*(value for value in self._origins.carried if isinstance(value.type, MemRefType)))
-        self._carried, written = frozenset(map(_name, carried)), self._origins.written()
+        self._carried = self._origins.of(*(one for one in self._origins.carried if isinstance(one.type, MemRefType)))
+        self._numbers = count(-1, -1)
+        self._note_writes([function])
+
+    def within(self, operations: Iterable[Operation]) -> Memories:
+        """The same, for a part of the function that runs alone: what it does not write counts as never written."""
+        part = copy(self)
+        part._note_writes(operations)
+        return part
+
+    def _note_writes(self, operations: Iterable[Operation]) -> None:
+        memrefs = (accessed_memref(op) for op in Block(operations=operations).walk() if op.name not in READS)
+        written = self._sources(*filter(None, memrefs))
         self.written = frozenset([_OUTPUT, *map(_name, written)])
-        self.allocated = frozenset(_name(origin) for origin in written if origin.definition)
         self.private = frozenset(map(_name, filter(is_private, written)))
+        self.on_chip = frozenset(
+            _name(one) for one in written if one.definition and SCRATCH not in one.definition.attributes
+        )
+        """The written allocations that not all invocations share."""
+
+    def _sources(self, *memrefs: Value) -> set[Value]:
+        """In copied code, a memref that control flow chooses may be any that is ever chosen."""
+        found = ([origin] if self._is_origin(origin) else self._carried for origin in self._origins.of(*memrefs))
+        return set(chain(*found))
 
     def allocate_cell(self, emit: Emitter, element: Type) -> Value:
         """Private memory for one element, which is about to be written."""
@@ -57,18 +79,15 @@ class Memories:
 
     def allocate(self, emit: Emitter, type: MemRefType, sizes: Sequence[Value] = (), *, scratch: bool = False) -> Value:
         """New memory, which is about to be written. `sizes` are the dynamic ones."""
-        marks = {ALLOCATION: -len(self.written)} | ({SCRATCH: True} if scratch else {})
+        marks = {ALLOCATION: next(self._numbers)} | ({SCRATCH: True} if scratch else {})
         name = "memref.alloc" if scratch or type.space is Space.WORKGROUP else "memref.alloca"
         memory = emit.grouped(name, [sizes, []], [type], **marks).result
         self.written |= {_name(memory)}
         return memory
 
     def of(self, memref: Value) -> frozenset[Memory]:
-        """The memories that it may be. In copied code, one that control flow chooses may be any that is ever chosen."""
-        if self._is_origin(memref):
-            return frozenset([_name(memref)])
-        names = ({_name(origin)} if self._is_origin(origin) else self._carried for origin in self._origins.of(memref))
-        return frozenset().union(*names)
+        """The memories that it may be."""
+        return frozenset(map(_name, [memref] if self._is_origin(memref) else self._sources(memref)))
 
     def touched(self, op: Operation) -> tuple[set[Memory], set[Memory]]:
         """What `op` and all inside it may read, and may write, among the memories that the function writes."""
@@ -112,7 +131,17 @@ class Memories:
             frame, place = (None, ()) if op.name in _SCATTERED else self._locate(memref, indices, origin)
             coordinates = tuple(expr.substitute(self.facts.subscript) for expr in place)
             writes = op.name not in READS
-            return Access(op, memories, writes, origin, frame, coordinates, tuple(lanes), self.facts.conditions)
+            return Access(
+                op,
+                memories,
+                writes,
+                origin,
+                frame,
+                coordinates,
+                tuple(lanes),
+                self.facts.conditions,
+                self.facts.nonzero,
+            )
 
     def _locate(
         self, memref: Value, indices: Sequence[AffineExpr], origin: Value | None

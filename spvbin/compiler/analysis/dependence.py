@@ -45,8 +45,12 @@ class Assignment(NamedTuple):
 class Dependences:
     """The accesses of one block that have been placed so far, none at odds with another."""
 
-    def __init__(self, facts: Facts, inner: Collection[Value], used: Collection[Value]) -> None:
+    def __init__(
+        self, facts: Facts, inner: Collection[Value], used: Collection[Value], *, in_order: bool = False
+    ) -> None:
         self.facts = facts
+        self.in_order = in_order
+        """Whether what is placed later runs later, so that it may depend on earlier points."""
         self.inner = inner
         """The values that the loops of the block define, which may differ between two accesses."""
         self.used = used
@@ -124,7 +128,7 @@ class Dependences:
         if self._proofs > _MAX_PROOFS:
             return False
         distance = as_expr(self.point) - self.twin(self.point)
-        orders = [distance - 1] if one is other else [distance - 1, -distance - 1]
+        orders = [-distance - 1] if one is other or self.in_order else [distance - 1, -distance - 1]
         pairs = product(one.cases, cases, orders)
         return all(refutes([*ours, *theirs, order], equalities, self.varies) for ours, theirs, order in pairs)
 
@@ -139,7 +143,15 @@ class _Placed:
         """A memref that a loop chooses may be another in each iteration, so its coordinates tell nothing."""
         self.owners = frozenset(self._owners())
         """Two accesses that share one of these are never at odds, which spares the proof."""
-        self.key = (id(placement), access.writes, access.origin, self.frame, self.coordinates, access.conditions)
+        self.key = (
+            id(placement),
+            access.writes,
+            access.origin,
+            self.frame,
+            self.coordinates,
+            access.conditions,
+            access.nonzero,
+        )
 
     def _owners(self) -> Iterable[Hashable]:
         within, op = self.within, self.access.op
@@ -158,8 +170,9 @@ class _Placed:
         """What is known where it runs: lists of facts, of which one holds."""
         facts, indices = self.within.facts, self.placement.indices
         choices = [cases for value in values_in(*self.access.coordinates) if (cases := facts.cases(value))]
+        unequal = [expr for expr in self.access.nonzero if not indices.keys().isdisjoint(values_in(expr))]
         found = []
-        for case in product(*choices[:2]):
+        for case in product(*choices[:2], *([[expr - 1], [-expr - 1]] for expr in unequal[:2])):
             known = [*self.access.conditions, *self.placement.facts, *chain(*case)]
             known += facts.about([*self.access.coordinates, *map(as_expr, indices), *known])
             found.append([replaced(fact, indices) for fact in known])

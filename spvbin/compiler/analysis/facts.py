@@ -41,6 +41,7 @@ class _Scope(NamedTuple):
     """Each gives its facts when a proof first needs them."""
     residues: Mapping[Value, Residue] = {}
     is_guarded: bool = False
+    unequal: tuple[Comparison, ...] = ()
 
 
 class Facts:
@@ -131,6 +132,8 @@ class Facts:
                 return self._deductions.of_comparison(comparison)
 
         self._assume(facts)
+        if comparison.predicate == "ne":
+            self._scope = self._scope._replace(unequal=(*outer.unequal[1 - _MAX_CONDITIONS :], comparison))
         if residues := self._arithmetic.residues_where(comparison):
             self._scope = self._scope._replace(residues={**outer.residues, **residues})
 
@@ -148,6 +151,11 @@ class Facts:
     def conditions(self) -> tuple[AffineExpr, ...]:
         """The facts of the current scope."""
         return tuple(fact for facts in self._scope.conditions for fact in facts())
+
+    @property
+    def nonzero(self) -> tuple[AffineExpr, ...]:
+        """What the current scope has found not to be zero, which no one fact can say."""
+        return tuple(self[one.left] - self[one.right] for one in self._scope.unequal)
 
     def interval(self, value: Value) -> Interval:
         """What holds wherever it is defined. This is cheap, and `bounds` may know better."""

@@ -19,11 +19,11 @@ def function(arguments, body):
 
 
 def transformed(text, **options):
-    """The module that `--format mlir` shows, its one kernel, and the warnings."""
+    """The module that `--format mlir` shows, its one kernel or host function, and the warnings."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         module = driver.transform(driver.read(Source("kernel.mlir", text)), driver.Options(**options))
-    (kernel,) = (op for op in module.walk() if op.name == "gpu.func")
+    (kernel,) = (op for op in module.walk() if op.name in ("gpu.func", "func.func"))
     return mlir.to_text(module), kernel, [str(warning.message) for warning in caught]
 
 
@@ -71,14 +71,14 @@ def assert_simulates_like(text, reference, arguments):
 
 
 def outcome(text, **options):
-    """`grid`, `one workgroup` or `one invocation`: by the ids that the kernel's counters start from."""
-    _, kernel, warned = transformed(text, **options)
+    """`grid`, `one workgroup` or `one invocation`: by the ids that counters start from, in one dispatch."""
+    _, kernel, warned = transformed(text, one_dispatch=True, **options)
     starts = [ForLoop.of(op).lower for op in kernel.walk() if op.name == "scf.for"]
     way = "one invocation"
     for name, wider in ("gpu.thread_id", "one workgroup"), ("gpu.block_id", "grid"):
         ids = [op.result for op in kernel.walk() if op.name == name]
         way = way if computed_from(ids, kernel).isdisjoint(starts) else wider
-    assert all(f"; {way} runs the kernel" in warning or way == "grid" for warning in warned), warned
+    assert all(f"; {way} runs it" in warning or way == "grid" for warning in warned), warned
     return way
 
 

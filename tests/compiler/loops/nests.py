@@ -10,6 +10,9 @@ _EXTENTS = [0, 1, 2, 3, 4, 5, 7, 8, 8, 9, 11, 12, 12, 13, 16, 17, 20]
 
 
 class Program:
+    readable = "abcdedede", "abcdede"
+    """What the first load of an expression, and the others, choose from."""
+
     def __init__(self, seed):
         self.random = rng = random.Random(seed)
         self.affine = rng.random() < 0.5
@@ -20,9 +23,13 @@ class Program:
         self.homes = {array: rng.sample(list(self.ranges), rng.randint(max(depth - 1, 1), depth)) for array in "abcde"}
         self.outputs = "abc"[: rng.randint(1, 3)]
         self.numbers = {}
-        self._mlir, self._python, self._indent = [], ["def kernel(a, b, c, d, e):"], 1
+        self._mlir, self._python, self._indent = [], ["def kernel(a, b, c, d, e, fresh=None):"], 1
         self._serials = itertools.count()
-        top = []
+        self._body()
+        self._finish()
+
+    def _body(self):
+        rng, depth, top = self.random, len(self.ranges), []
         for _ in range(rng.choice([1, 1, 2, 2, 3])):
             if rng.random() < 0.25:
                 self._statement([], top)
@@ -30,7 +37,6 @@ class Program:
             self._nest(order[: depth - (depth > 1 and rng.random() < 0.2)], [], top)
         if rng.random() < 0.15:
             self._statement([], top)
-        self._finish()
 
     def arguments(self):
         """Fresh arrays, some of them slices of larger ones, and then the dynamic bounds."""
@@ -40,7 +46,8 @@ class Program:
 
     def expected(self):
         arguments = self.arguments()
-        self._run([_Shifted(array, self._shifts[name]) for name, array in zip("abcde", arguments, strict=False)])
+        arrays = [_Shifted(array, self._shifts[name]) for name, array in zip("abcde", arguments, strict=False)]
+        self._run([*arrays, lambda: _Shifted(np.zeros(self._temporary_shape, np.int32), self._shifts["t"])])
         return arguments
 
     def _run(self, arrays):
@@ -50,9 +57,12 @@ class Program:
 
     def _finish(self):
         """A dry run finds the indices that are reached, and each array is made just large enough for them."""
-        rng, probes = self.random, {array: _Probe(len(home)) for array, home in self.homes.items()}
-        self._run(list(probes.values()))
-        self._shifts, self._storage, types = {}, {}, {}
+        rng, probes = self.random, {array: _Probe(len(self.homes[array])) for array in "abcde"}
+        temporary = _Probe(len(self.homes.get("t", ())))
+        self._run([*probes.values(), lambda: temporary])
+        self._shifts, self._storage = {array: [-low for low in temporary.lows] for array in "tu"}, {}
+        self._temporary_shape = [high + 1 - low for high, low in zip(temporary.highs, temporary.lows, strict=True)]
+        types = {}
         for array, probe in probes.items():
             self._shifts[array] = [max(-low, 0) for low in probe.lows]
             shape = [high + 1 + shift for high, shift in zip(probe.highs, self._shifts[array], strict=True)]
@@ -68,8 +78,15 @@ class Program:
             sizes = map(str, shape) if kind == "static" else "?" * len(shape)
             types[array] = f"memref<{'x'.join(sizes)}xi32{layout}>"
         parameters = [*(f"%{array}: {type}" for array, type in types.items()), *(f"{n}: index" for n in self.numbers)]
-        body = "\n".join(self._mlir).format(type=types, shift=self._shifts)
+        types |= dict.fromkeys("tu", self._temporary_type())
+        body = "\n".join(self._mlir).format(type=types, shift=self._shifts, size=self._temporary_shape)
         self.text = f"func.func @kernel({', '.join(parameters)}) {{\n{body}\nreturn\n}}"
+
+    def _temporary_type(self):
+        return None
+
+    def _name(self, array):
+        return array
 
     def _range(self, longest):
         lower = self.random.choice([0, 0, 0, 0, 1, 2, 4, -3])
@@ -150,14 +167,14 @@ class Program:
 
     def _expression(self, scope, values):
         rng = self.random
-        result = self._load(rng.choice("abcdedede"), scope)
+        result = self._load(rng.choice(self.readable[0]), scope)
         for _ in range(rng.randint(0, 3)):
             if values and rng.random() < 0.2:
                 other = rng.choice(values)
             elif scope and rng.random() < 0.15:
                 other = self._value(f"arith.index_cast %{(index := rng.choice(scope))} : index to i32", index)
             else:
-                other = self._load(rng.choice("abcdede"), scope)
+                other = self._load(rng.choice(self.readable[1]), scope)
             name, sign = rng.choice([("addi", "+"), ("subi", "-"), ("muli", "*"), ("xori", "^")])
             result = self._value(f"arith.{name} %{result}, %{other} : i32", f"wrap({result} {sign} {other})")
         values.append(result)
@@ -187,7 +204,7 @@ class Program:
             results = ", ".join(f"{side} + {{shift[{array}][{axis}]}}" for side in sides)
             indices.append(f"%x{next(self._serials)}")
             self._write(f"{indices[-1]} = affine.{name} affine_map<({names}) -> ({results})>({operands})")
-        return f"%{array}[{', '.join(indices)}] : {{type[{array}]}}", f"{array}[{', '.join(exprs)},]"
+        return f"%{self._name(array)}[{', '.join(indices)}] : {{type[{array}]}}", f"{array}[{', '.join(exprs)},]"
 
     def _load(self, array, scope):
         mlir, python = self._element(array, scope)

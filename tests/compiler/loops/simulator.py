@@ -14,6 +14,8 @@ from numpy.lib.stride_tricks import as_strided
 
 from spvbin.abi.types import I1, VectorType
 from spvbin.compiler.ir.combining import combiner
+from spvbin.compiler.passes.outline.barriers import launches_that_wait
+from spvbin.compiler.passes.outline.steps import HostFunction
 
 
 class Memory:
@@ -35,13 +37,24 @@ class View(NamedTuple):
         return int(self.places[tuple(indices)])
 
 
-def simulate(kernel, arguments, groups):
-    """Arrays of `int32`, which may be slices of larger ones, are updated in place."""
-    values = dict(zip(kernel.body.arguments, map(_argument, arguments), strict=True))
-    threads = list(itertools.product(*map(range, kernel["known_block_size"])))
+def simulate(function, arguments, groups):
+    """Runs a `gpu.func`, or a host function with every launch on this grid.
+
+    Arrays of `int32`, which may be slices of larger ones, are updated in place.
+    """
+    values = dict(zip(function.body.arguments, map(_argument, arguments), strict=True))
+    if function.name == "gpu.func":
+        _dispatch(function.body, values, groups, function["known_block_size"], (0, 0))
+    else:
+        assert not list(_Host(function, values, groups).run(function.body, []))
+
+
+def _dispatch(body, values, groups, size, turn):
+    """`turn` counts the barriers between dispatches so far, and the dispatches."""
+    threads = list(itertools.product(*map(range, size)))
     for group in itertools.product(*map(range, groups)):
         shared = {}
-        running = [_Invocation(values, groups, group, thread, shared).run(kernel.body, []) for thread in threads]
+        running = [_Invocation(values, groups, group, thread, shared, turn).run(body, []) for thread in threads]
         while barriers := {next(invocation, None) for invocation in running} - {None}:
             assert len(barriers) == 1, "the invocations wait at different barriers"
 
@@ -81,6 +94,7 @@ _ARITHMETIC = {
     "divsi": lambda a, b: (a - np.fmod(a, b)) // b,
     "remsi": np.fmod,
     "extui": lambda a: a,
+    "trunci": lambda a: a,
     "ceildivsi": lambda a, b: -(-a // b),
     "divui": lambda a, b: _unsigned(a) // _unsigned(b),
     "remui": lambda a, b: _unsigned(a) % _unsigned(b),
@@ -96,10 +110,10 @@ _ARITHMETIC = {
 
 
 class _Invocation:
-    def __init__(self, values, groups, group, thread, shared):
+    def __init__(self, values, groups, group, thread, shared, turn):
         self.values = dict(values)
         self.ids = {"gpu.grid_dim": groups, "gpu.block_id": group, "gpu.thread_id": thread}
-        self.group, self.thread, self.shared = group, thread, shared
+        self.group, self.thread, self.shared, self.turn = group, thread, shared, turn
         self.barriers_passed = self.reductions_passed = 0
 
     def run(self, block, arguments):
@@ -126,6 +140,12 @@ class _Invocation:
                 for index in range(*(map(_unsigned, operands[:3]) if op.get("unsignedCmp") else operands[:3])):
                     carried = yield from self.run(op.body, [index, *carried])
                 self.values.update(zip(op.results, carried, strict=True))
+            elif op.name == "scf.while":
+                while (passed := (yield from self.run(op.body, operands)))[0]:
+                    operands = yield from self.run(op.blocks[1], passed[1:])
+                self.values.update(zip(op.results, passed[1:], strict=True))
+            elif op.name == "arith.select" and isinstance(operands[1], View):
+                self.values[op.result] = operands[1 if operands[0] else 2]
             elif op.name.startswith("arith."):
                 self.values[op.result] = self.compute(op, operands)
             else:
@@ -149,7 +169,8 @@ class _Invocation:
             case name, _ if name in self.ids:
                 return [self.ids[name]["xyz".index(op["dimension"])]]
             case "memref.alloc" | "memref.alloca", _:
-                places = np.arange(np.prod(op.result.type.shape, dtype=int)).reshape(op.result.type.shape)
+                shape = [operands.pop(0) if size is None else size for size in op.result.type.shape]
+                places = np.arange(np.prod(shape, dtype=int)).reshape(shape)
                 fresh = View(Memory(np.full(places.size, -99999)), places)
                 return [self.shared.setdefault(op, fresh) if op.result.type.memory_space else fresh]
             case "ub.poison", _:
@@ -204,12 +225,32 @@ class _Invocation:
 
     @property
     def moment(self):
-        return self.group, self.thread, self.barriers_passed
+        return self.turn, self.group, self.thread, self.barriers_passed
 
     def check(self, rivals, place):
-        for group, thread, barriers_passed in (moment for kind in rivals for moment in kind.get(place, ())):
+        for turn, group, thread, barriers_passed in (moment for kind in rivals for moment in kind.get(place, ())):
             ordered = group == self.group and (thread == self.thread or barriers_passed < self.barriers_passed)
-            assert ordered, f"{group, thread} and {self.group, self.thread} race at element {place}"
+            assert turn[0] < self.turn[0] or (turn == self.turn and ordered), (
+                f"{group, thread} and {self.group, self.thread} race at element {place}"
+            )
+
+
+class _Host(_Invocation):
+    """Dispatches overlap unless the program has a barrier between them."""
+
+    def __init__(self, function, values, groups):
+        super().__init__(values, groups, None, None, {}, (0, 0))
+        self.groups, self.waiting = groups, launches_that_wait(HostFunction(function))
+
+    def perform(self, op, operands):
+        if op.name != "gpu.launch":
+            return super().perform(op, operands)
+        self.turn = self.turn[0] + (op in self.waiting), self.turn[1] + 1
+        _dispatch(op.body, self.values, self.groups, operands[3:], self.turn)
+        return []
+
+    def load(self, view, indices):
+        return int(view.memory.values[view.place(indices)])
 
 
 def _lanes(transfer, shape, indices):

@@ -379,7 +379,8 @@ def test_a_kernel_without_loops_runs_once(device):
 
 
 def test_an_invocation_id_is_refused():
-    assert_refused(function("", "%id = gpu.thread_id x"), "no meaning in a loop kernel", "gpu.thread_id")
+    text = function("%a: memref<index>", "%id = gpu.thread_id x memref.store %id, %a[] : memref<index>")
+    assert_refused(text, "no meaning in a loop kernel", "gpu.thread_id")
 
 
 @pytest.mark.parametrize(("type", "dtype"), [("i8", np.int8), ("index", np.int32), ("i64", np.int64)])

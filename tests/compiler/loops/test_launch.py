@@ -15,7 +15,7 @@ MAX, MIN = 2**31 - 1, -(2**31)
 @pytest.mark.parametrize("name", ["loops_fill_matmul", "loops_rebase", "loops_scale_tail"])
 @pytest.mark.filterwarnings("ignore::spvbin.SpvbinWarning")
 def test_any_workgroup_size_is_obeyed_and_gives_the_result(device, name, size):
-    assert transformed(source(name), workgroup_size=size)[1]["known_block_size"] == size
+    assert transformed(source(name), workgroup_size=size, one_dispatch=True)[1]["known_block_size"] == size
     check(device, spvbin.compile(source(name), workgroup_size=size), name)
 
 
@@ -83,7 +83,7 @@ def test_tiles_do_not_overflow_at_the_ends_of_the_integers(device, lower, upper)
 
 
 def best_grid(text, *quantities):
-    _, kernel, _ = transformed(text)
+    _, kernel, _ = transformed(text, one_dispatch=True)
     return kernel["spvbin.grid"].evaluate((), quantities)
 
 
@@ -112,10 +112,10 @@ def test_a_bound_in_memory_is_still_spread(device):
 
 
 def test_the_warning_names_the_loop_and_both_accesses():
-    text = """func.func @scan(%a: memref<99xi32>) {
-      affine.for %i = 1 to 99 {
-        %0 = affine.load %a[%i - 1] : memref<99xi32>
-        affine.store %0, %a[%i] : memref<99xi32>
+    text = """func.func @scan(%a: memref<9999xi32>) {
+      affine.for %i = 1 to 9999 {
+        %0 = affine.load %a[%i - 1] : memref<9999xi32>
+        affine.store %0, %a[%i] : memref<9999xi32>
       }
       return
     }"""
@@ -123,15 +123,15 @@ def test_the_warning_names_the_loop_and_both_accesses():
         spvbin.compile(text, filename="scan.mlir")
     assert [str(warning.message).splitlines()[0] for warning in caught] == [
         "scan.mlir:4:9: warning: the loop over %i at line 2 is not spread over the grid: the load from %a at line 3 "
-        "and the store to %a at line 4 may touch the same element; one invocation runs the kernel"
+        "and the store to %a at line 4 may touch the same element; one invocation runs it"
     ]
 
 
 def test_a_sequential_nest_beside_a_spread_one_is_warned_of():
-    scan = """affine.for %j = 1 to 99 {
+    scan = """affine.for %j = 1 to 9999 {
         %v = affine.load %b[%j - 1] : memref<?xf32>
         affine.store %v, %b[%j] : memref<?xf32> }"""
     text = function("%x: f32, %a: memref<?xf32>, %b: memref<?xf32>", fill("a", "%c9999") + scan)
-    _, kernel, (warning,) = transformed(text)
+    _, kernel, (warning,) = transformed(text, one_dispatch=True)
     assert "the loop over %j" in warning
     assert kernel["spvbin.grid"].results[0] == AffineExpr.of(20)

@@ -15,3 +15,7 @@ LAYOUTS: tuple[Callable[[Band, Memories, Options], Layout | None], ...] = (tile_
 
 def choose_layout(band: Band, memories: Memories, options: Options) -> Layout:
     return next(layout for way in LAYOUTS if (layout := way(band, memories, options)))
+
+
+def shares_rows(band: Band, memories: Memories, options: Options) -> bool:
+    return False

@@ -23,7 +23,9 @@ from spvbin.compiler.ir.indexing import as_expr, materialize, to_index
 from spvbin.compiler.ir.private import ALLOCATION
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter, Rules
 from spvbin.compiler.ir.terms import Term
+from spvbin.compiler.passes.schedule.cells import promote_cells
 from spvbin.compiler.passes.schedule.privatize import privatize_scratch
+from spvbin.compiler.passes.schedule.swaps import resolve_swaps
 from spvbin.compiler.passes.simplify import simplify
 from spvbin.errors import SpvbinError
 
@@ -37,7 +39,10 @@ def normalize_loops(function: Operation) -> Operation:
     _lift_invariants(normal.body)
     normal = simplify(normal)
     privatize_scratch(normal.body)
-    return normal
+    if (further := promote_cells(resolve_swaps(normal))) is normal:
+        return normal
+    _lift_invariants(further.body)
+    return simplify(further)
 
 
 class _Normalizer(Rewriter):
@@ -46,7 +51,11 @@ class _Normalizer(Rewriter):
         self.allocations = count()
 
     def rewrite(self, op: Operation) -> Replacement:
-        if op.name.startswith("gpu.") and op.name != "gpu.printf":
+        if op.name == "gpu.launch":  # It stays as the source wrote it.
+            self.rules = dict.fromkeys(ALLOCATIONS, _allocation)
+            results, self.rules = self.copy(op).results, RULES
+            return results
+        if op.name.startswith("gpu.") and op.name != "gpu.printf" and self.rules is RULES:
             raise op.error(f"{op.name} has no meaning in a loop kernel, which runs as if once; put it in a gpu.func")
         return super().rewrite(op)
 
@@ -74,6 +83,8 @@ def _access(rw: _Normalizer, op: Operation) -> Replacement:
 @RULES("memref.dim")
 def _dim(rw: _Normalizer, op: Operation) -> Replacement:
     def ask(atom: Value | Extent) -> Value:
+        if isinstance(atom, Extent) and (made := atom.memref.made_by(*ALLOCATIONS)):
+            return made.operands[atom.memref.typed(MemRefType).shape[: atom.axis].count(None)]
         return atom if isinstance(atom, Value) else rw.value("memref.dim", [atom.memref, rw.constant(atom.axis)], INDEX)
 
     size = size_asked_by(copy := rw.copy(op).result)

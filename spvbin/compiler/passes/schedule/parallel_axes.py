@@ -70,6 +70,12 @@ def find_band(operations: Sequence[Operation], memories: Memories, emit: Emitter
     return BandSearch(band, obstacles[0], obstacles[-1], operations, tests)
 
 
+def is_promised(loop: Operation, accesses: Sequence[Access], memories: Memories) -> bool:
+    """Whether the source declares it parallel. That leaves out the memory of one invocation or one workgroup."""
+    written = (access.memories for access in accesses if access.writes)
+    return PARALLEL in loop.attributes and all(map(memories.on_chip.isdisjoint, written))
+
+
 def is_heavy(op: Operation) -> bool:
     """Whether it holds more iterations than are worth repeating at every point."""
     return iterations(op) > _CHEAP_ITERATIONS
@@ -159,7 +165,7 @@ class _Cut:
         lower, upper = self.facts.unwrapped(parts.lower), self.facts.unwrapped(parts.upper)
         accesses = self._shared_accesses([loop])
         # The source promises nothing about two runs of the same loop.
-        promise = loop if not repeated and self._is_promised(loop, accesses) else None
+        promise = loop if not repeated and is_promised(loop, accesses, self.memories) else None
         for start in self._starts(accesses, index, lower):
             end = start + upper - lower
             if not (bounds := self._bounds(start, end)):
@@ -176,11 +182,6 @@ class _Cut:
                 self.loops[loop] = _Piece(start, end, bounds, [loop])
                 return True
         return False
-
-    def _is_promised(self, loop: Operation, accesses: Sequence[Access]) -> bool:
-        """Whether the source declares it parallel. That leaves out allocations, which invocations copy or share."""
-        written = (access.memories for access in accesses if access.writes)
-        return PARALLEL in loop.attributes and all(map(self.memories.allocated.isdisjoint, written))
 
     def _refuse(self, loop: Operation, cause: Conflict | str) -> bool:
         self._refused.setdefault(loop, Obstacle(loop, cause))
@@ -295,16 +296,17 @@ def _extract(band: Band, cut: _Cut, facts: Facts, emit: Emitter) -> Band:
 
 def _busy_length(loops: dict[Operation, _Piece]) -> AffineExpr:
     """The length of the deepest nests. Where theirs differ it is a sum, as a grid's map has no maximum."""
-    deepest = max(map(_depth, loops))
+    deepest = max(map(depth, loops))
     lengths: dict[AffineExpr, int] = {}
-    for length in (piece.bounds.upper - piece.bounds.lower for loop, piece in loops.items() if _depth(loop) == deepest):
+    for length in (piece.bounds.upper - piece.bounds.lower for loop, piece in loops.items() if depth(loop) == deepest):
         constant = length.offset
         lengths[length - constant] = max(constant, lengths.get(length - constant, constant))
     return total(varying + constant for varying, constant in list(lengths.items())[:3])
 
 
-def _depth(op: Operation) -> int:
-    inside = (_depth(inner) for block in op.blocks for inner in block.operations if inner.regions)
+def depth(op: Operation) -> int:
+    """How deep its loops are nested."""
+    inside = (depth(inner) for block in op.blocks for inner in block.operations if inner.regions)
     return (op.name in LOOPS) + max(inside, default=0)
 
 

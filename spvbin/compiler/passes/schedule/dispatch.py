@@ -1,0 +1,122 @@
+"""The code of one task: on the grid, on one workgroup or on one invocation."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from spvbin.abi.expr import AffineExpr
+from spvbin.abi.memref import MemRefType, Space
+from spvbin.compiler.analysis.accesses import Memories
+from spvbin.compiler.ir.core import Block, Operation, Value
+from spvbin.compiler.ir.emitter import Emitter
+from spvbin.compiler.passes.schedule.diagnostics import explain, warn_if_narrow
+from spvbin.compiler.passes.schedule.layouts import choose_layout
+from spvbin.compiler.passes.schedule.parallel_axes import BandSearch
+from spvbin.compiler.passes.schedule.phases import FEW_POINTS, PhaseEmitter, Phases
+from spvbin.compiler.passes.schedule.tasks import Task
+from spvbin.compiler.passes.schedule.temporaries import Known, fit_to_band, hoist_large, on_chip, users_of
+from spvbin.compiler.passes.tile.band import Band
+from spvbin.compiler.passes.tile.distribution import is_first_group, local_workers
+from spvbin.compiler.passes.tile.emission import emit_tiles
+from spvbin.compiler.passes.tile.plan import plan_tiles
+from spvbin.compiler.passes.tile.registers import in_registers
+from spvbin.compiler.passes.tile.tiling import WORKGROUP_INVOCATIONS
+
+Size = tuple[int, ...]
+
+
+class DispatchCode(NamedTuple):
+    operations: Sequence[Operation]
+    workgroup_size: Size
+    groups: Sequence[AffineExpr]
+    note: str
+    subgroup_size: int | None = None
+    local: dict[Value, MemRefType] = {}  # noqa: RUF012
+    """The temporaries that the dispatch is to allocate itself, with their new types."""
+
+
+def write_dispatch(task: Task, own: Sequence[Value], host: Emitter, known: Known, *, warns: bool) -> DispatchCode:
+    """`host` gets the temporaries that it turns out to need."""
+    writer = _DispatchWriter(task, own, host, None if task.options.one_dispatch else known)
+    band, obstacle, inner_obstacle, *_ = task.search
+    is_narrow = band.points < FEW_POINTS and not task.shares_rows
+    phases = writer.phases() if is_narrow else None
+    if phases and (not band.axes or phases.width >= WORKGROUP_INVOCATIONS):
+        code, obstacle = writer.on_workgroup(phases), obstacle or inner_obstacle
+    elif band.axes and (spread := writer.on_grid()):
+        code = spread
+    else:
+        code = writer.on_invocation()
+    obstacle = obstacle or (inner_obstacle if task.inner_depth and not task.shares_rows else None)
+    if obstacle and warns:
+        warn_if_narrow(task, obstacle, code.note if not code.groups else None)
+    return code._replace(note=f"{code.note}; {explain(obstacle)}") if obstacle else code
+
+
+class _DispatchWriter(Emitter):
+    def __init__(self, task: Task, own: Sequence[Value], host: Emitter, known: Known | None) -> None:
+        super().__init__(task.location, Block([], task.prologue))
+        self.task, self.own, self.host, self.known = task, own, host, known
+        self.options = task.options
+        self.memories: Memories = task.memories
+        self._serial: list[Operation] | None = None
+
+    def on_grid(self) -> DispatchCode | None:
+        search, rows = self.task.search, self.task.shares_rows
+        own = [] if search.tests else [one for one in self.own if one not in users_of(self.task.prologue)]
+        if not (band := fit_to_band(search.band, own, self.host, self.memories, self.known, shares_rows=rows)):
+            return None
+        self.memories = self.memories.within([*self.task.prologue, *band.body.operations])
+        layout = choose_layout(band, self.memories, self.options)
+        self._spread(search, layout.workgroup_size, lambda: layout.emit(self), self.serial_work)
+        subgroup_size = getattr(layout, "subgroup_size", None)
+        return DispatchCode(
+            self.block.operations,
+            layout.workgroup_size,
+            layout.groups or [AffineExpr.of(1)],
+            layout.note,
+            subgroup_size,
+        )
+
+    def serial_work(self) -> list[Operation]:
+        if self._serial is None:
+            work = list(self.task.search.operations)
+            work = hoist_large(work, self.host, self.memories, self.known) if self.known else work
+            self.memories = self.memories.within([*self.task.prologue, *work])
+            band = Band((), Block([], [*work, Operation("scf.yield", self.location)]))
+            self._serial = in_registers(band, band.body, self.memories).body.operations[:-1]
+        return self._serial
+
+    def phases(self) -> Phases | None:
+        phases = Phases(self.serial_work(), self.memories)
+        return phases if phases.worthwhile else None
+
+    def on_workgroup(self, phases: Phases) -> DispatchCode:
+        size = self.options.workgroup_size or (WORKGROUP_INVOCATIONS, 1, 1)
+        workers, local = local_workers(self, size, 1), self._local(Space.WORKGROUP)
+
+        def emit_band(search: BandSearch) -> None:
+            plan = plan_tiles(search.band, self.memories, self.options.vectorize, size)
+            tiles = lambda: emit_tiles(self, plan, [plan.tiling.order], workers)  # noqa: E731
+            self._spread(search, size, tiles, lambda: search.operations)
+
+        self.if_(is_first_group(self), lambda: PhaseEmitter(self, phases, workers[0], emit_band).run(phases.operations))
+        return DispatchCode(self.block.operations, size, [], "one workgroup", local=local)
+
+    def on_invocation(self) -> DispatchCode:
+        size, local = self.options.workgroup_size or (1, 1, 1), self._local(Space.BUFFER)
+        self._in_order(self.serial_work(), size)
+        return DispatchCode(self.block.operations, size, [], "one invocation", local=local)
+
+    def _local(self, space: Space) -> dict[Value, MemRefType]:
+        return on_chip(self.own, users_of(self.task.operations), space)
+
+    def _spread(
+        self, search: BandSearch, size: Size, emit_band: Callable[[], None], work: Callable[[], Sequence[Operation]]
+    ) -> None:
+        self.if_(self.all_of(search.tests), emit_band, (lambda: self._in_order(work(), size)) if search.tests else None)
+
+    def _in_order(self, work: Sequence[Operation], size: Size) -> None:
+        first = self.arith("andi", is_first_group(self), self.cmpi("eq", local_workers(self, size, 1)[0].number, 0))
+        self.if_(first, lambda: self.block.operations.extend(work))
