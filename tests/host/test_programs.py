@@ -162,6 +162,11 @@ def test_a_loop_ends_on_data(device, start):
     assert device.time(code, start, x, seconds=0) > 0
 
 
+def test_a_flag_outside_the_scratch_buffer_is_refused(device):
+    with pytest.raises(SpvbinError, match="outside its scratch buffer"):
+        device.run(program([WhileStep(32, (step("a"),))], a="scratch[0] = 0;"), 0, words(0))
+
+
 def test_a_fault_ends_a_loop_that_would_not_end(device):
     class Faulting:
         def _specialize(self, arguments, groups, limits):
@@ -177,7 +182,7 @@ def test_an_assertion_that_fails_on_the_device_ends_the_run_with_its_message(dev
     code = program(
         [step("begin"), WhileStep(0, (step("count"),))],
         results=(ARRAY_RESULT, SCALAR_RESULT._replace(failures=("first", "second"))),
-        begin="scratch[0] = 1; total[0] = 0; result[0] = 5;",
+        begin="scratch[0] = 1; result[0] = 5;",
         count="if (++x[0] == 30) { if (n == 0) scratch[0] = 0; total[0] = n; }",
     )
     with pytest.raises(SpvbinError, match="`f` failed an assertion: second"):

@@ -13,7 +13,7 @@ import numpy as np
 from spvbin.abi import formulas, integers
 from spvbin.abi.kernel import KernelDescription, Quantity
 from spvbin.abi.memref import MemRefType, Parameter, Space
-from spvbin.abi.program import KernelResult
+from spvbin.abi.program import KernelResult, WhileStep, walk
 from spvbin.abi.types import VectorType, dtype_of
 from spvbin.errors import SpvbinError
 from spvbin.host.device.array_likes import PLAIN_TYPES, as_array, form_of
@@ -143,13 +143,15 @@ def _result(kernel: KernelDescription, result: KernelResult, quantities: Sequenc
     placement = Placement.dense(np.dtype(dtype_of(result.element)), (*result.shape(quantities), *lanes))
     operand = Operand(f"result `{result.name}`", result.slot, placement, True, whole_words(placement.size_bytes))
     failures = tuple(f"`{kernel.name}` failed an assertion: {message}" for message in result.failures)
-    return operand._replace(read=False, is_scalar=not isinstance(result.type, MemRefType), failures=failures)
+    return operand._replace(read=bool(failures), is_scalar=not isinstance(result.type, MemRefType), failures=failures)
 
 
 def _scratch(kernel: KernelDescription, quantities: Sequence[int]) -> Operand | None:
     if not kernel.scratch:
         return None
     size_bytes = whole_words(integers.evaluate(kernel.scratch.size_bytes, quantities))
+    if any(isinstance(step, WhileStep) and step.flag_offset >= size_bytes for step in walk(kernel.steps)):
+        raise SpvbinError(f"the description of `{kernel.name}` puts a flag outside its scratch buffer; build it again")
     placement = Placement.dense(np.dtype(np.uint8), (size_bytes,))
     return Operand(f"the temporary memory of `{kernel.name}`", kernel.scratch.slot, placement, True, size_bytes)
 

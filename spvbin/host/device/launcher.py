@@ -13,6 +13,7 @@ import numpy as np
 from spvbin.abi.scanner import MAX_NESTING
 from spvbin.errors import SpvbinError
 from spvbin.host.device.api import WHOLE_SIZE, vk
+from spvbin.host.device.array_likes import AnyArray
 from spvbin.host.device.arrays import DeviceArray
 from spvbin.host.device.executable import Executable
 from spvbin.host.device.execution import BATCH_SECONDS, Execution
@@ -20,7 +21,6 @@ from spvbin.host.device.launch import FixedStep, Launch, check_arrays
 from spvbin.host.device.logical import LogicalDevice
 from spvbin.host.device.loop_cap import LoopProbe
 from spvbin.host.device.memory import Buffer, HostBuffer
-from spvbin.host.device.placement import Array
 from spvbin.host.device.pool import Loan
 from spvbin.host.device.recording import Batch, Recording
 from spvbin.host.device.routes import Router
@@ -40,7 +40,7 @@ class Launcher:
         self._scratch: Loan | None = None
         """That of the launch in progress."""
 
-    def run(self, executable: Executable, launch: Launch, results: Sequence[Array | DeviceArray] = ()) -> None:
+    def run(self, executable: Executable, launch: Launch, results: Sequence[AnyArray]) -> None:
         """`results` are filled."""
         router = self._router
         try:
@@ -57,7 +57,7 @@ class Launcher:
         finally:
             router.single_use, self._scratch = [], None
 
-    def time(self, executable: Executable, launch: Launch, results: Sequence[DeviceArray], seconds: float) -> float:
+    def time(self, executable: Executable, launch: Launch, results: Sequence[AnyArray], seconds: float) -> float:
         if not self._device.hardware.timestamp_bits:
             raise SpvbinError(f"{self._device.hardware.name} has no timer for compute work")
         try:

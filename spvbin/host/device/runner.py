@@ -126,7 +126,7 @@ class Device:
         call = self._resolve(module, arguments, groups)
         with self._logical:
             executable, launch = self._launch(call, entry, groups, bindings, push)
-            results = [self._new(result.placement) for result in launch.results]
+            results = self._results(launch.results, on_device=True)
             return self._launcher.time(executable, launch, results, seconds)
 
     def array(self, values: ArrayLike, *, type: str | Type | None = None) -> DeviceArray:
@@ -187,7 +187,9 @@ class Device:
         made: list[Any] = []
         for result in results:
             place, is_resident = result.placement, on_device and not result.is_scalar
-            made.append(self._new(place) if is_resident else np.empty(place.shape, place.dtype))
+            # The number of a failure is read between batches, perhaps before the program has set it.
+            on_host = np.zeros if result.failures else np.empty
+            made.append(self._new(place) if is_resident else on_host(place.shape, place.dtype))
         return made
 
     def _launch(
