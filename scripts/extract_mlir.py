@@ -290,11 +290,7 @@ class Dialect:
 
     def named(self, trait):
         """The operations whose C++ classes are the parameters of a trait."""
-        return [
-            f"{self.name}.{self.classes[name]}"
-            for name in re.findall(r"\w+Op\b", trait["trait"])
-            if name in self.classes
-        ]
+        return [f"{self.name}.{self.classes[name]}" for name in re.findall(r"\w+Op\b", trait["trait"])]
 
 
 def dumps(table):

@@ -54,17 +54,18 @@ def extent(text: str, start: int) -> tuple[int, list[re.Match[str]]]:
 
 def problem(name: str) -> str:
     """Why a kernel cannot hold this operation, and what to do about it."""
-    prefix, dot, _ = name.partition(".")
+    prefix, dot, rest = name.partition(".")
     if find(name):
         return f"{name} is not supported"
     if command := _COMMANDS.get(name) or _COMMANDS.get(prefix):
         return f"{name[:80]} is not supported in a kernel; run `{command}` first"
     if name in _RENAMED:
         return f"{name} is not an operation of MLIR 22; use {_RENAMED[name]}"
-    names = [known for each in ([prefix] if prefix in DIALECTS else DIALECTS) for known in dialect(each).rows]
-    if not dot:
-        names = [known for known in names if known.partition(".")[2] == name] or names
-    hint = f"; did you mean {names[0]}?" if not dot and len(names) < len(DIALECTS) else suggestion(name, names)
-    if prefix in DIALECTS or not dot:
-        return f"there is no operation {name[:80]}{hint}"
-    return f"{name[:80]} is not supported in a kernel, as its dialect is unknown{hint}"
+    if dot and prefix not in DIALECTS:
+        misspelled = [f"{each}.{rest}" for each in DIALECTS if suggestion(prefix, [each]) and find(f"{each}.{rest}")]
+        hint = f"did you mean {misspelled[0]}?" if misspelled else "lower it to linalg, or write it as loops"
+        return f"{name[:80]} is not supported in a kernel, as its dialect is unknown; {hint}"
+    names = [known for each in ([prefix] if dot else DIALECTS) for known in dialect(each).rows]
+    if not dot and (unprefixed := [known for known in names if known.partition(".")[2] == name]):
+        return f"there is no operation {name}; did you mean {unprefixed[0]}?"
+    return f"there is no operation {name[:80]}{suggestion(name, names)}"

@@ -33,7 +33,8 @@ def test_host_code_of_any_dialect_does_not_stop_a_build(device, form):
     ("line", "problem"),
     [
         (SHAPE, "shape.const_shape is not supported"),
-        ('"a.fill"(%x, %m) : (f32, memref<4xf32>) -> ()', "dialect is unknown"),
+        ('"a.fill"(%x, %m) : (f32, memref<4xf32>) -> ()', "dialect is unknown; lower it to linalg"),
+        ("tm_tensor.scan ins(%m : memref<4xf32>)", "dialect is unknown; lower it to linalg"),
         ("%y = arth.addf %x, %x : f32", "did you mean arith.addf?"),
         ("%y = tensor.empty() : tensor<4xcomplex<f32>>", "complex<f32> is not supported"),
         ("%y = tensor.empty() : tensor<4xf32, 1>", "no encoding"),

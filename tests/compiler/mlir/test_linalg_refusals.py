@@ -80,5 +80,10 @@ def test_mlir_opt_refuses_the_same():
     assert [text for text, accepted in zip(texts, accepted_by_mlir_opt(texts), strict=True) if accepted] == []
 
 
+def test_the_number_of_loops_has_a_limit():
+    loops = ", ".join(f"d{loop}" for loop in range(1000))
+    assert "past the limit of 32" in refusal(function(generic("d0", "d0", loops=loops)).replace("§", "")).problem
+
+
 def test_a_float_function_of_integers_is_refused():
     assert "exp does not apply to i32" in refusal(function(f"linalg.exp ins(%n : {N}) outs(%n : {N}) -> {N}")).problem

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from spvbin.abi.affine import AffineMap
 from spvbin.abi.expr import AffineExpr, Variable
 from spvbin.abi.memref import MemRefType
+from spvbin.abi.syntax import MAX_RANK
 from spvbin.abi.types import FloatType
 from spvbin.compiler.ir.core import Value
 from spvbin.compiler.ir.structured import element_of, shape_of
@@ -50,6 +51,8 @@ def _check_destinations(check: Checker, outputs: Sequence[Value]) -> None:
 
 def _check_maps(check: Checker, maps: Sequence[AffineMap], iterators: Sequence[str]) -> None:
     operands = check.op.operands
+    if len(iterators) > MAX_RANK:
+        raise SpvbinError(f"it has {len(iterators)} loops, past the limit of {MAX_RANK}")
     check.count("indexing map", maps, len(operands))
     for position, (map, operand) in enumerate(zip(maps, operands, strict=True)):
         if map.symbol_count or map.dim_count != len(iterators):
