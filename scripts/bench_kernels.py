@@ -20,6 +20,9 @@ from typing import NamedTuple
 import numpy as np
 
 import spvbin
+from spvbin.abi.limits import PORTABLE
+from spvbin.compiler import driver
+from spvbin.errors import Source
 
 SPEED = Path(__file__).resolve().parent.parent / "fixtures" / "speed"
 FULL_SIZE = 8192
@@ -69,9 +72,19 @@ def matmul(size):
     return Problem([a, b, c], c + a @ b, (size // 64, size // 64))
 
 
+def matmul_half(size):
+    a, b, c = numbers(3, size, size)
+    return Problem([*np.float16([a, b, c])], np.float16(a @ b), (size // 128, size // 128))
+
+
 def row_sum(size):
     a = numbers(size, size)
     return Problem([a, numbers(size)], a.sum(axis=1), (size,))
+
+
+def column_sum(size):
+    a = numbers(size, size)
+    return Problem([a, numbers(size)], a.sum(axis=0), (size // 32,))
 
 
 class Benchmark(NamedTuple):
@@ -81,6 +94,8 @@ class Benchmark(NamedTuple):
     """Each MLIR kernel that is set beside the GLSL named like `problem`, and its greatest ratio."""
     python_limit: float | None = None
     """The greatest ratio of the Python kernel of that name to the MLIR one."""
+    matrices: bool = False
+    """The GLSL needs cooperative matrices of 16x16x16 and subgroups of 32."""
 
 
 BENCHMARKS = [
@@ -89,7 +104,9 @@ BENCHMARKS = [
     Benchmark(transpose, 8192, {"transpose": 1.15}),
     Benchmark(stencil, 8192, {"stencil": 1.15}),
     Benchmark(matmul, 2048, {"matmul": 1.25, "matmul_dynamic": 1.25}, 1.1),
-    Benchmark(row_sum, 8192, {"row_sum": None}),
+    Benchmark(matmul_half, 4096, {"matmul_half": 1.15}, matrices=True),
+    Benchmark(row_sum, 8192, {"row_sum": None, "row_sum_free": 1.15}),
+    Benchmark(column_sum, 8192, {"column_sum": 1.15}),
 ]
 
 
@@ -101,9 +118,9 @@ def compile_glsl(name, size):
         return binary.read_bytes()
 
 
-def compile_mlir(name, size, full_size):
-    text = (SPEED / f"{name}.mlir").read_text()
-    return spvbin.compile(re.sub(rf"(?<!\d){full_size}(?!\d)", str(size), text), filename=f"{name}.mlir")
+def compile_mlir(name, size, full_size, limits):
+    text = re.sub(rf"(?<!\d){full_size}(?!\d)", str(size), (SPEED / f"{name}.mlir").read_text())
+    return driver.compile_ir(driver.read(Source(f"{name}.mlir", text)), driver.Options(device=limits))
 
 
 def with_arguments(module, problem, launch, arguments):
@@ -129,11 +146,13 @@ def measure(device, problem, rivals, seconds):
     return {name: min(times[name] for times in rounds) for name in rivals}
 
 
-def rows(device, benchmark, size, seconds):
+def rows(device, benchmark, size, seconds, limits):
     """Each kernel's name and time, then those of its peer, and the limit on their ratio."""
     name = benchmark.problem.__name__
     rivals = {"GLSL": (compile_glsl(name, size), with_bindings)}
-    rivals |= {ours: (compile_mlir(ours, size, benchmark.full_size), with_arguments) for ours in benchmark.limits}
+    rivals |= {
+        ours: (compile_mlir(ours, size, benchmark.full_size, limits), with_arguments) for ours in benchmark.limits
+    }
     if benchmark.python_limit:
         rivals["Python"] = runpy.run_path(str(SPEED / "kernels.py"))[name], with_arguments
     times = measure(device, benchmark.problem(size), rivals, seconds)
@@ -167,14 +186,19 @@ def main():
     parser.add_argument("--seconds", type=float, default=1.0, help="how long each timing runs")
     parser.add_argument("--limits", action="store_true", help="fail if a ratio is past its limit")
     parser.add_argument("--no-robust-access", action="store_true", help="open the device without robustBufferAccess")
+    parser.add_argument("--vulkan-version", default="1.4", help="the apiVersion to ask for")
+    parser.add_argument("--portable", action="store_true", help="build for Vulkan's minimum, and not for the device")
     parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="also draw the ratios")
     options = parser.parse_args()
-    exceeded, ratios = False, {}
-    with spvbin.Device(options.device, robust_access=not options.no_robust_access) as device:
+    exceeded, ratios, is_robust = False, {}, not options.no_robust_access
+    with spvbin.Device(options.device, vulkan_version=options.vulkan_version, robust_access=is_robust) as device:
+        limits = PORTABLE if options.portable else device._profile
         print(f"{device.name}\n{'kernel':18}{'size':>6}{'µs':>11}  peer{'µs':>11}{'ratio':>7}{'limit':>7}")
         for benchmark in BENCHMARKS:
+            if benchmark.matrices and (device._profile.matrix_shape, device._profile.subgroup_size) != ((16,) * 3, 32):
+                continue
             size = benchmark.full_size * options.size // FULL_SIZE
-            for name, ours, peer, theirs, limit in rows(device, benchmark, size, options.seconds):
+            for name, ours, peer, theirs, limit in rows(device, benchmark, size, options.seconds, limits):
                 times = f"{ours * 1e6:11.1f}  {peer}{theirs * 1e6:11.1f}"
                 print(f"{name:18}{size:6}{times}{ours / theirs:7.2f}{limit or '':>7}", flush=True)
                 exceeded |= limit is not None and ours / theirs > limit
