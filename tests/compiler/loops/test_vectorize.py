@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 
+import spvbin
 from tests.compiler.loops.harness import assert_runs_like, build, function, numbers, outcome, transformed
 from tests.support import FIXTURES, tool
 
@@ -170,3 +171,41 @@ def test_code_grows_in_step_with_a_long_function():
         return text.count("\n")
 
     assert lines(200) < 5 * lines(50)
+
+
+def gather(table, places, out):
+    for i in range(len(out)):
+        out[i] = table[places[i]] + 1
+
+
+def test_a_loop_with_a_fault_check_is_vectorized_and_reports_the_first_fault(device):
+    kernel, table, places, out = spvbin.kernel(gather), numbers(10), numbers(103), numbers(103)
+    assert "v4uint" in spvbin.disassemble(device._resolve(kernel, (table, places, out), None)[0])
+    device.run(kernel, table, places, out)
+    np.testing.assert_array_equal(out, table[places] + 1)
+    places[[42, 43, 77]] = 11, 12, 13
+    with pytest.raises(IndexError, match="11"):
+        device.run(kernel, table, places, out)
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(1, 40), (9, 9)])
+def test_wide_windows(device, rows, columns):
+    image, weights = f"memref<{8 + rows}x{20 + columns}xi32>", f"memref<{rows}x{columns}xi32>"
+    text = function(
+        f"%image: {image}, %weights: {weights}, %out: memref<9x21xi32>",
+        f"""affine.for %y = 0 to 9 {{ affine.for %x = 0 to 21 {{
+          affine.for %r = 0 to {rows} {{ affine.for %s = 0 to {columns} {{
+            %pixel = affine.load %image[%y + %r, %x + %s] : {image}
+            %weight = affine.load %weights[%r, %s] : {weights}
+            %old = affine.load %out[%y, %x] : memref<9x21xi32>
+            %product = arith.muli %pixel, %weight : i32
+            %new = arith.addi %old, %product : i32
+            affine.store %new, %out[%y, %x] : memref<9x21xi32>
+        }} }} }} }}""",
+    )
+
+    def reference(image, weights, out):
+        out += (np.lib.stride_tricks.sliding_window_view(image, weights.shape) * weights).sum((2, 3), np.int32)
+
+    arguments = [numbers(8 + rows, 20 + columns), numbers(rows, columns), numbers(9, 21)]
+    assert_runs_like(device, text, reference, arguments, [None])

@@ -16,7 +16,7 @@ from spvbin.compiler.ir.indexing import slope
 from spvbin.compiler.passes.tile.band import Axis, Band, paste
 from spvbin.compiler.passes.tile.elements import LANES
 from spvbin.compiler.passes.tile.interior import Assumption, interior
-from spvbin.compiler.passes.tile.references import references
+from spvbin.compiler.passes.tile.references import references, window_counters
 from spvbin.compiler.passes.tile.registers import in_registers
 from spvbin.compiler.passes.tile.tiling import Tiling, choose_tiling
 from spvbin.compiler.passes.tile.unroll import start_reads_early, unroll_inner_loops, unroll_short_loops
@@ -54,7 +54,7 @@ def _vector_plan(band: Band, memories: Memories, workgroup_size: tuple[int, ...]
         reads = (r for r in references(loop.body, facts) if r.is_buffer and not r.writes)
         return any(reference.runs_along(ForLoop.of(loop).counter) for reference in reads)
 
-    band = band.with_body(unroll_short_loops(band.body), facts)
+    band = band.with_body(unroll_short_loops(band.body, window_counters(band.body, facts)), facts)
     typical, _ = interior(band, set(band.body.arguments), facts)
     tiling = choose_tiling(in_registers(band, typical, memories), facts, True, workgroup_size)
     band = _align_stores(band, tiling, facts)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from spvbin.abi.expr import AffineExpr, Product, Variable, symbol
 from spvbin.abi.memref import MemRefType, Space
 from spvbin.compiler.analysis.facts import Facts
-from spvbin.compiler.ir.accessors import MemoryAccess, accessed_memref
+from spvbin.compiler.ir.accessors import ForLoop, MemoryAccess, accessed_memref
 from spvbin.compiler.ir.core import Block, Operation, Value
 from spvbin.compiler.ir.effects import LOOPS, READS
 from spvbin.compiler.ir.indexing import as_expr, slope, values_in
@@ -82,6 +82,13 @@ def by_contiguity(body: Block, facts: Facts, *, outside_loops: bool = False) -> 
         return sum(8**r.depth * (3 if r.writes else 2) for r in counted if r.runs_along(body.arguments[axis]))
 
     return sorted(range(len(body.arguments)), key=contiguity)[::-1]
+
+
+def window_counters(body: Block, facts: Facts) -> set[Value]:
+    """Those of a band's inner loops that slide a read along one of its axes, as `k` does in `x[i + k]`."""
+    counters = {ForLoop.of(op).counter for op in body.walk() if op.name == "scf.for"}
+    sums = (values_in(expr) for r in references(body, facts) if r.depth and not r.writes for expr in r.coordinates)
+    return counters & {value for values in sums if not set(body.arguments).isdisjoint(values) for value in values}
 
 
 def _is_one_value(product: Product) -> bool:

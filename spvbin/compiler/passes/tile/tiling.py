@@ -7,6 +7,7 @@ from itertools import permutations
 from math import inf, prod
 from typing import NamedTuple
 
+from spvbin.abi.memref import MemRefType
 from spvbin.abi.types import ScalarType, size_bytes
 from spvbin.compiler.analysis.facts import Facts
 from spvbin.compiler.analysis.uniformity import varying
@@ -14,13 +15,16 @@ from spvbin.compiler.ir.core import Value
 from spvbin.compiler.ir.indexing import values_in
 from spvbin.compiler.passes.tile.band import Band
 from spvbin.compiler.passes.tile.elements import LANES
-from spvbin.compiler.passes.tile.references import Reference, by_contiguity, references
+from spvbin.compiler.passes.tile.references import Reference, by_contiguity, references, window_counters
 
 WORKGROUP_INVOCATIONS = 128
 """The most that every Vulkan device allows."""
 
 _MAX_LANE_OPERATIONS = 4096
 """Bounds the code of a tile: the operations of one point, times the points."""
+
+_BRANCH_COST = 32
+"""A branch may have to be written out for each lane."""
 
 _MANY_POINTS = 2**22
 """From here on, even tiles of 64 points leave enough invocations to fill a GPU."""
@@ -41,9 +45,12 @@ class Pattern(NamedTuple):
     """Likewise without vec4 accesses, where neighbouring invocations do better on neighbouring elements."""
     wide: Pattern | None = None
     """Likewise for very many points, each with little to keep in registers."""
+    narrow: Pattern | None = None
+    """Likewise where every element is a byte."""
 
 
-STREAMING = Pattern((LANES, 1), (128,))
+STREAMING = Pattern((LANES, 1), (128,), narrow=Pattern((2 * LANES, 1), (128,)))
+FILTERING = Pattern((LANES, 4), (32, 4))
 TRANSPOSING = Pattern((LANES, LANES), (4, 16), untiled=Pattern((1, 1), (8, 16)), unaligned=Pattern((1, 8), (32, 4)))
 OVERLAPPING = Pattern((LANES, 2), (32, 4), untiled=Pattern((1, 1), (128,)), unaligned=Pattern((1, 8), (128, 1)))
 REUSING = Pattern((LANES, 8), (16, 4), wide=Pattern((LANES, 16), (16, 4)))
@@ -74,6 +81,8 @@ def choose_tiling(band: Band, facts: Facts, vectorize: bool, workgroup_size: tup
     hot = [reference for reference in everything if reference.depth == deepest]
     order = by_contiguity(band.body, facts)
     pattern, second = _classify(hot, [indices[axis] for axis in order])
+    if pattern is STREAMING and window_counters(band.body, facts):
+        pattern = FILTERING
     order.insert(1, order.pop(second))
     computed = varying(band.body, [indices[order[0]]]).difference(indices)
     if any(r.writes and not computed.isdisjoint(values_in(*r.coordinates)) for r in hot):
@@ -82,6 +91,8 @@ def choose_tiling(band: Band, facts: Facts, vectorize: bool, workgroup_size: tup
         pattern = pattern.untiled
     elif pattern.unaligned and not all(r.has_aligned_rows for r in hot):
         pattern = pattern.unaligned
+    elif pattern.narrow and all(size_bytes(r.memref.typed(MemRefType).element) == 1 for r in hot):
+        pattern = pattern.narrow
     elif pattern.wide and _MANY_POINTS <= band.points < inf and _carried_bytes(band) <= 4:
         pattern = pattern.wide
     sizes = _fit_tile(band, order, pattern.tile if vectorize else (1, 1))
@@ -109,11 +120,12 @@ def _classify(hot: Sequence[Reference], indices: Sequence[Value]) -> tuple[Patte
 
 def _fit_tile(band: Band, order: Sequence[int], wanted: tuple[int, int]) -> tuple[int, ...]:
     sizes = [1] * len(order)
-    room = _MAX_LANE_OPERATIONS // sum(1 for _ in band.body.walk())
+    branches = sum(op.name == "scf.if" for op in band.body.walk())
+    room = _MAX_LANE_OPERATIONS // (sum(1 for _ in band.body.walk()) + _BRANCH_COST * branches)
     for axis, size in zip(order, wanted, strict=False):
         extent = band.axes[axis].extent
         while size > 1 and (size > room or (extent is not None and size > extent)):
-            size = size // 2 if axis != order[0] else 1
+            size = size // 2 if axis != order[0] or size > LANES else 1
         sizes[axis], room = size, room // size
     return tuple(sizes)
 

@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from spvbin.abi.types import scalar_slots
 from spvbin.compiler.ir.accessors import trip_count
 from spvbin.compiler.ir.core import Block, Operation, Value
-from spvbin.compiler.ir.effects import LOOPS, READS, is_pure
+from spvbin.compiler.ir.effects import ATOMICS, LOOPS, READS, is_pure
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter
 from spvbin.compiler.passes.tile.band import holder_of
 
 _SHORT_LOOP = 7
+_SHORT_WINDOW = 33
 _MAX_COPIED_OPERATIONS = 400
 
 
-def unroll_short_loops(body: Block) -> Block:
-    """Nests such as the window of a filter go altogether."""
+def unroll_short_loops(body: Block, windows: Collection[Value]) -> Block:
+    """Nests such as the window of a filter go altogether. A loop whose counter is among `windows` may be longer."""
 
     def choose(loop: Operation) -> int:
-        return (trip_count(loop) or 1) if _unrolled_size(loop) <= _MAX_COPIED_OPERATIONS else 1
+        longest = _SHORT_WINDOW if loop.body.arguments[0] in windows else _SHORT_LOOP
+        return (trip_count(loop) or 1) if _unrolled_size(loop, longest) <= _MAX_COPIED_OPERATIONS else 1
 
     return _Unroller(body, choose).run().body
 
@@ -27,7 +29,7 @@ def unroll_short_loops(body: Block) -> Block:
 def unroll_inner_loops(body: Block, factor: int, wanted: Callable[[Operation], bool]) -> Block:
     def choose(loop: Operation) -> int:
         inside = list(loop.body.walk())
-        if any(op.name in LOOPS for op in inside) or not wanted(loop):
+        if any(op.name in LOOPS or op.name in ATOMICS for op in inside) or not wanted(loop):
             return 1
         return factor if min(_MAX_COPIED_OPERATIONS // len(inside), trip_count(loop) or factor) >= factor else 1
 
@@ -57,12 +59,12 @@ def _reads_first(operations: list[Operation]) -> list[Operation]:
     return [*early, *sorted(reads, key=lambda read: -scalar_slots(read.result.type)), *late]
 
 
-def _unrolled_size(op: Operation) -> float:
-    inside = sum(_unrolled_size(inner) for block in op.blocks for inner in block.operations)
+def _unrolled_size(op: Operation, longest: int) -> float:
+    inside = sum(_unrolled_size(inner, longest) for block in op.blocks for inner in block.operations)
     if op.name not in LOOPS:
         return 1 + inside
     count = trip_count(op)
-    return count * inside if count and count <= _SHORT_LOOP else float("inf")
+    return count * inside if count and count <= longest else float("inf")
 
 
 class _Unroller(Rewriter):

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial, reduce
 from itertools import product
 
 from spvbin.abi.affine import AffineMap
@@ -17,11 +18,11 @@ from spvbin.compiler.analysis.accesses import Memories
 from spvbin.compiler.analysis.uniformity import controls, varying
 from spvbin.compiler.analysis.views import has_divisions
 from spvbin.compiler.ir.accessors import MemoryAccess
-from spvbin.compiler.ir.core import Block, Operation, Value
+from spvbin.compiler.ir.core import Block, Operation, Value, defined_in, used_in
 from spvbin.compiler.ir.effects import is_pure, is_speculatable
 from spvbin.compiler.ir.indexing import as_expr, compute, replaced, slope, values_in
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter, Rules
-from spvbin.compiler.passes.tile.band import holder_of
+from spvbin.compiler.passes.tile.band import holder_of, paste
 from spvbin.compiler.passes.tile.elements import Loads, RowElement, read_vector, store_all, write_vector
 
 Tile = dict[Value, int]
@@ -31,18 +32,21 @@ RULES: Rules[_Vectorizer, Replacement] = Rules()
 
 
 def can_vectorize(body: Block, tile: Tile, wide: Sequence[Value] = ()) -> bool:
-    """Whether all the lanes take the same path, and do nothing that only a scalar can."""
+    """Whether the lanes take the same path but for short branches, and do nothing that only a scalar can."""
     varies = varying(body, [*tile, *wide])
 
     def fits(op: Operation) -> bool:
         data = op.operands if op.name == "memref.store" else op.results
         if any(isinstance(value.type, VectorType) for value in data):
             return False
+        if _goes_by_lane(op, varies):
+            return True
         if op.name in ("scf.for", "scf.if"):
-            return varies.isdisjoint(controls(op)) or _is_selection(op)
+            is_uniform = varies.isdisjoint(controls(op)) or _is_selection(op)
+            return is_uniform and all(fits(inner) for block in op.blocks for inner in block.operations)
         return op.name in RULES or _is_elementwise(op) or (is_pure(op) and varies.isdisjoint(op.operands))
 
-    return all(isinstance(value.type, ScalarType) for value in varies) and all(map(fits, body.walk()))
+    return all(isinstance(value.type, ScalarType) for value in varies) and all(map(fits, body.operations))
 
 
 def vectorize(body: Block, tile: Tile, memories: Memories, wide: Sequence[Value] = ()) -> Block:
@@ -57,6 +61,15 @@ def _is_elementwise(op: Operation) -> bool:
 def _is_selection(op: Operation) -> bool:
     """Whether it is a branch both of whose sides may simply be computed."""
     return op.name == "scf.if" and all(is_speculatable(inner) for b in op.blocks for inner in b.operations[:-1])
+
+
+def _goes_by_lane(op: Operation, varies: set[Value]) -> bool:
+    """Whether it is a branch that each lane takes alone: a guarded load, or the report of a fault."""
+    if op.name != "scf.if" or _is_selection(op):
+        return False
+    effects = {inner.name for inner in op.walk() if not is_pure(inner)} - {"scf.if", "scf.yield"}
+    is_report = effects == {"memref.atomic_rmw"} and not op.results
+    return is_report or (effects == {"memref.load"} and op.condition in varies)
 
 
 class _Vectorizer(Rewriter):
@@ -158,6 +171,8 @@ class _Vectorizer(Rewriter):
 
 @RULES("scf.for", "scf.if")
 def _control_flow(rw: _Vectorizer, op: Operation) -> Replacement:
+    if _goes_by_lane(op, rw.varies):
+        return _by_lane(rw, op)
     if op.name == "scf.if" and op.condition in rw.varies:
         for block in op.blocks:
             rw.inline(block)
@@ -169,6 +184,20 @@ def _control_flow(rw: _Vectorizer, op: Operation) -> Replacement:
     operands = [*steering, *initial]
     regions = [[rw.copy_block(block) for block in region] for region in op.regions]
     return rw.op(op.name, operands, map(rw.type_of, op.results), regions).results
+
+
+def _by_lane(rw: _Vectorizer, branch: Operation) -> Replacement:
+    inputs = sorted(used_in([branch]) - defined_in([branch]), key=lambda value: value.key)
+    alone = Block(inputs, [branch, Operation("scf.yield", branch.location, branch.results)])
+
+    def each_lane() -> list[Value]:
+        lanes = [paste(rw, alone, scalars) for scalars in zip(*map(rw.scalars, inputs), strict=True)]
+        columns = zip(*lanes, strict=True)
+        return [rw.value("vector.from_elements", column, rw.widened(column[0].type)) for column in columns]
+
+    if branch.results or any(len(block.operations) > 1 for block in branch.blocks[1:]):
+        return each_lane()
+    return rw.if_(reduce(partial(rw.arith, "ori"), rw.scalars(branch.condition)), each_lane)
 
 
 @RULES("scf.yield")
