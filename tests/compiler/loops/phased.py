@@ -1,10 +1,25 @@
 """Generated whole programs: the nests of `nests`, with reductions, scans, scatters, temporaries and loops of steps."""
 
+import sys
 from contextlib import contextmanager
 
+import pytest
+
+import spvbin.compiler.passes.schedule.host_function  # noqa: F401
 from tests.compiler.loops.nests import Program
 
 _KINDS = {"addi": "wrap({} + {})", "xori": "{} ^ {}", "maxsi": "max({}, {})", "minsi": "min({}, {})"}
+_EAGER = {"SMALL_WORK": 8, "DISPATCH": 0.1, "ROUNDS_PER_DISPATCH": 2}
+
+
+@contextmanager
+def eager_scheduling(is_eager=True):
+    """Has the scheduler treat these small programs as it would treat large ones."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name, module in list(sys.modules.items()):
+            for constant in _EAGER.keys() & vars(module) if is_eager and name.startswith("spvbin.compiler") else ():
+                patch.setattr(module, constant, _EAGER[constant])
+        yield
 
 
 class PhasedProgram(Program):

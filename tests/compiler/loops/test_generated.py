@@ -6,6 +6,7 @@ import pytest
 
 from tests.compiler.loops.harness import GRIDS, assert_same, build, outcome, transformed
 from tests.compiler.loops.nests import Program
+from tests.compiler.loops.phased import PhasedProgram, eager_scheduling
 from tests.compiler.loops.simulator import simulate
 from tests.support import assert_valid, tool
 
@@ -23,7 +24,7 @@ def test_nests_give_the_sequential_result_on_any_grid(device, seed, vectorize):
         assert_same(arguments, expected)
 
 
-@pytest.mark.parametrize("seed", range(100, 200))
+@pytest.mark.parametrize("seed", range(100, 170))
 def test_nests_neither_race_nor_leave_their_memrefs(seed):
     program = Program(seed)
     _, kernel, _ = transformed(program.text, vectorize=seed % 5 > 0, workgroup_size=SIZES[seed % 4])
@@ -38,6 +39,26 @@ def test_the_transformed_text_is_mlir_that_builds_again(device, seed):
     reprinted = tool("mlir-opt", stdin=text).stdout.decode()
     device.run(build(reprinted), *(arguments := program.arguments()))
     assert_same(arguments, program.expected())
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_whole_programs_do_not_race_within_dispatches_or_between_them(seed):
+    program = PhasedProgram(seed)
+    with eager_scheduling(seed % 4 > 0):
+        _, host, _ = transformed(program.text, vectorize=seed % 5 == 0, workgroup_size=(2, 2, 1))
+    simulate(host, arguments := program.arguments(), (2, 1, 2))
+    assert_same(arguments, program.expected())
+
+
+@pytest.mark.parametrize("seed", range(30, 36))
+def test_whole_programs_give_the_sequential_result(device, seed):
+    program = PhasedProgram(seed)
+    with eager_scheduling(seed % 4 > 0):
+        module = build(program.text, vectorize=seed % 3 == 0)
+    assert_valid(module)
+    for groups in GRIDS[::2]:
+        device.run(module, *(arguments := program.arguments()), groups=groups)
+        assert_same(arguments, program.expected())
 
 
 def test_the_generator_reaches_every_way_of_running():

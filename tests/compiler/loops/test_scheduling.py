@@ -1,0 +1,230 @@
+"""Which dispatches a function becomes. The kernels are Python functions, so that each is its own reference."""
+
+import numpy as np
+import pytest
+
+import spvbin
+from spvbin.compiler import driver
+from spvbin.errors import Source
+from tests.compiler.loops.harness import assert_runs_like, function, numbers, transformed
+
+pytestmark = pytest.mark.filterwarnings("error::spvbin.SpvbinWarning")
+
+CASES = []
+
+
+def becomes(expected, *arguments):
+    """`expected` has a `G` for a dispatch on the grid, `W` for one workgroup and `I` for one invocation.
+
+    A loop of steps is in brackets, one that ends on data in braces, and the host's branches are in parentheses.
+    """
+
+    def register(function):
+        given = [numbers(*shape) if isinstance(shape, tuple) else shape for shape in arguments]
+        CASES.append(pytest.param(function, given, expected, id=function.__name__))
+        return function
+
+    return register
+
+
+def plan(text, **options):
+    def spelled(op):
+        if op.name == "gpu.launch":
+            return {"one workgroup": "W", "one invocation": "I"}.get(op["spvbin.note"].partition(";")[0], "G")
+        inside = "|".join(filter(None, ("".join(map(spelled, block.operations)) for block in op.blocks)))
+        left, right = {"scf.for": "[]", "scf.while": "{}", "scf.if": "()"}.get(op.name, ("", ""))
+        return f"{left}{inside}{right}" if inside else ""
+
+    found = {}
+    driver.transform(driver.read(Source("kernel.mlir", text)), driver.Options(after_pass=found.__setitem__, **options))
+    return spelled(found["schedule"])
+
+
+@becomes("G", (70, 70), (70, 70))
+def nests_that_stay_at_their_point(a, b):
+    for i in range(a.shape[0]):
+        for j in range(a.shape[1]):
+            b[i, j] = a[i, j] * 2
+    for j in range(a.shape[1]):
+        for i in range(a.shape[0]):
+            a[i, j] += b[i, j]
+
+
+@becomes("GG", (9, 13), (13, 13), (9, 13), (9, 13))
+def chained_products(x, w, h, out):
+    for i in range(x.shape[0]):
+        for j in range(w.shape[1]):
+            for k in range(x.shape[1]):
+                h[i, j] += x[i, k] * w[k, j]
+    for i in range(x.shape[0]):
+        for j in range(w.shape[1]):
+            for k in range(w.shape[0]):
+                out[i, j] += h[i, k] * w[k, j]
+
+
+@becomes("GG", (9, 13), (13, 13), (9, 13))
+def chained_products_in_one_loop(x, w, out):
+    for i in range(x.shape[0]):
+        h = np.empty(w.shape[1], np.int32)
+        for j in range(w.shape[1]):
+            total = np.int32(0)
+            for k in range(x.shape[1]):
+                total += x[i, k] * w[k, j]
+            h[j] = total
+        for j in range(w.shape[1]):
+            for k in range(w.shape[1]):
+                out[i, j] += h[k] * w[k, j]
+
+
+@becomes("IG", (90,))
+def a_scalar_that_the_nest_overwrites(a):
+    first = a[0]
+    for i in range(len(a)):
+        a[i] -= first
+
+
+@becomes("GG", (90,), (90,))
+def a_statement_that_reads_an_earlier_iteration_of_another(a, b):
+    for i in range(1, len(a)):
+        a[i] = i * i
+        b[i] = a[i - 1]
+
+
+@becomes("W", (64,), (64,))
+def many_small_steps(a, b):
+    for _ in range(1000):
+        for i in range(1, 63):
+            b[i] = a[i - 1] ^ a[i + 1]
+        for i in range(1, 63):
+            a[i] = b[i - 1] + b[i + 1]
+
+
+for size in 64, 4200:
+
+    @becomes("([W]|[(G|G)])", 3, (size,), (size,))
+    def buffers_swapped_by_name(steps, u, v):
+        for _ in range(steps):
+            for i in range(1, len(u) - 1):
+                v[i] = u[i - 1] + u[i + 1]
+            u, v = v, u
+
+    @becomes("(I{W}|I{IIGG})", (size,), (size,))
+    def steps_until_the_data_say_so(a, b):
+        while a[1] < 100:
+            for i in range(1, len(a) - 1):
+                b[i] = max(a[i - 1], a[i + 1]) + 7
+            for i in range(1, len(a) - 1):
+                a[i] = b[i - 1] // 2 + abs(b[i + 1])
+
+
+@becomes("([W]|[G])", (66, 66))
+def pivots_that_are_skipped(d):
+    for k in range(len(d)):
+        for i in range(len(d)):
+            for j in range(len(d)):
+                if i != k and j != k:
+                    d[i, j] = min(d[i, j], d[i, k] ^ d[k, j])
+
+
+@becomes("([I]|[G(I)G])", (4200,))
+def a_pivot_that_changes(a):
+    for k in range(2000, 2003):
+        for i in range(len(a)):
+            a[i] = a[i] * 3 + a[k]
+
+
+@becomes("([W]|[GG])", (67, 67))
+def elimination(a):
+    for k in range(len(a)):
+        for i in range(k + 1, len(a)):
+            a[i, k] ^= a[k, k]
+            for j in range(k + 1, len(a)):
+                a[i, j] -= a[i, k] * a[k, j]
+
+
+@becomes("IGG", (90,), (90,))
+def a_branch_on_data(a, b):
+    if a[0] < 100:
+        for i in range(1, len(a)):
+            b[i] = a[i - 1]
+        for i in range(1, len(a)):
+            a[i - 1] = b[i - 1] + 200
+
+
+@becomes("GG", (20000,))
+def a_large_temporary(a):
+    reverse = np.empty(len(a), np.int32)
+    for i in range(len(a)):
+        reverse[i] = a[len(a) - 1 - i]
+    for i in range(len(a)):
+        a[i] += reverse[i]
+
+
+@pytest.mark.parametrize(("function", "arguments", "expected"), CASES)
+def test_a_function_becomes_the_steps_that_it_needs(device, function, arguments, expected):
+    text = spvbin.kernel(function).mlir(*arguments)
+    assert plan(text) == expected
+    assert_runs_like(device, text, function, arguments, [None, (3, 2, 1)])
+
+
+def test_one_dispatch_is_right_on_any_grid_and_warns_of_what_it_loses(device):
+    arguments = [numbers(*shape) for shape in [(9, 13), (13, 13), (9, 13), (9, 13)]]
+    text = spvbin.kernel(chained_products).mlir(*arguments)
+    with pytest.warns(spvbin.SpvbinWarning, match="one invocation runs it"):
+        assert plan(text, one_dispatch=True) == "G"
+    assert_runs_like(device, text, chained_products, arguments, one_dispatch=True)
+
+
+def test_a_fused_temporary_takes_no_memory(device):
+    def f(a, b):
+        twice = np.empty(a.shape, np.int32)
+        for i in range(a.shape[0]):
+            for j in range(a.shape[1]):
+                twice[i, j] = 2 * a[i, j]
+        for _ in range(20):
+            for i in range(a.shape[0]):
+                for j in range(a.shape[1]):
+                    twice[i, j] += a[i, j]
+                    b[i, j] ^= twice[i, j]
+
+    text = spvbin.kernel(f).mlir(*(arguments := [numbers(9, 13), numbers(9, 13)]))
+    assert "memref.alloc" not in transformed(text)[0]
+    assert_runs_like(device, text, f, arguments)
+
+
+def test_a_row_of_any_length_gets_a_place_for_each_point(device):
+    def f(a):
+        for i in range(len(a)):
+            row = np.empty(i + 1, np.int32)
+            row[0] = 1
+            for j in range(i):
+                row[j + 1] = row[j] * a[i, j] + row[j // 2]
+            a[i, 0] = row[i]
+
+    text = spvbin.kernel(f).mlir(a := numbers(40, 40))
+    assert plan(text) == "G"
+    assert_runs_like(device, text, f, [a])
+
+
+def test_a_size_that_depends_on_data_is_refused_at_its_line():
+    body = """%n = memref.load %a[%c0] : memref<?xindex>
+        %t = memref.alloc(%n) : memref<?xindex>
+        scf.for %i = %c1 to %n step %c1 { %j = arith.subi %i, %c1 : index
+            %v = memref.load %t[%j] : memref<?xindex> %w = arith.addi %v, %i : index
+            memref.store %w, %t[%i] : memref<?xindex> memref.store %w, %a[%i] : memref<?xindex> }"""
+    with pytest.raises(spvbin.SourceError, match=r":3:\d+: error: this size depends on data"):
+        spvbin.compile(function("%a: memref<?xindex>", body))
+
+
+def test_many_small_steps_go_in_batches(device):
+    def f(steps, a):
+        for t in range(steps):
+            for i in range(1, 31):
+                a[1, i] = a[0, i - 1] ^ a[0, i + 1] + np.int32(t)
+            for i in range(1, 31):
+                a[0, i] = a[1, i - 1] - a[1, i + 1]
+
+    text = spvbin.kernel(f).mlir(1, numbers(2, 32))
+    assert plan(text) == "[W]"
+    for steps in 0, 256, 700:
+        assert_runs_like(device, text, f, [steps, numbers(2, 32)], [None])
