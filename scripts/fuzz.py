@@ -20,6 +20,7 @@ import spvbin
 GENERATORS = {
     "python": ("tests.compiler.python.programs", "judge"),
     "nests": ("tests.compiler.loops.test_wrapping", "check"),
+    "programs": ("tests.compiler.loops.phased", "check"),
 }
 """Each function takes a device and a seed, and raises on a fault. It may return a verdict for each of its runs."""
 

@@ -6,7 +6,9 @@ from contextlib import contextmanager
 import pytest
 
 import spvbin.compiler.passes.schedule.host_function  # noqa: F401
+from tests.compiler.loops.harness import GRIDS, assert_same, build
 from tests.compiler.loops.nests import Program
+from tests.support import assert_valid
 
 _KINDS = {"addi": "wrap({} + {})", "xori": "{} ^ {}", "maxsi": "max({}, {})", "minsi": "min({}, {})"}
 _EAGER = {"SMALL_WORK": 8, "DISPATCH": 0.1, "ROUNDS_PER_DISPATCH": 2}
@@ -20,6 +22,16 @@ def eager_scheduling(is_eager=True):
             for constant in _EAGER.keys() & vars(module) if is_eager and name.startswith("spvbin.compiler") else ():
                 patch.setattr(module, constant, _EAGER[constant])
         yield
+
+
+def check(device, seed):
+    program = PhasedProgram(seed)
+    with eager_scheduling(seed % 4 > 0):
+        module = build(program.text, vectorize=seed % 3 == 0, one_dispatch=seed % 16 == 0)
+    assert_valid(module)
+    for groups in GRIDS[::2]:
+        device.run(module, *(arguments := program.arguments()), groups=groups)
+        assert_same(arguments, program.expected())
 
 
 class PhasedProgram(Program):

@@ -6,7 +6,7 @@ import pytest
 
 from tests.compiler.loops.harness import GRIDS, assert_same, build, outcome, transformed
 from tests.compiler.loops.nests import Program
-from tests.compiler.loops.phased import PhasedProgram, eager_scheduling
+from tests.compiler.loops.phased import PhasedProgram, check, eager_scheduling
 from tests.compiler.loops.simulator import simulate
 from tests.support import assert_valid, tool
 
@@ -52,13 +52,7 @@ def test_whole_programs_do_not_race_within_dispatches_or_between_them(seed):
 
 @pytest.mark.parametrize("seed", range(30, 36))
 def test_whole_programs_give_the_sequential_result(device, seed):
-    program = PhasedProgram(seed)
-    with eager_scheduling(seed % 4 > 0):
-        module = build(program.text, vectorize=seed % 3 == 0)
-    assert_valid(module)
-    for groups in GRIDS[::2]:
-        device.run(module, *(arguments := program.arguments()), groups=groups)
-        assert_same(arguments, program.expected())
+    check(device, seed)
 
 
 def test_the_generator_reaches_every_way_of_running():

@@ -87,7 +87,7 @@ def a_scalar_that_the_nest_overwrites(a):
 def a_statement_that_reads_an_earlier_iteration_of_another(a, b):
     for i in range(1, len(a)):
         a[i] = i * i
-        b[i] = a[i - 1]
+        b[i] = a[i - 1] + a[i]
 
 
 @becomes("W", (64,), (64,))
@@ -108,7 +108,7 @@ for size in 64, 4200:
                 v[i] = u[i - 1] + u[i + 1]
             u, v = v, u
 
-    @becomes("(I{W}|I{IIGG})", (size,), (size,))
+    @becomes("(I{W}|I{IGG})", (size,), (size,))
     def steps_until_the_data_say_so(a, b):
         while a[1] < 100:
             for i in range(1, len(a) - 1):
@@ -126,7 +126,7 @@ def pivots_that_are_skipped(d):
                     d[i, j] = min(d[i, j], d[i, k] ^ d[k, j])
 
 
-@becomes("([I]|[G(I)G])", (4200,))
+@becomes("([I]|[WG])", (4200,))
 def a_pivot_that_changes(a):
     for k in range(2000, 2003):
         for i in range(len(a)):

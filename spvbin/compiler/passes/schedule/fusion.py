@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 
 from spvbin.compiler.analysis.accesses import Memories, Memory
 from spvbin.compiler.ir.core import Operation
+from spvbin.compiler.passes.schedule.cost import DISPATCH
 from spvbin.compiler.passes.schedule.parallel_axes import is_heavy
 from spvbin.compiler.passes.schedule.tasks import Task
 
@@ -61,6 +62,7 @@ def _with_minor_ones_joined(groups: Iterable[Group], task_of: TaskOf) -> Iterato
             joined = task_of(positions, spread=False)
             tasks = sorted((group.task for group in run), key=lambda task: -task.time)
             joined.search = joined.search._replace(obstacle=tasks[0].search.obstacle)
+            joined.time = DISPATCH + sum(task.time - DISPATCH for task in tasks)
             yield Group(positions, joined)
         else:
             yield from run

@@ -125,7 +125,9 @@ class _Cut:
                 break
             if self._place_rest(self.band.body, set()):
                 return True
-            first_obstacle = first_obstacle or self.obstacle
+            # What keeps an outer loop in order says more than why the loops inside it do not fit together.
+            around = (one for one in self._refused.values() if self.obstacle and self.obstacle.loop in one.loop.walk())
+            first_obstacle = first_obstacle or next(around, self.obstacle)
         self.obstacle = first_obstacle
         return False
 

@@ -73,7 +73,7 @@ class Task:
     def parallelism(self) -> float:
         return min(self.points * (WORKGROUP_INVOCATIONS if self.shares_rows else 1), DEVICE_INVOCATIONS)
 
-    @property
+    @cached_property
     def time(self) -> float:
         if not self.rank:
             return DISPATCH + self.lengths.work(self.operations)
