@@ -1,5 +1,7 @@
 """Contractions whose operands pass through workgroup memory, on registers or on cooperative matrices."""
 
+from typing import Literal
+
 import numpy as np
 import pytest
 
@@ -175,6 +177,33 @@ def test_what_surrounds_the_product_is_fused(device, loops):
     module = spvbin.kernel(loops, checked=False).module(*PYTHON[loops])
     assert is_staged(module)
     assert_gives(device, module, PYTHON[loops], expected[-1], GRIDS[:2])
+
+
+def static(*shape):
+    return np.ndarray[tuple[tuple(Literal[size] for size in shape)], np.dtype[np.int32]]
+
+
+def convolve_inside(image: static(2, 5, 6), filters: static(16, 2, 3, 3), out: static(16, 5, 6)):
+    for f in range(16):
+        for y in range(5):
+            for x in range(6):
+                total = np.int32(0)
+                for c in range(2):
+                    for r in range(3):
+                        for s in range(3):
+                            if 0 <= y + r - 1 < 5:
+                                if x + s < 1 or x + s > 6:
+                                    continue
+                                total += image[c, y + r - 1, x + s - 1] * filters[f, c, r, s]
+                out[f, y, x] = total
+
+
+def test_a_guard_around_the_product_becomes_a_selection(device):
+    arguments = [numbers(2, 5, 6), numbers(16, 2, 3, 3), numbers(16, 5, 6)]
+    convolve_inside(*(expected := copies(arguments)))
+    module = spvbin.kernel(convolve_inside, checked=False).module()
+    assert is_staged(module)
+    assert_gives(device, module, arguments, expected[-1], [None])
 
 
 def test_no_staging_where_it_does_not_pay():

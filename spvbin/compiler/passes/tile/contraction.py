@@ -16,7 +16,8 @@ loops that are numbered as one, which makes a convolution a contraction too.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import permutations
 from math import prod
 from typing import NamedTuple
@@ -28,6 +29,7 @@ from spvbin.compiler.ir.accessors import ForLoop, accessed_memref, trip_count
 from spvbin.compiler.ir.core import Block, Operation, Value, used_in
 from spvbin.compiler.ir.effects import LOOPS, READS, is_pure
 from spvbin.compiler.passes.tile.band import Axis, Band
+from spvbin.compiler.passes.tile.if_conversion import convert_branches
 from spvbin.compiler.passes.tile.interior import Assumption, interior
 from spvbin.compiler.passes.tile.references import by_contiguity
 from spvbin.compiler.passes.tile.registers import in_registers
@@ -74,13 +76,20 @@ class Contraction(NamedTuple):
 def find_contraction(band: Band, memories: Memories) -> Contraction | None:
     if len(band.axes) < 2 or not any(op.name == "scf.for" for op in band.body.walk()):
         return None
-    if found := _take_apart(in_registers(band, band.body, memories, loops_run=True), memories, ()):
-        return found
+    attempts = (_take_apart(form, memories, assumptions) for form, assumptions in _forms(band, memories))
+    return next(filter(None, attempts), None)
+
+
+def _forms(band: Band, memories: Memories) -> Iterator[tuple[Band, Sequence[Assumption]]]:
+    """The band as it is, and then without the branches that may hide a contraction."""
+    prepared = partial(in_registers, band, memories=memories, loops_run=True)
+    yield (form := prepared(band.body)), ()
     # Fused nests of different lengths leave guards around the loop.
     body, assumptions = interior(band, set(band.body.arguments), memories.facts)
-    if not assumptions:
-        return None
-    return _take_apart(in_registers(band, body, memories, loops_run=True), memories, assumptions)
+    if assumptions:
+        yield (form := prepared(body)), assumptions
+    if converted := convert_branches(form.body, memories.facts):
+        yield prepared(converted), assumptions
 
 
 def _take_apart(band: Band, memories: Memories, assumptions: Sequence[Assumption]) -> Contraction | None:
