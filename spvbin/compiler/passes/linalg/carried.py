@@ -15,17 +15,20 @@ from __future__ import annotations
 
 from spvbin.abi.expr import AffineExpr
 from spvbin.abi.memref import MemRefType
+from spvbin.compiler.analysis.views import Extent
 from spvbin.compiler.ir.core import Block, Operation, Value
 from spvbin.compiler.ir.effects import LOOPS, Flow, flows
 from spvbin.compiler.ir.private import PARALLEL
 from spvbin.compiler.ir.rewriter import Replacement
 from spvbin.compiler.ir.structured import allocate, emit_copy, emit_duplicate
 from spvbin.compiler.ir.view_builders import emit_cast
+from spvbin.compiler.passes.linalg.nesting import BRANCHES
 from spvbin.compiler.passes.linalg.ownership import Ownership
 from spvbin.compiler.passes.linalg.sizes import SizeRewriter, Sizes
 from spvbin.compiler.passes.simplify import simplify
 
 _RESIZED = "an array that a loop carries must keep its size; allocate the largest before the loop, and use a slice"
+_CHOSEN = "the arrays that a branch on data chooses between must have one size"
 
 
 def hoist_carried(function: Operation) -> Operation:
@@ -60,8 +63,12 @@ class _ControlFlow:
             self.moving = [flow for flow in self.moving if self.ownership.escapes(flow.targets[0], op)]
         constant = [flow for flow in flows(op) if flow.targets[0] in self.ownership.constant]
         self.dropped = constant + (self.moving if self.by_copy else [])
+        self.buffered = {flow.targets[0] for flow in self.moving}
+        chosen = [flow for flow in flows(op) if op.name in BRANCHES and isinstance(flow.targets[0].type, MemRefType)]
+        self.sized = chosen or self.moving
+        """The flows whose sizes are worked out."""
         self.buffers: dict[Value, Value] = {}
-        self.shapes: dict[Value, list[AffineExpr | None]] = {}
+        self.shapes = {v: rw.sizes.of(self.ownership.constant[v]) for flow in constant for v in flow.targets}
         self.sizes = {op: rw.sizes}
         """What is known at the operation, and at each terminator that has been reached."""
         rw.values |= {target: rw[self.ownership.constant[target]] for flow in constant for target in flow.targets}
@@ -94,47 +101,49 @@ class _ControlFlow:
         return copy
 
     def _equate(self, sizes: Sizes, targets: list[Value]) -> None:
-        for target in targets:
-            if (shape := self.shapes.get(target)) or target in self.ownership.constant:
-                known = shape or sizes.of(self.ownership.constant[target])
-                for own, size in zip(sizes.of(target), known, strict=True):
-                    sizes.equate(own, size or own)
+        for target in filter(self.shapes.__contains__, targets):
+            for own, size in zip(sizes.of(target), self.shapes[target], strict=True):
+                sizes.equate(own, size)
 
     def _allocate_buffers(self) -> None:
         """Those whose sizes are known by now: from the start of a loop, or else from all that supplies them."""
-        for flow in (flow for flow in self.moving if flow.targets[0] not in self.buffers):
+        for flow in (flow for flow in self.sized if flow.targets[0] not in self.shapes):
             sources = [(giver, giver.operands[at]) for giver, at in flow.sources]
-            (first, source), type = sources[0], flow.targets[0].typed(MemRefType)
-            sources = sources[:1] if first is self.op else sources
+            (first, source), target = sources[0], flow.targets[0]
+            sources, type = sources[:1] if first is self.op else sources, target.typed(MemRefType)
             if not all(giver in self.sizes for giver, _ in sources):
                 continue
-            if self.by_copy and source in self.buffers and self._gives_once(first, source):
-                buffer, shape = self.buffers[source], self.shapes[source]
-            else:
-                choices = [self._size(sources, axis) for axis in range(type.rank)]
-                sizes = [choices[axis][0] if size is None else size for axis, size in enumerate(type.shape)]
-                buffer, shape = allocate(self.rw, sizes, type.element), [size for _, size in choices]
-            self.buffers |= dict.fromkeys(flow.targets, buffer)
+            shape = [self._size(target, axis, sources) for axis in range(type.rank)]
             self.shapes |= dict.fromkeys(flow.targets, shape)
+            if target not in self.buffered:
+                continue
+            if self.by_copy and source in self.buffers and self._gives_once(first, source):
+                buffer = self.buffers[source]
+            else:
+                pairs = zip(type.shape, shape, strict=True)
+                sizes = [self.rw.emit_size(size, self.op) if static is None else static for static, size in pairs]
+                buffer = allocate(self.rw, sizes, type.element)
+            self.buffers |= dict.fromkeys(flow.targets, buffer)
             if self.by_copy:
                 self.rw.values |= dict.fromkeys(flow.targets, emit_cast(self.rw, buffer, type))
 
     def _gives_once(self, giver: Operation, source: Value) -> bool:
         return giver.name == "scf.condition" and giver.operands.count(source) == 1
 
-    def _size(self, sources: list[tuple[Operation, Value]], axis: int) -> tuple[Value, AffineExpr | None]:
-        """That of a buffer that each of the sources fits, and an expression for it unless it depends on the branch."""
+    def _size(self, target: Value, axis: int, sources: list[tuple[Operation, Value]]) -> AffineExpr:
+        """That of a flow with these sources."""
         rw, op = self.rw, self.op
         sizes = [self.sizes[giver].of(source)[axis] for giver, source in sources]
         for size in sizes:
             if all(self.sizes[giver].earliest(size) == own for (giver, _), own in zip(sources, sizes, strict=True)):
-                return rw.emit_size(size, op), size
-        chosen, *others = (rw.emit_size(size, op) for size in sizes)
-        if op.name == "scf.if":
-            return rw.select(rw[op.condition], chosen, *others), None
-        for case, other in zip(op["cases"], others, strict=True):
-            chosen = rw.select(rw.cmpi("eq", rw[op.source], case), other, chosen)
-        return chosen, None
+                return size
+        first, *others = sizes
+        # The host lays out the memory, so it cannot let the data choose a size.
+        must_agree = target in self.buffered and not rw.host.knows(op.source)
+        if must_agree and all(rw.check_on_host(op, (first, size), _CHOSEN) for size in others):
+            return first
+        rw.choices[extent := Extent(target, axis)] = op, sizes
+        return AffineExpr.of(extent)
 
     def _hand_over(self, giver: Operation) -> list[Value]:
         """Fill the buffers, and return the operands that are left."""
@@ -144,7 +153,8 @@ class _ControlFlow:
                 source, buffer = giver.operands[at], self.buffers[flow.targets[0]]
                 if self.buffers.get(source) is buffer or not (self.by_copy or self._is_new(giver, source)):
                     continue
-                self._check_sizes(giver, source, flow)
+                if self.op.name in LOOPS:
+                    self._check_sizes(giver, source, flow)
                 may_overlap = self.op.name in LOOPS and giver is not self.op and not self._is_allocated_inside(source)
                 copies.append((emit_duplicate(rw, rw[source]) if may_overlap else rw[source], buffer))
                 operands[at] = emit_cast(rw, buffer, source.typed(MemRefType))
@@ -173,8 +183,6 @@ class _ControlFlow:
 
     def _check_sizes(self, giver: Operation, source: Value, flow: Flow) -> None:
         sizes = self.sizes[giver]
-        for size, wanted in zip(sizes.of(source), self.shapes[flow.targets[0]], strict=True):
-            if wanted and (difference := size - sizes.earliest(wanted)).terms:
-                agreement = size, sizes.earliest(wanted)
-                if difference.constant or not self.rw.check_on_host(self.op, agreement, _RESIZED):
-                    raise self.op.error(_RESIZED)
+        for size, wanted in zip(sizes.of(source), map(sizes.earliest, self.shapes[flow.targets[0]]), strict=True):
+            if size != wanted and not self.rw.check_on_host(self.op, (size, wanted), _RESIZED):
+                raise self.op.error(_RESIZED)

@@ -10,9 +10,8 @@ from collections.abc import Iterator
 
 from spvbin.abi.memref import MemRefType
 from spvbin.compiler.analysis.origins import Origins, written_by
-from spvbin.compiler.analysis.views import sizes_of
 from spvbin.compiler.ir.core import Operation, Value
-from spvbin.compiler.ir.effects import ALLOCATIONS, VIEWS, Flow, flows
+from spvbin.compiler.ir.effects import ALLOCATIONS, LOOPS, VIEWS, Flow, flows
 from spvbin.compiler.passes.linalg.nesting import Nesting
 
 
@@ -65,7 +64,7 @@ class Ownership:
         if any(flow.targets[0].typed(MemRefType).memory_space for flow in changing):
             return
         needed = [flow for flow in changing if self.escapes(flow.targets[0], op)]
-        if all(flow in needed or self._exchanges_temporaries(flow) for flow in changing):
+        if all(flow in needed or self._exchanges_temporaries(op, flow) for flow in changing):
             needed = changing
         if needed:
             self.moving[op] = needed
@@ -81,11 +80,12 @@ class Ownership:
             else:
                 yield value
 
-    def _exchanges_temporaries(self, flow: Flow) -> bool:
-        origins, sources = self._origins.of(flow.targets[0]), [giver.operands[at] for giver, at in flow.sources]
-        if self._nesting.function.name != "func.func" or any(self.root(source) is not source for source in sources):
+    def _exchanges_temporaries(self, op: Operation, flow: Flow) -> bool:
+        """In a loop, a view or a cast may be of another size in each iteration."""
+        sources = (giver.operands[at] for giver, at in flow.sources)
+        if self._nesting.function.name != "func.func" or (op.name in LOOPS and any(v.made_by(*VIEWS) for v in sources)):
             return False
-        return all(o.made_by("memref.alloc") and sizes_of(o) == sizes_of(origins[0]) for o in origins)
+        return all(origin.made_by("memref.alloc") for origin in self._origins.of(flow.targets[0]))
 
     def _note_uses(self, op: Operation) -> None:
         for operand in op.operands if op.name != "memref.dim" and op.name not in VIEWS else ():

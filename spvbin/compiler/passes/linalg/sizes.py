@@ -108,6 +108,8 @@ class SizeRewriter(Rewriter):
         self.sizes = Sizes(self.nesting)
         self.agreements: dict[Operation, list[Agreement]] = {}
         """What each operation is the first to need."""
+        self.choices: dict[Extent, tuple[Operation, list[AffineExpr]]] = {}
+        """The sizes that a branch chooses, each with what it is in each block."""
         self._top = self.block
 
     def copy_block(self, block: Block) -> Block:
@@ -145,29 +147,46 @@ class SizeRewriter(Rewriter):
         def number(atom: Unknown) -> Value:
             if isinstance(atom, Value):
                 return visible(atom)
+            if before and atom in self.choices:
+                branch, sizes = self.choices[atom]
+                return self._choose(branch, visible(branch.source), [self.emit_size(size, before) for size in sizes])
             return self.value("memref.dim", [visible(atom.memref), self.constant(atom.axis)], INDEX)
 
         return materialize(self, size.substitute(number))
 
+    def _choose(self, branch: Operation, selector: Value, sizes: list[Value]) -> Value:
+        if branch.name == "scf.if":
+            return self.select(selector, *sizes)
+        chosen, *others = sizes
+        for case, size in zip(branch["cases"], others, strict=True):
+            chosen = self.select(self.cmpi("eq", selector, case), size, chosen)
+        return chosen
+
     def check_on_host(self, op: Operation, agreement: Agreement, message: str) -> bool:
-        """Have the host refuse a call in which two sizes at `op` differ, if it can know them."""
-        arguments = self.function.body.arguments
-        for atom in (atom for size in agreement for atom in _unknowns(size)):
-            if not (self._host.knows(atom) if isinstance(atom, Value) else atom.memref in arguments):
-                return False
+        """Have the host refuse a call in which two sizes at `op` differ, if it knows them and they can agree."""
+        if (agreement[0] - agreement[1]).constant or not all(map(self._host_knows, _unknowns(*agreement))):
+            return False
         outermost = [op, *self.nesting.around(op)][-2]
         with self.inside(self._top):
             first, second = (self.emit_size(size, outermost) for size in agreement)
             self.op("cf.assert", [self.cmpi("eq", first, second)], msg=message)
         return True
 
+    def _host_knows(self, atom: Unknown) -> bool:
+        if isinstance(atom, Value):
+            return self.host.knows(atom)
+        if atom in self.choices:
+            branch, sizes = self.choices[atom]
+            return all(map(self._host_knows, [branch.source, *_unknowns(*sizes)]))
+        return atom.memref in self.function.body.arguments
+
     @cached_property
-    def _host(self) -> HostIntegers:
+    def host(self) -> HostIntegers:
         return HostIntegers(self.function)
 
 
-def _unknowns(size: AffineExpr) -> list[Unknown]:
-    return [atom for atom in size.atoms() if isinstance(atom, Value | Extent)]
+def _unknowns(*sizes: AffineExpr) -> list[Unknown]:
+    return [atom for size in sizes for atom in size.atoms() if isinstance(atom, Value | Extent)]
 
 
 def _value(atom: Unknown) -> Value:

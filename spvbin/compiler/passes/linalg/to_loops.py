@@ -57,8 +57,11 @@ class _LoopWriter(SizeRewriter):
 
     def rewrite(self, op: Operation) -> Replacement:
         for agreement in self.agreements.get(op, ()) if self._checks_sizes else ():
-            if not any(outer.name in BRANCHES for outer in self.nesting.around(op)):
-                self.check_on_host(op, agreement, f"the operands at line {op.location.line} differ in size")
+            if any(outer.name in BRANCHES for outer in self.nesting.around(op)):
+                break
+            if (agreement[0] - agreement[1]).constant:
+                raise op.error("the operands differ in size, whatever the arguments are")
+            self.check_on_host(op, agreement, f"the operands at line {op.location.line} differ in size")
         return super().rewrite(op)
 
     def copy(self, op: Operation) -> Operation:

@@ -56,7 +56,7 @@ class Hazards:
             if all(any(self._tells_apart(index, loop, loops[-1]) for index in alike) for loop in shared):
                 return True
         distances = (first - second for first, second in zip(written, own, strict=True))
-        return any(references.facts.proves(d - 1) or references.facts.proves(-d - 1) for d in distances if d.terms)
+        return any(references.proves(d - 1) or references.proves(-d - 1) for d in distances if d.terms)
 
     def _tells_apart(self, index: AffineExpr, loop: Operation, outermost: Operation) -> bool:
         """Whether it is another in each iteration of `loop`, and depends on no other loop up to the outermost."""

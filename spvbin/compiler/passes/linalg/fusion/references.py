@@ -46,6 +46,11 @@ class References:
         origins = self._origins.of(*(operand for operand in op.operands if isinstance(operand.type, MemRefType)))
         return [table["name"] if (table := origin.made_by("memref.get_global")) else origin for origin in origins]
 
+    def proves(self, fact: AffineExpr) -> bool:
+        """`Facts` divides only by constants."""
+        divisors = (atom.divisor for atom in fact.atoms() if isinstance(atom, Division))
+        return all(divisor.constant for divisor in divisors) and self.facts.proves(fact)
+
     def _note(self, op: Operation) -> None:
         if not any(isinstance(operand.type, MemRefType) for operand in op.operands):
             return
@@ -77,7 +82,7 @@ class References:
         dividend, divisor = self.tidied(division.dividend), division.divisor
         quotient = dividend.coefficient(divisor.atom) if divisor.atom else AffineExpr()
         rest = dividend - quotient * divisor
-        if not (self.facts.proves(rest) and self.facts.proves(divisor - 1 - rest)):
+        if not (self.proves(rest) and self.proves(divisor - 1 - rest)):
             return dividend.divide(division.kind, divisor) * factor
         return (rest if division.kind == "mod" else quotient) * factor
 
