@@ -42,7 +42,7 @@ OPERATORS: dict[str, Callable[..., int]] = {
 """`select` takes three operands, and the others two."""
 
 _RIGHT_IDENTITIES = ("add", 0), ("sub", 0), ("mul", 1), ("floordiv", 1)
-_INFIX = {"add": "+", "sub": "-", "mul": "*", "floordiv": "floordiv", "mod": "mod"}
+_INFIX = {"add": "+", "sub": "-", "mul": "*", "floordiv": "floordiv", "ceildiv": "ceildiv", "mod": "mod"}
 _INFIX |= {"lt": "<", "le": "<=", "eq": "==", "ne": "!="}
 
 
@@ -113,6 +113,9 @@ def spell(expr: IntegerExpr, quantities: Sequence[str], counters: Sequence[str] 
         return names[expr.position] if expr.position < len(names) else f"round{expr.position}"
     if not isinstance(expr, Applied):
         return str(expr)
+    match expr:
+        case Applied("floordiv", (Applied("add", (dividend, int(less))), int(divisor))) if less == divisor - 1:
+            expr = Applied("ceildiv", (dividend, divisor))
     texts = [spell(operand, quantities, counters) for operand in expr.operands]
     if expr.operator not in _INFIX:
         return f"{expr.operator}({', '.join(texts)})"

@@ -23,6 +23,7 @@ from spvbin.compiler.passes.expand_affine import expand_affine
 from spvbin.compiler.passes.flatten import flatten_memrefs
 from spvbin.compiler.passes.inline import inline_calls
 from spvbin.compiler.passes.simplify import simplify
+from spvbin.compiler.passes.splat_tables import fold_splat_tables
 from spvbin.errors import located
 
 Pass = Callable[[Entry, Options], Entry]
@@ -74,6 +75,10 @@ def _linalg_to_loops(function: Operation) -> Operation:
     return linalg_to_loops(function)
 
 
+def _fold_splat_tables(entry: Entry, _: Options) -> Entry:
+    return entry._replace(function=fold_splat_tables(entry.function, entry.symbols))
+
+
 def _fuse_producers(function: Operation) -> Operation:
     if not any(op.name == "memref.alloc" for op in function.walk()):
         return function
@@ -86,8 +91,8 @@ def _set_float_flags(entry: Entry, options: Options) -> Entry:
     return entry._replace(function=set_float_flags(entry.function, strict=options.strict_float, fast=options.fast_math))
 
 
-def _prepare_host(function: Operation) -> Operation:
-    names = {op.name for op in function.walk()}
+def _prepare_host(entry: Entry, options: Options) -> Entry:
+    function, names = entry.function, {op.name for op in entry.function.walk()}
     if function["function_type"].results:
         from spvbin.compiler.passes.host.results import results_to_arguments
 
@@ -99,8 +104,8 @@ def _prepare_host(function: Operation) -> Operation:
     if "gpu.launch" in names:
         from spvbin.compiler.passes.host.launches import settle_launches
 
-        function = settle_launches(simplify(function))
-    return function
+        function = settle_launches(simplify(function), one_dispatch=options.one_dispatch)
+    return entry._replace(function=function)
 
 
 def _normalize_loops(entry: Entry, _: Options) -> Entry:
@@ -160,9 +165,10 @@ TO_GPU: dict[str, Pass] = {
     "bufferize": _bufferize,
     "hoist-carried": _on_function(_hoist_carried),
     "linalg-to-loops": _on_function(_linalg_to_loops),
+    "fold-splat-tables": _fold_splat_tables,
     "fuse-producers": _on_function(_fuse_producers),
     "set-float-flags": _set_float_flags,
-    "prepare-host": _on_function(_prepare_host),
+    "prepare-host": _prepare_host,
     "normalize-loops": _normalize_loops,
     "schedule": _schedule,
     "outline": _outline,

@@ -1,28 +1,33 @@
 """Settles what becomes of the launches that a user wrote.
 
 One whose threads cooperate, or whose blocks have a fixed size of several threads, stays a step of its own. Any other is
-only a parallel loop nest, which the scheduler maps better than a block for each point would.
+only a parallel loop nest, which the scheduler maps better than a block for each point would. Under `one_dispatch`
+so is every launch whose threads do not cooperate.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from spvbin.abi.memref import MemRefType, Space
 from spvbin.compiler.analysis.origins import Origins
 from spvbin.compiler.ir.accessors import GpuLaunch
 from spvbin.compiler.ir.core import Operation, Value, defined_in, used_in
-from spvbin.compiler.ir.effects import ALLOCATIONS
+from spvbin.compiler.ir.effects import ALLOCATIONS, is_pure
 from spvbin.compiler.ir.emitter import constant_of
 from spvbin.compiler.ir.private import ANY_GRID, SCRATCH
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter
 from spvbin.compiler.passes.host.loops import parallel_loops
 
 
-def settle_launches(function: Operation) -> Operation:
-    settled = Rewriter(function, {"gpu.launch": _launch}).run()
+def settle_launches(function: Operation, *, one_dispatch: bool) -> Operation:
+    settled = Rewriter(function, {"gpu.launch": partial(_launch, one_dispatch=one_dispatch)}).run()
+    work = [op for op in settled.body.operations[:-1] if not is_pure(op)]
     origins = Origins(settled)
     for launch in (op for op in settled.walk() if op.name == "gpu.launch"):
+        if one_dispatch and work != [launch]:
+            raise launch.error("this launch needs a dispatch to itself, so with --one-dispatch it must be all there is")
         inside = defined_in([launch])
         for origin in origins.of(*(value for value in used_in([launch]) if isinstance(value.type, MemRefType))):
             if (allocation := origin.made_by(*ALLOCATIONS)) and origin not in inside:
@@ -32,7 +37,7 @@ def settle_launches(function: Operation) -> Operation:
     return settled
 
 
-def _launch(rw: Rewriter, op: Operation) -> Replacement:
+def _launch(rw: Rewriter, op: Operation, *, one_dispatch: bool) -> Replacement:
     launch = GpuLaunch.of(op)
     sizes = [constant_of(size) for size in launch.block_size]
     cooperation = next((inner for inner in op.body.walk() if _cooperates(inner)), None)
@@ -42,7 +47,7 @@ def _launch(rw: Rewriter, op: Operation) -> Replacement:
             f"the threads of this launch cooperate, on line {cooperation.location.line}, so it needs constant block "
             "sizes: Vulkan fixes them when compiling"
         )
-    if is_fixed and (cooperation or op.get(ANY_GRID) or sizes != [1, 1, 1]):
+    if cooperation or (is_fixed and not one_dispatch and (op.get(ANY_GRID) or sizes != [1, 1, 1])):
         return rw.copy(op).results
     grid, block = ([rw[size] for size in side] for side in (launch.grid, launch.block_size))
 

@@ -33,10 +33,10 @@ from spvbin.compiler.ir.private import ASSERTIONS, BUFFER_UNIT_BYTES, COMPUTED, 
 from spvbin.compiler.options import Options
 from spvbin.compiler.passes.outline.barriers import launches_that_wait
 from spvbin.compiler.passes.outline.constants import ConstantsPlan, plan_constants
+from spvbin.compiler.passes.outline.grid_size import GridEstimator
 from spvbin.compiler.passes.outline.kernels import KernelWriter, Placement, workgroup_size
 from spvbin.compiler.passes.outline.scratch import plan_scratch
 from spvbin.compiler.passes.outline.steps import HostFunction, HostLaunch, HostStep
-from spvbin.compiler.passes.schedule.grid_size import GridEstimator
 from spvbin.compiler.signature import describe, free_slot, results_of, subgroup_size_of
 
 
@@ -59,8 +59,6 @@ class _Outliner:
 
     def run(self) -> Entry:
         entry, (first, *others) = self._entry, self._host.steps
-        if self._options.one_dispatch and (others or not isinstance(first, HostLaunch)):
-            raise (others or [first])[0].op.error("--one-dispatch allows one launch, outside any loop or branch")
         is_plain = isinstance(first, HostLaunch) and not (others or self._scratch.starts or self._signature.results)
         constants = ConstantsPlan({}, b"")
         if not self._options.one_dispatch:
@@ -72,9 +70,9 @@ class _Outliner:
             description = replace(self._with_buffers(constants), steps=self._steps(self._host.steps))
             entry = entry._replace(program=Program(description, tuple(self._kernels), constants.data))
         if self._options.explain:
-            from spvbin.compiler.passes.outline.explanation import explain
+            from spvbin.compiler.passes.outline.explanation import explain_program
 
-            self._options.explain(explain(description, self._host.steps, self._scratch.sizes))
+            self._options.explain(explain_program(description, self._host))
         return entry
 
     def _plain_kernel(self, launch: HostLaunch) -> Operation:

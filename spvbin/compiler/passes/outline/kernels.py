@@ -57,9 +57,8 @@ class KernelWriter(Rewriter):
             self._write_prologue(launch)
             self.location = launch.op.location
             flags = (self.value("memref.load", [self[flag]], I32) for flag in launch.scope.flags)
-            self.if_(
-                self.all_of([self.cmpi("ne", flag, 0) for flag in flags]), lambda: self._work(launch.op, on_any_grid)
-            )
+            goes_on = self.all_of([self.cmpi("ne", flag, 0) for flag in flags])
+            self.if_(goes_on, lambda: self._work(launch.op, on_any_grid))
             self.op("gpu.return")
         attributes = {
             **attributes,
@@ -87,10 +86,8 @@ class KernelWriter(Rewriter):
         for result in self.function.body.arguments[len(self._signature.arguments) :]:
             if result in needed:
                 sizes = zip(self._placements[result].sizes, result.typed(MemRefType).shape, strict=True)
-                self.bind(
-                    [result],
-                    [self._buffer(result, result, [self._integer(n) for n, static in sizes if static is None])],
-                )
+                dynamic = [self._integer(size) for size, static in sizes if static is None]
+                self.bind([result], [self._buffer(result, result, dynamic)])
         for op in (*operations, *launch.op.walk()):
             if op.name == "memref.get_global" and op["name"] in self._placements and op["name"] not in self._tables:
                 self._tables[op["name"]] = self._buffer(op["name"], op.result, [])

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from spvbin.abi.integers import IntegerExpr, apply, ceildiv, combine
+from spvbin.abi.expr import Variable
+from spvbin.abi.integers import IntegerExpr, apply, ceildiv, combine, evaluate
 from spvbin.abi.memref import MemRefType
 from spvbin.abi.types import dtype_of, scalar_of, scalar_slots, size_bytes
 from spvbin.compiler.ir.accessors import parameters_of
@@ -14,84 +15,91 @@ from spvbin.compiler.ir.core import Operation, Value
 from spvbin.compiler.ir.emitter import constant_of
 from spvbin.compiler.ir.private import BUFFER_UNIT_BYTES
 from spvbin.compiler.passes.outline.steps import HostFunction, HostLaunch, HostStep, launches_in
+from spvbin.compiler.signature import quantities_of
 from spvbin.errors import SpvbinError, located
 
 _MAX_SIZES = 4
-"""How many different dynamic sizes may share one room. Every kernel that uses a later room computes their maximum."""
+"""How many sizes may share a room of dynamic size. Each kernel that uses a later room computes their maximum."""
+_TYPICAL = 1024
+"""What every quantity is taken to be, to compare two sizes."""
+_MAX_WASTE = 8
+"""A temporary leaves a room that is this many times too large to one that may need it."""
 
 
 class ScratchPlan(NamedTuple):
-    """All is counted in units of `BUFFER_UNIT_BYTES`."""
+    """Places and the total are in units of `BUFFER_UNIT_BYTES`."""
 
     starts: Mapping[Value, IntegerExpr]
-    sizes: Mapping[Value, IntegerExpr]
     total: IntegerExpr
 
 
+class _Size(NamedTuple):
+    units: IntegerExpr
+    typical: int
+
+
 class _Room:
-    def __init__(self) -> None:
+    def __init__(self, is_static: bool) -> None:
+        self.is_static = is_static
+        """It stays so, which keeps the places of all such rooms constants."""
         self.tenants: list[Value] = []
-        self.fixed = 0
-        """The greatest of the static sizes."""
-        self.dynamic: dict[IntegerExpr, None] = {}
+        self._sizes: dict[IntegerExpr, None] = {}
+        self._typical = 0
 
     @property
-    def size(self) -> IntegerExpr:
-        return combine("max", [*self.dynamic, self.fixed] if self.fixed or not self.dynamic else [*self.dynamic])
+    def units(self) -> IntegerExpr:
+        return combine("max", [*self._sizes])
 
-    def cost(self, size: IntegerExpr) -> tuple[int, int] | None:
-        """Lower is better. A room of static size stays so, which keeps its place a constant."""
-        if isinstance(size, int):
-            return None if self.dynamic else (size > self.fixed, abs(self.fixed - size))
-        if size in self.dynamic:
-            return 0, len(self.dynamic)
-        return (1, len(self.dynamic)) if 0 < len(self.dynamic) < _MAX_SIZES else None
+    def misfit(self, size: _Size) -> int | None:
+        """How badly it suits a temporary, or None if it does not at all."""
+        if size.units in self._sizes and size.typical == self._typical:
+            return -1
+        has_place = self.is_static or size.units in self._sizes or len(self._sizes) < _MAX_SIZES
+        if not has_place or self.is_static != isinstance(size.units, int) or self._typical > size.typical * _MAX_WASTE:
+            return None
+        return abs(self._typical - size.typical)
 
-    def take(self, temporary: Value, size: IntegerExpr) -> None:
+    def take(self, temporary: Value, size: _Size) -> None:
         self.tenants.append(temporary)
-        if isinstance(size, int):
-            self.fixed = max(self.fixed, size)
-        else:
-            self.dynamic[size] = None
+        self._sizes[size.units], self._typical = None, max(self._typical, size.typical)
 
 
 def plan_scratch(host: HostFunction) -> ScratchPlan:
-    lifetimes = _lifetimes(host)
-    sizes = {temporary: _units(temporary, host) for temporary in lifetimes}
     flags = {flag for launch in launches_in(host.steps) for flag in launch.scope.flags}
+    typical = [_TYPICAL] * len(quantities_of(host.function))
     rooms: list[_Room] = []
     free: list[_Room] = []
     leaving: defaultdict[int, list[_Room]] = defaultdict(list)
     now = 0
-    for temporary, (first, last) in sorted(lifetimes.items(), key=lambda item: item[1][0]):
+    for temporary, (first, last) in sorted(_lifetimes(host).items(), key=lambda item: item[1][0]):
         free += [room for step in range(now, first) for room in leaving.pop(step, ())]
-        now, size = first, sizes[temporary]
+        now, size = first, _size(temporary, host, typical)
         # The host reads a flag whenever it likes, so a flag has its room to itself.
-        costs = {room: cost for room in free if temporary not in flags and (cost := room.cost(size)) is not None}
-        if costs:
-            free.remove(room := min(costs, key=costs.__getitem__))
+        fits = {room: misfit for room in free if temporary not in flags and (misfit := room.misfit(size)) is not None}
+        if fits:
+            free.remove(room := min(fits, key=fits.__getitem__))
         else:
-            rooms.append(room := _Room())
+            rooms.append(room := _Room(isinstance(size.units, int)))
         room.take(temporary, size)
         if temporary not in flags:
             leaving[last].append(room)
-    return _laid_out(sorted(rooms, key=lambda room: (bool(room.dynamic), flags.isdisjoint(room.tenants))), sizes)
+    return _laid_out(sorted(rooms, key=lambda room: (not room.is_static, flags.isdisjoint(room.tenants))))
 
 
-def _laid_out(rooms: Iterable[_Room], sizes: Mapping[Value, IntegerExpr]) -> ScratchPlan:
+def _laid_out(rooms: Iterable[_Room]) -> ScratchPlan:
     starts: dict[Value, IntegerExpr] = {}
-    fixed, dynamic = 0, Counter[IntegerExpr]()
+    static, dynamic = 0, Counter[IntegerExpr]()
 
     def end() -> IntegerExpr:
-        return combine("add", [*(apply("mul", size, count) for size, count in dynamic.items()), fixed])
+        return combine("add", [*(apply("mul", units, count) for units, count in dynamic.items()), static])
 
     for room in rooms:
         starts |= dict.fromkeys(room.tenants, end())
-        if room.dynamic:
-            dynamic[room.size] += 1
+        if isinstance(units := room.units, int):
+            static += units
         else:
-            fixed += room.fixed
-    return ScratchPlan(starts, sizes, end() if fixed else apply("max", end(), 1))
+            dynamic[units] += 1
+    return ScratchPlan(starts, end() if static else apply("max", end(), 1))
 
 
 def _lifetimes(host: HostFunction) -> dict[Value, tuple[int, int]]:
@@ -114,7 +122,7 @@ def _lifetimes(host: HostFunction) -> dict[Value, tuple[int, int]]:
     return spans
 
 
-def _units(temporary: Value, host: HostFunction) -> IntegerExpr:
+def _size(temporary: Value, host: HostFunction, typical: Sequence[int]) -> _Size:
     type, allocation = temporary.typed(MemRefType), host.sources[temporary][1]
     with located(allocation.location):
         dtype_of(type.element)
@@ -123,7 +131,8 @@ def _units(temporary: Value, host: HostFunction) -> IntegerExpr:
             raise SpvbinError(f"{type} is too large for an index of 32 bits")
     units = ceildiv(scalars, BUFFER_UNIT_BYTES // size_bytes(scalar_of(type.element)))
     # The size of what is never made may be anything, as it is after `if n < 1000`.
-    return units if isinstance(units, int) else apply("select", host.allocations[temporary].is_reached, units, 0)
+    needed = units if isinstance(units, int) else apply("select", host.allocations[temporary].is_reached, units, 0)
+    return _Size(needed, evaluate(units, typical))
 
 
 def _element_count(allocation: Operation, type: MemRefType, host: HostFunction) -> IntegerExpr:
@@ -139,5 +148,5 @@ def _element_count(allocation: Operation, type: MemRefType, host: HostFunction) 
                 "the host makes room for this memory before anything runs, so its sizes need a bound that follows "
                 "from the arguments' sizes and integers"
             )
-        sizes.append(bound if value.made_by("memref.dim") and host.integers.knows(value) else apply("max", bound, 0))
+        sizes.append(bound if value.made_by("memref.dim") and isinstance(bound, Variable) else apply("max", bound, 0))
     return combine("mul", [*sizes, combine("mul", [1, *(size for size in type.shape if size is not None)])])
