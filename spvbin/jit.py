@@ -216,6 +216,7 @@ class _CallError(SpvbinError, TypeError):
 def _finish(translation: CallTranslation, values: Sequence[object], passed: list[Any], results: list[Any]) -> Any:
     if translation.checks:
         translation.checks.raise_first(passed[-1])
+    return translation.rebuild(results, values) if translation.rebuild else None
 
 
 def _device_for(values: Sequence[object]) -> Device:

@@ -95,6 +95,10 @@ class Checks:
         self._loops: list[tuple[int, Value]] = []
         self._switches: list[Value] = []
 
+    @property
+    def any_made(self) -> bool:
+        return bool(self._sites)
+
     @contextmanager
     def in_loop(self, round: Value) -> Iterator[None]:
         """`round` is an unsigned `index` that grows from each round to the next."""

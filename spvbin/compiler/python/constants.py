@@ -11,7 +11,7 @@ import numpy as np
 from spvbin.compiler.python.values import PythonRange, tuple_like
 from spvbin.errors import SpvbinError
 
-LARGEST_TABLE = 1024
+_LARGEST_TUPLE, _LARGEST_ARRAY = 1024, 2**20
 
 _UNCHANGING = {bool, int, float, str, type, BuiltinFunctionType, ModuleType, np.ufunc}
 """A module's or a class's attributes are reads of their own."""
@@ -52,7 +52,7 @@ def _fingerprint(thing: Any) -> object:
         return id(thing), id(thing.__code__), any(defaults) and _fingerprint(defaults)
     if isinstance(thing, np.ndarray | np.generic):
         return thing.dtype, thing.shape, thing.tobytes()
-    if isinstance(thing, int | str | range | np.dtype):
+    if isinstance(thing, int | str | range | np.dtype | BuiltinFunctionType):
         return type(thing), thing
     if isinstance(thing, float):
         return thing.hex()
@@ -67,10 +67,8 @@ def _fingerprint(thing: Any) -> object:
 
 def _frozen(thing: object, name: str) -> object:
     size = thing.size if isinstance(thing, np.ndarray) else len(thing) if isinstance(thing, list | tuple) else 0
-    if size > LARGEST_TABLE:
-        raise SpvbinError(
-            f"`{name}` has {size} elements, and a constant may have {LARGEST_TABLE}; pass it as an array argument"
-        )
+    if size > (most := _LARGEST_ARRAY if isinstance(thing, np.ndarray) else _LARGEST_TUPLE):
+        raise SpvbinError(f"`{name}` has {size} elements, and a constant may have {most}; pass it as an array argument")
     if isinstance(thing, range):
         return PythonRange(thing.start, thing.stop, thing.step)
     if isinstance(thing, list | tuple):

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from functools import cache
+from functools import cache, partial
 from typing import TypeVar, cast
 
 from spvbin.abi.expr import AffineExpr
+from spvbin.abi.memref import MemRefType
 from spvbin.abi.types import I1, INDEX
 from spvbin.compiler.analysis.intervals import Interval
 from spvbin.compiler.ir.core import Block, Value, used_in
@@ -16,9 +17,11 @@ from spvbin.compiler.ir.emitter import constant_of
 from spvbin.compiler.ir.private import PARALLEL
 from spvbin.compiler.python.invariants import LoopMerger
 from spvbin.compiler.python.kinds import BOOL, INT, holding, hull
-from spvbin.compiler.python.merging import MISSING, Merger, Variables, VariableState, received, sent
+from spvbin.compiler.python.merging import Merger, Variables, VariableState, received, sent
+from spvbin.compiler.python.slots import MISSING
 from spvbin.compiler.python.values import (
     UNBOUND,
+    Index,
     Integer,
     MaybeBound,
     Number,
@@ -46,11 +49,13 @@ def branch(w: Writer, condition: Truth, then: Callable[[], T], otherwise: Callab
         return then() if condition else otherwise()
     merger, blocks, outcomes = Merger(w), (Block(), Block()), []
     used_before = used_after = w.used_iterators
+    w.open_branches += 1
     for block, arm, holds in zip(blocks, (then, otherwise), (True, False), strict=True):
         with w.inside(block):
             w.facts.assume_condition(condition.value, holds)
             outcomes.append(arm())
         used_after, w.used_iterators = used_after | w.used_iterators, used_before
+    w.open_branches -= 1
     w.used_iterators = used_after
     for block in blocks if w.preconditions.is_call else ():
         _hoist_host_work(w, block, merger)
@@ -127,6 +132,21 @@ def loop(
     return _LoopEmitter(w, initial, bounds, test).emit(body)
 
 
+def for_each_index(w: Writer, shape: Sequence[Index], act: Callable[..., None], *, is_parallel: bool = False) -> None:
+    """A nest of loops, in which `act` gets an index for each axis."""
+
+    def body(at: Index, variables: Variables) -> Variables:
+        for_each_index(w, shape[1:], partial(act, at), is_parallel=is_parallel)
+        return variables
+
+    if not shape:
+        act()
+    elif shape[0] == 1:
+        body(0, {})
+    else:
+        loop(w, {}, body, bounds=PythonRange(0, shape[0], 1, is_parallel))
+
+
 class _LoopEmitter:
     def __init__(
         self, w: Writer, initial: Variables, bounds: PythonRange | None, test: Callable[[Variables], Truth] | None
@@ -153,7 +173,8 @@ class _LoopEmitter:
         values, runs = sent(w, self.merger.current, self.merger.initial), cache(self._surely_runs)
         if self.is_counted:
             # What the first round overwrites need not come from outside, where an outer loop might have to carry it.
-            unread = set(carried) - used_in(block.operations) if self._gains(latest) and runs() else set()
+            numbers = {value for value in carried if not isinstance(value.type, MemRefType)}
+            unread = numbers - used_in(block.operations) if self._gains(latest) and runs() else set()
             values = [w.constant(0, v.type) if arg in unread else v for arg, v in zip(carried, values, strict=True)]
             promise = {PARALLEL: True} if self.bounds and self.bounds.is_parallel else {}
             operands = [self.start, *self.limits, *values]

@@ -7,10 +7,10 @@ from functools import partial
 
 from spvbin import gpu
 from spvbin.abi.expr import AffineExpr
-from spvbin.abi.memref import MemRefType, Space
+from spvbin.abi.memref import Space
 from spvbin.abi.types import INDEX
 from spvbin.compiler.analysis.intervals import MAX_INDEX, Interval
-from spvbin.compiler.python import arrays
+from spvbin.compiler.python import arrays, memrefs, operators
 from spvbin.compiler.python.kinds import INT
 from spvbin.compiler.python.values import ArrayView, Number, describe, numeric, numpy_type
 from spvbin.compiler.python.writer import Writer
@@ -52,7 +52,10 @@ def _grid_number(function: object, w: Writer, axis: object = 0) -> object:
 
 def _shared(w: Writer, shape: object, dtype: object) -> ArrayView:
     _require_explicit_style(w)
-    return arrays.allocate(w, shape, numpy_type(dtype), Space.WORKGROUP)
+    lengths = [operators.integer(w, size) for size in (shape if isinstance(shape, tuple) else [shape])]
+    if not all(isinstance(size, int) and 0 < size <= MAX_INDEX for size in lengths):
+        raise SpvbinError("a shared array needs a constant, positive shape")
+    return memrefs.allocate(w, lengths, numpy_type(dtype), Space.WORKGROUP)
 
 
 def _barrier(w: Writer) -> None:
@@ -61,9 +64,9 @@ def _barrier(w: Writer) -> None:
 
 
 def _atomic_element(w: Writer, array: object, index: object, *, floats: bool) -> ArrayView:
-    if not isinstance(array, ArrayView) or any(m.memref.typed(MemRefType).space is Space.IMAGE for m in array.memories):
+    if not isinstance(array, ArrayView) or array.is_image:
         raise SpvbinError("an atomic takes an array that is no image, an index and a value: (counts, i, 1)")
-    kind = array.kind
+    kind = arrays.writable(array).kind
     if kind.width < 32 or (kind.is_float and not floats):
         raise SpvbinError(f"this atomic needs 32-bit or 64-bit {'numbers' if floats else 'integers'}, not {kind}")
     element = arrays.view(w, array, index)

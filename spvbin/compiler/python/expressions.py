@@ -16,19 +16,23 @@ from typing import Any
 
 import numpy as np
 
-from spvbin.compiler.python import arrays, control, library, operators, prelude, sequences
+from spvbin.compiler.python import arrays, control, library, ndarray, operators, prelude, sequences
 from spvbin.compiler.python.checks import ERRORS
 from spvbin.compiler.python.constants import Constants
 from spvbin.compiler.python.merging import Variables
+from spvbin.compiler.python.ndarray import elementwise, forms, indexing, products
 from spvbin.compiler.python.source import Definition, Node
 from spvbin.compiler.python.values import (
+    SIZE_FROM_MASK,
     UNBOUND,
     ArrayView,
     FrozenList,
     MaybeBound,
     Number,
+    Selection,
     Truth,
     describe,
+    is_array,
     is_constant,
     is_scalar,
     numeric,
@@ -90,6 +94,8 @@ class Expressions(ABC):
         self.constants = constants
         self.definition = definition
         self.variables: Variables = {}
+        self.assigned_mask: str | None = None
+        """The subscript of the current statement's target, by which it may also select from other arrays."""
 
     @abstractmethod
     def inline(
@@ -125,7 +131,10 @@ class Expressions(ABC):
             case ast.Slice(lower, upper, step):
                 return slice(*(part and self.evaluate(part) for part in (lower, upper, step)))
             case ast.Subscript(container, key):
-                return self._subscript(self.evaluate(container), self.evaluate(key))
+                found = self._subscript(self.evaluate(container), self.evaluate(key))
+                if isinstance(found, Selection) and ast.unparse(key) != self.assigned_mask:
+                    raise SpvbinError(SIZE_FROM_MASK)
+                return found
             case ast.Attribute(owner, name):
                 return self._attribute(self.evaluate(owner), name)
             case ast.UnaryOp(ast.Not(), operand):
@@ -203,20 +212,13 @@ class Expressions(ABC):
     def _attribute(self, owner: object, name: str) -> object:
         owner = operators.as_numpy_scalar(self.w, owner, name) if name == "dtype" else owner
         match owner, name:
-            case ArrayView(), "shape":
-                return owner.shape
-            case ArrayView(), "ndim":
-                return len(owner.shape)
-            case ArrayView(), "size":
-                return arrays.size(self.w, owner)
-            case ArrayView(), "T":
-                return arrays.transposed(owner)
-            case ArrayView(), "dtype":
-                return owner.kind.dtype
+            case ArrayView(), _ if name in ndarray.ATTRIBUTES:
+                return ndarray.ATTRIBUTES[name](self.w, owner)
             case Number(), "dtype" if not owner.kind.weak:
                 return owner.kind.dtype
             case ArrayView(), _:
-                raise SpvbinError(f"an array in a kernel has shape, ndim, size, dtype and T; write a loop for .{name}")
+                problem = f"an array in a kernel has no .{name}; write it with NumPy's other functions, or as a loop"
+                raise SpvbinError(ndarray.refusal(name) or problem)
             case tuple(), _ if name in getattr(owner, "_fields", ()):
                 return getattr(owner, name)
         if not is_constant(owner):
@@ -224,15 +226,21 @@ class Expressions(ABC):
         fetch = partial(self._computed, getattr, owner, name)
         return fetch() if isinstance(owner, _FROZEN) else self.constants.read(owner, name, fetch)
 
-    def operate(self, op: ast.AST, *operands: object) -> object:
-        if type(op) not in _OPERATORS:
-            raise SpvbinError("a kernel has no `@`; write the loops")
+    def operate(self, op: ast.AST, *operands: object, out: ArrayView | None = None) -> object:
+        """With `out`, the operator works in place."""
+        w = self.w
+        if isinstance(op, ast.MatMult):
+            return products.matmul(w, operands[0], operands[1], out)
         ufunc = _OPERATORS[type(op)]
         if is_constant(operands) or (isinstance(op, ast.Add) and all(isinstance(o, tuple) for o in operands)):
             with self._unless_it_raises(operands):
                 return self._computed(operators.IN_PYTHON[ufunc], *operands)
+        if any(isinstance(operand, Selection) for operand in operands):
+            return indexing.on_selections(w, partial(self.operate, op), *operands)
+        if any(map(is_array, operands)):
+            return elementwise.operate(w, ufunc, *operands, out=out)
         first, *rest = map(numeric, operands)
-        return operators.binary(self.w, ufunc, first, rest[0]) if rest else operators.unary(self.w, ufunc, first)
+        return operators.binary(w, ufunc, first, rest[0]) if rest else operators.unary(w, ufunc, first)
 
     def _computed(self, function: Callable[..., object], /, *arguments: object, **keywords: object) -> object:
         """Let Python work out a constant."""
@@ -290,16 +298,25 @@ class Expressions(ABC):
         return self._call(function, ast.unparse(node.func), arguments, keywords)
 
     def _callee(self, node: ast.expr) -> object:
-        if not (isinstance(node, ast.Attribute) and node.attr in library.METHODS):
+        if not isinstance(node, ast.Attribute):
             return self.evaluate(node)
-        owner = operators.as_numpy_scalar(self.w, self.evaluate(node.value), node.attr)
-        if isinstance(owner, Number) and not owner.kind.weak:
-            return MethodType(library.METHODS[node.attr], owner)
-        return self._attribute(owner, node.attr)
+        with self.at(node):
+            owner, name = self.evaluate(node.value), node.attr
+            owner = operators.as_numpy_scalar(self.w, owner, name) if name in library.METHODS else owner
+            if isinstance(owner, Number) and not owner.kind.weak and name in library.METHODS:
+                return MethodType(library.METHODS[name], owner)
+            is_computed = isinstance(owner, np.ndarray) and library.is_pure(getattr(owner, name, None))
+            if is_array(owner) and name in ndarray.METHODS and not is_computed:
+                return MethodType(ndarray.METHODS[name], owner)
+            return self._attribute(owner, name)
 
     def _call(self, function: Any, name: str, arguments: Sequence[object], keywords: dict[str, object]) -> object:
         if isinstance(function, MethodType):
             return self._call(function.__func__, name, (function.__self__, *arguments), keywords)
+        if any(isinstance(argument, Selection) for argument in (*arguments, *keywords.values())):
+            if keywords or not (isinstance(function, np.ufunc) or function in (abs, np.clip, np.where)):
+                raise SpvbinError(SIZE_FROM_MASK)
+            return indexing.on_selections(self.w, lambda *whole: self._call(function, name, whole, {}), *arguments)
         if isinstance(function, Hashable):
             if function in prelude.REDUCTIONS and len(arguments) == 1:
                 return self.inline(prelude.REDUCTIONS[function], name, arguments, keywords)
@@ -313,7 +330,8 @@ class Expressions(ABC):
         if function is print:
             raise SpvbinError("a kernel cannot print; write numbers into an array, and print that afterwards")
         raise SpvbinError(
-            f"a kernel cannot call {name}(); call it outside and pass the result in, "
+            ndarray.refusal(function)
+            or f"a kernel cannot call {name}(); call it outside and pass the result in, "
             "or write it as a plain Python function of numbers and arrays"
         )
 
@@ -323,7 +341,8 @@ class Expressions(ABC):
             return handler(self.w, *arguments, **keywords)
         if keywords:
             raise SpvbinError(f"{name}() takes no keywords here")
-        return operators.in_each_case(self.w, partial(handler, self.w), [*map(numeric, arguments)])
+        numbers = [numeric(forms.unwrapped(self.w, a) if isinstance(a, ArrayView) else a) for a in arguments]
+        return operators.in_each_case(self.w, partial(handler, self.w), numbers)
 
 
 def _is_library(function: FunctionType) -> bool:

@@ -72,15 +72,15 @@ _DIVISIONS = {"floordiv": "({} // {})", "ceildiv": "-(-{} // {})", "mod": "({} %
 
 class HostValues:
     def __init__(self, positions: Mapping[Value, int]) -> None:
-        self._positions = positions
+        self.positions = positions
         """Which of the call's arguments each of the function's own is."""
         self.known = Memo(operands_of, self._is_known)
 
     def is_quantity(self, value: Value) -> bool:
         """Whether it is an argument, a size or a number of workgroups itself."""
         if op := value.made_by("memref.dim"):
-            return op.source in self._positions
-        return value in self._positions or bool(value.made_by("gpu.grid_dim"))
+            return op.source in self.positions
+        return value in self.positions or bool(value.made_by("gpu.grid_dim"))
 
     def _is_known(self, value: Value) -> bool:
         op = value.definition
@@ -113,9 +113,9 @@ class HostValues:
     def _source(self, value: Value) -> str:
         op, type = value.definition, scalar_of(value.type)
         if op is None:
-            source = f"{'' if isinstance(type, FloatType) else 'int'}(arguments[{self._positions[value]}])"
+            source = f"{'' if isinstance(type, FloatType) else 'int'}(arguments[{self.positions[value]}])"
         elif op.name == "memref.dim":
-            return f"arguments[{self._positions[op.source]}].shape[{constant_of(op.right)}]"
+            return f"arguments[{self.positions[op.source]}].shape[{constant_of(op.right)}]"
         elif op.name == "gpu.grid_dim":
             return f"groups[{'xyz'.index(op['dimension'])}]"
         else:

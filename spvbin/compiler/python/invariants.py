@@ -17,10 +17,7 @@ from spvbin.compiler.python import integers
 from spvbin.compiler.python.kinds import INT, LONG, UINT, ULONG, clipped, holding, hull
 from spvbin.compiler.python.merging import (
     INSIDE,
-    MISSING,
     Merger,
-    NumberSlot,
-    Path,
     Variables,
     VariableState,
     VariantPattern,
@@ -30,6 +27,7 @@ from spvbin.compiler.python.merging import (
     stored_span,
 )
 from spvbin.compiler.python.preconditions import Purpose
+from spvbin.compiler.python.slots import MISSING, NumberSlot, Path, Slot
 from spvbin.compiler.python.values import UNBOUND, Drift, MaybeBound, Number, Precision, Scalar, Variant, span_of
 from spvbin.compiler.python.writer import Writer
 
@@ -46,6 +44,8 @@ class _Invariant(NamedTuple):
 
 
 class LoopMerger(Merger):
+    is_loop = True
+
     def __init__(self, w: Writer, initial: Variables, rounds: Callable[[], AffineExpr | None]) -> None:
         """`rounds` gives a number that is not negative, and that the loop's rounds do not exceed."""
         super().__init__(w)
@@ -96,8 +96,10 @@ class LoopMerger(Merger):
         """The variables at the head, as new arguments of the current block."""
         firsts = dict(self._ints(self.current, self.initial))
 
-        def argument(slot: NumberSlot) -> Number:
+        def argument(slot: Slot) -> object:
             self.w.block.arguments += (values := [Value(type) for type in slot.types(self.w)])
+            if not isinstance(slot, NumberSlot):
+                return slot.receive(self.w, iter(values))
             number = self._receive(slot, iter(values), firsts.get(slot), rounds_to_come=1)
             number = replace(number, drifts={**number.drifts, number.value: Drift()}) if slot.span else number
             self._heads[number], self._current_heads[slot.path] = slot.path, number.value
@@ -140,7 +142,12 @@ class LoopMerger(Merger):
         """What the last round that was translated hands to the next."""
         values = []
         for slot, last in leaves(self.current, self._seen[-1]):
-            if slot.span and self._invariants[slot.path].step and isinstance(last, Number):
+            if (
+                isinstance(slot, NumberSlot)
+                and slot.span
+                and self._invariants[slot.path].step
+                and isinstance(last, Number)
+            ):
                 last = integers.known_within(self.w, last, slot.span) if not slot.span.holds(span_of(last)) else last
             values += slot.send(self.w, last)
         return values
@@ -149,8 +156,8 @@ class LoopMerger(Merger):
         """The variables after the loop."""
         supply, ends = iter(results), {slot: pair for slot, *pair in self._ends(self.current)}
 
-        def result(slot: NumberSlot) -> Number:
-            if slot not in ends:
+        def result(slot: Slot) -> object:
+            if not (isinstance(slot, NumberSlot) and slot in ends):
                 return slot.receive(self.w, supply)
             return self._receive(replace(slot, span=self._reached(slot, *ends[slot])), supply, ends[slot][0], 0)
 
@@ -169,7 +176,7 @@ class LoopMerger(Merger):
         return replace(number, drifts={head: Drift(d.low + low, d.high + high) for head, d in outer.items()})
 
     def _ints(self, pattern: object, state: Variables) -> Iterator[tuple[NumberSlot, Any]]:
-        return ((slot, leaf) for slot, leaf in leaves(pattern, state) if slot.span)
+        return ((slot, leaf) for slot, leaf in leaves(pattern, state) if isinstance(slot, NumberSlot) and slot.span)
 
     def _ends(self, pattern: object) -> Iterator[tuple[NumberSlot, Any, Any]]:
         """Each Python int, as it is before the loop and after the latest round."""

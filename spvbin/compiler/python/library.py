@@ -1,4 +1,4 @@
-"""The functions of Python, `math` and NumPy that a kernel may call. `prelude` and `explicit` have more."""
+"""The functions of Python and `math` that a kernel may call. `prelude`, `explicit` and `ndarray` have more."""
 
 from __future__ import annotations
 
@@ -11,15 +11,13 @@ from typing import Any
 import numpy as np
 
 from spvbin import gpu
-from spvbin.abi.memref import Space
-from spvbin.abi.types import I1
-from spvbin.compiler.ir.terms import Term
-from spvbin.compiler.python import arithmetic, arrays, control, explicit, floats, integers, operators, prelude, ranges
+from spvbin.compiler.python import control, explicit, floats, integers, ndarray, operators, prelude, ranges
 from spvbin.compiler.python.comparisons import compare
-from spvbin.compiler.python.kinds import INT, SINGLE
+from spvbin.compiler.python.kinds import INT
+from spvbin.compiler.python.ndarray import creation, elementwise, reductions
+from spvbin.compiler.python.ndarray.ufuncs import SAME_NAME
 from spvbin.compiler.python.sequences import items_of
 from spvbin.compiler.python.values import (
-    ArrayView,
     Integer,
     LazySequence,
     Number,
@@ -28,10 +26,10 @@ from spvbin.compiler.python.values import (
     Scalar,
     Truth,
     cases_of,
+    is_array,
     kind_of,
     numeric,
     numpy_type,
-    scalar,
 )
 from spvbin.compiler.python.writer import Writer
 from spvbin.errors import SpvbinError
@@ -40,7 +38,8 @@ Handler = Callable[..., object]
 """It takes the writer, and then the arguments of the call."""
 
 _PURE: list[object] = [abs, all, any, bool, divmod, float, int, max, min, pow, round, sum]
-_PURE += [np.array, np.clip, np.dtype, np.finfo, np.iinfo]
+_PURE += [np.clip, np.dtype, np.finfo, np.iinfo, np.linalg.norm, np.result_type, np.round]
+_PURE += [getattr(np, name) for name in reductions.METHODS]
 
 
 def is_pure(function: object) -> bool:
@@ -48,6 +47,7 @@ def is_pure(function: object) -> bool:
     is_type = isinstance(function, type) and issubclass(function, np.generic)
     owner = getattr(function, "__self__", None)
     is_listed = any(function is pure for pure in _PURE)
+    is_listed |= isinstance(owner, np.ndarray) and getattr(function, "__name__", "") in reductions.METHODS
     return is_type or is_listed or owner is math or isinstance(owner, np.generic) or isinstance(function, np.ufunc)
 
 
@@ -118,25 +118,8 @@ def _extreme(ufunc: np.ufunc, w: Writer, first: object, /, *others: object) -> o
     return best
 
 
-def _empty(w: Writer, shape: object, dtype: object = float) -> ArrayView:
-    return arrays.allocate(w, shape, numpy_type(dtype), Space.PRIVATE)
-
-
-def _full(w: Writer, shape: object, fill_value: object, dtype: object = None) -> ArrayView:
-    if dtype is None:
-        kind = kind_of(scalar(fill_value)).python_type
-        dtype = np.int64 if kind == INT else kind.dtype
-    array = _empty(w, shape, dtype)
-    arrays.store(w, array, operators.cast(w, numeric(fill_value), array.kind))
-    return array
-
-
-def _filled(number: int, w: Writer, shape: object, dtype: object = float) -> ArrayView:
-    return _full(w, shape, number, dtype)
-
-
-def _cast(dtype: object, w: Writer, number: object, /) -> Number:
-    return operators.cast(w, numeric(number), numpy_type(dtype))
+def _abs(w: Writer, x: object, /) -> object:
+    return elementwise.apply(np.absolute, w, x) if is_array(x) else operators.unary(w, np.absolute, numeric(x))
 
 
 def _view(w: Writer, number: Number, dtype: object) -> Number:
@@ -156,7 +139,9 @@ def _item(w: Writer, number: Number) -> object:
 
 
 METHODS: dict[str, Handler] = {
-    "astype": lambda w, number, dtype: _cast(dtype, w, number),
+    **{name: ndarray.METHODS[name] for name in ["all", "any", "clip", "max", "mean", "min", "prod", "round", "sum"]},
+    "astype": lambda w, number, dtype: operators.cast(w, number, numpy_type(dtype)),
+    "copy": lambda w, number: number,
     "item": _item,
     "view": _view,
 }
@@ -184,45 +169,17 @@ def _hypot(w: Writer, *coordinates: Scalar) -> Number:
     return floats.computed(w, floats.hypot, *coordinates, needs=Precision.OPERAND)
 
 
-def _ufunc(ufunc: np.ufunc, w: Writer, /, *operands: Scalar) -> Scalar:
-    if len(operands) != ufunc.nin:
-        raise SpvbinError(f"np.{ufunc.__name__}() takes {ufunc.nin} arguments here, and no `out`")
-    kind = arithmetic.numpy_kind(ufunc, *operands)
-    if ufunc in arithmetic.COMPARISONS:
-        return arithmetic.compare(w, ufunc, operands[0], operands[1], kind)
-    if ufunc in arithmetic.BINARY:
-        return arithmetic.apply(w, ufunc, operands[0], operands[1], kind)
-    first, *others = (arithmetic.cast(w, operand, kind) for operand in operands)
-    if ufunc in arithmetic.UNARY:
-        return arithmetic.unary(w, ufunc, first)
-    if (name := _NUMPY_MATH[ufunc]).startswith("is"):
-        value = first.value if kind.is_float else w.convert(first, SINGLE)
-        return Number(w.value(f"math.{name}", [value], I1), arithmetic.NUMPY_BOOL)
-    if not kind.is_float:  # Rounding leaves an integer as it is.
-        return first
-    return Number(Term(w, first.value).math(name, *(Term(w, other.value) for other in others)).value, kind)
-
-
-_SAME_NAME = "sqrt cbrt exp exp2 expm1 log2 log10 log1p sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh"
 _CLASSES = "isnan isinf isfinite"
-_NUMPY_MATH: dict[np.ufunc, str] = {
-    **{getattr(np, name): name for name in f"{_SAME_NAME} {_CLASSES} atan2 log floor ceil trunc copysign".split()},
-    np.fabs: "absf",
-    np.rint: "roundeven",
-}
-_UFUNCS = [*_NUMPY_MATH, *arithmetic.UNARY, *arithmetic.BINARY, *arithmetic.COMPARISONS]
 
 ON_SCALARS: dict[object, Handler] = {
-    **{getattr(math, name): partial(_of_one, name) for name in f"{_SAME_NAME} erf erfc".split()},
+    **{getattr(math, name): partial(_of_one, name) for name in f"{SAME_NAME} erf erfc".split()},
     **{getattr(math, name): partial(_of_two, name) for name in ("atan2", "copysign", "fmod")},
     **{getattr(math, name): partial(floats.classify, name) for name in _CLASSES.split()},
-    **{ufunc: partial(_ufunc, ufunc) for ufunc in _UFUNCS},
     **dict.fromkeys((int, math.trunc), partial(_whole, "trunc")),
     round: partial(_whole, "roundeven"),
     math.floor: partial(_whole, "floor"),
     math.ceil: partial(_whole, "ceil"),
     float: floats.of,
-    abs: lambda w, number, /: arithmetic.unary(w, np.absolute, number),
     math.fabs: partial(_of_one, "absf"),
     math.hypot: _hypot,
     math.log: _log,
@@ -235,9 +192,11 @@ if hasattr(math, "fma"):  # Since Python 3.13.
 HANDLERS: dict[object, Handler] = {
     **ON_SCALARS,
     **explicit.HANDLERS,
-    **{method: method for method in METHODS.values()},  # A call reaches these as bound methods.
-    **{np.dtype(code).type: partial(_cast, code) for code in "?bhilqBHILQefd"},
+    **ndarray.FUNCTIONS,
+    **{method: method for method in (*METHODS.values(), *ndarray.METHODS.values())},  # These come as bound methods.
+    **{np.dtype(code).type: partial(creation.scalar_type, numpy_type(code)) for code in "?bhilqBHILQefd"},
     prelude.require: _require,
+    abs: _abs,
     bool: operators.truth,
     len: _len,
     range: _range,
@@ -247,8 +206,4 @@ HANDLERS: dict[object, Handler] = {
     reversed: _reversed,
     min: partial(_extreme, np.less),
     max: partial(_extreme, np.greater),
-    np.empty: _empty,
-    np.full: _full,
-    np.zeros: partial(_filled, 0),
-    np.ones: partial(_filled, 1),
 }

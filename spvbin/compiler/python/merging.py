@@ -1,36 +1,39 @@
 """What becomes of the values that meet at the end of a branch, or at the head of a loop.
 
 They are described by a pattern. It has their form (a scalar, tuple, view or dict of variables), keeps what they agree
-on, and has a `NumberSlot` wherever SSA values must be yielded. A variable that is missing from a dict will not be read
+on, and has a `Slot` wherever SSA values must be yielded. A variable that is missing from a dict will not be read
 on that path, so any value serves for it.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-from spvbin.abi.expr import AffineExpr
-from spvbin.abi.types import F32, I1, I64, INDEX, Type
+from spvbin.abi.expr import AffineExpr, dim
+from spvbin.abi.memref import MemRefType, Strided
+from spvbin.abi.types import F32, INDEX
 from spvbin.compiler.analysis.intervals import Interval
-from spvbin.compiler.analysis.views import View
-from spvbin.compiler.ir.core import Value
-from spvbin.compiler.ir.indexing import materialize, values_in
-from spvbin.compiler.python import integers
+from spvbin.compiler.analysis.views import View, has_divisions
+from spvbin.compiler.ir.core import Operation, Value
+from spvbin.compiler.ir.effects import is_speculatable
+from spvbin.compiler.ir.indexing import values_in
+from spvbin.compiler.python import integers, memrefs, sizes
 from spvbin.compiler.python.comparisons import SINGLE_INTEGERS, is_single
 from spvbin.compiler.python.kinds import FLOAT, INT, LONG, SINGLE, Kind, around_zero, clipped, holding, hull
+from spvbin.compiler.python.preconditions import Purpose
+from spvbin.compiler.python.slots import MISSING, MemrefSlot, NumberSlot, Path, RecomputedSlot, Slot
 from spvbin.compiler.python.values import (
     ArrayView,
     Drift,
+    Index,
     LazySequence,
     MaybeBound,
     Number,
     Precision,
     PythonRange,
-    Saturated,
     Scalar,
-    Single,
     Unusable,
     Variant,
     atom,
@@ -38,18 +41,15 @@ from spvbin.compiler.python.values import (
     describe,
     is_numeric,
     kind_of,
-    overflow_of,
     saturated_of,
     span_of,
     tag_of,
     tuple_like,
 )
-from spvbin.compiler.python.writer import PAST_64_BITS, Writer
+from spvbin.compiler.python.writer import Writer
 
 Variables = dict[str, object]
-Path = tuple[Hashable, ...]
 
-MISSING: Any = object()
 INSIDE = "<inside>"
 """In a path, the step into a view, a range or a variant."""
 
@@ -58,72 +58,10 @@ class VariableState(Variables):
     """Variables, as distinct from a dict that is one of the kernel's constants."""
 
 
-@dataclass(frozen=True)
-class NumberSlot:
-    """One number, in each of the forms that `Number` has room for and that all the paths can supply."""
-
-    path: Path
-    kind: Kind
-    span: Interval | None = None
-    has_low: bool = False
-    is_long_sum: bool = False
-    overflows: bool = False
-    saturation: int = 0
-    precision: Precision | None = None
-    drifts: Mapping[Value, Drift] = field(default_factory=dict, compare=False)
-
-    def types(self, w: Writer) -> list[Type]:
-        extras = (
-            [I64] * self.is_long_sum + [INDEX] * self.has_low + [I1] * self.overflows + [INDEX] * bool(self.saturation)
-        )
-        return [w.type_of(self.kind), *extras, *[F32] * (self.precision is not None)]
-
-    def send(self, w: Writer, number: Any) -> list[Value]:
-        if isinstance(number, AffineExpr):
-            return [materialize(w, number)]
-        if number is MISSING:
-            number = clipped(Interval(0, 0), self.span).low if self.span else False
-        if self.is_long_sum:
-            return [*integers.halves(w, number)]
-        if self.span and not self.overflows and not self.span.holds(span_of(number)):
-            number = integers.bounded(w, number, self.span, PAST_64_BITS)
-        values = [converted(w, number, kind) for kind in [self.kind] + [INT] * self.has_low]
-        if self.overflows:
-            values.append(overflow_of(number) or w.constant(False, I1))
-        if self.saturation:
-            values.append(near.value if (near := saturated_of(number)) else w.convert(number, INT))
-        return values if self.precision is None else [*values, converted(w, number, SINGLE)]
-
-    def receive(self, w: Writer, supply: Iterator[Value]) -> Number:
-        if self.is_long_sum:
-            return integers.long_sum(w, next(supply), next(supply))
-        number = Number(
-            next(supply),
-            self.kind,
-            self.span,
-            low=next(supply) if self.has_low else None,
-            overflow=next(supply) if self.overflows else None,
-            saturated=Saturated(next(supply), self.saturation) if self.saturation else None,
-            single=None if self.precision is None else Single(next(supply), self.precision),
-            drifts=self.drifts,
-        )
-        return w.declare(number) if self.span else number
-
-
-def converted(w: Writer, number: Scalar | Variant, kind: Kind) -> Value:
-    """Like `Writer.convert`, whichever type the number has."""
-    if not isinstance(number, Variant):
-        return w.convert(number, kind)
-    if source := next((own for own in (kind, FLOAT) if own in number.filled), None):
-        return w.convert(number.cases[source], kind)
-    (_, result), *others = ((own, w.convert(case, kind)) for own, case in number.cases.items())
-    for own, value in others:
-        result = w.select(w.cmpi("eq", w.convert(number.tag, INT), tag_of(own)), value, result)
-    return result
-
-
 class Merger:
     """Make one just before the branch or loop: values that are older can be used after it as they are."""
+
+    is_loop = False
 
     def __init__(self, w: Writer) -> None:
         self.w = w
@@ -144,15 +82,70 @@ class Merger:
         if isinstance(first, AffineExpr):
             agreed = len(set(present)) == 1 and all(map(self.is_older, values_in(first)))
             return first if agreed else NumberSlot(path, INT)
+        if all(isinstance(other, ArrayView) for other in present):
+            return self._arrays(present, path)
         if odd := [other for other in present if not self._alike(first, other)]:
             return _conflict(first, odd[0])
-        if isinstance(first, ArrayView):
-            first = replace(first, memories=tuple(dict.fromkeys(m for array in present for m in array.memories)))
-        columns = enumerate(zip(*map(_parts, present), strict=True))
-        inner = path if isinstance(first, tuple) else (*path, INSIDE)
-        parts = [self.pattern(column, (*inner, at)) for at, column in columns]
+        return self._compound(first, [*map(_parts, present)], path if isinstance(first, tuple) else (*path, INSIDE))
+
+    def _compound(self, model: object, rows: Sequence[Sequence[object]], path: Path) -> object:
+        parts = [self.pattern(column, (*path, at)) for at, column in enumerate(zip(*rows, strict=True))]
         unusable = next((part for part in parts if isinstance(part, Unusable)), None)
-        return unusable or (_Compound(first, parts) if parts else first)
+        return unusable or (_Compound(model, parts) if parts else model)
+
+    def _arrays(self, arrays: list[ArrayView], path: Path) -> object:
+        """Views of memories that are at hand afterwards merge as numbers. Any others travel as a memref."""
+        w, first, path = self.w, arrays[0], (*path, INSIDE)
+        if any((array.kind, array.ndim) != (first.kind, first.ndim) for array in arrays):
+            return Unusable("has different dtypes or axes on different paths; give it one dtype and one rank")
+        memories = tuple(dict.fromkeys(memory for array in arrays for memory in array.memories))
+        first = replace(first, memories=memories, is_writable=all(array.is_writable for array in arrays))
+        are_at_hand = all(self.is_older(memory.memref) for memory in memories)
+        if are_at_hand and all(array.view == first.view for array in arrays) and has_divisions(*first.view.place):
+            is_same = all(map(self.is_older, values_in(*first.view.place, *first.view.sizes)))
+            if is_same and len(memories) == 1 and all(array.valid is True for array in arrays):
+                return first
+        are_alike = are_at_hand and all(_form(array) == _form(first) for array in arrays)
+        spaces = {memory.memref.typed(MemRefType).space for memory in memories}
+        is_swap = self.is_loop and len(memories) > 1
+        is_carriable = len(spaces) == 1 and all(memrefs.is_carriable(w, array) for array in arrays)
+        if are_alike and not (is_swap and is_carriable) and not any(has_divisions(*a.view.place) for a in arrays):
+            return self._compound(first, [*map(_parts, arrays)], path)
+        shapes = zip(*(array.shape for array in arrays), strict=True)
+        shape = [self._size(column, (*path, axis)) for axis, column in enumerate(shapes)]
+        axes = memrefs.long_axes(shape)
+        if not is_carriable or any(memrefs.long_axes([sizes.known(w, n) for n in a.shape]) != axes for a in arrays):
+            return Unusable("is laid out differently on different paths; give it a .copy() on each")
+        layout = None if all(memrefs.is_whole(w, array) for array in arrays) else Strided((None,) * len(axes), None)
+        static = tuple(size if isinstance(size := shape[axis], int) else None for axis in axes)
+        type = MemRefType(static, w.type_of(first.kind), layout, memory_space=spaces.pop().value)
+        valid = self.pattern([array.valid for array in arrays], (*path, "valid"))
+        return _Compound(_Carried(w, first), [MemrefSlot(type, [shape[axis] for axis in axes]), valid, *shape])
+
+    def _size(self, lengths: Sequence[Index], path: Path) -> Any:
+        """A size that stays the same stays known to the host."""
+        w = self.w
+        first, *others = (sizes.known(w, length) for length in lengths)
+        are_plain = all(isinstance(n, int) or w.host.is_quantity(n.value) for n in (first, *others))
+        purpose = Purpose.SHAPE if self.is_loop and are_plain else Purpose.SPEED
+        if all(sizes.are_equal(w, first, other, purpose) for other in others):
+            first = sizes.known(w, first)
+            if isinstance(first, int) or self.is_older(first.value):
+                return first
+            if steps := self._steps_to(first.value):
+                return RecomputedSlot(steps)
+        return NumberSlot(path, INT)
+
+    def _steps_to(self, value: Value) -> list[Operation] | None:
+        """The operations that compute it from older values, if they may run anywhere."""
+        steps, pending = set(), [value]
+        while pending:
+            if not self.is_older(value := pending.pop()) and (op := value.definition) not in steps:
+                if not (op and is_speculatable(op) and len(op.results) == 1):
+                    return None
+                steps.add(op)
+                pending += op.operands
+        return sorted(steps, key=lambda op: op.result.key)
 
     def variable(self, candidates: Sequence[object], name: str) -> object:
         present = [candidate for candidate in candidates if candidate is not MISSING]
@@ -261,8 +254,6 @@ class Merger:
         return all(self.is_older(value) for value in forms if value)
 
     def _alike(self, first: object, other: object) -> bool:
-        if isinstance(first, ArrayView) and isinstance(other, ArrayView):
-            return _form(first) == _form(other) and all(self.is_older(memory.memref) for memory in other.memories)
         if isinstance(first, tuple) and isinstance(other, tuple):
             return len(first) == len(other)
         if isinstance(first, PythonRange | str):
@@ -276,6 +267,14 @@ class _Compound:
 
     model: object
     parts: list[Any]
+
+
+@dataclass(frozen=True)
+class _Carried:
+    """The model of an array whose parts are a memref, whether that is valid, and the sizes."""
+
+    w: Writer
+    like: ArrayView
 
 
 @dataclass(frozen=True)
@@ -306,10 +305,6 @@ def _form(array: ArrayView) -> object:
 
 
 def _conflict(first: object, other: object) -> Unusable:
-    if isinstance(first, ArrayView) and isinstance(other, ArrayView):
-        if _form(first) == _form(other):
-            return Unusable("may be an array that was made in a branch or a loop; make it before that")
-        return Unusable("has different dtypes or axes on different paths; access each array in a branch of its own")
     if describe(first) == describe(other):
         return Unusable("is not the same on every path; use it in the branch that sets it")
     return Unusable(f"is {describe(first)} on one path and {describe(other)} on another; give it one type")
@@ -332,22 +327,27 @@ def _rebuilt(model: object, parts: Sequence[Any]) -> object:
         *numbers, valid, choice = parts
         exprs = iter(atom(part) if isinstance(part, Number) else part for part in numbers)
         place = [next(exprs) for _ in model.origin]
-        for axis, index in zip(model.steps, model.view.indices, strict=True):
-            place[axis] += index * next(exprs)
+        for own, axis in model.steps:
+            place[own] += dim(axis) * next(exprs)
         return replace(model, view=View(tuple(exprs), tuple(place)), valid=valid, choice=choice)
+    if isinstance(model, _Carried):
+        memref, valid, *shape = parts
+        array = memrefs.as_array(model.w, memref, model.like.kind, shape, is_merged=True)
+        return replace(array, valid=valid, is_writable=model.like.is_writable)
     return type(model)(*parts) if isinstance(model, PythonRange | MaybeBound) else tuple_like(model, parts)
 
 
-def leaves(pattern: object, thing: Any) -> Iterator[tuple[NumberSlot, Any]]:
+def leaves(pattern: object, thing: Any) -> Iterator[tuple[Slot, Any]]:
     """Each slot, with what `thing` has in its place."""
     match pattern:
-        case NumberSlot():
+        case Slot():
             yield pattern, thing
         case VariableState():
             for name, part in pattern.items():
                 yield from leaves(part, thing.get(name, MISSING))
         case _Compound(model, parts):
             own = _bound_parts(thing) if isinstance(model, MaybeBound) else _parts(thing)
+            own = (thing, thing.valid, *thing.shape) if isinstance(model, _Carried) and thing is not MISSING else own
             for at, part in enumerate(parts):
                 yield from leaves(part, thing if thing is MISSING else own[at])
         case VariantPattern(tag, cases, filled):
@@ -357,9 +357,9 @@ def leaves(pattern: object, thing: Any) -> Iterator[tuple[NumberSlot, Any]]:
                 yield from leaves(case, thing if kind in filled else has.get(kind, MISSING))
 
 
-def filled_in(pattern: object, fill: Callable[[NumberSlot], object]) -> Any:
+def filled_in(pattern: object, fill: Callable[[Slot], object]) -> Any:
     match pattern:
-        case NumberSlot():
+        case Slot():
             return fill(pattern)
         case VariableState():
             return VariableState({name: filled_in(part, fill) for name, part in pattern.items()})
@@ -385,7 +385,9 @@ def outline(pattern: object) -> object:
         case VariableState():
             return [(name, outline(part)) for name, part in pattern.items()]
         case _Compound(model, parts):
-            return model.memories if isinstance(model, ArrayView) else type(model), [*map(outline, parts)]
+            array = model.like if isinstance(model, _Carried) else model
+            form = (model.memories, _form(model)) if isinstance(model, ArrayView) else type(model)
+            return form, getattr(array, "is_writable", True), [*map(outline, parts)]
         case VariantPattern(_, cases, filled):
             return filled, [(kind, outline(case)) for kind, case in cases.items()]
-    return pattern if isinstance(pattern, NumberSlot) else type(pattern)
+    return pattern if isinstance(pattern, Slot) else type(pattern)

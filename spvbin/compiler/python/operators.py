@@ -112,7 +112,7 @@ def truth(w: Writer, thing: object) -> Truth:
     if isinstance(thing, ArrayView | PythonRange | LazySequence) or (
         hasattr(thing, "__array__") and not is_scalar(thing)
     ):
-        raise SpvbinError(f"{describe(thing)} is neither true nor false; test an element, or its len()")
+        raise SpvbinError(f"{describe(thing)} is neither true nor false; test an element, its len(), .any() or .all()")
     return bool(thing)
 
 

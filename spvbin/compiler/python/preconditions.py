@@ -10,6 +10,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from spvbin.abi.expr import AffineExpr, Atom, Division, Product
 from spvbin.abi.kernel import MAX_GROUPS
 from spvbin.abi.types import INDEX
@@ -20,7 +22,7 @@ from spvbin.compiler.ir.core import Value
 from spvbin.compiler.ir.indexing import replaced, values_in
 from spvbin.compiler.python.host import HostFunction, HostValues
 from spvbin.compiler.python.kinds import around_zero, clipped
-from spvbin.compiler.python.values import Number, Truth
+from spvbin.compiler.python.values import Index, Number, Truth
 
 _MAX_STEPS = 64
 _MAX_FACTORS = 32
@@ -44,6 +46,8 @@ class Purpose(Enum):
     """To keep an int in 32 bits."""
     LOOP = 16
     """To count a loop's rounds in 32 bits, without which it cannot be spread."""
+    SHAPE = 0
+    """That arrays' sizes fit each other, without which NumPy would most likely raise."""
 
 
 class Preconditions:
@@ -54,7 +58,12 @@ class Preconditions:
         self._missed: list[AffineExpr] = []
         """Those that would have helped, and that the call did not satisfy."""
         self._refused: list[AffineExpr] = []
+        self._layouts: dict[int, bool] = {}
         self._steps_left = 0
+
+    @property
+    def has_values(self) -> bool:
+        return self._launch is not None
 
     def settle(self, *goals: AffineExpr, purpose: Purpose = Purpose.SPEED) -> bool:
         """Whether all of these are at least zero in the current scope, by proof or by new preconditions."""
@@ -88,9 +97,33 @@ class Preconditions:
         is_known = self._launch is not None and self._host.known[condition.value]
         return is_known and self._is_satisfied(AffineExpr.of(condition.value) - 1)
 
+    def peek_number(self, number: Index) -> int | str:
+        """For a message."""
+        if not isinstance(number, Number):
+            return number
+        is_known = self._launch and self._host.known[number.value]
+        return int(self._host.compute([number.value])(*self._launch)[0]) if is_known and self._launch else "?"
+
+    def peek_shape(self, size: Value) -> tuple[int, ...]:
+        """The shape of the argument at hand, if this is one of its sizes."""
+        op = size.made_by("memref.dim")
+        return tuple(self._launch.arguments[self._host.positions[op.source]].shape) if op and self._launch else ()
+
+    def is_row_major(self, memref: Value) -> bool:
+        """Whether NumPy would find this memory so. The device gets a packed copy of an argument that is not."""
+        if self._launch is None or (position := self._host.positions.get(memref)) is None:
+            return True
+        return self._layouts.setdefault(position, _is_row_major(self._launch.arguments[position]))
+
     def test(self, *, exclusive: bool) -> HostFunction:
         """Whether a call may use this translation. An `exclusive` test also refuses those that could have a better."""
-        return self._host.test(tightest([*self.required, *(-1 - fact for fact in self._missed if exclusive)]))
+        holds = self._host.test(tightest([*self.required, *(-1 - fact for fact in self._missed if exclusive)]))
+        layouts = self._layouts.items()
+
+        def holds_with_layouts(arguments: Sequence[Any], groups: Sequence[int]) -> bool:
+            return holds(arguments, groups) and all(_is_row_major(arguments[at]) == was for at, was in layouts)
+
+        return holds_with_layouts if layouts else holds
 
     def _sufficient(self, goal: AffineExpr, purpose: Purpose) -> list[AffineExpr] | None:
         """Preconditions under which the goal holds, or None if none are found."""
@@ -154,7 +187,7 @@ class Preconditions:
             whole = self._facts.interval(value)
             return clipped(whole, around_zero(size)) if value.type == INDEX or purpose is Purpose.LOOP else whole
 
-        if purpose is Purpose.SPEED or interval_of_expr(fact, typical).low < 0:
+        if purpose is Purpose.SPEED or (purpose is not Purpose.SHAPE and interval_of_expr(fact, typical).low < 0):
             return False
         # The generated C and Rust work it out in 64 bits.
         terms = [AffineExpr([(product, abs(factor))]) for product, factor in fact.terms.items() if product]
@@ -173,6 +206,10 @@ def tightest(facts: Iterable[AffineExpr]) -> list[AffineExpr]:
         key = frozenset((fact - fact.offset).terms.items())
         found[key] = min(found.get(key, fact), fact, key=lambda each: each.offset)
     return list(found.values())
+
+
+def _is_row_major(argument: object) -> bool:
+    return not isinstance(argument, np.ndarray) or argument.flags.c_contiguous
 
 
 def _age(atom: Atom) -> tuple[int, int]:

@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import numpy as np
-
 
 def require(holds: Any, error: type[Exception], message: str) -> None:
     """A checked kernel raises unless this holds. What follows still runs, and must come to an end."""
@@ -194,40 +192,6 @@ def _isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> bool
     return a == b or (math.isfinite(a - b) and abs(a - b) <= max(rel_tol * max(abs(a), abs(b)), abs_tol))
 
 
-def _clip(a: Any, a_min: Any, a_max: Any) -> Any:
-    return np.minimum(np.maximum(a, a_min), a_max)
-
-
-def _where(condition: Any, x: Any, y: Any, /) -> Any:
-    dtype = np.maximum(x, y).dtype
-    return dtype.type(x) if condition else dtype.type(y)
-
-
-def _square(x: Any, /) -> Any:
-    return np.multiply(x, x)
-
-
-def _around(a: Any) -> Any:
-    return np.rint(a) if np.positive(a).dtype.kind == "f" else a
-
-
-def _logical_and(x: Any, y: Any, /) -> Any:
-    return np.bool(x) & np.bool(y)
-
-
-def _logical_or(x: Any, y: Any, /) -> Any:
-    return np.bool(x) | np.bool(y)
-
-
-def _logical_not(x: Any, /) -> Any:
-    return ~np.bool(x)
-
-
-def _sign(x: Any, /) -> Any:
-    x = np.positive(x)
-    return x if x != x else x.dtype.type(int(x > 0) - int(x < 0))
-
-
 REDUCTIONS: dict[object, Any] = {min: _least, max: _greatest}
 """For calls with one argument."""
 
@@ -254,12 +218,4 @@ DEFINITIONS: dict[object, Any] = {
     math.ldexp: _ldexp,
     math.modf: _modf,
     math.isclose: _isclose,
-    np.clip: _clip,
-    np.where: _where,
-    np.square: _square,
-    np.sign: _sign,
-    np.round: _around,
-    np.logical_and: _logical_and,
-    np.logical_or: _logical_or,
-    np.logical_not: _logical_not,
 }

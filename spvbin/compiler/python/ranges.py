@@ -6,7 +6,7 @@ from spvbin.compiler.analysis.intervals import MAX_INDEX, Interval
 from spvbin.compiler.python import integers, operators
 from spvbin.compiler.python.comparisons import compare, is_within
 from spvbin.compiler.python.integers import add, choose, floor_divide, known_within, maximum, minimum, subtract
-from spvbin.compiler.python.kinds import BOOL, INT, UINT, ULONG, clipped, holding, hull
+from spvbin.compiler.python.kinds import BOOL, INT, UINT, ULONG, around_zero, clipped, holding, hull
 from spvbin.compiler.python.values import (
     Index,
     Integer,
@@ -18,6 +18,8 @@ from spvbin.compiler.python.values import (
     span_of,
 )
 from spvbin.compiler.python.writer import Writer
+
+_NEARBY = around_zero(2**26)
 
 
 def nonzero_step(w: Writer, step: Integer) -> Integer:
@@ -122,18 +124,23 @@ def sliced(w: Writer, part: slice, size: Index) -> tuple[Index, Index, Index]:
     backward = _is_negative(w, step)
     low = choose(w, backward, -1, 0)
     high = add(w, size, low)
+    # A start past the end and a stop before the beginning leave the slice empty, clamped or not.
+    is_plain = backward is False and all(at is None or _NEARBY.holds(span_of(at)) for at in (first, stop))
 
-    def clamped(at: Index | None, if_backward: Index, if_forward: Index) -> Index:
+    def clamped(at: Index | None, if_backward: Index, if_forward: Index, *, is_start: bool) -> Index:
         if at is None:
             return choose(w, backward, if_backward, if_forward)
         if (from_end := _is_negative(w, at)) is False:
-            return minimum(w, at, high)
-        back = maximum(w, add(w, at if from_end is True else minimum(w, at, 0), size), low)
+            return at if (is_plain and is_start) or w.ordered(at, high) else minimum(w, at, high)
+        back = add(w, at if from_end is True else minimum(w, at, 0), size)
+        back = back if (is_plain and not is_start) or w.ordered(low, back) else maximum(w, back, low)
         return choose(w, from_end, integers.narrowed(w, back), minimum(w, at, high))
 
-    start = clamped(first, high, low)
-    count = length(w, PythonRange(start, clamped(stop, low, high), step))
-    # A start past the end leaves the slice empty, so indices may as well begin from the simpler, unclamped one.
+    start, end = clamped(first, high, low, is_start=True), clamped(stop, low, high, is_start=False)
+    if step == 1 and w.ordered(start, end):
+        count = integers.narrowed(w, subtract(w, end, start))
+    else:
+        count = length(w, PythonRange(start, end, step))
     if backward is False and first is not None and w.ordered(0, first):
         start = first
     return start, step, count if kind_of(count) == INT else known_within(w, count, Interval(0, MAX_INDEX))

@@ -7,11 +7,14 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from spvbin.compiler.analysis.intervals import MAX_INDEX, Interval
 from spvbin.compiler.python import arrays, control, integers, ranges
 from spvbin.compiler.python.comparisons import compare
 from spvbin.compiler.python.kinds import INT, holding, hull
+from spvbin.compiler.python.ndarray import indexing
+from spvbin.compiler.python.ndarray.conversion import as_array
 from spvbin.compiler.python.preconditions import Purpose
 from spvbin.compiler.python.values import (
     ArrayView,
@@ -24,11 +27,14 @@ from spvbin.compiler.python.values import (
     as_tuples,
     describe,
     is_constant,
+    is_numeric,
     kind_of,
     span_of,
 )
 from spvbin.compiler.python.writer import Writer
 from spvbin.errors import SpvbinError
+
+_MOST_PICKED = 16
 
 
 def items_of(w: Writer, thing: object) -> LazySequence:
@@ -42,9 +48,11 @@ def items_of(w: Writer, thing: object) -> LazySequence:
         case PythonRange():
             return LazySequence(ranges.length(w, thing), partial(ranges.item, w, thing))
         case ArrayView(shape=(length, *_)):
-            return LazySequence(length, lambda at: arrays.get(w, thing, at))
-        case tuple() | np.ndarray(ndim=1 | 2 | 3 | 4):
-            return LazySequence(len(thing), lambda at: _pick(w, as_tuples(thing), at))
+            return LazySequence(length, lambda at: indexing.get(w, thing, at))
+        case tuple():
+            return LazySequence(len(thing), lambda at: _pick(w, thing, at))
+        case np.ndarray(shape=(length, *_)):
+            return LazySequence(length, partial(subscript, w, thing))
     raise SpvbinError(f"expected a range, an array or a tuple, not {describe(thing)}")
 
 
@@ -81,9 +89,17 @@ def _pick(w: Writer, items: Sequence[object], at: Integer, first: int = 0) -> ob
     )
 
 
+def _is_picked(table: NDArray[Any], key: object) -> bool:
+    """An element of a short table is found by comparisons, which need no memory."""
+    parts = arrays.parts_of(key)
+    return table.size <= _MOST_PICKED and len(parts) == table.ndim and all(map(is_numeric, parts))
+
+
 def subscript(w: Writer, container: Any, key: Any) -> object:
+    if isinstance(container, np.ndarray) and not (is_constant(key) or _is_picked(container, key)):
+        container = as_array(w, container)
     if isinstance(container, ArrayView):
-        return arrays.get(w, container, key)
+        return indexing.get(w, container, key)
     if isinstance(container, PythonRange):
         length = integers.bounded(w, ranges.length(w, container), INT.span, "this range is too long to be indexed")
         at, _ = ranges.position(w, key, length, "a range")
@@ -91,7 +107,9 @@ def subscript(w: Writer, container: Any, key: Any) -> object:
     if isinstance(container, Number | Variant | LazySequence):
         raise SpvbinError(f"{describe(container)} cannot be indexed in a kernel")
     if isinstance(key, FrozenList):
-        raise SpvbinError("an index must be an integer or a slice, not a list; loop over the elements")
+        if not isinstance(container, np.ndarray):
+            raise SpvbinError(f"{describe(container)} takes an integer or a slice, not a list; make it an array")
+        key = list(key)
     # An index past a tuple's end is a fault only if the kernel gets there.
     is_past_end = (
         type(key) is int and isinstance(container, tuple) and container and not -len(container) <= key < len(container)
@@ -112,7 +130,7 @@ def subscript(w: Writer, container: Any, key: Any) -> object:
 def unpack(w: Writer, thing: object, count: int) -> list[object]:
     items = items_of(w, thing)
     if isinstance(thing, ArrayView):
-        arrays.require_length(w, thing, count)
+        items = items_of(w, indexing.with_length(w, thing, count))
     elif items.length != count:
         raise w.refusal(ValueError(f"cannot unpack {describe(thing)} into {count} targets"))
     items.finish(True)

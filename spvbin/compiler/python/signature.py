@@ -102,7 +102,7 @@ def _axes_used(node: ast.AST, array: str) -> int:
             return axis + 1
         case ast.Subscript(ast.Name(name), key) if name == array:
             parts = key.elts if isinstance(key, ast.Tuple) else [key]
-            return sum(not (isinstance(part, ast.Constant) and part.value is ...) for part in parts)
+            return sum(not (isinstance(part, ast.Constant) and part.value in (..., None)) for part in parts)
         case ast.Subscript(ast.Subscript(_, ast.Name() | ast.BinOp() | ast.Constant(int())) as row):
             return (axes := _axes_used(row, array)) and axes + 1
     return 0

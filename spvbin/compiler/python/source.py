@@ -8,7 +8,7 @@ import linecache
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from importlib.machinery import SourceFileLoader
 from itertools import accumulate
 from types import CodeType, FunctionType
@@ -63,6 +63,13 @@ class Definition:
     @property
     def parameters(self) -> list[ast.arg]:
         return _parameters(self.node)
+
+    @cached_property
+    def last_result(self) -> ast.Return | None:
+        """The last `return` that has a value."""
+        nodes = (node for statement in self.body for node in ast.walk(statement))
+        returns = [node for node in nodes if isinstance(node, ast.Return) and node.value]
+        return max(returns, key=lambda node: node.lineno, default=None)
 
     def location(self, node: Node | None = None) -> Location:
         return self.file.location(node or self.node)

@@ -7,7 +7,8 @@ follows them runs under a test of those. Where a flag is a constant the test fol
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial, reduce
 from types import FunctionType
@@ -18,6 +19,9 @@ from spvbin.compiler.python.constants import Constants
 from spvbin.compiler.python.expressions import Expressions, bind, unsupported
 from spvbin.compiler.python.liveness import Liveness, Loop, Names, breaks, clauses, is_endless, names
 from spvbin.compiler.python.merging import Variables
+from spvbin.compiler.python.ndarray import indexing
+from spvbin.compiler.python.ndarray.conversion import as_array, require_castable
+from spvbin.compiler.python.ndarray.indexing import Places
 from spvbin.compiler.python.source import Definition, definition_of
 from spvbin.compiler.python.values import (
     UNBOUND,
@@ -25,10 +29,9 @@ from spvbin.compiler.python.values import (
     LazySequence,
     Number,
     PythonRange,
+    Selection,
     Truth,
-    as_tuples,
-    describe,
-    is_constant,
+    is_array,
 )
 from spvbin.compiler.python.writer import Writer
 from spvbin.errors import SpvbinError
@@ -107,15 +110,18 @@ class InlinedCall(Expressions):
     def _execute(self, statement: ast.stmt) -> None:
         match statement:
             case ast.Assign([ast.Subscript() as place], ast.BinOp() as update) if _reads_own_target(place, update):
-                self._reassign(place, update)
+                with self._through(place):
+                    self._update(place, update.op, update.right, in_place=False)
             case ast.Assign(targets, value):
-                result = self.evaluate(value)
+                with self._through(targets[0], *targets[1:]):
+                    result = self.evaluate(value)
                 for target in targets:
                     self.assign(target, result)
             case ast.AnnAssign(target, _, ast.expr() as value):
                 self.assign(target, self.evaluate(value))
             case ast.AugAssign(target, op, value):
-                self._update(target, op, value)
+                with self._through(target):
+                    self._update(target, op, value)
             case ast.If():
                 self._if(clauses(statement), self.live.after[statement])
             case ast.For() | ast.While():
@@ -126,8 +132,8 @@ class InlinedCall(Expressions):
                 self._leave([_RUNNING, _LOOPING])
             case ast.Return(value):
                 result = value and self.evaluate(value)
-                if result is not None and self.is_kernel:
-                    raise SpvbinError("a kernel returns nothing; write the result into an array argument")
+                if result is not None and self.is_kernel and self.w.workgroup_size:
+                    raise SpvbinError("a kernel in the explicit style returns nothing; write into an array argument")
                 self._leave(_CLEAR, {_RESULT: result})
             case ast.Assert():
                 self._assert(statement)
@@ -152,42 +158,50 @@ class InlinedCall(Expressions):
                     for part, item in zip(parts, sequences.unpack(self.w, thing, len(parts)), strict=True):
                         self.assign(part, item)
                 case ast.Subscript():
-                    arrays.store(self.w, self._destination(target), as_tuples(thing))
+                    indexing.put(self.w, self._destination(target), thing)
                 case _:
                     raise SpvbinError("a kernel assigns only to variables and array elements; name each of them")
 
-    def _update(self, target: ast.expr, op: ast.operator, value: ast.expr) -> None:
-        """`target op= value`, which changes an array in place."""
-        is_subscript = isinstance(target, ast.Subscript)
-        place = self._destination(target) if isinstance(target, ast.Subscript) else self.evaluate(target)
-        if not isinstance(place, ArrayView):
-            self.assign(target, self.operate(op, place, self.evaluate(value)))
-        elif is_subscript and not place.shape:
-            self._update_element(place, op, value)
-        else:
-            arrays.update(self.w, place, self.evaluate(value), partial(self.operate, op))
+    @contextmanager
+    def _through(self, target: ast.expr, *others: ast.expr) -> Iterator[None]:
+        self.assigned_mask = ast.unparse(target.slice) if isinstance(target, ast.Subscript) and not others else None
+        yield
+        self.assigned_mask = None
 
-    def _reassign(self, target: ast.Subscript, value: ast.BinOp) -> None:
-        if (place := self._destination(target)).shape:
-            arrays.store(self.w, place, self.operate(value.op, place, self.evaluate(value.right)))
+    def _update(self, target: ast.expr, op: ast.operator, value: ast.expr, *, in_place: bool = True) -> None:
+        """`target op= value`, or else `target = target op value`."""
+        w = self.w
+        if not isinstance(target, ast.Subscript):
+            if is_array(old := self.evaluate(target)):
+                self.operate(op, old, self.evaluate(value), out=arrays.writable(old))
+            else:
+                self.assign(target, self.operate(op, old, self.evaluate(value)))
+        elif not isinstance(place := self._destination(target), ArrayView):
+            old = indexing.gather(w, place) if isinstance(place, Places) else place
+            new = self.operate(op, old, self.evaluate(value))
+            if in_place:
+                require_castable(as_array(w, getattr(new, "array", new)).kind, place.array.kind)
+            indexing.put(w, place, new)
+        elif not place.ndim:
+            self._update_element(place, op, value)
+        elif in_place:
+            self.operate(op, place, self.evaluate(value), out=place)
         else:
-            self._update_element(place, value.op, value.right)
+            indexing.assign(w, place, self.operate(op, place, self.evaluate(value)))
 
     def _update_element(self, element: ArrayView, op: ast.operator, value: ast.expr) -> None:
         """The load and the store go under one bounds check, where the scheduler can make an atomic of them."""
         w, writes = self.w, self.w.writes
         old, operand = arrays.load(w, element), self.evaluate(value)
         if element.valid is True or w.writes != writes:
-            return arrays.store(w, element, self.operate(op, old, operand))
-        return arrays.if_valid(w, element, lambda e: arrays.store(w, e, self.operate(op, arrays.load(w, e), operand)))
+            return indexing.assign(w, element, self.operate(op, old, operand))
+        return arrays.if_valid(
+            w, element, lambda e: indexing.assign(w, e, self.operate(op, arrays.load(w, e), operand))
+        )
 
-    def _destination(self, target: ast.Subscript) -> ArrayView:
+    def _destination(self, target: ast.Subscript) -> ArrayView | Selection | Places:
         with self.at(target):
-            array = self.evaluate(target.value)
-            if not isinstance(array, ArrayView):
-                what = "a constant" if is_constant(array) and not isinstance(array, tuple) else describe(array)
-                raise SpvbinError(f"cannot change {what}; pass an array as an argument, or make one with np.zeros()")
-            return arrays.view(self.w, array, self.evaluate(target.slice))
+            return indexing.locate(self.w, arrays.writable(self.evaluate(target.value)), self.evaluate(target.slice))
 
     def _if(self, chain: Sequence[ast.If], live: Names) -> None:
         def nest(part: Sequence[ast.If], otherwise: Callable[[], None]) -> None:
@@ -224,7 +238,7 @@ class InlinedCall(Expressions):
 
     def _may_return_at_once(self) -> bool:
         """Whether a `return` here would change nothing about the loops, and leave no barrier waiting."""
-        return self.is_kernel and not (self.w.loop_start or self.w.workgroup_size)
+        return self.is_kernel and not (self.w.loop_start or self.w.workgroup_size or self.definition.last_result)
 
     def _flag(self, name: str) -> Truth:
         return operators.truth(self.w, self.variables[name])

@@ -11,12 +11,12 @@ from spvbin.abi.expr import symbol
 from spvbin.abi.memref import MemRefType, Space, Strided
 from spvbin.abi.types import F32, F64, I64, FloatType, IntegerType, Type, VectorType
 from spvbin.compiler.ir import private
-from spvbin.compiler.ir.core import Block, Operation, Value, used_in
+from spvbin.compiler.ir.core import Operation, Value, used_in
 from spvbin.compiler.ir.emitter import Emitter, constant_of
-from spvbin.compiler.ir.indexing import replaced, values_in
+from spvbin.compiler.ir.indexing import materialize, replaced, values_in
 from spvbin.compiler.ir.types import FunctionType
 from spvbin.compiler.passes.simplify import simplify
-from spvbin.compiler.python import arithmetic, arrays, explicit, integers
+from spvbin.compiler.python import arithmetic, arrays, explicit, integers, memrefs, sizes
 from spvbin.compiler.python.accumulators import mark_accumulators
 from spvbin.compiler.python.arguments import move_to_formulas, move_to_host, narrow_floats, quantity_positions
 from spvbin.compiler.python.checks import Checks
@@ -24,6 +24,7 @@ from spvbin.compiler.python.constants import Constants
 from spvbin.compiler.python.host import HostFunction, HostValues
 from spvbin.compiler.python.kinds import FLOAT, INT, SINGLE
 from spvbin.compiler.python.preconditions import CallValues, Preconditions, tightest
+from spvbin.compiler.python.results import Rebuild, Results
 from spvbin.compiler.python.signature import ArrayParameter, Parameter, ParameterTypes, RepeatedArray, ScalarParameter
 from spvbin.compiler.python.source import Definition
 from spvbin.compiler.python.statements import InlinedCall
@@ -71,11 +72,20 @@ class CallTranslation(NamedTuple):
     """Gives those that follow."""
     checks: Checks | None
     """If any are left for the device, their record comes last."""
+    rebuild: Rebuild | None
+    """Gives what the call returns, unless that is None."""
+
+
+class _Translated(NamedTuple):
+    function: Operation
+    writer: Writer
+    constants: Constants
+    rebuild: Rebuild | None
 
 
 def for_module(request: Request) -> tuple[Operation, Constants]:
     """A function that takes the kernel's own parameters, and records what it assumes of them."""
-    function, w, constants = _translate(request, is_call=False)
+    function, w, constants, _ = _translate(request, is_call=False)
     if request.float_widths and 64 not in request.float_widths:
         # An application that fills in the push constants of an annotated kernel would not expect further ones.
         if request.values and (formulas := move_to_formulas(function)):
@@ -91,14 +101,14 @@ def for_module(request: Request) -> tuple[Operation, Constants]:
 
 def for_call(request: Request) -> CallTranslation:
     """A function for calls like the request's. Such a call can do part of the work, and can raise."""
-    function, w, constants = _translate(request, is_call=True)
+    function, w, constants, rebuild = _translate(request, is_call=True)
     record = function.body.arguments.pop() if w.checks else None
     positions = dict(zip(function.body.arguments, w.positions.values(), strict=True))
     computed = move_to_host(function, HostValues(positions))
     passed = tuple(positions[value] for value in function.body.arguments if value in positions)
     checks = w.checks if record in used_in([function]) else None
     function.body.arguments += [record] if checks and record else []
-    return CallTranslation(_typed(function), constants, w.preconditions, passed, computed, checks)
+    return CallTranslation(_typed(function), constants, w.preconditions, passed, computed, checks, rebuild)
 
 
 def refuse_missing_types(function: Operation, missing: frozenset[str], device: str) -> None:
@@ -110,16 +120,16 @@ def refuse_missing_types(function: Operation, missing: frozenset[str], device: s
                 raise op.error(f"this needs {capability}, which {device} lacks. {advice}")
 
 
-def _translate(request: Request, *, is_call: bool) -> tuple[Operation, Writer, Constants]:
+def _translate(request: Request, *, is_call: bool) -> _Translated:
     """Under `fastmath` a Python float is a `float32`, unless the kernel has a `float64`."""
     if request.options.fastmath and 64 not in request.float_widths:
-        function, w, constants = _translate_with(request, F32, is_call)
-        if not any(result.type == F64 for op in function.walk() for result in op.results):
-            return function, w, constants
+        narrow = _translate_with(request, F32, is_call)
+        if not any(result.type == F64 for op in narrow.function.walk() for result in op.results):
+            return narrow
     return _translate_with(request, F64, is_call)
 
 
-def _translate_with(request: Request, python_float: FloatType, is_call: bool) -> tuple[Operation, Writer, Constants]:
+def _translate_with(request: Request, python_float: FloatType, is_call: bool) -> _Translated:
     definition, options = request.definition, request.options
     w = Writer(
         definition.location(),
@@ -141,22 +151,41 @@ def _translate_with(request: Request, python_float: FloatType, is_call: bool) ->
     explicit.read_grid(w)
     constants = Constants()
     constants.read(definition.function, "<code>", lambda: definition.function)
-    InlinedCall(w, constants, definition, is_kernel=True).run(variables)
-    w.op("gpu.return" if size else "func.return")
+    returned = InlinedCall(w, constants, definition, is_kernel=True).run(variables)
+    w.location = definition.location(definition.last_result)
+    with located(w.location):
+        results = Results(w, returned)
+    w.op("gpu.return" if size else "func.return", results.values)
+    w.location = definition.location()
+    _use_equal_sizes(w)
     if w.checks:
         w.block.arguments.append(w.checks.record)
         w.checks.finish(w.block)
     explicit_style = {"gpu.kernel": True, "known_block_size": size, private.FIXED_BLOCK_SIZE: True}
-    attributes = {"sym_name": request.name, **(explicit_style if size else {private.KERNEL: True})}
+    attributes = {
+        "sym_name": request.name,
+        private.SIZES_AGREE: True,
+        **(explicit_style if size else {private.KERNEL: True}),
+    }
     flags = {private.STRICT_FLOAT: options.strict_float, private.FAST_MATH: options.fastmath}
     attributes |= {name: True for name, is_set in flags.items() if is_set}
     function = Operation("gpu.func" if size else "func.func", w.location, attributes=attributes, regions=[[w.block]])
     mark_accumulators(function := simplify(function))
-    return function, w, constants
+    return _Translated(function, w, constants, results.rebuild)
+
+
+def _use_equal_sizes(w: Writer) -> None:
+    """Of the sizes that preconditions make equal only one is used, so that later passes see which loops match."""
+    start = Emitter(w.location)
+    replacements = {size: materialize(start, sizes.canonical(w, same)) for size, same in w.equal_sizes.items()}
+    for op in w.block.walk():
+        op.operands = [replacements.get(operand, operand) for operand in op.operands]
+    w.block.operations[:0] = start.block.operations
 
 
 def _typed(function: Operation) -> Operation:
-    function.attributes["function_type"] = FunctionType(tuple(argument.type for argument in function.body.arguments))
+    ends = function.body.arguments, function.body.terminator.operands
+    function.attributes["function_type"] = FunctionType(*(tuple(value.type for value in values) for values in ends))
     return function
 
 
@@ -194,11 +223,13 @@ def _memref_type(w: Writer, parameter: ArrayParameter) -> MemRefType:
 
 
 def module_of(functions: Sequence[Operation]) -> Operation:
-    emit = Emitter(functions[0].location)
-    emit.block.operations += [function for function in functions if function.name == "func.func"]
+    emit, explicit = Emitter(functions[0].location), Emitter(functions[0].location)
+    for function in functions:
+        memrefs.declare_tables(home := emit if function.name == "func.func" else explicit, function)
+        home.append(function)
     attributes = {}
-    if explicit := [function for function in functions if function.name == "gpu.func"]:
+    if explicit.block.operations:
         # The dot keeps this apart from any kernel's name.
-        emit.op("gpu.module", [], [], [[Block(operations=explicit)]], sym_name="spvbin.kernels")
+        emit.op("gpu.module", [], [], [[explicit.block]], sym_name="spvbin.kernels")
         attributes["gpu.container_module"] = True
     return Operation("builtin.module", emit.location, attributes=attributes, regions=[[emit.block]])

@@ -6,13 +6,16 @@ A constant is the Python object itself, and a tuple is a tuple of such things. T
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from itertools import product
 from typing import Any, NamedTuple, TypeAlias, TypeGuard
 
 import numpy as np
+from numpy.typing import NDArray
 
-from spvbin.abi.expr import AffineExpr, dim
+from spvbin.abi.expr import AffineExpr, Variable, dim
+from spvbin.abi.memref import MemRefType, Space
 from spvbin.abi.types import INDEX
 from spvbin.compiler.analysis.intervals import MAX_INDEX, Interval
 from spvbin.compiler.analysis.views import View
@@ -20,6 +23,11 @@ from spvbin.compiler.ir.core import Value
 from spvbin.compiler.ir.indexing import as_expr
 from spvbin.compiler.python.kinds import BOOL, FLOAT, INT, Kind, holding
 from spvbin.errors import SpvbinError
+
+SIZE_FROM_MASK = (
+    "the size of what a mask selects depends on data; write np.where(mask, x, 0), or pass `where=mask` to a reduction"
+)
+NO_COMPLEX = "a kernel has no complex numbers; keep the real and the imaginary parts apart"
 
 
 class Precision(IntEnum):
@@ -112,41 +120,57 @@ class Backing(NamedTuple):
     number: int
     """Tells it from the kernel's others at run time."""
     kind: Kind
+    shape: tuple[AffineExpr, ...]
     channels: int = 1
     """More than one in an image whose texels are vectors. Their lanes are then one more axis."""
+    is_merged: bool = False
+    """Whether a loop or a branch gives the memref, which may then be any older one."""
 
 
 @dataclass(frozen=True, eq=False)
 class ArrayView:
-    """Views exist only here: each access computes its indices into the whole memory."""
+    """An access to an element computes its indices into the whole memory. Only `memrefs` makes subviews."""
 
     memories: tuple[Backing, ...]
-    """There are several where paths have merged, as when a loop swaps two arrays. They agree in all but size."""
+    """There are several where a branch has chosen between arrays. They agree in all but size."""
     choice: Index
     """The number of the one that is meant."""
     view: View
     valid: Truth = True
     """In a checked kernel, whether the indices that led to this view were in bounds."""
+    is_writable: bool = True
 
     @staticmethod
-    def whole(memory: Backing, shape: Sequence[Index]) -> ArrayView:
-        return ArrayView((memory,), memory.number, View(tuple(map(atom, shape)), tuple(map(dim, range(len(shape))))))
+    def whole(memory: Backing) -> ArrayView:
+        shape = (*memory.shape, *[AffineExpr.of(memory.channels)] * (memory.channels > 1))
+        return ArrayView((memory,), memory.number, View(shape, tuple(map(dim, range(len(shape))))))
 
     @property
     def shape(self) -> tuple[Index, ...]:
-        sizes, span = self.view.sizes, Interval(0, MAX_INDEX)
-        return tuple(Number(size.atom, INT, span) if isinstance(size.atom, Value) else size.offset for size in sizes)
+        return tuple(map(as_size, self.view.sizes))
+
+    @property
+    def ndim(self) -> int:
+        return len(self.view.sizes)
 
     @property
     def origin(self) -> tuple[AffineExpr, ...]:
         """Where in the memory the first element is."""
-        return self.view.at([0] * len(self.view.sizes))
+        return self.view.at([0] * self.ndim)
 
     @property
-    def steps(self) -> dict[int, AffineExpr]:
-        """For each of the view's axes in order, the axis of the memory that it runs along, and by what step."""
-        place = list(enumerate(self.view.place))
-        return {axis: step for i in self.view.indices for axis, e in place if (step := e.coefficient(*i.atoms())).terms}
+    def steps(self) -> dict[tuple[int, int], AffineExpr]:
+        """For an axis of the memory and one of the view that runs along it, the step."""
+        pairs = product(enumerate(self.view.place), range(self.ndim))
+        return {(own, axis): step for (own, at), axis in pairs if (step := at.coefficient(Variable("d", axis))).terms}
+
+    @property
+    def is_image(self) -> bool:
+        return any(memory.memref.typed(MemRefType).space is Space.IMAGE for memory in self.memories)
+
+    def reindexed(self, shape: Sequence[Index], old_indices: Sequence[AffineExpr | int]) -> ArrayView:
+        """A view of this one, given the old indices in terms of the new."""
+        return replace(self, view=View(tuple(map(atom, shape)), self.view.at(old_indices)))
 
     @property
     def kind(self) -> Kind:
@@ -155,6 +179,14 @@ class ArrayView:
     @property
     def channels(self) -> int:
         return self.memories[0].channels
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """`array[mask]`, as the whole array and a mask of its shape. Only an assignment through that mask may read one."""
+
+    array: ArrayView
+    mask: ArrayView
 
 
 @dataclass(frozen=True, eq=False)
@@ -204,6 +236,11 @@ def atom(index: Index) -> AffineExpr:
     return as_expr(index.value) if isinstance(index, Number) else AffineExpr.of(index)
 
 
+def as_size(expr: AffineExpr) -> Index:
+    """For a number or one value."""
+    return Number(expr.atom, INT, Interval(0, MAX_INDEX)) if isinstance(expr.atom, Value) else expr.offset
+
+
 def tuple_like(model: object, items: Iterable[object]) -> object:
     """These items in a container of the model's sort: a list, a named tuple or a tuple."""
     return FrozenList(items) if isinstance(model, list | FrozenList) else getattr(model, "_make", tuple)(items)
@@ -228,18 +265,24 @@ def is_numeric(thing: object) -> TypeGuard[Scalar | Variant]:
     return is_scalar(thing) or isinstance(thing, Variant)
 
 
+def is_array(thing: object) -> TypeGuard[ArrayView | NDArray[Any]]:
+    return isinstance(thing, ArrayView | np.ndarray)
+
+
 def is_constant(thing: object) -> bool:
     if isinstance(thing, slice):
         return is_constant((thing.start, thing.stop, thing.step))
     if isinstance(thing, tuple):
         return all(map(is_constant, thing))
-    return not isinstance(thing, Number | Variant | ArrayView | LazySequence | PythonRange)
+    return not isinstance(thing, Number | Variant | ArrayView | Selection | LazySequence | PythonRange)
 
 
 def scalar(thing: object) -> Scalar:
     if is_scalar(thing):
         return thing
-    advice = "; loop over its elements" if isinstance(thing, ArrayView | np.ndarray | tuple) else ""
+    if isinstance(thing, complex | np.complexfloating):
+        raise SpvbinError(NO_COMPLEX)
+    advice = "; take an element, or use NumPy's function" if is_array(thing) or isinstance(thing, tuple) else ""
     if isinstance(thing, ArrayView) and not thing.shape:
         advice = "; index it with [()]"
     raise SpvbinError(f"expected a number, not {describe(thing)}{advice}")
@@ -255,6 +298,8 @@ def numpy_type(dtype: Any) -> Kind:
         found = np.dtype(dtype)
     except TypeError:
         raise SpvbinError(f"expected a dtype such as np.float32, not {describe(dtype)}") from None
+    if found.kind == "c":
+        raise SpvbinError(NO_COMPLEX)
     if found.kind not in "biuf" or found.itemsize > 8 or not found.isnative:
         raise SpvbinError(f"a kernel has no dtype {found}; use bool, an integer, float16, float32 or float64")
     return Kind(np.dtype(found.name))
@@ -288,8 +333,10 @@ def describe(thing: object) -> str:
     """How an error message speaks of it."""
     if is_numeric(thing):
         return f"a number of type {' or '.join(map(str, cases_of(thing)))}"
-    if isinstance(thing, ArrayView):
-        return f"a {len(thing.shape)}-D array"
+    if is_array(thing):
+        return f"a {thing.ndim}-D array"
+    if isinstance(thing, Selection):
+        return "what a mask selects, whose size depends on data"
     if isinstance(thing, tuple):
         return f"a {'list' if isinstance(thing, FrozenList) else 'tuple'} of {len(thing)}"
     if isinstance(thing, PythonRange | LazySequence):

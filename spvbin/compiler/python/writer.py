@@ -11,6 +11,7 @@ from spvbin.abi.expr import AffineExpr
 from spvbin.abi.types import F16, F32, F64, I1, I32, I64, INDEX, FloatType, IntegerType, ScalarType
 from spvbin.compiler.analysis.facts import Facts
 from spvbin.compiler.analysis.intervals import MAX_INDEX, Interval
+from spvbin.compiler.ir.attributes import Constant
 from spvbin.compiler.ir.core import Block, Operation, Value
 from spvbin.compiler.ir.effects import ATOMICS, WRITES
 from spvbin.compiler.ir.emitter import Emitter
@@ -41,6 +42,7 @@ class Writer(Emitter):
         workgroup_size: tuple[int, int, int] | None,
     ) -> None:
         super().__init__(location)
+        self.top = self.block
         self.python_float = python_float
         self.workgroup_size = workgroup_size
         """Only a kernel in the explicit style has one."""
@@ -58,6 +60,10 @@ class Writer(Emitter):
         self.is_speculating = False
         """Whether this code is for one of several types that a number may have."""
         self.memory_numbers = count()
+        self.equal_sizes: dict[Value, AffineExpr] = {}
+        """For a size or an argument, the number or the older one that a precondition makes it equal to."""
+        self.tables: dict[Constant, int] = {}
+        self.open_branches = 0
         self.costs = 0
         """How many checks and wide ints have been emitted that narrower spans might have spared."""
         self.drift_guesses: dict[Hashable, Drift] = {}

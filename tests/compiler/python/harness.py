@@ -1,4 +1,4 @@
-"""Runs a function on the device and in CPython, and compares what the two leave in the arrays."""
+"""Runs a function on the device and in CPython, and compares what the two return and leave in the arrays."""
 
 import itertools
 import linecache
@@ -35,16 +35,25 @@ def agree(device, function, *arguments, rtol=0, atol=0, **options):
     """Returns the arguments as the device left them."""
     kernel = function if hasattr(function, "py_func") else spvbin.kernel(**options)(function)
     expected, actual = copies(arguments), copies(arguments)
-    with np.errstate(all="ignore"):
-        kernel.py_func(*expected)
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        wanted = kernel.py_func(*expected)
     with warnings.catch_warnings(action="ignore", category=spvbin.SpvbinWarning):  # Many of these run in order.
-        device.run(kernel, *actual)
-    for ours, theirs in zip(actual, expected, strict=True):
-        if isinstance(ours, np.ndarray) and ours.dtype.kind == "f":
-            np.testing.assert_allclose(ours, theirs, rtol=rtol, atol=atol)
-        elif isinstance(ours, np.ndarray):
-            np.testing.assert_array_equal(ours, theirs)
+        result = device.run(kernel, *actual)
+    assert_same(result, wanted, rtol, atol)
+    assert_same(*([a for a in each if isinstance(a, np.ndarray)] for each in (actual, expected)), rtol, atol)
     return actual
+
+
+def assert_same(ours, theirs, rtol=0, atol=0, name="the result"):
+    """In type, dtype and shape too."""
+    assert type(ours) is type(theirs), (name, ours, theirs)
+    if isinstance(ours, tuple | list):
+        for at, pair in enumerate(zip(ours, theirs, strict=True)):
+            assert_same(*pair, rtol, atol, f"item {at} of {name}")
+    elif np.asarray(ours).dtype.kind == "f":
+        np.testing.assert_allclose(ours, theirs, rtol=rtol, atol=atol, err_msg=name, strict=True)
+    else:
+        np.testing.assert_array_equal(ours, theirs, err_msg=name, strict=True)
 
 
 def well_formed(kernel, *arguments):

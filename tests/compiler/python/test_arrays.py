@@ -203,18 +203,12 @@ def test_numpy_integers_serve_as_offsets_and_widths_of_spread_loops(device, inte
     [
         ("a[0, 0, 0] = 1", "too many indices for a 2-D array", "a[0, 0, 0]"),
         ("a[0.0] = 1", "expected an integer", "a[0.0]"),
-        ("a[a] = 1", "an index must be an integer or a slice", "a[a]"),
         ("a[True] = 1", "an index must be an integer or a slice", "a[True]"),
-        ("a[[0, 1]] = 1", "an integer or a slice, not a list", "a[[0, 1]]"),
-        ("a[0, 0] = a[ROWS]", "an integer or a slice, not a list", "a[ROWS]"),
-        ("a[1:] = a[:-1]", "may overlap; write a loop", "a[1:]"),
-        ("a += a[0]", "may overlap", "a += a"),
-        ("a[0] = a", "cannot assign a 2-D array to a 1-D array", "a[0] ="),
+        ("a[a * 0.5] = 1", "an array of np.float64 is no index", "a[a * 0.5]"),
+        ("a[0] = a", "cannot broadcast a size of 5 to 1", "a[0] ="),
         ("a /= 2", "does not put np.float64 into an array of np.int32", "a /= 2"),
-        ("a[0] = a[1] + 1", "loop over its elements", "a[1] + 1"),
-        ("a[0, 0] = a.sum()", "write a loop for .sum", "a.sum"),
-        ("a[0, 0] = np.sum(a)", r"cannot call np.sum\(\)", "np.sum"),
-        ("t = np.zeros(len(a))", "needs a constant, positive shape", "np.zeros"),
+        ("a[0, 0] = a.sort()", "has no .sort", "a.sort"),
+        ("a[0, 0] = np.median(a)", r"cannot call np.median\(\)", "np.median"),
         ("t = [0, 0]; t[0] = 1", r"make one with np.zeros\(\)", "t[0]"),
         ("TABLE[0] = 1", "cannot change a constant", "TABLE[0]"),
         ("a[0, 0] = HUGE[0]", "pass it as an array argument", "HUGE"),
@@ -222,5 +216,5 @@ def test_numpy_integers_serve_as_offsets_and_widths_of_spread_loops(device, inte
     ],
 )
 def test_what_arrays_cannot_do_is_refused_with_advice(statement, match, at):
-    function = define(f"def f(a):\n {statement}", TABLE=np.zeros(3), HUGE=np.zeros(5000), ROWS=[0, 1])
+    function = define(f"def f(a):\n {statement}", TABLE=np.zeros(3), HUGE=[0] * 5000)
     refused(function, A, match=match, at=at)
