@@ -18,6 +18,11 @@ def combiner(kind: str, type: Type = I32) -> str:
     return _SHORT_KINDS.get(kind, kind)
 
 
+def atomic_kind(kind: str) -> str:
+    """A kind as `memref.atomic_rmw` spells it."""
+    return next((short for short, name in _SHORT_KINDS.items() if name == kind), kind)
+
+
 def untyped(kind: str) -> str:
     """A kind as the gpu and vector dialects spell it."""
     name = combiner(kind)

@@ -75,6 +75,11 @@ class Emitter:
     def all_of(self, tests: Iterable[Value]) -> Value:
         return reduce(lambda left, right: self.arith("andi", left, right), tests, self.constant(1, I1))
 
+    def alias(self, results: Sequence[Value], values: Sequence[Value]) -> None:
+        """Give these values to results whose uses are already written, by choices that `simplify` folds away."""
+        for result, value in zip(results, values, strict=True):
+            self.op("arith.select", [self.constant(1, I1), value, value]).set_results([result])
+
     def _like(self, model: Value, operand: Value | float) -> Value:
         return operand if isinstance(operand, Value) else self.constant(operand, model.type)
 

@@ -7,7 +7,8 @@ import numpy as np
 
 import spvbin
 from spvbin.compiler import driver, mlir
-from spvbin.compiler.ir.accessors import ForLoop
+from spvbin.compiler.ir.accessors import ForLoop, MemoryAccess
+from spvbin.compiler.ir.effects import READS
 from spvbin.errors import Source
 from tests.compiler.loops.simulator import simulate
 
@@ -71,9 +72,10 @@ def assert_simulates_like(text, reference, arguments):
 
 
 def outcome(text, **options):
-    """`grid`, `one workgroup` or `one invocation`: by the ids that counters start from, in one dispatch."""
+    """`grid`, `one workgroup` or `one invocation`: by the ids that counters and reads start from, in one dispatch."""
     _, kernel, warned = transformed(text, one_dispatch=True, **options)
     starts = [ForLoop.of(op).lower for op in kernel.walk() if op.name == "scf.for"]
+    starts += [index for op in kernel.walk() if op.name in READS for index in MemoryAccess.of(op).indices]
     way = "one invocation"
     for name, wider in ("gpu.thread_id", "one workgroup"), ("gpu.block_id", "grid"):
         ids = [op.result for op in kernel.walk() if op.name == name]

@@ -249,7 +249,7 @@ def sum_through_memory(a, total):
             total[0] += a[i, j]
 
 
-@runs_on(INVOCATION, (50,))
+@runs_on(WORKGROUP, (50,))
 def running_sum(a):
     total = np.int32(0)
     for i in range(len(a)):

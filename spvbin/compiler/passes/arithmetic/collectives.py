@@ -9,23 +9,19 @@ lane; and `spvbin.shuffle`.
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Sequence
 from math import prod
 
-from spvbin.abi.memref import MemRefType, Space
-from spvbin.abi.types import I32, INDEX, Type
+from spvbin.abi.types import I32, INDEX
 from spvbin.compiler.ir.combining import combiner, neutral
-from spvbin.compiler.ir.core import Operation, Value
-from spvbin.compiler.ir.emitter import Emitter
+from spvbin.compiler.ir.core import Block, Operation, Value
 from spvbin.compiler.ir.rewriter import Rules
 from spvbin.compiler.ir.terms import Term, where
 from spvbin.compiler.passes.arithmetic.expander import Expander, Expansion
+from spvbin.compiler.passes.arithmetic.teams import Exchange, Team
 from spvbin.compiler.passes.simplify.evaluate import float_format
 
 _LARGEST_SUBGROUP = 128
-_FAN_IN = 4
-"""How many partial results an invocation combines between two barriers."""
 
 _FLOAT_EXTREMES = {"minimumf": "minsi", "minnumf": "minsi", "maximumf": "maxsi", "maxnumf": "maxsi"}
 
@@ -34,21 +30,12 @@ class _Collectives(Expander):
     def __init__(self, function: Operation) -> None:
         super().__init__(function, RULES)
         self.workgroup_size = function["known_block_size"]
-        self.prologue = Emitter(function.location)
-        self.scratches: dict[Type, Value] = {}
+        self.exchange = Exchange(Block())
 
     def run(self) -> Operation:
         function = super().run()
-        function.body.operations[:0] = self.prologue.block.operations
+        function.body.operations[:0] = self.exchange.home.operations
         return function
-
-    def scratch(self, element: Type) -> Value:
-        """Workgroup memory with one element for each invocation."""
-        if element not in self.scratches:
-            type = MemRefType((prod(self.workgroup_size),), element, memory_space=Space.WORKGROUP.value)
-            self.scratches[element] = self.prologue.grouped("memref.alloc", [[], []], [type]).result
-            self.scratches[element].name = "partial_results"
-        return self.scratches[element]
 
     def invocation(self) -> Term:
         """This invocation's place in its workgroup."""
@@ -69,53 +56,15 @@ def expand_collectives(function: Operation) -> Operation:
     return _Collectives(function).run()
 
 
-def _combine(kind: str, a: Term, b: Term) -> Term:
-    """One step of a named reduction."""
-    return a.arith(combiner(kind, a.scalar), b)
-
-
 @RULES("gpu.all_reduce")
 def _expand_all_reduce(ctx: _Collectives, op: Operation) -> Term:
-    """A tree in workgroup memory. It takes any type and operation, and gives the same bits at any subgroup size."""
-    (value,) = ctx.terms(op)
-    count = prod(ctx.workgroup_size)
-    if count == 1:
-        return value
-    scratch, me = ctx.scratch(value.scalar), ctx.invocation()
-
-    def load(at: Term) -> Term:
-        return Term(ctx, ctx.value("memref.load", [scratch, at.value], value.scalar))
-
-    def store(total: Term) -> None:
-        ctx.op("memref.store", [total.value, scratch, me.value])
-
-    def add(total: Term, at: Term) -> list[Value]:
+    def combine(total: Sequence[Value], part: Sequence[Value]) -> Sequence[Value]:
         if op.get("op"):
-            return [_combine(op["op"], total, load(at)).value]
-        return ctx.inline(op.body, [total.value, load(at).value])
+            return [ctx.arith(combiner(op["op"], op.result.type), *total, *part)]
+        return ctx.inline(op.body, [*total, *part])
 
-    def gather(first: Term, stride: int, count: int) -> Term:
-        total = load(first)
-        for offset in range(stride, count, stride):
-            step = partial(add, total, first + offset)
-            fits = offset + stride <= count
-            (result,) = step() if fits else ctx.if_((first < count - offset).value, step, partial(list, [total.value]))
-            total = Term(ctx, result)
-        return total
-
-    def shrink(stride: int, count: int) -> None:
-        store(gather(me, stride, count))
-
-    store(value)
-    ctx.op("gpu.barrier")
-    while count > _FAN_IN:
-        stride = -(-count // _FAN_IN)
-        ctx.if_((me < stride).value, partial(shrink, stride, count))
-        ctx.op("gpu.barrier")
-        count = stride
-    total = gather(me.like(0), 1, count)
-    ctx.op("gpu.barrier")  # The next reduction must not overwrite what a slower invocation has yet to read.
-    return total
+    team = Team(ctx, ctx.exchange, ctx.invocation().value, prod(ctx.workgroup_size))
+    return Term(ctx, *team.reduce(ctx.operands(op), combine))
 
 
 @RULES("gpu.subgroup_reduce")

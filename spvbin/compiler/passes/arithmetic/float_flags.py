@@ -7,7 +7,8 @@ By default that is `contract`, on each product and sum that may become one `math
 
 The choice is made on the source's own code, so every copy that tiling makes of it rounds alike. `fma.form_fma` acts on
 it much later, and the passes between see plain sums. `spvbin.fast_math` allows all else, and leaves fusing to the
-driver. `spvbin.strict_float` takes away `contract` and `reassoc`.
+driver. `spvbin.strict_float` takes away `contract` and `reassoc`, and keeps in order the float sums of parallel loops
+and of atomic updates, which are otherwise free.
 """
 
 from __future__ import annotations
@@ -16,10 +17,10 @@ from collections import Counter
 from collections.abc import Hashable, Iterator
 
 from spvbin.abi.types import FloatType, VectorType
-from spvbin.compiler.ir.core import Operation, Value
-from spvbin.compiler.ir.effects import READS, is_pure
+from spvbin.compiler.ir.core import Operation, Value, used_in
+from spvbin.compiler.ir.effects import ATOMICS, READS, is_pure
 from spvbin.compiler.ir.emitter import constant_of
-from spvbin.compiler.ir.private import FAST_MATH, PRECISE, STRICT_FLOAT
+from spvbin.compiler.ir.private import FAST_MATH, PARALLEL, PRECISE, STRICT_FLOAT, UNORDERED
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter
 
 _FAST = frozenset(("nnan", "ninf", "nsz", "arcp", "afn", "reassoc"))
@@ -38,9 +39,13 @@ def set_float_flags(function: Operation, *, strict: bool, fast: bool) -> Operati
         flags = {op: _flags(op) | _FAST for op in function.walk() if _takes_flags(op)}
     else:
         flags = {op: _flags(op) | {"contract"} for pair in _contractions(function) for op in pair}
-        if not flags:
-            return function
     flagged = _Flagger(function, flags).run()
+    used = used_in([flagged])
+    for op in flagged.walk():
+        if strict and any(isinstance(result.type, FloatType) for result in op.results):
+            op.attributes.pop(PARALLEL, None)
+        elif function.name == "func.func" and op.get("kind") == "addf" and op.name in ATOMICS and op.result not in used:
+            op.attributes[UNORDERED] = True
     if strict or fast:
         flagged.attributes[STRICT_FLOAT if strict else FAST_MATH] = True
     return flagged

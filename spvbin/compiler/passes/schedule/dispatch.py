@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from math import prod
 from typing import NamedTuple
 
 from spvbin.abi.expr import AffineExpr
@@ -10,6 +11,8 @@ from spvbin.abi.memref import MemRefType, Space
 from spvbin.compiler.analysis.accesses import Memories
 from spvbin.compiler.ir.core import Block, Operation, Value
 from spvbin.compiler.ir.emitter import Emitter
+from spvbin.compiler.passes.arithmetic.teams import Exchange, Team
+from spvbin.compiler.passes.reductions.promotion import carry_accumulators
 from spvbin.compiler.passes.schedule.diagnostics import explain, warn_if_narrow
 from spvbin.compiler.passes.schedule.layouts import choose_layout
 from spvbin.compiler.passes.schedule.parallel_axes import BandSearch
@@ -89,7 +92,8 @@ class _DispatchWriter(Emitter):
         return self._serial
 
     def phases(self) -> Phases | None:
-        phases = Phases(self.serial_work(), self.memories)
+        band = Band((), Block([], [*self.serial_work(), Operation("scf.yield", self.location)]))
+        phases = Phases(carry_accumulators(band, self.memories).body.operations[:-1], self.memories)
         return phases if phases.worthwhile else None
 
     def on_workgroup(self, phases: Phases) -> DispatchCode:
@@ -101,7 +105,9 @@ class _DispatchWriter(Emitter):
             tiles = lambda: emit_tiles(self, plan, [plan.tiling.order], workers)  # noqa: E731
             self._spread(search, size, tiles, lambda: search.operations)
 
-        self.if_(is_first_group(self), lambda: PhaseEmitter(self, phases, workers[0], emit_band).run(phases.operations))
+        team = Team(self, Exchange(self.block), workers[0].number, prod(size))
+        emitter = PhaseEmitter(team, phases, emit_band, vectorize=self.options.vectorize)
+        self.if_(is_first_group(self), lambda: emitter.run(phases.operations))
         return DispatchCode(self.block.operations, size, [], "one workgroup", local=local)
 
     def on_invocation(self) -> DispatchCode:

@@ -18,6 +18,7 @@ from spvbin.compiler.ir.effects import ALLOCATIONS, LOOPS, is_pure
 from spvbin.compiler.ir.emitter import Emitter
 from spvbin.compiler.ir.private import NOTE, SCRATCH
 from spvbin.compiler.options import Options
+from spvbin.compiler.passes.reductions.exposure import expose
 from spvbin.compiler.passes.schedule.cells import store_scalar, stored_type
 from spvbin.compiler.passes.schedule.cost import DEVICE_INVOCATIONS, DISPATCH, SMALL_WORK, Lengths
 from spvbin.compiler.passes.schedule.diagnostics import explain
@@ -220,7 +221,11 @@ class Planner:
         return self._adopt(op, best, host) if best and best.time * _LEAST_GAIN < task.time else [op]
 
     def _exposed(self, op: Operation, task: Task) -> list[Operation] | None:
-        return None
+        # Left whole, nests that walk the same rows can be fused.
+        if task.search.tests or (task.band.points == inf and task.shares_rows):
+            return None
+        exposed = expose(op, task.band, task.memories, self.options, self.knows)
+        return exposed and [*(task.prologue if task.band.axes else ()), *exposed]
 
     def _distributed(self, op: Operation, task: Task, may_expose: bool) -> _Form | None:
         emit = Emitter(op.location)

@@ -11,9 +11,9 @@ from spvbin.compiler.ir.core import Block, Operation
 from spvbin.compiler.ir.emitter import Emitter
 from spvbin.compiler.options import Options
 from spvbin.compiler.passes.schedule.cost import DEVICE_INVOCATIONS, DISPATCH, SMALL_WORK, Lengths
-from spvbin.compiler.passes.schedule.layouts import shares_rows
 from spvbin.compiler.passes.schedule.parallel_axes import BandSearch, depth, find_band, is_heavy
 from spvbin.compiler.passes.schedule.prologue import split_prologue
+from spvbin.compiler.passes.schedule.rows import shares_rows
 from spvbin.compiler.passes.tile.band import Band
 from spvbin.compiler.passes.tile.contraction import find_contraction
 from spvbin.compiler.passes.tile.tiling import WORKGROUP_INVOCATIONS

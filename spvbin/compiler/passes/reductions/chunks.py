@@ -1,0 +1,145 @@
+"""Chooses how a loop is cut into chunks. That follows from the sizes alone, so a result is the same on any grid."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from math import inf
+from typing import NamedTuple
+
+from spvbin.abi.expr import AffineExpr
+from spvbin.compiler.analysis.facts import Facts
+from spvbin.compiler.ir.accessors import ForLoop
+from spvbin.compiler.ir.core import Operation, Value, defined_in
+from spvbin.compiler.ir.emitter import Emitter
+from spvbin.compiler.ir.indexing import compute, slope, values_in
+from spvbin.compiler.passes.reductions.sharing import is_product, walks_own_rows
+from spvbin.compiler.passes.schedule.parallel_axes import is_heavy, iterations
+from spvbin.compiler.passes.tile.band import Band
+from spvbin.compiler.passes.tile.references import references
+
+Number = int | Value
+"""A constant, or an `index` that is computed before the nest."""
+
+_SMALL_WORK = 2**14
+"""So many iterations in all are not worth another dispatch."""
+_LEAST_GAIN = 4
+_FEW_PRODUCTS = 128 * 128
+_FEW_PARTIALS = 2**22
+_NEIGHBOURS = 32
+
+
+class _Grain(NamedTuple):
+    tasks: int
+    """So many chunks, of all the points together, fill a large GPU."""
+    most: int
+    """The most chunks of one point."""
+    unit: int
+    """A chunk's length is a multiple of this."""
+
+
+_BY_TEAMS = _Grain(2**11, 2**11, 4096)
+_BY_INVOCATIONS = _Grain(2**19, 2**16, 64)
+_SIDE_BY_SIDE = _Grain(2**19, 2**8, 64)
+_OF_PRODUCTS = _Grain(2**19, 2**8, 256)
+
+
+class Chunks(NamedTuple):
+    iterations: Number
+    length: Number
+    number: Number
+    room: Number
+    """At least `number`, and known to the host."""
+    are_outermost: bool
+    """Whether the partial results of neighbouring points lie side by side, and not those of one point."""
+    are_worthwhile: Number
+
+
+class Sizes:
+    """Arithmetic on lengths, which is done at once on constants and else emitted."""
+
+    def __init__(self, emit: Emitter, knows: Callable[[Value], bool]) -> None:
+        self.emit, self._knows = emit, knows
+        self._own: set[Value] = set()
+
+    def knows(self, *exprs: AffineExpr) -> bool:
+        return all(value in self._own or self._knows(value) for value in values_in(*exprs))
+
+    def value(self, number: Number) -> Value:
+        return number if isinstance(number, Value) else self.emit.constant(number)
+
+    def span(self, lower: AffineExpr, upper: AffineExpr) -> Number:
+        if (length := (upper - lower).constant) is not None:
+            return max(length, 0)
+        first, end = compute(self.emit, lower), compute(self.emit, upper)
+        span = self.emit.arith("subi", self.emit.arith("maxsi", end, first), first)
+        self._own |= {span} if self.knows(lower, upper) else set()
+        return span
+
+    def __call__(self, name: str, left: Number, right: Number) -> Number:
+        if isinstance(left, int) and isinstance(right, int):
+            return _ON_CONSTANTS[name](left, right)
+        result = self.emit.arith(name, self.value(left), right)
+        self._own |= {result} if self._own.issuperset(n for n in (left, right) if isinstance(n, Value)) else set()
+        return result
+
+
+_ON_CONSTANTS: dict[str, Callable[[int, int], int]] = {
+    "minsi": min,
+    "maxsi": max,
+    "muli": operator.mul,
+    "divsi": operator.floordiv,
+    "ceildivsi": lambda left, right: -(-left // right),
+}
+
+
+def choose_chunks(loop: Operation, band: Band, facts: Facts, sizes: Sizes) -> Chunks | None:
+    """None where the band has enough points already, or little work."""
+    parts = ForLoop.of(loop)
+    lower, upper = facts.unwrapped(parts.lower), facts.unwrapped(parts.upper)
+    if not defined_in(band.body.operations).union(band.body.arguments).isdisjoint(values_in(lower, upper)):
+        return None
+    is_known = sizes.knows(lower, upper, *(end for axis in band.axes for end in (axis.lower, axis.upper)))
+    grain, trips = _grain(loop, band, facts), (upper - lower).constant
+    if not grain or (band.axes and not is_known) or band.points * iterations(loop) <= _SMALL_WORK or not band.points:
+        return None
+    total = sizes.span(lower, upper)
+    most: Number = grain.tasks
+    for axis in band.axes:
+        most = sizes("divsi", most, sizes("maxsi", sizes.span(axis.lower, axis.upper), 1))
+    if grain.unit == 1 and is_known and _has_few_iterations(loop, band, facts, trips):
+        worth = sizes("minsi", sizes("divsi", most, _LEAST_GAIN), 1)
+        return Chunks(total, 1, total, total, False, worth) if worth else None
+    gain = sizes("minsi", most, sizes("divsi", total, grain.unit)) if band.axes else most
+    worth = sizes("minsi", sizes("divsi", gain, _LEAST_GAIN), 1)
+    most = sizes("maxsi", sizes("minsi", most, grain.most), _LEAST_GAIN)
+    units = sizes("maxsi", sizes("ceildivsi", sizes("ceildivsi", total, most), grain.unit), 1)
+    count = sizes("ceildivsi", total, length := sizes("muli", units, grain.unit))
+    room = count if is_known else most
+    return Chunks(total, length, count, room, grain.most == _SIDE_BY_SIDE.most, worth) if worth else None
+
+
+def _grain(loop: Operation, band: Band, facts: Facts) -> _Grain | None:
+    inner = [op for op in loop.body.walk() if op.name == "scf.for" and is_heavy(op)]
+    if any(is_product(one, band, facts) for one in (loop, *inner)):
+        return _OF_PRODUCTS if band.points < _FEW_PRODUCTS and not inner else None
+    if inner:
+        by_teams = band.axes and any(walks_own_rows(one, band, facts) for one in inner)
+        return (_BY_TEAMS if by_teams else _BY_INVOCATIONS)._replace(unit=1)
+    if walks_own_rows(loop, band, facts):
+        return _BY_TEAMS
+    is_streaming = any(r.runs_along(index) for r in references(loop.body, facts) for index in band.body.arguments)
+    # Otherwise neighbouring invocations should be at the same iteration, where they read the same elements.
+    return _BY_INVOCATIONS if is_streaming or band.points < _NEIGHBOURS else _SIDE_BY_SIDE
+
+
+def _has_few_iterations(loop: Operation, band: Band, facts: Facts, trips: int | None) -> bool:
+    """Whether there is room for a partial result of each: as there is if each has an element of some memref."""
+    if band.points * (inf if trips is None else trips) <= _FEW_PARTIALS:
+        return True
+    indices = [*band.body.arguments, ForLoop.of(loop).counter]
+    for reference in references(loop.body, facts):
+        steps = [{index for index in indices if slope(expr, index) != 0} for expr in reference.coordinates]
+        if all({index} in steps and any(slope(expr, index) for expr in reference.coordinates) for index in indices):
+            return True
+    return False

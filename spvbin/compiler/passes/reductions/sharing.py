@@ -1,0 +1,266 @@
+"""Lets a team of invocations share a loop whose iterations depend on each other only through accumulators.
+
+    %sum = scf.for %i = 0 to %n {        %part = scf.for %round {
+      yield %sum + %x[%i]         ->       yield %part + the four from %x[(%round * %width + %lane) * 4]
+    }                                    }   // and then the elements that fill no round
+                                         %sum = the team's total of %part
+
+It is a *scan* if the loop's effects see an accumulator. Then each round runs twice: without the effects, for each
+lane's partial result, and with them, from the total of all that comes before the lane.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
+from itertools import combinations
+from math import inf
+from typing import NamedTuple
+
+from spvbin.abi.expr import AffineExpr
+from spvbin.abi.types import I1, scalar_of
+from spvbin.compiler.analysis.accesses import Memories, Memory, is_private
+from spvbin.compiler.analysis.accumulators import IDEMPOTENT, Accumulator, find_accumulators, observers
+from spvbin.compiler.analysis.dependence import Assignment, Dependences
+from spvbin.compiler.analysis.facts import Facts
+from spvbin.compiler.analysis.uniformity import varying
+from spvbin.compiler.ir.accessors import ForLoop, MemoryAccess
+from spvbin.compiler.ir.core import Block, Operation, Value, defined_in, used_in
+from spvbin.compiler.ir.effects import LOOPS
+from spvbin.compiler.ir.emitter import constant_of
+from spvbin.compiler.ir.indexing import as_expr, slope, values_in
+from spvbin.compiler.ir.private import PARALLEL
+from spvbin.compiler.ir.rewriter import Rewriter
+from spvbin.compiler.passes.arithmetic.teams import Team
+from spvbin.compiler.passes.reductions import partials
+from spvbin.compiler.passes.reductions.streams import find_streams, jam, misalignment
+from spvbin.compiler.passes.tile.alignment import alignment_tests
+from spvbin.compiler.passes.tile.band import Band, holder_of, simplify_block
+from spvbin.compiler.passes.tile.elements import LANES
+from spvbin.compiler.passes.tile.references import references
+
+_IN_FLIGHT = 2
+"""How many vectors of each stream an invocation asks for at once."""
+_MAX_KEPT = 8
+"""So many vectors of a row stay in an invocation's registers, for the loops that follow."""
+_MAX_COPIED_OPERATIONS = 640
+_WIDE_AXIS = 16
+
+
+class SharedLoop(NamedTuple):
+    loop: Operation
+    accumulators: Sequence[Accumulator]
+    is_scan: bool
+
+    def length(self, facts: Facts) -> AffineExpr:
+        parts = ForLoop.of(self.loop)
+        return facts.expanded(parts.upper) - facts.expanded(parts.lower)
+
+    def points(self, facts: Facts) -> float:
+        """How many iterations it has. A number that is known only at run time counts as infinite."""
+        return inf if (length := self.length(facts).constant) is None else length
+
+
+def can_share(loop: Operation, memories: Memories) -> SharedLoop | None:
+    if loop.name != "scf.for" or (accumulators := find_accumulators(loop, memories)) is None:
+        return None
+    is_scan = any(observers(loop.body, varying(loop.body, ForLoop.of(loop).carried)))
+    if is_scan and not _can_run_twice(loop.body, memories):
+        return None
+    apart = [store for one in accumulators for store in _appends(loop, one, memories)] if is_scan else []
+    return SharedLoop(loop, accumulators, is_scan) if _is_independent(loop, memories, apart) else None
+
+
+def reads_along_rows(loop: Operation, facts: Facts) -> bool:
+    """Whether successive iterations touch neighbouring elements."""
+    return any(not r.depth and r.runs_along(ForLoop.of(loop).counter) for r in references(loop.body, facts))
+
+
+def walks_own_rows(loop: Operation, band: Band, facts: Facts) -> bool:
+    """Whether the band's points do better to share this loop than to run it side by side."""
+    parts, indices = ForLoop.of(loop), band.body.arguments
+    moving = [r for r in references(loop.body, facts) if not r.depth and r.follows(parts.counter)]
+    if any(r.runs_along(index) for r in moving for index in indices) or is_product(loop, band, facts):
+        return False
+    own = varying(band.body, indices) - {parts.counter}
+    rows = (values_in(*r.coordinates) for r in moving if r.runs_along(parts.counter))
+    return any(not indices or not own.isdisjoint([parts.lower, *row]) for row in rows)
+
+
+def is_product(loop: Operation, band: Band, facts: Facts) -> bool:
+    """Whether two of its reads each ignore a wide axis that the other follows, so that a tile reuses both."""
+    wide = [at for at, axis in zip(band.body.arguments, band.axes, strict=True) if (axis.extent or inf) >= _WIDE_AXIS]
+    moving = (r for r in references(loop.body, facts) if r.follows(ForLoop.of(loop).counter))
+    followed = {frozenset(filter(r.follows, wide)) for r in moving}
+    return any(one - other and other - one for one, other in combinations(followed, 2))
+
+
+def _is_independent(loop: Operation, memories: Memories, apart: Collection[Operation]) -> bool:
+    own = defined_in([loop])
+    shared = (a for a in memories.accesses([loop]) if not (a.origin in own and is_private(a.origin)))
+    accesses = [access for access in shared if access.op not in apart]
+    is_promised = PARALLEL in loop.attributes and not any(a.writes and a.memories & memories.private for a in accesses)
+    dependences = Dependences(memories.facts, own, used_in([loop]))
+    assignment = Assignment({ForLoop.of(loop).counter: as_expr(dependences.point)}, (), loop if is_promised else None)
+    return dependences.add(accesses, assignment) is None
+
+
+def _can_run_twice(body: Block, memories: Memories) -> bool:
+    """Whether the accumulators come out the same without the effects."""
+    stripped = partials.without_effects(body)
+    needed, _ = memories.touched(holder_of(stripped))
+    written: set[Memory] = set()
+    for op in body.walk():
+        reads, writes = memories.touched(op) if op.name in LOOPS or not op.regions else (set(), set())
+        written |= writes
+        if reads & written & needed:
+            return False
+    return all(op.name != "ub.poison" for op in stripped.walk())
+
+
+def _appends(loop: Operation, accumulator: Accumulator, memories: Memories) -> list[Operation]:
+    """The stores of `if c: out[k] = x; k += 1`, which never come to the same place twice."""
+    at, facts = accumulator.positions[0], memories.facts
+    count, block = ForLoop.of(loop).carried[at], loop.body
+    if accumulator.rule != "addi" or scalar_of(count.type).width < 32:
+        return []
+    next = block.terminator.operands[at]
+    while branch := next.made_by("scf.if"):
+        sides = {inner.terminator.operands[branch.results.index(next)]: inner for inner in branch.blocks}
+        if len(sides) != 2 or sides.pop(count, None) is None:
+            return []
+        ((next, block),) = sides.items()
+    if facts.polynomial(next) != as_expr(count) + 1:
+        return []
+    local, inside = defined_in([loop]) - {count}, set(block.walk())
+
+    def place(op: Operation) -> tuple[Value, int, AffineExpr] | None:
+        if op.name == "memref.store" and op in inside and (memref := MemoryAccess.of(op).memref) not in local:
+            for axis, expr in enumerate(map(facts.polynomial, MemoryAccess.of(op).indices)):
+                if slope(expr, count) == 1 and local.isdisjoint(values_in(expr)) and memories.is_injective(memref):
+                    return memref, axis, expr
+        return None
+
+    accesses = list(memories.accesses([loop]))
+    rivals = {one.op: {place(other.op) for other in accesses if other.memories & one.memories} for one in accesses}
+    return [op for op, places in rivals.items() if len(places) == 1 and None not in places]
+
+
+def share(team: Team, shared: SharedLoop, memories: Memories, *, vectorize: bool, keep: bool) -> Sequence[Value]:
+    """Emit the loop, which is used up, and return its results. With `keep`, other loops read the same rows."""
+    return _Sharer(team, shared, memories).run(vectorize, keep)[: len(shared.loop.results)]
+
+
+class _Sharer:
+    def __init__(self, team: Team, shared: SharedLoop, memories: Memories) -> None:
+        self.team, self.emit, self.facts, self.memories = team, team.emit, memories.facts, memories
+        self.is_scan, self.body, self.parts = shared.is_scan, shared.loop.body, ForLoop.of(shared.loop)
+        self.length = shared.length(self.facts).constant
+        self.accumulators = partials.add_ranks(shared.loop, shared.accumulators, lambda _: True)
+        self.initial = partials.with_ranks(self.emit, self.parts.initial, self.body)
+        self.start = partials.starting_state(self.emit, self.accumulators, self.initial)
+        self.lower = self.facts.expanded(self.parts.lower)
+        # A team without work would race with the one whose point it repeats.
+        self.active = team.active if memories.touched(shared.loop)[1] else self.emit.constant(True, I1)
+
+    def run(self, vectorize: bool, keep: bool) -> Sequence[Value]:
+        emit, (_, lower, upper, *_) = self.emit, self.parts
+        length = emit.arith("subi", emit.arith("maxsi", upper, lower), lower)
+        length = length if self.length is None else emit.constant(max(self.length, 0))
+        state: Sequence[Value] = self.initial if self.is_scan else self.start
+        room = _MAX_COPIED_OPERATIONS // sum(1 for _ in self.body.walk()) // LANES
+        is_flat = all(op.name not in LOOPS for op in self.body.walk())
+        streams = find_streams(self.body, self.memories) if vectorize and room and is_flat else {}
+        done = emit.constant(0)
+        if streams:
+            head = misalignment(self.body, streams, self.lower)
+            state = self._singly(done, done := emit.arith("minsi", length, head), state)
+            count = LANES * min(_IN_FLIGHT, room) if self.is_scan else LANES
+            body, passed = simplify_block(jam(self.body, streams, self.lower + head, count)), emit.constant(0)
+            self.facts.read(body.operations)
+            for copies in self._unrolling(room, head, keep):
+                span = emit.arith("muli", self.team.width, copies * count)
+                rounds = emit.arith("divui", emit.arith("subi", emit.arith("subi", length, done), passed), span)
+                run = partial(self._rounds, body, count, copies, passed, rounds, state)
+                state = run() if self.is_scan else self._aligned(body, run)  # Teams may differ in their alignment.
+                passed = emit.arith("addi", passed, emit.arith("muli", rounds, span))
+            done = emit.arith("addi", done, passed)
+        state = self._singly(done, length, state)
+        return state if self.is_scan else partials.by_accumulator(self.accumulators, self._total, state, self.initial)
+
+    def _unrolling(self, room: int, head: int, keep: bool) -> list[int]:
+        """For each loop over whole vectors, how many an invocation takes in a round."""
+        if self.is_scan:
+            return [1]
+        if self.length is None or self.team.fixed_width is None:
+            return [min(_IN_FLIGHT, room)]
+        vectors = max(self.length - head, 0) // (self.team.fixed_width * LANES)
+        if vectors <= min(_MAX_KEPT if keep else _IN_FLIGHT, room):  # Equal loads in straight code become one.
+            return [vectors] if vectors else []
+        copies = min(_IN_FLIGHT, room)
+        return [copies, 1] if vectors % copies else [copies]
+
+    def _aligned(self, body: Block, run: Callable[[], Sequence[Value]]) -> Sequence[Value]:
+        """A copy of the code runs where the vectors of `body` are known to start at multiples of four."""
+        tests = alignment_tests(self.emit, body, {body.arguments[0]}, self.facts)
+        return self.emit.if_(self.emit.all_of(tests), run, run) if tests else run()
+
+    def _rounds(
+        self, body: Block, count: int, copies: int, passed: Value, rounds: Value, state: Sequence[Value]
+    ) -> Sequence[Value]:
+        """`body` runs `count` iterations, and everyone has work in each round."""
+        emit, team = self.emit, self.team
+
+        def one_round(round: Value, *state: Value) -> Sequence[Value]:
+            for copy in range(copies):
+                turn = emit.arith("addi", emit.arith("muli", round, copies), copy)
+                place = emit.arith("addi", emit.arith("muli", turn, team.width), team.lane)
+                first = emit.arith("addi", passed, emit.arith("muli", place, count))
+                state = tuple(self._step(body, first, self.active, state))
+            return state
+
+        return emit.for_(emit.constant(0), rounds, emit.constant(1), state, one_round)
+
+    def _singly(self, begin: Value, end: Value, state: Sequence[Value]) -> Sequence[Value]:
+        """Of the iterations with these numbers, each invocation takes one at a time."""
+        emit, team, count = self.emit, self.team, self.emit.arith("subi", end, begin)
+        first = emit.arith("addi", self.parts.lower, begin)
+
+        def one_round(round: Value, *state: Value) -> Sequence[Value]:
+            number = emit.arith("addi", emit.arith("muli", round, team.width), team.lane)
+            exists = emit.arith("andi", self.active, emit.cmpi("ult", number, count))
+            return self._step(self.body, emit.arith("addi", first, number), exists, state)
+
+        rounds = emit.arith("ceildivui", count, team.width)
+        return emit.for_(emit.constant(0), rounds, emit.constant(1), state, one_round)
+
+    def _step(self, body: Block, index: Value, exists: Value, state: Sequence[Value]) -> Sequence[Value]:
+        if not self.is_scan:
+            return self._where(exists, body, index, state)
+        stripped = partials.without_effects(body)
+        self.facts.read(stripped.operations)
+        part = self._where(exists, stripped, index, self.start)
+        after = list(state)
+
+        def scan(accumulator: Accumulator, part: Sequence[Value], carry: Sequence[Value]) -> Sequence[Value]:
+            before, total = self.team.scan(part, carry, partial(partials.combine, self.emit, accumulator))
+            for at, value in zip(accumulator.positions, total, strict=True):
+                after[at] = value
+            return before
+
+        self._where(exists, body, index, partials.by_accumulator(self.accumulators, scan, part, state))
+        return after
+
+    def _where(self, exists: Value, body: Block, index: Value, state: Sequence[Value]) -> Sequence[Value]:
+        def run() -> Sequence[Value]:
+            copier = Rewriter(holder_of(body))
+            copier.block = self.emit.block
+            return copier.inline(body, [index, *state])
+
+        step = partial(self._aligned, body, run) if self.is_scan else run
+        return step() if constant_of(exists) else self.emit.if_(exists, step, lambda: state)
+
+    def _total(self, accumulator: Accumulator, part: Sequence[Value], initial: Sequence[Value]) -> Sequence[Value]:
+        combine = partial(partials.combine, self.emit, accumulator)
+        total, rule = self.team.reduce(part, combine), accumulator.rule
+        return combine(initial, total) if isinstance(rule, str) and rule not in IDEMPOTENT else total

@@ -1,0 +1,173 @@
+"""The layout that gives each workgroup its own copy of the small tables that a band updates atomically.
+
+    band (%i) {                                  fill %local with zeros;  gpu.barrier
+      memref.atomic_rmw %counts[%k]      ->      band (%i) { memref.atomic_rmw %local[%k] }   // in another layout
+    }                                            gpu.barrier;  add what is not zero in %local to %counts
+
+Where a table's size is dynamic, each update tests whether it fits.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from math import prod
+from typing import NamedTuple
+
+from spvbin.abi.expr import AffineExpr
+from spvbin.abi.memref import MemRefType, Space
+from spvbin.abi.types import INDEX, FloatType, size_bytes
+from spvbin.compiler.analysis.accesses import Memories, Memory
+from spvbin.compiler.analysis.dependence import COMMUTING
+from spvbin.compiler.ir.accessors import MemoryAccess
+from spvbin.compiler.ir.combining import neutral
+from spvbin.compiler.ir.core import Operation, Value, defined_in, used_in
+from spvbin.compiler.ir.emitter import Emitter, constant_of
+from spvbin.compiler.ir.private import UNORDERED
+from spvbin.compiler.ir.rewriter import Replacement, Rewriter
+from spvbin.compiler.ir.terms import Term
+from spvbin.compiler.options import Options
+from spvbin.compiler.passes.schedule.parallel_axes import iterations
+from spvbin.compiler.passes.tile.band import Band, holder_of
+from spvbin.compiler.passes.tile.distribution import local_workers
+from spvbin.compiler.passes.tile.layout import Layout
+
+_DYNAMIC_BYTES = 16384
+"""More would keep workgroups off the device even where the tables turn out small."""
+_OTHER_BYTES = 4096
+"""The workgroup memory that is left to the other layout."""
+_GROUPS = 4096
+_FEW_GROUPS = 512
+"""On a CPU, and where adding a copy to its table is a loop that others disturb."""
+_UPDATES_PER_ELEMENT = 4
+
+
+class _LocalTable(NamedTuple):
+    whole: Value
+    kind: str
+    local: Value
+    sizes: Sequence[Value]
+    fits: Value
+
+
+def with_local_tables(
+    band: Band, memories: Memories, options: Options, choose: Callable[[Band, Memories, Options], Layout]
+) -> Layout | None:
+    setup, tables = Emitter(band.body.terminator.location), dict[Value, _LocalTable]()
+    updated, room = _updated_tables(band, memories), options.device.workgroup_bytes - _OTHER_BYTES
+    updates = band.points * max(sum(map(iterations, band.body.operations)), 1)
+    for position, (whole, kind) in enumerate(updated.items()):
+        type = whole.typed(MemRefType)
+        unit = size_bytes(type.element)
+        share = min(room // (len(updated) - position), _DYNAMIC_BYTES) // unit
+        length = share if None in type.shape else prod(size or 0 for size in type.shape)
+        if 0 < length * unit <= room and (None in type.shape or length * _UPDATES_PER_ELEMENT <= updates):
+            tables[whole] = _allocate(setup, whole, kind, length, memories)
+            room -= length * unit
+    if not tables:
+        return None
+    memories.facts.read(setup.block.operations)
+    band = band.with_body(_Redirector(band, tables).run().body, memories.facts)
+    device = options.device._replace(workgroup_bytes=room + _OTHER_BYTES)
+    inner = choose(band, memories, options._replace(device=device))
+
+    def emit(into: Emitter) -> None:
+        into.block.operations += setup.block.operations
+        for table in tables.values():
+            _for_elements(into, table, inner.workgroup_size, partial(_clear, into, table))
+        into.op("gpu.barrier")
+        inner.emit(into)
+        into.op("gpu.barrier")
+        for table in tables.values():
+            _for_elements(into, table, inner.workgroup_size, partial(_flush, into, table))
+
+    has_floats = any(isinstance(whole.typed(MemRefType).element, FloatType) for whole in tables)
+    most = _FEW_GROUPS if options.device.is_cpu or has_floats else _GROUPS
+    wanted = prod(inner.groups, start=AffineExpr.of(1)).constant
+    groups = AffineExpr.of(most if wanted is None else min(wanted, most))
+    return inner._replace(groups=[groups], note=f"{inner.note}; small tables in workgroup memory", emit=emit)
+
+
+def _updated_tables(band: Band, memories: Memories) -> dict[Value, str]:
+    """The buffers that the band only updates, in one way and in any order, each with that kind."""
+    operations = band.body.operations
+    if all(op.name != "memref.atomic_rmw" for op in band.body.walk()):
+        return {}
+    local, used = defined_in(operations), used_in(operations)
+    uses: defaultdict[Memory, set[tuple[Value, str] | None]] = defaultdict(set)
+    busy: set[Memory] = set()
+    for op, touched, *_ in memories.accesses(operations):
+        use = None
+        if op.name == "memref.atomic_rmw" and op.result not in used and len(touched) == 1:
+            (memref, indices, _), kind = MemoryAccess.of(op), op["kind"]
+            is_buffer = memref not in local and memref.typed(MemRefType).space is Space.BUFFER
+            use = (memref, kind) if is_buffer and (kind in COMMUTING or UNORDERED in op.attributes) else None
+            # What lowers a fixed element, such as the record of faults, seldom runs.
+            busy |= touched if kind.startswith("add") or None in map(constant_of, indices) else set()
+        for memory in touched:
+            uses[memory].add(use)
+    alike = (found.pop() for memory, found in uses.items() if len(found) == 1 and memory in busy - memories.private)
+    return dict(use for use in alike if use and size_bytes(use[0].typed(MemRefType).element) >= 4)
+
+
+def _allocate(emit: Emitter, whole: Value, kind: str, length: int, memories: Memories) -> _LocalTable:
+    type = whole.typed(MemRefType)
+    local = memories.allocate(emit, MemRefType((length,), type.element, memory_space=Space.WORKGROUP.value))
+    sizes = [
+        emit.value("memref.dim", [whole, emit.constant(axis)], INDEX) if size is None else emit.constant(size)
+        for axis, size in enumerate(type.shape)
+    ]
+    return _LocalTable(whole, kind, local, sizes, emit.cmpi("ule", _product(emit, sizes), length))
+
+
+def _product(emit: Emitter, sizes: Sequence[Value]) -> Value:
+    return reduce(partial(emit.arith, "muli"), sizes, emit.constant(1))
+
+
+def _for_elements(emit: Emitter, table: _LocalTable, size: Sequence[int], task: Callable[[Value], None]) -> None:
+    ((me, everyone),) = local_workers(emit, size, 1)
+    emit.for_(me, emit.select(table.fits, _product(emit, table.sizes), 0), everyone, [], task)
+
+
+def _neutral(emit: Emitter, table: _LocalTable) -> Value:
+    element = table.local.typed(MemRefType).element
+    return emit.constant(neutral(table.kind, element), element)
+
+
+def _clear(emit: Emitter, table: _LocalTable, place: Value) -> None:
+    emit.op("memref.store", [_neutral(emit, table), table.local, place])
+
+
+def _flush(emit: Emitter, table: _LocalTable, place: Value) -> None:
+    nothing = Term(emit, _neutral(emit, table))
+    part = Term(emit, emit.value("memref.load", [table.local, place], nothing.scalar))
+    indices: list[Value] = []
+    for size in reversed(table.sizes[1:]):
+        indices.insert(0, emit.arith("remui", place, size))
+        place = emit.arith("divui", place, size)
+    operands = [part.value, table.whole, *[place, *indices][: len(table.sizes)]]
+
+    def update() -> None:
+        emit.value("memref.atomic_rmw", operands, kind=table.kind, **{UNORDERED: True})
+
+    emit.if_((part.bits.compare("ne", nothing.bits) if part.is_float else part.compare("ne", nothing)).value, update)
+
+
+class _Redirector(Rewriter):
+    def __init__(self, band: Band, tables: dict[Value, _LocalTable]) -> None:
+        super().__init__(holder_of(band.body))
+        self.tables = tables
+
+    def rewrite(self, op: Operation) -> Replacement:
+        if op.name != "memref.atomic_rmw" or not (table := self.tables.get(MemoryAccess.of(op).memref)):
+            return self.copy(op).results
+        term, _, *indices = self.operands(op)
+
+        def locally() -> list[Value]:
+            place = self.constant(0)
+            for index, size in zip(indices, table.sizes, strict=True):
+                place = self.arith("addi", self.arith("muli", place, size), index)
+            return [self.value(op.name, [term, table.local, place], **op.attributes)]
+
+        return self.if_(table.fits, locally, lambda: self.copy(op).results)
