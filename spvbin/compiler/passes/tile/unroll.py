@@ -16,7 +16,7 @@ _SHORT_WINDOW = 33
 _MAX_COPIED_OPERATIONS = 400
 
 
-def unroll_short_loops(body: Block, windows: Collection[Value]) -> Block:
+def unroll_short_loops(body: Block, windows: Collection[Value] = ()) -> Block:
     """Nests such as the window of a filter go altogether. A loop whose counter is among `windows` may be longer."""
 
     def choose(loop: Operation) -> int:
