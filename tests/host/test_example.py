@@ -39,10 +39,13 @@ def rebuilds(project):
 
 
 @pytest.mark.usefixtures("device")
-def test_the_program_builds_and_finds_every_element_right(project):
-    configure(project, "Ninja")
-    assert rebuilds(project)
-    assert validated_output(project / "build/saxpy") == b"100003 of 100003 elements are right\n"
+@pytest.mark.parametrize(
+    ("name", "count"), [("saxpy", b"100003 of 100003 elements"), ("solver", b"300 of 300 unknowns")]
+)
+def test_an_example_builds_and_is_right_under_synchronization_validation(project, name, count):
+    configure(project := project.with_name(name), "Ninja")
+    tool("cmake", "--build", project / "build")
+    assert validated_output(project / "build" / name) == count + b" are right\n"
 
 
 @pytest.mark.parametrize("generator", ["Ninja", "Unix Makefiles"])
