@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property, partial, update_wrapper
 from math import prod
+from numbers import Integral
 from types import FunctionType, NoneType
 from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar, overload
 
@@ -99,7 +100,8 @@ class Kernel(Generic[P, R]):
         with suppress(SpvbinError):
             limits = _device_for(values)._profile
         request = self._request(self._call_types(values, set(self._fixed_shapes)), CallValues(values))
-        return driver.explain(module_of([translate.for_call(request).function]), driver.Options(device=limits))
+        options = driver.Options(device=limits, explain_for=_quantities(dict(zip(self._names, values, strict=True))))
+        return driver.explain(module_of([translate.for_call(request).function]), options)
 
     def __repr__(self) -> str:
         return f"<kernel {self._function.__qualname__}>"
@@ -217,6 +219,14 @@ def _finish(translation: CallTranslation, values: Sequence[object], passed: list
     if translation.checks:
         translation.checks.raise_first(passed[-1])
     return translation.rebuild(results, values) if translation.rebuild else None
+
+
+def _quantities(arguments: dict[str, Any]) -> dict[str, int]:
+    """The sizes and integers, by the names that a description gives them."""
+    found = {name: int(value) for name, value in arguments.items() if isinstance(value, Integral)}
+    for name, value in arguments.items():
+        found |= {f"{name}_size{axis}": size for axis, size in enumerate(getattr(value, "shape", ()))}
+    return found
 
 
 def _device_for(values: Sequence[object]) -> Device:

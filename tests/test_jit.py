@@ -364,10 +364,11 @@ def test_explain_tells_the_steps_and_runs_nothing(device, monkeypatch):
     def no_device():
         raise spvbin.SpvbinError("there is no Vulkan device")
 
-    texts = [fill.explain(x := device.zeros(100, np.int32)), fill.explain()]
+    assert "x_size0" in fill.explain()
+    on_device = fill.explain(x := device.zeros(100, np.int32))
     monkeypatch.setattr("spvbin.jit.default_device", no_device)
-    for text in *texts, fill.explain(x=np.zeros(100, np.int32)):
-        assert "1 dispatch" in text and "x_size0" in text
+    for text in on_device, fill.explain(x=np.zeros(100, np.int32)):
+        assert "1 dispatch" in text and "grid: 1 workgroup" in text
     assert not x.numpy().any()
 
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import operator
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from spvbin.abi.expr import AffineExpr, Atom, Division, Variable
@@ -42,8 +42,6 @@ OPERATORS: dict[str, Callable[..., int]] = {
 """`select` takes three operands, and the others two."""
 
 _RIGHT_IDENTITIES = ("add", 0), ("sub", 0), ("mul", 1), ("floordiv", 1)
-_INFIX = {"add": "+", "sub": "-", "mul": "*", "floordiv": "floordiv", "ceildiv": "ceildiv", "mod": "mod"}
-_INFIX |= {"lt": "<", "le": "<=", "eq": "==", "ne": "!="}
 
 
 def apply(name: str, *operands: IntegerExpr) -> IntegerExpr:
@@ -106,22 +104,11 @@ def variables_in(expr: IntegerExpr) -> Iterator[Variable]:
         yield expr
 
 
-def spell(expr: IntegerExpr, quantities: Sequence[str], counters: Sequence[str] = ()) -> str:
-    """For people to read, given the names. A counter that has no name is `round0`, `round1` and so on."""
-    if isinstance(expr, Variable):
-        names = quantities if expr.kind == "s" else counters
-        return names[expr.position] if expr.position < len(names) else f"round{expr.position}"
-    if not isinstance(expr, Applied):
-        return str(expr)
-    match expr:
-        case Applied("floordiv", (Applied("add", (dividend, int(less))), int(divisor))) if less == divisor - 1:
-            expr = Applied("ceildiv", (dividend, divisor))
-    texts = [spell(operand, quantities, counters) for operand in expr.operands]
-    if expr.operator not in _INFIX:
-        return f"{expr.operator}({', '.join(texts)})"
-    nested = [isinstance(operand, Applied) and operand.operator in _INFIX for operand in expr.operands]
-    left, right = (f"({text})" if is_nested else text for text, is_nested in zip(texts, nested, strict=True))
-    return f"{left} {_INFIX[expr.operator]} {right}"
+def substitute(expr: IntegerExpr, meanings: Mapping[Variable, IntegerExpr]) -> IntegerExpr:
+    """With these variables replaced, and what that makes constant worked out."""
+    if isinstance(expr, Applied):
+        return apply(expr.operator, *(substitute(operand, meanings) for operand in expr.operands))
+    return meanings.get(expr, expr) if isinstance(expr, Variable) else expr
 
 
 def to_record(expr: IntegerExpr) -> object:

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from spvbin.abi.limits import PORTABLE, DeviceLimits
@@ -26,5 +26,7 @@ class Options(NamedTuple):
     """The one function to build."""
     explain: Callable[[str], None] | None = None
     """Is given the text that explains each kernel."""
+    explain_for: Mapping[str, int] = {}
+    """The quantities, by name, whose values that text shows in their place."""
     note: Callable[[str], None] | None = None
     """Is given a line for each of the device's limits that a kernel exceeds."""

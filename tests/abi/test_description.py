@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from spvbin import SpvbinError
-from spvbin.abi import integers
 from spvbin.abi.constants import key_of, read_constants, write_constants
 from spvbin.abi.description import read_description, write_description
 from spvbin.abi.formulas import evaluate
+from spvbin.abi.integer_text import spell
 from spvbin.abi.program import ConstantsBuffer
 
 # Users' binaries hold this text. Add a new version beside it; never change it.
@@ -90,7 +90,7 @@ def test_a_program_keeps_its_meaning():
     assert [step.barrier for step in kernel.dispatches.values()] == [True, True, False]
     second = kernel.dispatches["second"]
     assert [second.grid([0.5, 90_000], [round]) for round in range(3)] == [(1, 1, 1), (65535, 1, 1), (45000, 7, 1)]
-    assert integers.spell(second.groups[1], ["gain", "n"]) == "select(round0 < 2, 0, 7)"
+    assert spell(second.groups[1], ["gain", "n"]) == "select(round0 < 2, 0, 7)"
     with pytest.raises(SpvbinError, match="x is empty"):
         kernel.check_preconditions([0, 0])
 

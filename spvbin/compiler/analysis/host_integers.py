@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any
 
 from spvbin.abi.expr import AffineExpr, Division, Variable
-from spvbin.abi.integers import Applied, IntegerExpr, apply, ceildiv, from_affine, variables_in
+from spvbin.abi.integers import Applied, IntegerExpr, apply, ceildiv, from_affine, substitute, variables_in
 from spvbin.abi.memref import MemRefType
 from spvbin.abi.types import I1, INDEX, IndexType, IntegerType, scalar_of
 from spvbin.compiler.analysis.arithmetic import RING, Memo
@@ -41,6 +41,7 @@ class HostIntegers:
         self.facts = facts or Facts.of(function)
         self._known: Memo[IntegerExpr | None] = Memo(self._inputs, self._bounded)
         given: dict[Any, IntegerExpr] = {key: from_affine(symbol) for key, symbol in host_symbols(function).items()}
+        self._sizes = {expr for key, expr in given.items() if isinstance(key, Extent)}
         for memref, (sizes, _) in results_of(function).items():
             given |= {Extent(memref, axis): size for axis, size in enumerate(sizes)}
         self._known.update({key: expr for key, expr in given.items() if isinstance(key, Extent) or _is_integer(key)})
@@ -145,6 +146,8 @@ class HostIntegers:
         return apply("mod", expr, 2**width) if width <= 32 else None
 
     def _on_signed(self, op: Operation, *operands: IntegerExpr, compute: _Compute) -> IntegerExpr | None:
+        if op.name == "arith.maxsi" and operands[0] in self._sizes and operands[1] == 0:
+            return operands[0]
         if op.name in _SAME_IF_NONNEGATIVE and self.facts.is_nonnegative(*op.operands):
             return apply(_SAME_IF_NONNEGATIVE[op.name], *operands)
         return None if op.left.type == I1 else compute(*operands)
@@ -290,10 +293,4 @@ def _with_counters(expr: IntegerExpr | None, counters: Mapping[Value, IntegerExp
     given = {Variable(_COUNTER, counter.key[1]): meaning for counter, meaning in counters.items()}
     if expr is None or any(one.kind == _COUNTER and one not in given for one in variables_in(expr)):
         return None
-
-    def substituted(part: IntegerExpr) -> IntegerExpr:
-        if isinstance(part, Applied):
-            return apply(part.operator, *map(substituted, part.operands))
-        return given.get(part, part) if isinstance(part, Variable) else part
-
-    return substituted(expr) if given else expr
+    return substitute(expr, given) if given else expr

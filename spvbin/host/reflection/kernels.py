@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from spvbin.abi import integers
+from spvbin.abi.integer_text import spell
 from spvbin.abi.kernel import KernelDescription
 from spvbin.abi.memref import MemRefType, Space
 from spvbin.abi.program import MAX_GROUPS, DispatchStep, KernelResult, LoopStep, Step
@@ -87,4 +88,4 @@ def _slot(slot: Slot) -> Record:
 
 
 def _expression(kernel: KernelDescription, expr: integers.IntegerExpr) -> Record:
-    return {"formula": integers.spell(expr, [one.name for one in kernel.quantities]), "tree": integers.to_record(expr)}
+    return {"formula": spell(expr, [one.name for one in kernel.quantities]), "tree": integers.to_record(expr)}

@@ -116,7 +116,7 @@ def test_explain_lists_the_steps_and_changes_no_output():
     text = function("%x: ROW, %rounds: index", body).encode()
     done = spvbin_cli("build", "-", "-o", "-", "--explain", stdin=text)
     assert done.stdout == bytes(spvbin.compile(text.decode()))
-    expected = r"2 dispatches.*below rounds, line 3.*lines 7-8.*x_size0, 1, 1.*2 x 1 x 1.*writes old: f32.x_size0"
+    expected = r"2 dispatches.*old: f32.x_size0.*below rounds, line 3.*lines 7-8.*x_size0 workgroups of 2 .*writes old"
     assert re.search(expected, done.stderr.decode(), re.DOTALL)
 
 

@@ -72,7 +72,7 @@ class _Outliner:
         if self._options.explain:
             from spvbin.compiler.passes.outline.explanation import explain_program
 
-            self._options.explain(explain_program(description, self._host))
+            self._options.explain(explain_program(description, self._host, self._options.explain_for))
         return entry
 
     def _plain_kernel(self, launch: HostLaunch) -> Operation:
