@@ -313,7 +313,7 @@ def kernel(
     return decorate if function is None else decorate(function)
 
 
-def translate_file(text: Source) -> tuple[Operation, list[str]]:
+def translate_file(text: Source, *, checked: bool = False) -> tuple[Operation, list[str]]:
     """A module of the file's annotated kernels, each under its global name, and the other files that it draws on."""
     with script.imported(text) as (module, files):
         functions = []
@@ -323,6 +323,10 @@ def translate_file(text: Source) -> tuple[Operation, list[str]]:
                 warn(f"{name} is left out, because its parameters have no annotations", definition.location())
                 continue
             request = found._request(signature.of_annotations(definition))._replace(name=name)
+            if checked and not found._options.workgroup_size:
+                request = request._replace(checks_module=True)
+            elif checked and found._options.checked:
+                warn(f"{name} is built without checks, because it has a workgroup size", definition.location())
             function, constants = translate.for_module(request)
             functions.append(function)
             files += filter(script.is_users, constants.files)

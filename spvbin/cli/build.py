@@ -39,6 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("-g", dest="debug", action="store_true", help="record source lines")
     add("--entry", metavar="NAME", help="build only this function, which may have results or launch kernels")
     add("--one-dispatch", action="store_true", help="keep each function one entry point, which is right on any grid")
+    add("--checked", action="store_true", help="make Python kernels report what a call of them would raise")
     add("--explain", action="store_true", help="print each step, its grid and temporaries, to standard error")
     add("--device-profile", metavar="FILE", help="build for the device that `vulkaninfo --json` describes there")
     add("--no-vectorize", dest="vectorize", action="store_false", help="spread loops without vectorizing them")
@@ -82,7 +83,7 @@ def run(args: argparse.Namespace) -> int:
     args.format = args.format or next((name for name in _SUFFIXES if _SUFFIXES[name] == suffix), "spv")
 
     def build(job: Job) -> None:
-        root, dependencies = read_source(job, job.read(), args.entry)
+        root, dependencies = read_source(job, job.read(), args.entry, checked=args.checked)
         protect(profiles, [job.target])
         if depfile:
             depfile.add(job.target, [*dependencies, *profiles])
@@ -107,7 +108,9 @@ def _print_after(wanted: str, name: str, module: Operation) -> None:
         print(f"// ----- after {name}\n{mlir.to_text(module)}", end="", file=sys.stderr)
 
 
-def read_source(job: Job, data: bytes, entry: str | None = None) -> tuple[Operation, list[str]]:
+def read_source(
+    job: Job, data: bytes, entry: str | None = None, *, checked: bool = False
+) -> tuple[Operation, list[str]]:
     """The input's IR, and the files that it came from, none of which may be the job's target."""
     if data[:4] in _MAGIC_NUMBERS:
         raise SpvbinError(f"this is {_MAGIC_NUMBERS[data[:4]]}")
@@ -116,7 +119,7 @@ def read_source(job: Job, data: bytes, entry: str | None = None) -> tuple[Operat
         return driver.read(source, entry), [] if job.source == STREAM else [job.source]
     from spvbin.jit import translate_file
 
-    root, imported = translate_file(source)
+    root, imported = translate_file(source, checked=checked)
     protect(imported, [job.target])
     return root, [job.source, *imported]
 

@@ -152,9 +152,10 @@ def _unroll_vectors(kernel: Operation) -> Operation:
     return unroll_vectors(kernel)
 
 
-def _flatten(entry: Entry, _: Options) -> Entry:
+def _flatten(entry: Entry, options: Options) -> Entry:
     capabilities = abi_fields(entry.target).get("capabilities", ())
-    return entry._replace(function=flatten_memrefs(entry.function, entry.symbols, capabilities))
+    flat = flatten_memrefs(entry.function, entry.symbols, capabilities, one_dispatch=options.one_dispatch)
+    return entry._replace(function=flat)
 
 
 TO_GPU: dict[str, Pass] = {

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
+from pathlib import PurePath
 from typing import NamedTuple
 
 import numpy as np
@@ -156,3 +157,24 @@ class Checks:
         first = min((site for site in rounds if rounds[site][1] != _CLEAN), key=lambda site: site.moment(*rounds[site]))
         shown = [f"{n} or beyond" if abs(n) >= first.limit else n for n in record[first.entries][2:].tolist()]
         raise ERRORS[first.error](first.message.format(*shown) if shown else first.message, first.location)
+
+
+class BuiltChecks(Checks):
+    """Those of a module, which no Python calls. Each is a `cf.assert`, whose message an application can look up."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._any_made = False
+
+    @property
+    def any_made(self) -> bool:
+        return self._any_made
+
+    def report(self, emit: Emitter, error: type[Exception], message: str, shown: Sequence[Value], limit: int) -> None:
+        place = f"{PurePath(emit.location.source.name).name}:{emit.location.line}"
+        problem = message.format(*"?" * len(shown)) if shown else message
+        emit.op("cf.assert", [emit.constant(False, I1)], msg=f"{place}: {error.__name__}: {problem}")
+        self._any_made = True
+
+    def may_go_on(self, emit: Emitter, round: Value, *, together: bool) -> Value:
+        return emit.constant(True, I1)

@@ -54,6 +54,8 @@ class Request(NamedTuple):
     options: KernelOptions
     values: CallValues | None = None
     """A build from annotations has none."""
+    checks_module: bool = False
+    """Whether a module makes the checks that a call would."""
 
     @property
     def float_widths(self) -> set[int]:
@@ -135,7 +137,7 @@ def _translate_with(request: Request, python_float: FloatType, is_call: bool) ->
         definition.location(),
         request.values,
         is_call=is_call,
-        checked=is_call and options.checked,
+        checked=options.checked and (is_call or request.checks_module),
         python_float=python_float,
         workgroup_size=(size := options.workgroup_size),
     )
@@ -158,7 +160,7 @@ def _translate_with(request: Request, python_float: FloatType, is_call: bool) ->
     w.op("gpu.return" if size else "func.return", results.values)
     w.location = definition.location()
     _use_equal_sizes(w)
-    if w.checks:
+    if w.checks and is_call:
         w.block.arguments.append(w.checks.record)
         w.checks.finish(w.block)
     explicit_style = {"gpu.kernel": True, "known_block_size": size, private.FIXED_BLOCK_SIZE: True}

@@ -17,7 +17,7 @@ from spvbin.compiler.ir.effects import ATOMICS, WRITES
 from spvbin.compiler.ir.emitter import Emitter
 from spvbin.compiler.ir.terms import Term, where
 from spvbin.compiler.passes.inline import MAX_OPERATIONS
-from spvbin.compiler.python.checks import ERRORS, Checks
+from spvbin.compiler.python.checks import ERRORS, BuiltChecks, Checks
 from spvbin.compiler.python.host import HostValues
 from spvbin.compiler.python.kinds import BOOL, FLOAT, INT, Kind, clipped
 from spvbin.compiler.python.preconditions import CallValues, Preconditions, Purpose
@@ -52,7 +52,7 @@ class Writer(Emitter):
         self.host = HostValues(self.positions)
         self.facts = Facts(workgroup_size)
         self.preconditions = Preconditions(self.facts, self.host, launch, is_call=is_call)
-        self.checks = Checks() if checked else None
+        self.checks = None if not checked else Checks() if is_call else BuiltChecks()
         self.is_strict = False
         """Whether a `float32` may stand for a Python float only if it is exact."""
         self.sees_doubles = True

@@ -116,3 +116,31 @@ def test_a_table_of_equal_elements_is_not_stored(device):
     body = f"%table = memref.get_global @table : {type}  %v = memref.load %table[%at, %at] : {type}"
     module = build(f"memref.global constant @table : {type} = dense<2.5>" + function("%at: index", body, "f32", "%v"))
     assert len(bytes(module)) < 5000 and device.run(module, 7) == 2.5
+
+
+@pytest.mark.filterwarnings("ignore:.*not spread")
+def test_a_failed_assertion_skips_the_accesses_of_later_loops_and_ends_them(device):
+    body = """%one = arith.constant 1.0 : f32  %first = memref.load %x[%c0] : ROW
+    %is_small = arith.cmpf olt, %first, %one : f32  cf.assert %is_small, "too large"
+    scf.while : () -> () {
+      %u = memref.load %x[%c1] : ROW  %more = arith.cmpf olt, %u, %limit : f32  scf.condition(%more)
+    } do {
+      %u = memref.load %x[%c1] : ROW  %v = arith.addf %u, %one : f32  memref.store %v, %x[%c1] : ROW  scf.yield
+    }"""
+    module = build(function("%x: ROW, %limit: f32", body))
+    device.run(module, x := X.copy(), 200)
+    assert x[1] == 200
+    with pytest.raises(spvbin.SpvbinError, match="too large"):
+        device.run(module, x := X + 1, 200)
+    np.testing.assert_array_equal(x, X + 1)
+
+
+@pytest.mark.parametrize(("type", "sizes"), [("memref<?xf32>", "%n"), ("memref<99999xf32>", "")])
+@pytest.mark.filterwarnings("ignore:.*not spread")
+def test_a_temporary_that_one_dispatch_has_no_room_for_names_that_flag(type, sizes):
+    body = f"""%n = memref.dim %x, %c0 : ROW  %t = memref.alloc({sizes}) : {type}
+    scf.for %i = %c0 to %n step %c1 {{
+      %j = memref.load %at[%i] : memref<?xindex>  %u = memref.load %x[%i] : ROW  memref.store %u, %t[%j] : {type} }}
+    scf.for %i = %c0 to %n step %c1 {{ %u = memref.load %t[%i] : {type}  memref.store %u, %x[%i] : ROW }}"""
+    with pytest.raises(spvbin.SourceError, match="without --one-dispatch"):
+        build(function("%x: ROW, %at: memref<?xindex>", body), one_dispatch=True)

@@ -17,6 +17,8 @@ from spvbin.compiler.passes.flatten.flattener import RULES, Flattener
 __all__ = ["RULES", "accesses", "atomics", "carried", "flatten_memrefs", "views"]
 
 
-def flatten_memrefs(kernel: Operation, symbols: Mapping[str, Operation], capabilities: Collection[str]) -> Operation:
+def flatten_memrefs(
+    kernel: Operation, symbols: Mapping[str, Operation], capabilities: Collection[str], *, one_dispatch: bool = False
+) -> Operation:
     """`capabilities` are those that the source says its target has."""
-    return Flattener(kernel, symbols, capabilities).run()
+    return Flattener(kernel, symbols, capabilities, one_dispatch).run()

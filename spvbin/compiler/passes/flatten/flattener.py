@@ -21,7 +21,9 @@ RULES: Rules[Flattener, Replacement] = Rules()
 
 
 class Flattener(Rewriter):
-    def __init__(self, kernel: Operation, symbols: Mapping[str, Operation], capabilities: Collection[str]) -> None:
+    def __init__(
+        self, kernel: Operation, symbols: Mapping[str, Operation], capabilities: Collection[str], one_dispatch: bool
+    ) -> None:
         super().__init__(kernel, RULES)
         self.capabilities = capabilities
         self.origins = Origins(kernel)
@@ -30,7 +32,7 @@ class Flattener(Rewriter):
         """By the memref of the original function."""
         self.written: set[Value] = set()
         self._written_origins = self.origins.written()
-        self._declarations = Declarations(self, symbols)
+        self._declarations = Declarations(self, symbols, one_dispatch)
 
     def run(self) -> Operation:
         kernel = self.function

@@ -25,8 +25,10 @@ MAX_TABLE_SCALARS = 65_000
 class Declarations:
     """Emits what describes or allocates each memory. It all goes at the top of the kernel."""
 
-    def __init__(self, emit: Emitter, symbols: Mapping[str, Operation]) -> None:
+    def __init__(self, emit: Emitter, symbols: Mapping[str, Operation], one_dispatch: bool) -> None:
         self._emit = emit
+        self._remedy = "pass the memory as an argument"
+        self._remedy += ", or build without --one-dispatch, which leaves no scratch buffer" if one_dispatch else ""
         self._symbols = symbols
         self._globals: dict[str, MemoryView] = {}
         self._private_bytes = 0
@@ -48,7 +50,7 @@ class Declarations:
     def allocation(self, op: Operation) -> MemoryView:
         type, numbers = op.result.typed(MemRefType), [*map(constant_of, parameters_of(op))]
         if None in numbers:
-            raise op.error("Vulkan cannot allocate at run time; use a constant size, or pass the memory as an argument")
+            raise op.error(f"Vulkan cannot allocate at run time; use a constant size, or {self._remedy}")
         return self._allocate(op.result.name, type, numbers, type.space)
 
     def buffer(self, op: Operation, start: Value, numbers: Sequence[AffineExpr]) -> MemoryView:
@@ -81,13 +83,13 @@ class Declarations:
         scalar, count = scalar_of(type.element), max(scalar_count(type, numbers), 1)
         if initial:
             if count > MAX_TABLE_SCALARS:
-                raise SpvbinError(f"a table holds at most {MAX_TABLE_SCALARS:,} numbers; pass this one as an argument")
+                raise SpvbinError(f"a table holds at most {MAX_TABLE_SCALARS:,} numbers; {self._remedy}")
         elif space is Space.PRIVATE:
             self._private_bytes += count * size_bytes(scalar)
             if self._private_bytes > MAX_PRIVATE_BYTES:
                 raise SpvbinError(
                     f"this brings an invocation's private memory to {self._private_bytes:,} bytes, past the limit "
-                    f"of {MAX_PRIVATE_BYTES:,}; pass the memory as an argument"
+                    f"of {MAX_PRIVATE_BYTES:,}; {self._remedy}"
                 )
         flat = MemRefType((count,), scalar, memory_space=space.value)
         table = {"initial": Constant(TensorType((count,), scalar), laid_out(initial, type, count))} if initial else {}

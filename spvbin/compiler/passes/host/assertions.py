@@ -3,13 +3,15 @@
     cf.assert %fits, "out of range"           scf.if !%fits { memref.atomic_rmw maxu 1, %failure[] }
     %v = memref.load %table[%i]         ->    %v = scf.if %fits { memref.load %table[%i] } else { 0 }
 
-Vulkan cannot stop a kernel. It notes the failure in one more result, and skips the block's later accesses.
+Vulkan cannot stop a kernel. It notes the failure in one more result, and skips the block's later accesses. A `while`
+loop may then be waiting for what never comes, so it looks at that result now and then.
 """
 
 from __future__ import annotations
 
 import json
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 from spvbin.abi.integers import IntegerExpr, apply, to_record
 from spvbin.abi.memref import MemRefType
@@ -17,10 +19,13 @@ from spvbin.abi.types import I1, I32
 from spvbin.compiler.analysis.host_integers import HostIntegers
 from spvbin.compiler.ir.accessors import accessed_memref
 from spvbin.compiler.ir.core import Block, Operation, Value
-from spvbin.compiler.ir.private import ASSERTIONS, RESULT
+from spvbin.compiler.ir.private import ASSERTIONS, RESULT, UNORDERED
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter
 from spvbin.compiler.ir.types import FunctionType
+from spvbin.compiler.passes.host.launches import is_collective
 from spvbin.compiler.signature import assertions_of
+
+_POLLED_ROUNDS = 64
 
 
 def lift_assertions(function: Operation) -> Operation:
@@ -59,11 +64,13 @@ class _DeviceChecker(Rewriter):
                 "the host checks a gpu.func's cf.assert, from sizes and integer arguments, and this one depends on "
                 "more; remove it, or launch the kernel from a func.func and name that with --entry"
             )
-        self._messages = [*dict.fromkeys(op["msg"] for op in checks)]
+        self._messages = [*dict.fromkeys(op["msg"] for op in checks)][::-1]
+        """Of several failures the greatest number stays, which is that of the first in the text."""
         self._numbers = {op: self._messages.index(op["msg"]) + 1 for op in checks}
         self._failure = Value(MemRefType((), I32), "failure")
-        self._passed: dict[Block, Value] = {}
-        """Whether all the checks so far in this block have."""
+        self._passed: Value | None = None
+        """Whether all the checks so far have, in this block and those around it."""
+        self._may_have_failed = False
 
     def run(self) -> Operation:
         checked = super().run()
@@ -79,21 +86,57 @@ class _DeviceChecker(Rewriter):
             }
         return checked
 
+    @contextmanager
+    def inside(self, block: Block) -> Iterator[Block]:
+        outer = self._passed
+        with super().inside(block):
+            yield block
+        self._passed = outer
+
     def rewrite(self, op: Operation) -> Replacement:
-        passed = self._passed.get(self.block)
         if op in self._numbers:
-            self._check(self[op.condition], self._numbers[op], passed or self.constant(1, I1))
+            self._check(self[op.condition], self._numbers[op])
         if op.name == "cf.assert":
             return None
-        if passed and accessed_memref(op):
+        if op.name == "scf.while" and self._must_poll(op):
+            return self._polling_loop(op)
+        if self._passed and accessed_memref(op):
             return self.if_(
-                passed, lambda: self.copy(op).results, lambda: [self.constant(0, v.type) for v in op.results]
+                self._passed, lambda: self.copy(op).results, lambda: [self.constant(0, v.type) for v in op.results]
             )
         return self.copy(op).results
 
-    def _check(self, holds: Value, number: int, passed: Value) -> None:
+    def _check(self, holds: Value, number: int) -> None:
+        passed = self._passed or self.constant(1, I1)
+
         def note() -> None:
-            self.value("memref.atomic_rmw", [self.constant(number, I32), self._failure], kind="maxu")
+            self._raise_to(number)
 
         self.if_(self.arith("andi", passed, self.arith("xori", holds, 1)), note)
-        self._passed[self.block] = self.arith("andi", passed, holds)
+        self._passed, self._may_have_failed = self.arith("andi", passed, holds), True
+
+    def _raise_to(self, number: int, **marks: bool) -> Value:
+        return self.value("memref.atomic_rmw", [self.constant(number, I32), self._failure], kind="maxu", **marks)
+
+    def _must_poll(self, loop: Operation) -> bool:
+        inside = [*loop.walk()]
+        if any(map(is_collective, inside)):  # The invocations of a workgroup would not leave it together.
+            return False
+        return self._may_have_failed or any(op in self._numbers for op in inside)
+
+    def _polling_loop(self, op: Operation) -> list[Value]:
+        before, after = op.blocks
+
+        def is_clean() -> list[Value]:
+            return [self.cmpi("eq", self._raise_to(0, **{UNORDERED: True}), 0)]
+
+        def test(round: Value, *carried: Value) -> list[Value]:
+            goes_on, *forwarded = self.inline(before, carried)
+            is_due = self.cmpi("eq", self.arith("andi", round, _POLLED_ROUNDS - 1), _POLLED_ROUNDS - 1)
+            (may_go_on,) = self.if_(is_due, is_clean, lambda: [self.constant(1, I1)])
+            return [self.arith("andi", goes_on, may_go_on), round, *forwarded]
+
+        def body(round: Value, *forwarded: Value) -> list[Value]:
+            return [self.arith("addi", round, 1), *self.inline(after, forwarded)]
+
+        return self.while_([self.constant(0, I32), *self.operands(op)], test, body)[1:]

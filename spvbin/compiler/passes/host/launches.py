@@ -58,7 +58,10 @@ def _launch(rw: Rewriter, op: Operation, *, one_dispatch: bool) -> Replacement:
     return None
 
 
+def is_collective(op: Operation) -> bool:
+    return op.name.startswith("gpu.") and op.name not in ("gpu.launch", "gpu.printf", "gpu.terminator")
+
+
 def _cooperates(op: Operation) -> bool:
-    if op.name.startswith("gpu."):
-        return op.name not in ("gpu.printf", "gpu.terminator")
-    return any(isinstance(value.type, MemRefType) and value.type.space is Space.WORKGROUP for value in op.operands)
+    memrefs = (value.type for value in op.operands if isinstance(value.type, MemRefType))
+    return is_collective(op) or any(type.space is Space.WORKGROUP for type in memrefs)
