@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import reduce
 from math import gcd, prod
+from operator import mul
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from spvbin.errors import SpvbinError
@@ -55,24 +57,35 @@ class Division(NamedTuple):
 class AffineExpr:
     """An immutable expression. `+`, `-`, `*`, `//`, `%` and `ceildiv` take expressions and integers."""
 
-    __slots__ = ("key", "size", "terms")
+    __slots__ = ("_hash", "size", "terms")
 
     def __init__(self, terms: Iterable[tuple[Product, int]] = ()) -> None:
         merged: dict[Product, int] = {}
         for product, coefficient in terms:
             merged[product] = merged.get(product, 0) + coefficient
-        # Terms keep the order they were written in, for printing; `key` ignores it.
-        self.terms = {product: coefficient for product, coefficient in merged.items() if coefficient}
-        self.size: int = sum(_size(atom) for product in self.terms for atom in product)
-        if self.size > MAX_SIZE:
+        if 0 in merged.values():
+            merged = {product: coefficient for product, coefficient in merged.items() if coefficient}
+        size = 0
+        for product in merged:
+            for atom in product:
+                size += 1 + atom.dividend.size + atom.divisor.size if type(atom) is Division else 1
+        if size > MAX_SIZE:
             raise SpvbinError(f"an affine expression grows past the limit of {MAX_SIZE} factors")
-        self.key = tuple(sorted((tuple(atom.key for atom in p), c) for p, c in self.terms.items()))
+        self.terms = merged
+        """They keep the order they were written in, for printing. Comparisons ignore it."""
+        self.size: int = size
+        self._hash: int | None = None
 
     @staticmethod
     def of(value: AffineExpr | Atom | int) -> AffineExpr:
         if isinstance(value, AffineExpr):
             return value
         return AffineExpr([((), value) if isinstance(value, int) else ((value,), 1)])
+
+    @property
+    def key(self) -> tuple[Any, ...]:
+        """Orders expressions."""
+        return tuple(sorted((tuple(atom.key for atom in p), c) for p, c in self.terms.items()))
 
     @property
     def constant(self) -> int | None:
@@ -87,10 +100,10 @@ class AffineExpr:
     @property
     def atom(self) -> Atom | None:
         """The one atom that this is, if it is no more than that."""
-        match list(self.terms.items()):
-            case [((atom,), 1)]:
-                return atom
-        return None
+        if len(self.terms) != 1:
+            return None
+        ((product, coefficient),) = self.terms.items()
+        return product[0] if len(product) == coefficient == 1 else None
 
     def atoms(self) -> Iterator[Atom]:
         """Every atom, those inside divisions too."""
@@ -114,7 +127,13 @@ class AffineExpr:
                 return atom.dividend.substitute(replace).divide(atom.kind, atom.divisor.substitute(replace))
             return AffineExpr.of(replace(atom))
 
-        return total(prod(map(factor, p), start=AffineExpr.of(c)) for p, c in self.terms.items())
+        terms: list[tuple[Product, int]] = []
+        for product, coefficient in self.terms.items():
+            if product:
+                terms += _scaled(reduce(mul, map(factor, product)), coefficient)
+            else:
+                terms.append((product, coefficient))
+        return AffineExpr(terms) if self.size else self
 
     def evaluate(self, value_of: Callable[[Any], Any]) -> Any:
         """The value, given each variable's as an integer or a NumPy array."""
@@ -139,8 +158,8 @@ class AffineExpr:
 
     def simplify(self) -> AffineExpr:
         """Also rejoin quotients and remainders: `(x floordiv 4) * 4 + x mod 4` is `x`."""
-        for atom in dict.fromkeys(atom for product in self.terms for atom in product):
-            if isinstance(atom, Division) and atom.kind == "mod":
+        for atom in dict.fromkeys([atom for product in self.terms for atom in product if isinstance(atom, Division)]):
+            if atom.kind == "mod":
                 zero = atom.dividend - atom.dividend // atom.divisor * atom.divisor - AffineExpr.of(atom)
                 if (joined := self + zero * self.coefficient(atom)).size < self.size:
                     return joined.simplify()
@@ -156,10 +175,16 @@ class AffineExpr:
         return self.divide("mod", other)
 
     def __add__(self, other: AffineExpr | int) -> AffineExpr:
-        return total([self, other])
+        return AffineExpr([*self.terms.items(), *_scaled(other, 1)])
 
     def __mul__(self, other: AffineExpr | int) -> AffineExpr:
-        right = AffineExpr.of(other).terms
+        if isinstance(other, int):
+            return self if other == 1 else AffineExpr(_scaled(self, other))
+        if not other.size:
+            return self * other.offset
+        if not self.size:
+            return other * self.offset
+        right = other.terms
         if len(self.terms) * len(right) > 2 * MAX_SIZE:
             raise SpvbinError(f"an affine expression grows past the limit of {MAX_SIZE} factors")
         return AffineExpr(
@@ -175,16 +200,18 @@ class AffineExpr:
         return self * -1
 
     def __sub__(self, other: AffineExpr | int) -> AffineExpr:
-        return self + -other
+        return AffineExpr([*self.terms.items(), *_scaled(other, -1)])
 
     def __rsub__(self, other: int) -> AffineExpr:
         return -self + other
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, AffineExpr) and self.key == other.key
+        return isinstance(other, AffineExpr) and self.terms == other.terms
 
     def __hash__(self) -> int:
-        return hash(self.key)
+        if self._hash is None:
+            self._hash = hash(frozenset(self.terms.items()))
+        return self._hash
 
     def __str__(self) -> str:
         text = ""
@@ -209,7 +236,14 @@ def symbol(position: int) -> AffineExpr:
 
 def total(parts: Iterable[AffineExpr | int]) -> AffineExpr:
     """Like `sum`, in linear time."""
-    return AffineExpr(term for part in parts for term in AffineExpr.of(part).terms.items())
+    return AffineExpr(term for part in parts for term in _scaled(part, 1))
+
+
+def _scaled(expr: AffineExpr | int, scale: int) -> Iterable[tuple[Product, int]]:
+    """The terms of `expr * scale`."""
+    if isinstance(expr, int):
+        return [((), expr * scale)]
+    return expr.terms.items() if scale == 1 else [(product, c * scale) for product, c in expr.terms.items()]
 
 
 _DIVIDE: dict[str, Callable[[Any, Any], Any]] = {
@@ -233,10 +267,6 @@ def _divide_rest(kind: str, dividend: AffineExpr, divisor: int) -> AffineExpr:
         if inner.kind == "mod" and kind != "ceildiv" and first <= divisor:
             return dividend if kind == "mod" else AffineExpr()
     return AffineExpr.of(Division(kind, dividend, AffineExpr.of(divisor)))
-
-
-def _size(atom: Atom) -> int:
-    return 1 + atom.dividend.size + atom.divisor.size if isinstance(atom, Division) else 1
 
 
 def _operand(expr: AffineExpr) -> str:

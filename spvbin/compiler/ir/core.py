@@ -61,8 +61,9 @@ class Block:
         pending = self.operations[::-1]
         while pending:
             yield (op := pending.pop())
-            for block in op.blocks[::-1] if op.regions else ():
-                pending += block.operations[::-1]
+            if op.regions:
+                for block in reversed(op.blocks):
+                    pending += reversed(block.operations)
 
 
 Region = list[Block]
@@ -90,7 +91,7 @@ class Operation:
         self.name = name
         self.location = location
         self.operands = list(operands)
-        self.results = [Value(type, definition=self) for type in types]
+        self.results = [Value(type, "", self) for type in types]
         self.attributes = attributes or {}
         self.regions = list(regions)
         self.segments = segments
@@ -128,7 +129,7 @@ class Operation:
 
     @property
     def blocks(self) -> list[Block]:
-        return [block for region in self.regions for block in region]
+        return [block for region in self.regions for block in region] if self.regions else []
 
     @property
     def groups(self) -> list[list[Value]]:
@@ -164,7 +165,9 @@ class Operation:
 def defined_in(operations: Iterable[Operation]) -> set[Value]:
     values: set[Value] = set()
     for op in Block(operations=operations).walk():
-        values.update(op.results, *(block.arguments for block in op.blocks))
+        values.update(op.results)
+        for block in op.blocks:
+            values.update(block.arguments)
     return values
 
 

@@ -58,8 +58,11 @@ class Rewriter(Emitter):
     def visit(self, operations: Iterable[Operation]) -> None:
         for op in operations:
             self.location = op.location
-            with located(op.location):
+            try:
                 replacement = self.rewrite(op)
+            except Exception:
+                with located(op.location):  # Entering it for every operation would take a tenth of a pass's time.
+                    raise
             if replacement is not None:
                 self.bind(op.results, [replacement] if isinstance(replacement, Value) else replacement)
 
@@ -78,7 +81,7 @@ class Rewriter(Emitter):
 
     def copy(self, op: Operation) -> Operation:
         """Emit `op` on the new operands, with its regions rewritten."""
-        regions = [[self.copy_block(block) for block in region] for region in op.regions]
+        regions = [[self.copy_block(block) for block in region] for region in op.regions] if op.regions else ()
         types = [result.type for result in op.results]
         copy = Operation(op.name, op.location, self.operands(op), types, dict(op.attributes), regions, op.segments)
         return self.append(copy)
