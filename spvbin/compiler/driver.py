@@ -11,6 +11,7 @@ from spvbin.abi.kernel import KernelDescription
 from spvbin.abi.memref import MemRefType, Space
 from spvbin.compiler import mlir, pipeline
 from spvbin.compiler.discovery import Entry, as_size, find_entries
+from spvbin.compiler.garbage import rare_collections
 from spvbin.compiler.ir.core import Operation
 from spvbin.compiler.lowering.entry import NativeKernel, lower_kernels
 from spvbin.compiler.options import Options
@@ -44,12 +45,14 @@ def compile(
     return compile_ir(root, options._replace(entry=entry, one_dispatch=one_dispatch))
 
 
+@rare_collections()
 def read(source: Source, entry: str | None = None) -> Operation:
     root = mlir.parse(source)
     mlir.verify(root, entry)
     return root
 
 
+@rare_collections()
 def compile_ir(root: Operation, options: Options) -> Module:
     if spirv := _spirv_modules(root):
         if options.entry is not None:
@@ -107,5 +110,6 @@ def _spirv_modules(root: Operation) -> list[Operation]:
     return modules
 
 
+@rare_collections()
 def _gpu_kernels(root: Operation, options: Options) -> list[Entry]:
     return [pipeline.run(pipeline.TO_GPU, entry, options) for entry in find_entries(root, options.entry)]

@@ -10,6 +10,7 @@ from spvbin.abi.affine import AffineMap
 from spvbin.abi.expr import symbol
 from spvbin.abi.memref import MemRefType, Space, Strided
 from spvbin.abi.types import F32, F64, I64, FloatType, IntegerType, Type, VectorType
+from spvbin.compiler.garbage import rare_collections
 from spvbin.compiler.ir import private
 from spvbin.compiler.ir.core import Operation, Value, used_in
 from spvbin.compiler.ir.emitter import Emitter, constant_of
@@ -122,6 +123,7 @@ def refuse_missing_types(function: Operation, missing: frozenset[str], device: s
                 raise op.error(f"this needs {capability}, which {device} lacks. {advice}")
 
 
+@rare_collections()
 def _translate(request: Request, *, is_call: bool) -> _Translated:
     """Under `fastmath` a Python float is a `float32`, unless the kernel has a `float64`."""
     if request.options.fastmath and 64 not in request.float_widths:
