@@ -15,13 +15,8 @@ _LONGEST_REPEATED = 24
 """In characters."""
 
 
-def spell(expr: IntegerExpr, quantities: Sequence[str]) -> str:
-    """The counters are `round0`, `round1` and so on."""
-    return Speller(quantities).spell(expr)
-
-
 class Speller:
-    """Gives a short name to each long part that `expressions` repeat."""
+    """Gives a short name to each long part that `expressions` repeat. The counters are `round0`, `round1` and so on."""
 
     def __init__(self, quantities: Sequence[str], expressions: Iterable[IntegerExpr] = ()) -> None:
         self._quantities = quantities
@@ -62,10 +57,12 @@ class Speller:
 
 
 def _as_written(expr: Applied) -> Applied:
-    """Expressions have no operator that rounds up, but two ways to say it."""
+    """Expressions have no operator that rounds up, but several ways to say it."""
     match expr:
         case Applied("floordiv", (Applied("add", (dividend, int(less))), int(divisor))) if less == divisor - 1:
             return Applied("ceildiv", (dividend, divisor))
         case Applied("sub", (0, Applied("floordiv", (Applied("sub", (0, dividend)), by)))):
             return Applied("ceildiv", (dividend, by))
+        case Applied("sub", (0, Applied("floordiv", (int(negated), by)))):
+            return Applied("ceildiv", (-negated, by))
     return expr

@@ -55,6 +55,8 @@ def apply(name: str, *operands: IntegerExpr) -> IntegerExpr:
         return x
     if (name, x) in (("add", 0), ("mul", 1)):
         return y
+    if name in ("min", "max") and isinstance(x, Applied) and x.operator == name and y in x.operands:
+        return x
     if name == "mul" and 0 in operands:
         return 0
     if name == "add" and isinstance(y, int) and y < 0:

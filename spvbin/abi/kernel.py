@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 from spvbin.abi.affine import AffineMap
-from spvbin.abi.expr import AffineExpr
+from spvbin.abi.expr import AffineExpr, Variable
 from spvbin.abi.formulas import Formula, read_formula
-from spvbin.abi.integers import evaluate, from_affine
+from spvbin.abi.integers import IntegerExpr, apply, evaluate, from_affine
 from spvbin.abi.memref import MemRefType, Parameter, Space
 from spvbin.abi.program import MAX_GROUPS as MAX_GROUPS
 from spvbin.abi.program import (
@@ -28,6 +28,8 @@ from spvbin.abi.types import F32, I32, Type, size_bytes
 from spvbin.errors import SpvbinError
 
 PORTABLE_PUSH_BYTES = 128
+
+_WIDER = ", or build it with np.int64 where the numbers grow large"
 
 
 class KernelArgument(NamedTuple):
@@ -68,18 +70,28 @@ class CertainAccess(NamedTuple):
 
 
 class Inequality(NamedTuple):
-    """A precondition as it is written out: `left <= bound` or `left >= bound`."""
+    """A precondition as it is written out: `left <= bound`, `left >= bound` or `left == bound`."""
 
     left: AffineExpr
     relation: str
     bound: int
 
     @staticmethod
-    def of(fact: AffineExpr) -> Inequality:
-        """That `fact` is not negative."""
+    def of(fact: AffineExpr, *, is_zero: bool = False) -> Inequality:
+        """That `fact` is not negative, or else zero."""
         left = fact - fact.offset
-        is_upper = all(factor < 0 for factor in left.terms.values())
-        return Inequality(-left, "<=", fact.offset) if is_upper else Inequality(left, ">=", -fact.offset)
+        if all(factor < 0 for factor in left.terms.values()):
+            return Inequality(-left, "==" if is_zero else "<=", fact.offset)
+        return Inequality(left, "==" if is_zero else ">=", -fact.offset)
+
+    def condition(self, of_variable: Callable[[Variable], IntegerExpr] = lambda variable: variable) -> IntegerExpr:
+        sides = from_affine(self.left, of_variable), self.bound
+        return apply("eq" if self.relation == "==" else "le", *(sides[::-1] if self.relation == ">=" else sides))
+
+    def __str__(self) -> str:
+        """What is subtracted stands on the right."""
+        subtracted = AffineExpr((product, -factor) for product, factor in self.left.terms.items() if factor < 0)
+        return f"{self.left + subtracted} {self.relation} {subtracted + self.bound}"
 
 
 @dataclass(frozen=True)
@@ -162,26 +174,30 @@ class KernelDescription:
         ends = (q.offset_bytes + size_bytes(q.type) for q in self.quantities if q.offset_bytes is not None)
         return -(-max(ends, default=0) // 4) * 4 + 4 * depth
 
-    @property
+    @cached_property
     def inequalities(self) -> list[Inequality]:
-        return [*map(Inequality.of, self.preconditions.results if self.preconditions else ())]
+        """Two opposite preconditions make one equation."""
+        is_zero: dict[AffineExpr, bool] = {}
+        for fact in self.preconditions.results if self.preconditions else ():
+            is_zero |= {-fact: True} if -fact in is_zero else {fact: is_zero.get(fact, False)}
+        return [Inequality.of(fact, is_zero=is_zero[fact]) for fact in is_zero]
 
     def spelled(self, inequality: Inequality) -> str:
         """With names in place of its symbols."""
         names = [*(quantity.name for quantity in self.quantities), *(f"groups_{axis}" for axis in "xyz")]
-        return re.sub(r"\bs(\d+)", lambda found: names[int(found[1])], " ".join(map(str, inequality)))
+        return re.sub(r"\bs(\d+)", lambda found: names[int(found[1])], str(inequality))
 
     def check_preconditions(self, values: Sequence[int], groups: Sequence[int] = (1, 1, 1)) -> None:
         """Checks the assertions too. `values` are those of `quantities`. Nothing with `steps` depends on `groups`."""
         for condition, message in self.assertions:
             if not evaluate(condition, values):
                 raise SpvbinError(f"`{self.name}` refuses these arguments: {message}")
-        results = self.preconditions.evaluate((), [*values, *groups]) if self.preconditions else ()
-        for result, inequality in zip(results, self.inequalities, strict=True):
-            if result < 0:
+        for inequality in self.inequalities:
+            if not evaluate(inequality.condition(), [*values, *groups]):
+                is_width = inequality.relation != "==" and abs(inequality.bound) >= 2**16
                 raise SpvbinError(
                     f"`{self.name}` was built for {self.spelled(inequality)}, and would give wrong results with these "
-                    "arguments; call the Python kernel itself, or build it with np.int64 where the numbers grow large"
+                    f"arguments; call the Python kernel itself{_WIDER * is_width}"
                 )
 
     def groups(self, values: Sequence[float]) -> tuple[int, ...] | None:

@@ -7,7 +7,7 @@ from spvbin import SpvbinError
 from spvbin.abi.constants import key_of, read_constants, write_constants
 from spvbin.abi.description import read_description, write_description
 from spvbin.abi.formulas import evaluate
-from spvbin.abi.integer_text import spell
+from spvbin.abi.integer_text import Speller
 from spvbin.abi.program import ConstantsBuffer
 
 # Users' binaries hold this text. Add a new version beside it; never change it.
@@ -90,7 +90,7 @@ def test_a_program_keeps_its_meaning():
     assert [step.barrier for step in kernel.dispatches.values()] == [True, True, False]
     second = kernel.dispatches["second"]
     assert [second.grid([0.5, 90_000], [round]) for round in range(3)] == [(1, 1, 1), (65535, 1, 1), (45000, 7, 1)]
-    assert spell(second.groups[1], ["gain", "n"]) == "select(round0 < 2, 0, 7)"
+    assert Speller(["gain", "n"]).spell(second.groups[1]) == "select(round0 < 2, 0, 7)"
     with pytest.raises(SpvbinError, match="x is empty"):
         kernel.check_preconditions([0, 0])
 
@@ -137,3 +137,12 @@ def test_a_later_version_is_named():
 def test_damage_is_explained(old, new):
     with pytest.raises(SpvbinError, match="damaged"):
         read_description(VERSION_1.replace(old, new))
+
+
+def test_opposite_preconditions_are_one_equation():
+    (kernel,) = read_description(VERSION_2.replace("s0 + 5, s3 * -64 - s1 + 1000", "s1 - s0, s0 - 2, s0 - s1"))
+    assert [*map(kernel.spelled, kernel.inequalities)] == ["x_size0 == n", "n >= 2"]
+    kernel.check_preconditions([3, 3, 0])
+    for values in [3, 4, 0], [4, 3, 0]:
+        with pytest.raises(SpvbinError, match="was built for x_size0 == n"):
+            kernel.check_preconditions(values)

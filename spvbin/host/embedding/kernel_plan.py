@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from spvbin.abi.expr import Variable
-from spvbin.abi.integers import IntegerExpr, apply, ceildiv, combine, from_affine
+from spvbin.abi.integers import IntegerExpr, apply, ceildiv, combine
 from spvbin.abi.kernel import KernelDescription
 from spvbin.abi.program import MAX_GROUPS, Assertion, DispatchStep, KernelResult, LoopStep, Step, counter_count
 from spvbin.abi.types import dtype_of, size_bytes
@@ -156,9 +156,7 @@ class KernelPlan:
         kernel = self.kernel
         yield from kernel.assertions
         for inequality in kernel.inequalities:
-            left, relation, bound = inequality
-            value = from_affine(left, self._on_best_grid if on_best_grid else lambda variable: variable)
-            holds = apply("le", value, bound) if relation == "<=" else apply("le", bound, value)
+            holds = inequality.condition(self._on_best_grid) if on_best_grid else inequality.condition()
             yield Assertion(holds, f"the kernel was built for {kernel.spelled(inequality)}")
         for result in kernel.results:
             for holds in _valid_shape(result.sizes):

@@ -3,28 +3,30 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 
 from spvbin.abi import integers
-from spvbin.abi.integer_text import spell
+from spvbin.abi.integer_text import Speller
 from spvbin.abi.kernel import KernelDescription
 from spvbin.abi.memref import MemRefType, Space
-from spvbin.abi.program import MAX_GROUPS, DispatchStep, KernelResult, LoopStep, Step
+from spvbin.abi.program import MAX_GROUPS, DispatchStep, KernelResult, LoopStep, Step, walk
 from spvbin.host.formats import format_of
 from spvbin.host.interface import Slot, descriptor_type_of
 from spvbin.host.reflection.cross import Record
 
 
 def kernel_record(kernel: KernelDescription) -> Record:
+    speller = Speller([quantity.name for quantity in kernel.quantities], _program_expressions(kernel))
     record = {
         "name": kernel.name,
         "push_constant_size": kernel.push_bytes,
         "arguments": [_argument(kernel, position) for position in range(len(kernel.arguments))],
         "preconditions": [*map(kernel.spelled, kernel.inequalities)],
-        "assertions": [{"holds": _expression(kernel, holds), "message": text} for holds, text in kernel.assertions],
+        "assertions": [{"holds": _expression(speller, holds), "message": text} for holds, text in kernel.assertions],
         "symbols": [quantity.name for quantity in kernel.quantities],
     }
     if kernel.steps:
-        return record | _program(kernel)
+        return record | _program(kernel, speller)
     return record | _sizes(kernel.dispatches[kernel.name]) | {"grid": _grid(kernel)}
 
 
@@ -50,32 +52,44 @@ def _grid(kernel: KernelDescription) -> Record | None:
     return {"groups": groups, "max_groups": MAX_GROUPS, "map": str(kernel.grid), "symbols": names}
 
 
-def _program(kernel: KernelDescription) -> Record:
+def _program(kernel: KernelDescription, speller: Speller) -> Record:
     scratch, constants = kernel.scratch, kernel.constants
     return {
-        "results": [_result(kernel, result) for result in kernel.results],
-        "scratch": scratch and _slot(scratch.slot) | {"size": _expression(kernel, scratch.size_bytes)},
+        "results": [_result(speller, result) for result in kernel.results],
+        "scratch": scratch and _slot(scratch.slot) | {"size": _expression(speller, scratch.size_bytes)},
         "constants": constants and _slot(constants.slot) | {"size": constants.size_bytes, "key": constants.key},
-        "steps": [_step(kernel, step, 0) for step in kernel.steps],
+        "steps": [_step(kernel, speller, step, 0) for step in kernel.steps],
         "max_groups": MAX_GROUPS,
+        "where": speller.definitions,
     }
 
 
-def _result(kernel: KernelDescription, result: KernelResult) -> Record:
+def _program_expressions(kernel: KernelDescription) -> Iterator[integers.IntegerExpr]:
+    yield from [kernel.scratch.size_bytes] if kernel.scratch else ()
+    for result in kernel.results:
+        yield from result.sizes
+    for step in walk(kernel.steps):
+        if isinstance(step, DispatchStep):
+            yield from step.groups or ()
+        elif isinstance(step, LoopStep):
+            yield step.count
+
+
+def _result(speller: Speller, result: KernelResult) -> Record:
     record = {"name": result.name, "type": str(result.type), **_slot(result.slot)}
-    record["shape"] = [_expression(kernel, size) for size in result.sizes]
+    record["shape"] = [_expression(speller, size) for size in result.sizes]
     return record | ({"failures": list(result.failures)} if result.failures else {})
 
 
-def _step(kernel: KernelDescription, step: Step, depth: int) -> Record:
+def _step(kernel: KernelDescription, speller: Speller, step: Step, depth: int) -> Record:
     if isinstance(step, DispatchStep):
-        groups = [_expression(kernel, count) for count in step.groups or ()]
+        groups = [_expression(speller, count) for count in step.groups or ()]
         return {"dispatch": step.entry_point, **_sizes(step), "groups": groups, "barrier": step.barrier}
     if isinstance(step, LoopStep):
         counter = {"name": f"round{depth}", "type": "i32", "offset": kernel.counter_offset(depth)}
-        steps = [_step(kernel, inner, depth + 1) for inner in step.steps]
-        return {"repeat": _expression(kernel, step.count), "counter": counter, "steps": steps}
-    return {"while": step.flag_offset, "steps": [_step(kernel, inner, depth) for inner in step.steps]}
+        steps = [_step(kernel, speller, inner, depth + 1) for inner in step.steps]
+        return {"repeat": _expression(speller, step.count), "counter": counter, "steps": steps}
+    return {"while": step.flag_offset, "steps": [_step(kernel, speller, inner, depth) for inner in step.steps]}
 
 
 def _sizes(step: DispatchStep) -> Record:
@@ -87,5 +101,5 @@ def _slot(slot: Slot) -> Record:
     return {"set": slot[0], "binding": slot[1]}
 
 
-def _expression(kernel: KernelDescription, expr: integers.IntegerExpr) -> Record:
-    return {"formula": spell(expr, [one.name for one in kernel.quantities]), "tree": integers.to_record(expr)}
+def _expression(speller: Speller, expr: integers.IntegerExpr) -> Record:
+    return {"formula": speller.spell(expr), "tree": integers.to_record(expr)}

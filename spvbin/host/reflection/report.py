@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from copy import deepcopy
 from typing import Any, cast
 
 from spvbin import grammar
+from spvbin.abi.kernel import KernelDescription
 from spvbin.errors import SpvbinError
 from spvbin.host import requirements
 from spvbin.host.declarations import assuming_valid, default_value, private_copy
@@ -48,20 +49,28 @@ def reflect(module: ModuleSource, *, entry: str | None = None) -> Reflection:
         if entry is not None and not chosen:
             listing = ", ".join(one.name for one in interface.entry_points) or "none"
             raise SpvbinError(f"there is no entry point `{entry}`; the module has {listing}")
+        kernels = interface.current_kernels().values()
         sections = {
             "types": cross.types(interface.module),
             **cross.resources(interface, chosen),
             "specialization_constants": cross.specialization_constants(interface.module),
-            "kernels": [*map(kernel_record, interface.current_kernels().values())],
+            "kernels": [*map(kernel_record, kernels)],
         }
         return Reflection(
             {
                 "entryPoints": [_entry_point(interface, one) for one in cross.in_order(interface.entry_points)],
                 **{key: section for key, section in sections.items() if section},
-                "bindings": [*map(binding_record, by_slot(interface.variables.values()).values())],
+                "bindings": _bindings(interface, kernels),
                 "requirements": requirements_record(requirements.needs(interface), [interface.module]),
             }
         )
+
+
+def _bindings(interface: Interface, kernels: Collection[KernelDescription]) -> list[Record]:
+    """A program declares a variable for each part of its further buffers, so their names come from its description."""
+    names = {one.slot: {"name": one.name} for kernel in kernels for one in kernel.bindings if kernel.steps}
+    bindings = by_slot(interface.variables.values()).items()
+    return [binding_record(binding) | (names.get(slot, {}) if len(kernels) == 1 else {}) for slot, binding in bindings]
 
 
 def _entry_point(interface: Interface, entry: EntryPoint) -> Record:

@@ -16,9 +16,10 @@ _Rows = list[Sequence[object]]
 
 def table(report: Record) -> str:
     kernels = report.get("kernels", ())
-    steps = {step.get("dispatch") for kernel in kernels for _, step in _nested(kernel.get("steps", ()))}
+    names = (step.get("dispatch", "") for kernel in kernels for _, step in _nested(kernel.get("steps", ())))
+    steps = {name: place for place, name in enumerate(names) if name}
     sections = [
-        _entry_points(report),
+        _entry_points(report, steps),
         *(_entry_details(entry) for entry in report["entryPoints"] if entry["name"] not in steps),
         *(section for kernel in kernels for section in _kernel(kernel)),
         _section("Bindings", [*_BINDING_HEADING, "type"], _bindings(report)),
@@ -94,7 +95,8 @@ def _constant_name(report: Record, id: int) -> str:
     return next(named, "") or f"%{id}"
 
 
-def _entry_points(report: Record) -> str:
+def _entry_points(report: Record, places: dict[str, int]) -> str:
+    """`places` has the order of the programs' steps."""
     rows: _Rows = [
         (
             entry["name"],
@@ -104,7 +106,7 @@ def _entry_points(report: Record) -> str:
             entry["push_constant_size"],
             " ".join(map(_slot, entry["bindings"])),
         )
-        for entry in report["entryPoints"]
+        for entry in sorted(report["entryPoints"], key=lambda entry: places.get(entry["name"], -1))
     ]
     return _section(
         "Entry points", ["name", "stage", "workgroup", "workgroup memory", "push bytes", "bindings used"], rows
@@ -149,6 +151,7 @@ def _kernel(kernel: Record) -> Iterator[str]:
             yield _section(f"Failed assertions, by the value of {result['name']}", [], failures)
         steps = [_step("  " * depth, step) for depth, step in _nested(kernel["steps"])]
         yield _section(f"Steps of {name}, with groups from 1 to {kernel['max_groups']}", [], steps)
+        yield _section("Where", [], [(f"{part} =", formula) for part, formula in kernel["where"].items()])
 
 
 def _buffers(program: Record) -> _Rows:

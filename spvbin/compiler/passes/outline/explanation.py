@@ -93,6 +93,7 @@ class _Explainer:
             yield f"constants: {kernel.constants.size_bytes} bytes"
 
     def _steps(self, steps: Sequence[Step], sources: Sequence[HostStep], depth: int) -> Iterator[str]:
+        previous = None
         for step, source in zip(steps, sources, strict=True):
             if isinstance(step, DispatchStep):
                 assert isinstance(source, HostLaunch)
@@ -105,8 +106,12 @@ class _Explainer:
                 if source.op.name == "scf.if" and isinstance(rounds, int):
                     yield from inner
                     continue
-                heading = f"{self._loop(source, depth)}, line {source.op.location.line}"
-                details = [*source.op.get(NOTE, "").splitlines(), *inner]
+                if source.op is previous:
+                    heading, details = "else", [*inner]
+                else:
+                    heading = f"{self._loop(source, depth)}, line {source.op.location.line}"
+                    details = [*source.op.get(NOTE, "").splitlines(), *inner]
+            previous = source.op
             yield heading
             yield from (f"  {line}" for line in details)
 
@@ -119,7 +124,8 @@ class _Explainer:
     def _dispatch(self, step: DispatchStep, launch: HostLaunch) -> Iterator[str]:
         self._dispatches.add(step.entry_point)
         self._used |= launch.used
-        yield f"dispatch {step.entry_point}, {_source_lines(launch.op)}{', after a barrier' * step.barrier}"
+        waits = step.barrier and self._kernel.steps
+        yield f"dispatch {step.entry_point}, {_source_lines(launch.op)}{', after a barrier' if waits else ''}"
         yield self._grid(step)
         yield from launch.op.get(NOTE, "").splitlines()
         read = launch.used.difference(launch.written, launch.scope.flags)
