@@ -92,7 +92,7 @@ def _allocate(rw: _LoopWriter, op: Operation) -> Value:
     pairs = zip(op.result.typed(MemRefType).shape, rw.sizes.of(op.result), strict=True)
     sizes = [rw.emit_size(size) for static, size in pairs if static is None]
     copy = rw.copy(op)
-    copy.operands[: len(sizes)] = sizes
+    copy.operands[: len(sizes)], copy.result.name = sizes, op.result.name
     return copy.result
 
 
