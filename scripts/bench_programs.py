@@ -13,14 +13,13 @@ import argparse
 import multiprocessing
 import os
 import runpy
-import signal
 import sys
-from concurrent.futures import ProcessPoolExecutor
-from functools import cache, lru_cache, partial
+from contextlib import contextmanager
+from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
 from statistics import geometric_mean, median
-from time import perf_counter
+from time import perf_counter, process_time
 from types import FunctionType
 from typing import NamedTuple
 
@@ -34,12 +33,6 @@ PROGRAMS = Path(__file__).resolve().parent.parent / "fixtures" / "programs"
 SIZES = ["small", "quick", "full"]
 SPELLINGS = ["loops", "arrays"]
 MEAN_LIMIT, PROGRAM_LIMIT, VERSION_LIMIT = 1.0, 1.6, 1.15
-
-
-class Timing(NamedTuple):
-    seconds: float
-    first_seconds: float
-    """Of the first call, which compiles."""
 
 
 def median_seconds(call, seconds):
@@ -69,7 +62,6 @@ def by_numpy(program, inputs, device_name):
 def by_cupy(program, inputs, device_name):
     import cupy
 
-    cupy.get_default_memory_pool().free_all_blocks()
     function, arguments = with_library(program.get("for_cupy", program["arrays"]), cupy), placed(inputs, cupy.asarray)
     wait = cupy.cuda.Device().synchronize
     return lambda: (function(*arguments), wait())[0], cupy.asnumpy
@@ -88,7 +80,11 @@ def by_jax(program, inputs, device_name):
 
 
 def by_call(spelling, program, inputs, device_name):
-    return partial(spvbin.kernel(program[spelling]), *placed(inputs, open_device(device_name).array)), np.asarray
+    kernel, device = spvbin.kernel(program[spelling]), open_device(device_name)
+    arguments, start = placed(inputs, device.array), process_time()
+    kernel._specialize(tuple(arguments), None, device._profile)
+    COMPILE_SECONDS[spelling] = process_time() - start
+    return partial(kernel, *arguments), np.asarray
 
 
 def by_build(spelling, version, is_portable, program, inputs, device_name):
@@ -109,63 +105,88 @@ for spelling in SPELLINGS:
 open_device = cache(spvbin.Device)
 
 
-def name_of_device(wanted):
-    return open_device(wanted).name
+# Each program has a process of its own. Several get ready at once, and then they are timed in turn.
+
+CALLS, COMPILE_SECONDS = {}, {}
 
 
-@lru_cache(1)
-def problem(path, size, oracle):
-    """A program, its inputs, and the right result."""
-    program, generator = runpy.run_path(str(path)), np.random.default_rng(1)
-    inputs = program["inputs"](lambda *shape: generator.random(shape, np.float32), program["SIZES"][size])
-    call, fetch = RIVALS[oracle](program, inputs, None)
-    return program, inputs, fetch(call())
-
-
-def measure(path, rival, options):
-    program, inputs, expected = problem(path, SIZES.index(options.size), "CuPy" if "CuPy" in options.peers else "NumPy")
-    call, fetch = RIVALS[rival](program, inputs, options.device)
-    start, result = perf_counter(), call()
-    first_seconds, result = perf_counter() - start, fetch(result)
+def check(result, expected, tolerance):
     if result.shape != expected.shape:
         raise ValueError(f"the result has the shape {result.shape}, not {expected.shape}")
     if not np.array_equal(result, expected):
-        result, expected_floats = result.astype(np.float32), expected.astype(np.float32)
-        error = np.linalg.norm(result - expected_floats) / np.linalg.norm(expected_floats)
-        if not error < program.get("TOLERANCE", 1e-3 if expected.dtype.kind == "f" else 0):
+        error = np.linalg.norm(np.subtract(result, expected, dtype=np.float32)) / np.linalg.norm(np.float32(expected))
+        if not error < (tolerance or (1e-3 if expected.dtype.kind == "f" else 0)):
             raise ValueError(f"the result is off by {error:.1e}")
-    return Timing(median_seconds(call, options.seconds), first_seconds)
 
 
-def attempt(function, *arguments):
-    """Not every exception can be sent to another process."""
-    try:
-        return function(*arguments)
-    except Exception as error:
-        return RuntimeError(f"{type(error).__name__}: {error}".splitlines()[0])
+def prepare(path, rivals, options):
+    """Compile each rival and check its result. Return a line for each that fails."""
+    program, generator = runpy.run_path(str(path)), np.random.default_rng(1)
+    size = program["SIZES"][SIZES.index(options.size)]
+    inputs = program["inputs"](lambda *shape: generator.random(shape, np.float32), size)
+    call, fetch = RIVALS["CuPy" if "CuPy" in rivals else "NumPy"](program, inputs, None)
+    expected, failures = fetch(call()), []
+    for rival in rivals:
+        try:
+            call, fetch = RIVALS[rival](program, inputs, options.device)
+            check(fetch(call()), expected, program.get("TOLERANCE"))
+            CALLS[rival] = call
+        except Exception as error:
+            failures.append(f"{path.stem}, {rival}: {describe(error)}")
+    return failures
+
+
+def measure(seconds):
+    return {rival: median_seconds(call, seconds) for rival, call in CALLS.items()}, COMPILE_SECONDS
+
+
+def describe(error):
+    return f"{type(error).__name__}: {error}".splitlines()[0]
 
 
 class Worker:
-    """Runs functions in another process, which is replaced if one of them crashes it or takes too long."""
+    """Runs functions in another process, which is ended if one of them takes too long."""
 
-    def __init__(self, seconds):
-        self._seconds, self._pool, self._pid = seconds, None, None
+    def __init__(self):
+        self._pool = multiprocessing.get_context("spawn").Pool(1)
 
-    def run(self, function, *arguments):
-        """What it returns, or an exception that says why it did not."""
-        if not self._pool:
-            self._pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
-            self._pid = self._pool.submit(os.getpid).result()
+    def start(self, function, *arguments):
+        self._pending = self._pool.apply_async(function, arguments)
+        return self
+
+    def result(self, seconds):
         try:
-            return self._pool.submit(attempt, function, *arguments).result(self._seconds)
-        except TimeoutError:
-            os.kill(self._pid, signal.SIGTERM)
-            failure = RuntimeError(f"it took more than {self._seconds:g} seconds")
-        except RuntimeError as error:
-            failure = error
-        self._pool.shutdown(wait=False)
-        self._pool = None
-        return failure
+            return self._pending.get(seconds)
+        except multiprocessing.TimeoutError:
+            self.close()
+            raise TimeoutError(f"it crashed, or took more than {seconds:g} seconds") from None
+
+    def close(self):
+        self._pool.terminate()
+
+
+def race(paths, rivals, options, failures):
+    """Each path, with the seconds that each rival takes and that each spelling takes to compile."""
+    for first in range(0, len(paths), options.jobs):
+        workers = {path: Worker().start(prepare, path, rivals, options) for path in paths[first : first + options.jobs]}
+        ready = []
+        for path, worker in workers.items():
+            with noted(failures, path):
+                failures += worker.result(options.timeout)
+                ready.append(path)
+        for path in ready:
+            with noted(failures, path):
+                yield path, *workers[path].start(measure, options.seconds).result(options.timeout)
+        for worker in workers.values():
+            worker.close()
+
+
+@contextmanager
+def noted(failures, path):
+    try:
+        yield
+    except Exception as error:
+        failures.append(f"{path.stem}: {describe(error)}")
 
 
 class Ratio(NamedTuple):
@@ -177,8 +198,8 @@ class Ratio(NamedTuple):
     limit: float | None = None
 
     def of(self, timings):
-        others = [timings[other].seconds for other in self.others if other in timings]
-        return timings[self.rival].seconds / min(others) if others and self.rival in timings else None
+        others = [timings[other] for other in self.others if other in timings]
+        return timings[self.rival] / min(others) if others and self.rival in timings else None
 
 
 def ratio_columns(options):
@@ -207,28 +228,23 @@ def print_row(cells):
     print("|", " | ".join(cells), "|", flush=True)
 
 
-def compare(worker, paths, options):
+def compare(paths, options):
     """Print the table. Return each ratio to the peers by name, the failures, and the ratios that are past a limit."""
     columns, timed = ratio_columns(options), [*options.peers, *options.spellings]
     ours = dict.fromkeys(column.rival for column in columns)
-    titles = [*(f"{rival}, µs" for rival in timed), *(column.title for column in columns), "First call, s"]
+    titles = [*(f"{rival}, µs" for rival in timed), *(column.title for column in columns), "Compiling, s"]
     print_row(["Program", "n", *titles])
     print_row(["---", *["---:"] * (1 + len(titles))])
     ratios, failures, exceeded = {column.title: {} for column in columns}, [], []
-    for path in paths:
-        program, timings = runpy.run_path(str(path)), {}
-        for rival in [*options.peers, *ours]:
-            if isinstance(outcome := worker.run(measure, path, rival, options), Exception):
-                failures.append(f"{path.stem}, {rival}: {outcome}")
-            else:
-                timings[rival] = outcome
-        cells = [f"{timings[rival].seconds * 1e6:,.0f}" if rival in timings else "failed" for rival in timed]
+    for path, timings, compiles in race(paths, [*options.peers, *ours], options, failures):
+        program = runpy.run_path(str(path))
+        cells = [f"{timings[rival] * 1e6:,.0f}" if rival in timings else "failed" for rival in timed]
         for column in columns:
             if ratio := column.of(timings):
                 ratios[column.title][path.stem] = ratio
             cells.append(f"{ratio:.2f}" if ratio else "")
-        firsts = (f"{timings[one].first_seconds:.1f}" if one in timings else "-" for one in options.spellings)
-        print_row([path.stem, f"{program['SIZES'][SIZES.index(options.size)]:,}", *cells, ", ".join(firsts)])
+        cells.append(", ".join(f"{seconds:.1f}" for seconds in compiles.values()))
+        print_row([path.stem, f"{program['SIZES'][SIZES.index(options.size)]:,}", *cells])
         exceeded += [f"{path.stem}: {line}" for line in excesses(program, timings, columns)]
     means = {title: geometric_mean(found.values()) for title, found in ratios.items() if found}
     cells = (f"{means[title]:.2f}" if title in means else "" for title in ratios)
@@ -259,7 +275,8 @@ def main():
     parser.add_argument("--peers", type=peers, default=libraries or ["NumPy"], help="default: CuPy,JAX, if installed")
     parser.add_argument("--builds", action="store_true", help="also time built modules: portable, and under Vulkan 1.2")
     parser.add_argument("--seconds", type=float, default=0.5, help="how long each timing runs")
-    parser.add_argument("--timeout", type=float, default=60, help="after so many seconds a measurement is given up")
+    parser.add_argument("--timeout", type=float, default=120, help="after so many seconds a program is given up")
+    parser.add_argument("--jobs", type=int, default=min(os.cpu_count(), 4), help="the programs on the device at once")
     parser.add_argument("--limits", action="store_true", help="fail if a ratio is past its limit")
     parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="also draw the ratios to the faster peer")
     options = parser.parse_args()
@@ -267,11 +284,13 @@ def main():
     for path in paths:
         if not path.is_file():
             parser.error(f"there is no program {path}")
-    worker = Worker(options.timeout)
-    if isinstance(device_name := worker.run(name_of_device, options.device), Exception):
-        return f"error: {device_name}"
+    try:
+        with spvbin.Device(options.device) as device:
+            device_name = device.name
+    except spvbin.SpvbinError as error:
+        return f"error: {error}"
     print(f"{device_name}. `loops` and `arrays` are times over that of the faster peer.\n")
-    bars, failures, exceeded = compare(worker, paths or sorted(PROGRAMS.glob("*.py")), options)
+    bars, failures, exceeded = compare(paths or sorted(PROGRAMS.glob("*.py")), options)
     print("".join(f"\n- {line}" for line in failures + (exceeded if options.limits else [])))
     if options.chart:
         options.chart.write_text(chart(device_name, bars))
