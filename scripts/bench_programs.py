@@ -52,6 +52,12 @@ def placed(inputs, place):
     return [place(value) if isinstance(value, np.ndarray) else value for value in inputs]
 
 
+def on_device(device, inputs):
+    if device not in INPUTS:
+        INPUTS[device] = placed(inputs, device.array)
+    return INPUTS[device]
+
+
 # Each rival gives a call that waits for its result, and the way to get that result to the host.
 
 
@@ -81,7 +87,7 @@ def by_jax(program, inputs, device_name):
 
 def by_call(spelling, program, inputs, device_name):
     kernel, device = spvbin.kernel(program[spelling]), open_device(device_name)
-    arguments, start = placed(inputs, device.array), process_time()
+    arguments, start = on_device(device, inputs), process_time()
     kernel._specialize(tuple(arguments), None, device._profile)
     COMPILE_SECONDS[spelling] = process_time() - start
     return partial(kernel, *arguments), np.asarray
@@ -92,7 +98,7 @@ def by_build(spelling, version, is_portable, program, inputs, device_name):
     device = open_device(device_name, vulkan_version=version, robust_access=False)
     options = driver.Options() if is_portable else driver.Options(device=device._profile)
     binary = bytes(driver.compile_ir(spvbin.kernel(program[spelling])._ir(inputs, {}), options))
-    return partial(device.run, binary, *placed(inputs, device.array)), np.asarray
+    return partial(device.run, binary, *on_device(device, inputs)), np.asarray
 
 
 RIVALS = {"CuPy": by_cupy, "JAX": by_jax, "NumPy": by_numpy}
@@ -107,7 +113,7 @@ open_device = cache(spvbin.Device)
 
 # Each program has a process of its own. Several get ready at once, and then they are timed in turn.
 
-CALLS, COMPILE_SECONDS = {}, {}
+CALLS, INPUTS, COMPILE_SECONDS = {}, {}, {}
 
 
 def check(result, expected, tolerance):
