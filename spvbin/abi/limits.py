@@ -51,6 +51,12 @@ class DeviceLimits(NamedTuple):
     missing_types: frozenset[str] = frozenset()
     """The capabilities of number types that the device is known to lack, such as `Float64` and `Int64`."""
 
+    @property
+    def atomic_capabilities(self) -> list[str]:
+        """SPIR-V's names for the float additions that it has in buffers."""
+        widths = (width for width in (32, 64) if f"shaderBufferFloat{width}AtomicAdd" in self.float_atomics)
+        return [f"AtomicFloat{width}AddEXT" for width in widths]
+
     @staticmethod
     def of(report: Mapping[str, Any], matrix_shape: MatrixShape | None) -> DeviceLimits:
         """From the members of Vulkan's structures of properties and features. A mask is a list of its bits' names."""

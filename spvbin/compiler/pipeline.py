@@ -153,7 +153,7 @@ def _unroll_vectors(kernel: Operation) -> Operation:
 
 
 def _flatten(entry: Entry, options: Options) -> Entry:
-    capabilities = abi_fields(entry.target).get("capabilities", ())
+    capabilities = abi_fields(entry.target)["capabilities"] if entry.target else options.device.atomic_capabilities
     flat = flatten_memrefs(entry.function, entry.symbols, capabilities, one_dispatch=options.one_dispatch)
     return entry._replace(function=flat)
 

@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 from spvbin import SpvbinWarning
+from spvbin.compiler import driver
+from spvbin.errors import Source
 from tests.compiler.kernels import assert_refused, build, kernel, memref, opnames
 
 # Each kind's NumPy function, and the letter of the dtype that it works on.
@@ -104,6 +106,14 @@ def test_float_addition_is_one_instruction_where_the_target_has_it(device):
     assert "OpAtomicFAddEXT" not in opnames(build(plain))
     totals = np.zeros((1, 4), np.float32)
     device.run(native, np.arange(32, dtype=np.float32), totals, groups=1)
+    np.testing.assert_array_equal(totals[0], np.arange(32).reshape(8, 4).sum(axis=0))
+
+
+def test_float_addition_is_one_instruction_where_the_device_has_it(device):
+    root = driver.read(Source("kernel.mlir", contended(["addf"], "f32", "buffer")))
+    module = driver.compile_ir(root, driver.Options(device=device._profile))
+    assert ("OpAtomicFAddEXT" in opnames(module)) == ("shaderBufferFloat32AtomicAdd" in device._profile.float_atomics)
+    device.run(module, np.arange(32, dtype=np.float32), totals := np.zeros((1, 4), np.float32), groups=1)
     np.testing.assert_array_equal(totals[0], np.arange(32).reshape(8, 4).sum(axis=0))
 
 

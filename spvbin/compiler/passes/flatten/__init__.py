@@ -20,5 +20,5 @@ __all__ = ["RULES", "accesses", "atomics", "carried", "flatten_memrefs", "views"
 def flatten_memrefs(
     kernel: Operation, symbols: Mapping[str, Operation], capabilities: Collection[str], *, one_dispatch: bool = False
 ) -> Operation:
-    """`capabilities` are those that the source says its target has."""
+    """`capabilities` are those that the source says its target has, or else the device's."""
     return Flattener(kernel, symbols, capabilities, one_dispatch).run()
