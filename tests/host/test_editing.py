@@ -137,7 +137,7 @@ def test_an_argument_without_a_variable_still_has_its_binding():
         ({"rebind": {2: 3}}, "no set 2"),
         ({"rebind": {(0, 0): (0, 2**32)}}, "of 32 bits"),
         ({"rebind": {(0, 0): 1}}, "two sets or two"),
-        ({"specialize": {99: 1}}, r"no specialization constant is `99`; the module has .*8 \(`count`\)"),
+        ({"specialize": {99: 1}}, r"no specialization constant `99`; the module has .*8 \(`count`\)"),
         ({"specialize": {8: 1.5}}, "int32 cannot hold 1.5"),
         ({"specialize": {11: -1}}, "uint32 cannot hold -1"),
         ({"specialize": {7: 1e39}}, "float32 cannot hold"),
