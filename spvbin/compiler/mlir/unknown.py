@@ -11,16 +11,20 @@ TEXT = ""
 """The attribute, which no text can name, that keeps an unknown custom form: the pieces between its operands."""
 
 _FROM_TORCH = "--torch-backend-to-linalg-on-tensors-backend-pipeline"
+# --tosa-to-linalg-pipeline would be shorter, but refuses dynamic sizes.
+_FROM_TOSA = (
+    "tosa-to-scf,tosa-optional-decompositions,canonicalize,tosa-to-linalg-named,tosa-to-linalg,"
+    "tosa-to-arith{include-apply-rescale},tosa-to-tensor,canonicalize"
+)
 
 # By dialect or operation: the command that leaves only what spvbin reads.
 _COMMANDS = {
     "complex": "mlir-opt --convert-complex-to-standard --canonicalize",
     "shape": "mlir-opt --convert-shape-to-std --convert-shape-constraints --canonicalize",
-    "stablehlo": "iree-opt --iree-stablehlo-legalize-control-flow --iree-stablehlo-to-iree-input",
+    "stablehlo": "iree-opt --iree-stablehlo-input-transformation-pipeline",
     "torch": f"iree-opt --torch-function-to-torch-backend-pipeline {_FROM_TORCH}",
     "torch.operator": f"iree-opt --torch-onnx-to-torch-backend-pipeline {_FROM_TORCH}",
-    "tosa": "mlir-opt --tosa-to-linalg-pipeline --tosa-to-arith=include-apply-rescale --tosa-to-tensor --tosa-to-scf "
-    "--canonicalize",
+    "tosa": f"mlir-opt --pass-pipeline='builtin.module(func.func({_FROM_TOSA}))'",
 }
 _RENAMED = {
     "arith.maxf": "arith.maximumf",

@@ -1,6 +1,7 @@
 """Reading text with spvbin, and with mlir-opt."""
 
 import re
+import shlex
 from pathlib import Path
 
 import pytest
@@ -26,6 +27,11 @@ def refusal(text):
 
 def mlir_opt(text, *flags):
     return tool("mlir-opt", *flags, stdin=text).stdout.decode()
+
+
+def lowered(text):
+    """By the command that the error names."""
+    return mlir_opt(text, *shlex.split(re.search(r"run `mlir-opt (.*)` first", refusal(text).problem)[1]))
 
 
 def generic(text):
