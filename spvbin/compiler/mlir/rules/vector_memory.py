@@ -41,7 +41,7 @@ def _masked_access(check: Checker) -> None:
 
 @rules("transfer_read", "transfer_write")
 def _transfer(check: Checker) -> None:
-    op, memref, vector = check.op, check["base"][0].typed(MemRefType), _vector(check)
+    op, memref, vector = check.op, check.type("base"), _vector(check)
     map, axes = op["permutation_map"], op["permutation_map"].projection
     check.indices("base")
     inner = memref.element.shape if isinstance(memref.element, VectorType) else ()
@@ -59,7 +59,7 @@ def _transfer(check: Checker) -> None:
     elif None in axes and memref.rank:
         raise SpvbinError("a write cannot broadcast a dimension")
     else:
-        check.count("result", op.results, 0)
+        check.match("the result", op.results, [] if isinstance(memref, MemRefType) else [memref])
     if check["mask"]:
         if inner:
             raise SpvbinError("a transfer on a memref of vectors cannot have a mask")

@@ -105,6 +105,10 @@ class Bufferizer(Rewriter):
     def contiguous(self, tensor: Value) -> Value:
         return self[tensor] if self[tensor].type == buffer_for(tensor) else emit_duplicate(self, self[tensor])
 
+    def returned(self, tensor: Value) -> Value:
+        """A result never lies in an argument or a constant."""
+        return self.contiguous(tensor) if tensor in self._storage else emit_duplicate(self, self[tensor])
+
     def updated(self, op: Operation, destination: Value) -> Value:
         """Memory that holds `destination`, for `op` to change into its result."""
         if self._may_overwrite(op, destination):
@@ -197,11 +201,11 @@ def _control_flow(rw: Bufferizer, op: Operation) -> Replacement:
 
 @RULES("func.return")
 def _return(rw: Bufferizer, op: Operation) -> Replacement:
-    return rw.op(op.name, [rw.contiguous(v) if is_tensor(v) else rw[v] for v in op.operands]).results
+    return rw.op(op.name, [rw.returned(v) if is_tensor(v) else rw[v] for v in op.operands]).results
 
 
-@RULES("vector.transfer_read")
-def _transfer_read(rw: Bufferizer, op: Operation) -> Replacement:
+@RULES("vector.transfer_read", "vector.gather")
+def _vector_read(rw: Bufferizer, op: Operation) -> Replacement:
     return rw.copy(op).results
 
 
