@@ -21,6 +21,8 @@ GENERATORS = {
     "python": ("tests.compiler.python.programs", "judge"),
     "nests": ("tests.compiler.loops.test_wrapping", "check"),
     "programs": ("tests.compiler.loops.phased", "check"),
+    "numpy": ("tests.compiler.linalg.numpy_programs", "judge"),
+    "arrays": ("tests.compiler.linalg.array_programs", "judge"),
 }
 """Each function takes a device and a seed, and raises on a fault. It may return a verdict for each of its runs."""
 

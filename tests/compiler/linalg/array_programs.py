@@ -4,10 +4,14 @@ On tensors an update gives a new array. On memrefs it changes the one that is th
 """
 
 import random
+import warnings
 from itertools import count
 from typing import NamedTuple
 
 import numpy as np
+
+import spvbin
+from tests.compiler.kernels import build
 
 N = 10
 LENGTHS = {"%n": N, "%less": N - 1, "%half": N // 2, "%c3": 3, "%c1": 1}
@@ -265,3 +269,17 @@ class ArrayProgram:
 def execute(steps, state):
     for step in steps:
         step(state)
+
+
+def judge(device, seed, statements=4, **options):
+    """`agreed`, or `refused` where a loop passes on a new memref under two names. Anything else fails."""
+    program = ArrayProgram(seed, statements)
+    try:
+        with warnings.catch_warnings(action="ignore", category=spvbin.SpvbinWarning):
+            module = build(program.text, **options)
+    except spvbin.SourceError as error:
+        assert program.kind == "memref" and "a copy of its own" in error.problem, error
+        return ["refused"]
+    arguments, expected = program.inputs(), program.inputs()
+    np.testing.assert_equal([*device.run(module, *arguments), *arguments], [*program.run(expected), *expected])
+    return ["agreed"]

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from tests.compiler.kernels import build, kernel
-from tests.compiler.linalg.array_programs import ArrayProgram
 from tests.compiler.linalg.harness import function, fused, generic, numbers, run, temporaries
 
 SIZE = "%n = memref.dim %a, %c0 : m<?x?>\n"
@@ -145,11 +144,3 @@ def test_a_copy_of_workgroup_memory_is_not_put_off_past_a_barrier(device):
 def test_a_long_chain_is_fused_in_long_pieces():
     steps = "".join(f"%t{at + 1} = arith.addf %t{at}, %t0 : t<9>\n" for at in range(300))
     assert len(temporaries(function("%t0: t<9>", "t<9>", f"{steps} return %t300 : t<9>"))) < 6
-
-
-@pytest.mark.parametrize("seed", range(16))
-def test_a_generated_program_means_what_it_does_in_numpy(device, seed):
-    program = ArrayProgram(seed, statements=3)
-    arguments, expected = program.inputs(), program.inputs()
-    results = device.run(build(program.text), *arguments)
-    np.testing.assert_equal([*results, *arguments], [*program.run(expected), *expected])

@@ -122,7 +122,8 @@ CASES = {
         ROW
         + """%r = scf.forall (%i) in (%n) shared_outs(%o = %a) -> t<?x6> {
             %row = tensor.extract_slice %o[%i, 0] [1, 6] [1, 1] : t<?x6> to t<6> %sum = arith.addf %row, %b : t<6>
-            scf.forall.in_parallel { tensor.parallel_insert_slice %sum into %o[%i, 0] [1, 6] [1, 1] : t<6> into t<?x6> } }""",
+            scf.forall.in_parallel {
+              tensor.parallel_insert_slice %sum into %o[%i, 0] [1, 6] [1, 1] : t<6> into t<?x6> } }""",
         lambda a, b: a + b,
     ),
     "a loop that starts afresh": (
