@@ -48,7 +48,8 @@ class InstructionInfo(NamedTuple):
 
     @property
     def has_result(self) -> bool:
-        return any(operand.name == "result" for operand in self.operands[:2])
+        at = self.has_result_type
+        return len(self.operands) > at and self.operands[at].name == "result"
 
 
 class _OpenEnum(IntEnum):

@@ -21,6 +21,7 @@ import math
 import struct
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from spvbin.abi.types import FloatType, ScalarType, Type, scalar_of
@@ -55,7 +56,7 @@ class Constant:
         scalar = _scalar(self.type)
         return tuple(decode(bits, scalar) for bits in self.bits)
 
-    @property
+    @cached_property
     def value(self) -> Any:
         """The one number of a scalar or a splat, and otherwise None."""
         return self.values[0] if len(self.bits) == 1 else None

@@ -33,11 +33,11 @@ def mixed_list(static: Sequence[int | None], dynamic: Sequence[Value]) -> list[A
 
 
 def values_in(*exprs: AffineExpr) -> list[Value]:
-    return list(dict.fromkeys(atom for expr in exprs for atom in expr.atoms() if isinstance(atom, Value)))
+    return list({atom: None for expr in exprs for atom in expr.atoms() if isinstance(atom, Value)})
 
 
 def replaced(expr: AffineExpr, replacements: Mapping[Value, AffineExpr]) -> AffineExpr:
-    if replacements.keys().isdisjoint(values_in(expr)):
+    if not replacements or replacements.keys().isdisjoint(expr.atoms()):
         return expr
     return expr.substitute(lambda value: replacements.get(value, value))
 

@@ -67,8 +67,9 @@ class Rewriter(Emitter):
                 self.bind(op.results, [replacement] if isinstance(replacement, Value) else replacement)
 
     def bind(self, old: Sequence[Value], new: Sequence[Value]) -> None:
-        for before, after in zip(old, new, strict=True):
-            self.values[before] = after
+        assert len(old) == len(new)
+        for at, before in enumerate(old):
+            self.values[before] = after = new[at]
             after.name = after.name or before.name
 
     def inline(self, block: Block, arguments: Sequence[Value] = ()) -> list[Value]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from spvbin.compiler.ir.core import Block, Operation, Value
+from spvbin.compiler.ir.core import Operation, Value
 from spvbin.compiler.ir.effects import ALLOCATIONS, READS, Flow, flows, is_pure
 
 _STRUCTURED = ("scf.if", "scf.for", "scf.while", "scf.index_switch", "affine.if", "affine.for")
@@ -12,13 +12,13 @@ _SILENT = {*READS, *ALLOCATIONS, *_STRUCTURED, "linalg.index"}
 def drop_dead_code(function: Operation) -> None:
     """Works in place."""
     liveness = _Liveness(function)
-    for op in liveness.operations & liveness.parents.keys():
+    for op in liveness.operations & liveness.sources.keys():
         op.operands = [value for at, value in enumerate(op.operands) if not liveness.is_dead_source(op, at)]
         if op.name == "affine.for":
             lower, upper, _ = op.segments or ()
             op.segments = [lower, upper, len(op.operands) - lower - upper]
+    for op in liveness.operations.intersection(liveness.holders):
         op.results = liveness.needed(op.results)
-    for op in function.walk():
         for block in op.blocks:
             block.arguments = liveness.needed(block.arguments)
             block.operations = [inner for inner in block.operations if inner in liveness.operations]
@@ -26,34 +26,37 @@ def drop_dead_code(function: Operation) -> None:
 
 class _Liveness:
     def __init__(self, function: Operation) -> None:
+        self.holders = [op for op in function.walk() if op.regions]
         self.parents: dict[Operation, Operation] = {}
         self.flow_into: dict[Value, Flow] = {}
-        self.flow_from: dict[tuple[Operation, int], Flow] = {}
+        self.sources: dict[Operation, dict[int, Flow]] = {}
+        """The flows that each operation's operands supply, by position."""
         self.operations: set[Operation] = set()
         self.values: set[Value] = set()
         self._pending: list[Operation | Value] = [function]
-        for op in function.walk():
-            for flow in flows(op) if op.regions else ():
-                self.flow_into.update(dict.fromkeys(flow.targets, flow))
-                self.flow_from.update(dict.fromkeys(flow.sources, flow))
-            for block in op.blocks:
-                self._note(block, op)
+        for op in self.holders:
+            self._note(op)
         while self._pending:
             item = self._pending.pop()
             if isinstance(item, Value):
                 self._need_value(item)
-            else:
+            elif item not in self.operations:
                 self._need_operation(item)
 
     def needed(self, values: list[Value]) -> list[Value]:
         return [value for value in values if value in self.values or value not in self.flow_into]
 
     def is_dead_source(self, op: Operation, at: int) -> bool:
-        return (op, at) in self.flow_from and self.flow_from[op, at].targets[0] not in self.values
+        return at in self.sources[op] and self.sources[op][at].targets[0] not in self.values
 
-    def _note(self, block: Block, parent: Operation) -> None:
-        self.parents.update(dict.fromkeys(block.operations, parent))
-        self._pending += [op for op in block.operations[:-1] if _is_observable(op)]
+    def _note(self, holder: Operation) -> None:
+        for flow in flows(holder):
+            self.flow_into.update(dict.fromkeys(flow.targets, flow))
+            for source, at in flow.sources:
+                self.sources.setdefault(source, {})[at] = flow
+        for block in holder.blocks:
+            self.parents.update(dict.fromkeys(block.operations, holder))
+            self._pending += filter(_is_observable, block.operations[:-1])
 
     def _need_value(self, value: Value) -> None:
         if value in self.values:
@@ -65,13 +68,15 @@ class _Liveness:
             self._pending += [*flow.targets, *(source.operands[at] for source, at in flow.sources)]
 
     def _need_operation(self, op: Operation) -> None:
-        if op in self.operations:
-            return
         self.operations.add(op)
-        self._pending += [value for at, value in enumerate(op.operands) if (op, at) not in self.flow_from]
-        self._pending += [block.terminator for block in op.blocks if block.operations]
-        if op in self.parents:
-            self._pending.append(self.parents[op])
+        if flowing := self.sources.get(op):
+            self._pending += [value for at, value in enumerate(op.operands) if at not in flowing]
+        else:
+            self._pending += op.operands
+        if op.regions:
+            self._pending += [block.terminator for block in op.blocks if block.operations]
+        if (parent := self.parents.get(op)) and parent not in self.operations:
+            self._pending.append(parent)
 
 
 def _is_observable(op: Operation) -> bool:
