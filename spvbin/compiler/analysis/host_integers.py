@@ -28,6 +28,7 @@ from spvbin.compiler.signature import host_symbols, results_of
 
 _Compute = Callable[..., IntegerExpr | None]
 
+_CHOICES = "arith.select", "scf.if"
 _MAX_NODES = 400
 _MAX_DEPTH = 50
 _COUNTER = "counter"
@@ -95,8 +96,8 @@ class HostIntegers:
         if (expr := self._restated(number)) is not None:
             return _leaves(expr)
         if isinstance(number, Extent):
-            choice = number.memref.made_by("arith.select")
-            sides = [look_through(side)[1].sizes[number.axis] for side in choice.operands[1:]] if choice else []
+            choice = number.memref.made_by(*_CHOICES)
+            sides = _sizes_chosen(choice, number) if choice else []
             return [choice.condition, *(atom for size in sides for atom in _leaves(size))] if choice else ()
         return number.definition.operands if number.definition and number.definition.name in _RULES else ()
 
@@ -108,9 +109,9 @@ class HostIntegers:
     def _extent(self, extent: Extent) -> IntegerExpr | None:
         if (expr := self._restated(extent)) is not None:
             return self._of_affine(expr)
-        if not (choice := extent.memref.made_by("arith.select")):
+        if not (choice := extent.memref.made_by(*_CHOICES)):
             return None
-        first, second = (self._of_affine(look_through(side)[1].sizes[extent.axis]) for side in choice.operands[1:])
+        first, second = map(self._of_affine, _sizes_chosen(choice, extent))
         condition = 1 if first == second else self._known[choice.condition]
         return (
             None if condition is None or first is None or second is None else apply("select", condition, first, second)
@@ -267,6 +268,13 @@ def _size_asked_by(value: Value) -> AffineExpr | None:
         if isinstance(op.source.type, MemRefType):
             return dict(enumerate(look_through(op.source)[1].sizes)).get(axis)
     return None
+
+
+def _sizes_chosen(choice: Operation, extent: Extent) -> list[AffineExpr]:
+    """What it is if the condition holds, and if not."""
+    at = choice.results.index(extent.memref)
+    sides = choice.operands[1:] or [block.terminator.operands[at] for block in choice.blocks]
+    return [look_through(side)[1].sizes[extent.axis] for side in sides]
 
 
 def _size_of(memref: Value, axis: int) -> AffineExpr | None:
