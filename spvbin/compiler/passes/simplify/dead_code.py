@@ -56,7 +56,7 @@ class _Liveness:
                 self.sources.setdefault(source, {})[at] = flow
         for block in holder.blocks:
             self.parents.update(dict.fromkeys(block.operations, holder))
-            self._pending += filter(_is_observable, block.operations[:-1])
+            self._pending += [op for op in block.operations[:-1] if _is_observable(op)]
 
     def _need_value(self, value: Value) -> None:
         if value in self.values:
