@@ -92,7 +92,12 @@ def _set_float_flags(entry: Entry, options: Options) -> Entry:
 
 
 def _prepare_host(entry: Entry, options: Options) -> Entry:
-    function, names = entry.function, {op.name for op in entry.function.walk()}
+    function = entry.function
+    if function.name == "func.func":
+        from spvbin.compiler.passes.host.trip_counts import limit_trip_counts
+
+        function = limit_trip_counts(function)
+    names = {op.name for op in function.walk()}
     if function["function_type"].results:
         from spvbin.compiler.passes.host.results import results_to_arguments
 

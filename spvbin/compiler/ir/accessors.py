@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from spvbin.abi.memref import MemRefType, Parameter
-from spvbin.abi.types import INDEX
+from spvbin.abi.types import INDEX, scalar_of
 from spvbin.compiler.ir.core import Operation, Value
 from spvbin.compiler.ir.effects import ATOMICS, READS, WRITES
 from spvbin.compiler.ir.emitter import Emitter, constant_of
@@ -29,6 +29,11 @@ class ForLoop(NamedTuple):
         """A pass that is copying `op` gives the copy's operands and the arguments of its body."""
         (lower, upper, step, *initial), (counter, *carried) = operands or op.operands, arguments or op.body.arguments
         return ForLoop(counter, lower, upper, step, bool(op.get("unsignedCmp")), initial, carried)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it steps by one over signed numbers that fit an `index`."""
+        return constant_of(self.step) == 1 and not self.is_unsigned and scalar_of(self.step.type).width <= 32
 
 
 def trip_count(op: Operation) -> int | None:

@@ -12,7 +12,7 @@ from __future__ import annotations
 from itertools import count
 
 from spvbin.abi.memref import MemRefType
-from spvbin.abi.types import I32, I64, INDEX, scalar_of
+from spvbin.abi.types import I32, I64, INDEX
 from spvbin.compiler.analysis.intervals import MAX_INDEX
 from spvbin.compiler.analysis.views import Extent, look_through, size_asked_by
 from spvbin.compiler.ir.accessors import ForLoop, MemoryAccess
@@ -108,8 +108,7 @@ def _select(rw: _Normalizer, op: Operation) -> Replacement:
 @RULES("scf.for")
 def _for(rw: _Normalizer, op: Operation) -> Replacement:
     loop = ForLoop.of(op, rw.operands(op))
-    type = loop.lower.type
-    in_place = constant_of(loop.step) == 1 and not loop.is_unsigned and scalar_of(type).width <= 32
+    type, in_place = loop.lower.type, loop.is_plain
     # A step is positive, which the analysis assumes only of an index.
     if type != INDEX and not loop.is_unsigned and constant_of(loop.step) is None:
         loop = loop._replace(step=rw.arith("maxsi", loop.step, 1))
