@@ -111,12 +111,12 @@ _SIGNED: Extremes = {
 }
 
 _UNSIGNED: Extremes = {
-    "arith.divui": lambda a, b: [0, a.high // max(b.low, 1)],
+    "arith.divui": lambda a, b: [a.low // b.high, a.high // b.low] if b.low else [0, a.high],
     "arith.remui": lambda a, b: [0, min(a.high, b.high - 1)],
     "arith.shrui": lambda a, b: [0, a.high >> b.low],
     "arith.andi": lambda a, b: [0, min(a.high, b.high)],
-    "arith.minui": lambda a, b: [0, min(a.high, b.high)],
-    "arith.maxui": lambda a, b: [0, max(a.high, b.high)],
+    "arith.minui": lambda a, b: [min(a.low, b.low), min(a.high, b.high)],
+    "arith.maxui": lambda a, b: [max(a.low, b.low), max(a.high, b.high)],
     "arith.ori": _no_new_bits,
     "arith.xori": _no_new_bits,
     "arith.extui": list,
