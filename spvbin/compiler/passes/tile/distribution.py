@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from math import prod
 from typing import NamedTuple
 
 from spvbin.abi.kernel import MAX_GROUPS
 from spvbin.abi.types import INDEX
+from spvbin.compiler.analysis.facts import Facts
 from spvbin.compiler.ir.core import Value
 from spvbin.compiler.ir.emitter import Emitter
 
@@ -70,29 +73,43 @@ def distribute(
 ) -> None:
     """Run `task` for each point of a box.
 
-    `dimensions` lists, for each of `workers`, the axes that share them, fastest first. They are shared by
-    dividing the workers and not by multiplying the counts, which could overflow.
+    `dimensions` lists, for each of `workers`, the axes that share them, fastest first. They are shared by dividing the
+    workers and not by multiplying the counts, which could overflow. Constant counts spare that slow division.
     """
-    shares: dict[int, Workers] = {}
+    shares: dict[tuple[int, ...], Workers] = {}
     counts, tests = [count for count, _ in sides], []
     for axes, (number, count) in zip(dimensions, workers, strict=True):
-        for axis in axes[:-1]:
-            width = emit.arith("maxui", emit.arith("minui", counts[axis], count), 1)
+        pending = tuple(axes)
+        while len(pending) > 1 and not _are_small_constants([counts[axis] for axis in pending]):
+            width = emit.arith("maxui", emit.arith("minui", counts[pending[0]], count), 1)
             row, rows = emit.arith("divui", number, width), emit.arith("divui", count, width)
-            shares[axis] = Workers(emit.arith("subi", number, emit.arith("muli", row, width)), width)
-            number, count = row, rows
+            shares[pending[:1]] = Workers(emit.arith("subi", number, emit.arith("muli", row, width)), width)
+            number, count, pending = row, rows, pending[1:]
             tests.append(emit.cmpi("ult", number, count))
-        shares[axes[-1]] = Workers(number, count)
+        shares[pending] = Workers(number, count)
 
-    def nest(pending: list[int], point: dict[int, Value]) -> None:
+    def nest(pending: list[tuple[int, ...]], point: dict[int, Value]) -> None:
         if not pending:
             task([find(point[axis]) for axis, (_, find) in enumerate(sides)])
             return
-        *inner, axis = pending
-        emit.for_(shares[axis].number, counts[axis], shares[axis].total, [], lambda i: nest(inner, point | {axis: i}))
+        *inner, axes = pending
+
+        def round(number: Value) -> None:
+            digits = {}
+            for axis in axes[:-1]:
+                digits[axis], number = (emit.arith(name, number, counts[axis]) for name in ("remui", "divui"))
+            nest(inner, point | digits | {axes[-1]: number})
+
+        total = reduce(partial(emit.arith, "muli"), (counts[axis] for axis in axes))
+        emit.for_(shares[axes].number, total, shares[axes].total, [], round)
         emit.block.operations[-1].attributes["unsignedCmp"] = True
 
     emit.if_(emit.all_of(tests), lambda: nest(list(shares), {}))
+
+
+def _are_small_constants(counts: Sequence[Value]) -> bool:
+    spans = [*map(Facts().interval, counts)]
+    return all(0 < low == high for low, high in spans) and prod(span.high for span in spans) <= 2**30
 
 
 def _id(emit: Emitter, name: str, axis: int) -> Value:
