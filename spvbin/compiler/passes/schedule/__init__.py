@@ -1,9 +1,12 @@
-"""What runs when: turns a `func.func` of plain loops into a `gpu.func` that gives the same result on any grid.
+"""What runs when: turns a `func.func` of plain loops into a host function, with a `gpu.launch` for each dispatch.
 
-    scf.for %i = 0 to %n { A(%i) }          gpu.func {
-    scf.for %j = 0 to %n { B(%j) }    ->      band (%i in 0 to %n) { A(%i)  B(%i) }   // as `tile` emits it
-                                            }
+    scf.for %t {                               scf.for %t {
+      scf.for %i { A(%i) }                       gpu.launch { band (%i) { A(%i)  B(%i) } }
+      scf.for %i { B(%i) }               ->      gpu.launch { band (%i) { C(%i - 1, %i + 1) } }
+      scf.for %i { C(%i - 1, %i + 1) }         }
+    }
 
-`parallel_axes` draws the parallel loops out into a band. `mapping` gives that to the grid, or else runs the
-function's `phases` on one workgroup, or all of it on one invocation.
+`planner` takes one block at a time. `forms` gives each nest its fastest form, by the estimates of `cost`, and `fusion`
+groups the nests into tasks. `parallel_axes` finds each task's band, `dispatch` writes its code, and `host_function`
+puts the steps together.
 """

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from spvbin.abi.memref import MemRefType
 from spvbin.abi.types import F32, I32, FloatType, ScalarType, Type, size_bytes
-from spvbin.compiler.analysis.accesses import is_private
+from spvbin.compiler.analysis.accesses import Memories, is_private
 from spvbin.compiler.ir.accessors import MemoryAccess
 from spvbin.compiler.ir.core import Block, Operation, Value, defined_in, used_in
 from spvbin.compiler.ir.effects import ALLOCATIONS, LOOPS
@@ -23,6 +23,13 @@ _STRUCTURED = (*LOOPS, "scf.if", "scf.index_switch")
 def stored_type(type: Type) -> Type:
     """A narrow scalar waits in a whole word, which needs no feature of the device."""
     return type if size_bytes(type) >= 4 else F32 if isinstance(type, FloatType) else I32
+
+
+def allocate_cell(emit: Emitter, memories: Memories, like: Value) -> Value:
+    """A place in the scratch buffer for such a scalar."""
+    cell = memories.allocate(emit, MemRefType((), stored_type(like.type)), scratch=True)
+    cell.name = like.name
+    return cell
 
 
 def store_scalar(emit: Emitter, value: Value, memory: Value, *indices: Value) -> None:

@@ -18,6 +18,10 @@ DEVICE_INVOCATIONS = 2**18
 """About as many as a large GPU runs at once."""
 SMALL_WORK = 4096
 """One workgroup does this many iterations in about the time of a dispatch."""
+LONG_RUN = 2**22
+"""One invocation takes some tenths of a second for this many iterations."""
+REUSE = 8
+"""How much faster an iteration of a matrix product is, as its reads serve a whole tile."""
 TYPICAL_LENGTH = 1024
 """Stands for a length that only a run can tell."""
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from math import prod
 from typing import NamedTuple
 
@@ -13,10 +14,11 @@ from spvbin.compiler.ir.core import Block, Operation, Value
 from spvbin.compiler.ir.emitter import Emitter
 from spvbin.compiler.passes.arithmetic.teams import Exchange, Team
 from spvbin.compiler.passes.reductions.promotion import carry_accumulators
-from spvbin.compiler.passes.schedule.diagnostics import explain, warn_if_narrow
+from spvbin.compiler.passes.schedule import diagnostics
 from spvbin.compiler.passes.schedule.layouts import choose_layout
 from spvbin.compiler.passes.schedule.parallel_axes import BandSearch
 from spvbin.compiler.passes.schedule.phases import FEW_POINTS, PhaseEmitter, Phases
+from spvbin.compiler.passes.schedule.plan import PlannedDispatch
 from spvbin.compiler.passes.schedule.tasks import Task
 from spvbin.compiler.passes.schedule.temporaries import Known, fit_to_band, hoist_large, on_chip, users_of
 from spvbin.compiler.passes.tile.band import Band
@@ -35,26 +37,28 @@ class DispatchCode(NamedTuple):
     groups: Sequence[AffineExpr]
     note: str
     subgroup_size: int | None = None
-    local: dict[Value, MemRefType] = {}  # noqa: RUF012
+    local: Mapping[Value, MemRefType] = {}
     """The temporaries that the dispatch is to allocate itself, with their new types."""
 
 
-def write_dispatch(task: Task, own: Sequence[Value], host: Emitter, known: Known, *, warns: bool) -> DispatchCode:
-    """`host` gets the temporaries that it turns out to need."""
-    writer = _DispatchWriter(task, own, host, None if task.options.one_dispatch else known)
-    band, obstacle, inner_obstacle, *_ = task.search
-    is_narrow = band.points < FEW_POINTS and not task.shares_rows
-    phases = writer.phases() if is_narrow else None
+def write_dispatch(step: PlannedDispatch, host: Emitter, known: Known) -> DispatchCode:
+    """`host` gets the temporaries that it turns out to need, in sizes that are `known`."""
+    task, band = step.task, step.task.band
+    writer = _DispatchWriter(task, step.own, host, None if task.options.one_dispatch else known)
+    phases = writer.phases() if band.points < FEW_POINTS and not task.shares_rows else None
     if phases and (not band.axes or phases.width >= WORKGROUP_INVOCATIONS):
-        code, obstacle = writer.on_workgroup(phases), obstacle or inner_obstacle
-    elif band.axes and (spread := writer.on_grid()):
-        code = spread
+        shortfall = diagnostics.on_workgroup(task, phases) if step.is_from_source else None
+        code = writer.on_workgroup(phases, sets_flag=step.sets_flag)
     else:
-        code = writer.on_invocation()
-    obstacle = obstacle or (inner_obstacle if task.inner_depth and not task.shares_rows else None)
-    if obstacle and warns:
-        warn_if_narrow(task, obstacle, code.note if not code.groups else None)
-    return code._replace(note=f"{code.note}; {explain(obstacle)}") if obstacle else code
+        spread = writer.on_grid() if band.axes else None
+        code, diagnose = (
+            (spread, diagnostics.on_grid) if spread else (writer.on_invocation(), diagnostics.on_invocation)
+        )
+        shortfall = diagnose(task) if step.is_from_source else None
+    if not shortfall:
+        return code
+    shortfall.warn()
+    return code._replace(note=f"{code.note}; {diagnostics.explain(shortfall.obstacle)}")
 
 
 class _DispatchWriter(Emitter):
@@ -73,14 +77,8 @@ class _DispatchWriter(Emitter):
         self.memories = self.memories.within([*self.task.prologue, *band.body.operations])
         layout = choose_layout(band, self.memories, self.options)
         self._spread(search, layout.workgroup_size, lambda: layout.emit(self), self.serial_work)
-        subgroup_size = getattr(layout, "subgroup_size", None)
-        return DispatchCode(
-            self.block.operations,
-            layout.workgroup_size,
-            layout.groups or [AffineExpr.of(1)],
-            layout.note,
-            subgroup_size,
-        )
+        groups = layout.groups or [AffineExpr.of(1)]
+        return DispatchCode(self.block.operations, layout.workgroup_size, groups, layout.note, layout.subgroup_size)
 
     def serial_work(self) -> list[Operation]:
         if self._serial is None:
@@ -96,18 +94,24 @@ class _DispatchWriter(Emitter):
         phases = Phases(carry_accumulators(band, self.memories).body.operations[:-1], self.memories)
         return phases if phases.worthwhile else None
 
-    def on_workgroup(self, phases: Phases) -> DispatchCode:
+    def on_workgroup(self, phases: Phases, *, sets_flag: bool) -> DispatchCode:
         size = self.options.workgroup_size or (WORKGROUP_INVOCATIONS, 1, 1)
         workers, local = local_workers(self, size, 1), self._local(Space.WORKGROUP)
 
         def emit_band(search: BandSearch) -> None:
             plan = plan_tiles(search.band, self.memories, self.options.vectorize, size)
-            tiles = lambda: emit_tiles(self, plan, [plan.tiling.order], workers)  # noqa: E731
+            tiles = partial(emit_tiles, self, plan, [plan.tiling.order], workers)
             self._spread(search, size, tiles, lambda: search.operations)
 
         team = Team(self, Exchange(self.block), workers[0].number, prod(size))
         emitter = PhaseEmitter(team, phases, emit_band, vectorize=self.options.vectorize)
-        self.if_(is_first_group(self), lambda: emitter.run(phases.operations))
+
+        def run() -> None:
+            if sets_flag:  # Every invocation has read it by then.
+                self.op("gpu.barrier")
+            emitter.run(phases.operations)
+
+        self.if_(is_first_group(self), run)
         return DispatchCode(self.block.operations, size, [], "one workgroup", local=local)
 
     def on_invocation(self) -> DispatchCode:

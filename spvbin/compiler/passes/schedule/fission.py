@@ -9,18 +9,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 from itertools import chain, pairwise
+from math import prod
 
 from spvbin.abi.expr import AffineExpr
 from spvbin.abi.memref import MemRefType
 from spvbin.compiler.analysis.accesses import Memories
 from spvbin.compiler.analysis.dependence import Assignment, Dependences
+from spvbin.compiler.analysis.independence import is_promised
 from spvbin.compiler.ir.accessors import ForLoop
 from spvbin.compiler.ir.core import Block, Operation, Value, defined_in, used_in
 from spvbin.compiler.ir.emitter import Emitter
 from spvbin.compiler.ir.indexing import as_expr
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter
 from spvbin.compiler.passes.schedule.cells import load_scalar, store_scalar, stored_type
-from spvbin.compiler.passes.schedule.parallel_axes import is_heavy, is_promised
+from spvbin.compiler.passes.schedule.parallel_axes import is_heavy, walks_memory
 from spvbin.compiler.passes.schedule.statements import Statements, free_in
 from spvbin.compiler.passes.schedule.temporaries import (
     Known,
@@ -34,6 +36,8 @@ from spvbin.compiler.passes.schedule.temporaries import (
 )
 
 _MOST_CUTS = 16
+_MOST_ELEMENTS = 2**28
+"""A temporary that would grow past this stays as it is, and its users stay together."""
 
 
 def distribute_loop(op: Operation, emit: Emitter, memories: Memories, known: Known) -> list[Value] | None:
@@ -47,7 +51,7 @@ def distribute_loop(op: Operation, emit: Emitter, memories: Memories, known: Kno
         return None
     op = _InnerFirst(op, memories, known).run()
     facts.read([op])
-    op = _with_rows(op, length, emit, memories, known)
+    op = _with_rows(op, length, emit, memories, known) if walks_memory(op, facts) else op
     facts.read([*emit.block.operations, op])
     memories = memories.within([op])
     statements = Statements(op.body.operations[:-1], memories, op.body.terminator.operands)
@@ -56,30 +60,33 @@ def distribute_loop(op: Operation, emit: Emitter, memories: Memories, known: Kno
 
 
 class _InnerFirst(Rewriter):
-    """Distributes the loops directly inside, where they have several heavy parts."""
+    """Distributes the loops directly inside, where they have loops of their own or several outputs."""
 
     def __init__(self, loop: Operation, memories: Memories, known: Known) -> None:
         super().__init__(loop)
         self.memories, self.known = memories, known
 
     def rewrite(self, op: Operation) -> Replacement:
-        if op.name == "scf.for" and op in self.function.body.operations and sum(map(is_heavy, op.body.operations)) > 1:
+        if op.name == "scf.for" and op in self.function.body.operations and self._has_parts(op):
             emit = Emitter(op.location)
             if (results := distribute_loop(op, emit, self.memories, self.known)) is not None:
                 self.visit(emit.block.operations)
                 return [self[result] for result in results]
         return self.copy(op).results
 
+    def _has_parts(self, loop: Operation) -> bool:
+        _, written = self.memories.touched(loop)
+        return any(map(is_heavy, loop.body.operations)) or len(written) + bool(loop.results) > 1
+
 
 def _with_rows(op: Operation, length: AffineExpr, emit: Emitter, memories: Memories, known: Known) -> Operation:
     """The loop with each of its own temporaries as one row of a larger one."""
     loop, users, relocations = ForLoop.of(op), users_of([op]), dict[Value, Relocation]()
     for memory in (inner.result for inner in op.body.operations if is_plain(inner)):
-        if takes_elements(users[memory]) and (sizes := bounded_sizes(memory, memories, known)) is not None:
-            row = as_expr(loop.counter) - as_expr(loop.lower)
-            relocations[memory] = Relocation(
-                allocate(emit, memories, memory, [length, *sizes]), range(len(sizes)), [row]
-            )
+        sizes = bounded_sizes(memory, memories, known) if takes_elements(users[memory]) else None
+        if sizes is not None and prod(size.constant or 1 for size in (length, *sizes)) <= _MOST_ELEMENTS:
+            rows = allocate(emit, memories, memory, [length, *sizes])
+            relocations[memory] = Relocation(rows, range(len(sizes)), [as_expr(loop.counter) - as_expr(loop.lower)])
     return Relocator(op, relocations).run()
 
 

@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, groupby
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from spvbin.compiler.analysis.accesses import Memories, Memory
-from spvbin.compiler.ir.core import Operation
+from spvbin.compiler.ir.core import Operation, Value, used_in
 from spvbin.compiler.passes.schedule.cost import DISPATCH
-from spvbin.compiler.passes.schedule.parallel_axes import is_heavy
-from spvbin.compiler.passes.schedule.tasks import Task
+from spvbin.compiler.passes.schedule.parallel_axes import Obstacle, is_heavy
+from spvbin.compiler.passes.schedule.statements import Statements
+from spvbin.compiler.passes.schedule.tasks import Task, Tasks
 
 _MOST_FUSED = 8
 """Each attempt analyses the whole group, so a limit keeps the time linear."""
-
-
-class TaskOf(Protocol):
-    def __call__(self, positions: Sequence[int], *, spread: bool = True) -> Task: ...
 
 
 class Group(NamedTuple):
@@ -26,46 +23,60 @@ class Group(NamedTuple):
     members: int = 1
 
 
-def fuse(parts: Iterable[list[int]], task_of: TaskOf, is_light: Callable[[list[int]], bool]) -> list[Group]:
-    """`parts` are runs of statements that stay together."""
-    groups: list[Group] = []
-    for light, run in groupby(parts, is_light):
-        for positions in [list(chain(*run))] if light else run:
-            group = Group(positions, task_of(positions))
-            if groups and (fused := _fused(groups[-1], group, task_of)):
-                groups[-1] = fused
-            else:
-                groups.append(group)
-    return list(_with_minor_ones_joined(groups, task_of))
+class Fuser:
+    def __init__(self, statements: Statements, tasks: Tasks) -> None:
+        self._statements, self._tasks = statements, tasks
 
+    def fuse(self, parts: Sequence[list[int]], flag: Value | None) -> list[Group]:
+        """`parts` are runs of statements that stay together. `flag` is the cell by which their dispatches run."""
+        operations = self._statements.operations
+        groups: list[Group] = []
+        for is_light, run in groupby(parts, lambda part: not any(is_heavy(operations[at]) for at in part)):
+            for positions in [list(chain(*run))] if is_light else run:
+                # Other workgroups might start after it has changed the flag.
+                if flag and flag in used_in(operations[at] for at in positions):
+                    groups.append(self.on_one_workgroup(positions, None))
+                    continue
+                group = Group(positions, self._task(positions))
+                if groups and (fused := self._fused(groups[-1], group)):
+                    groups[-1] = fused
+                else:
+                    groups.append(group)
+        return list(self._with_minor_ones_joined(groups))
 
-def _fused(first: Group, second: Group, task_of: TaskOf) -> Group | None:
-    pair = first.task, second.task
-    products = [task for task in pair if not task.is_small and task.is_contraction]
-    if first.members == _MOST_FUSED or len(products) > 1 or any(task.inner_depth and not task.rank for task in pair):
-        return None
-    if not (rank := max(task.rank for task in pair)):
-        return None
-    fused = task_of(positions := first.positions + second.positions)
-    if not fused.rank or fused.time > first.task.time + second.task.time:
-        return None
-    if fused.rank < rank and not (fused.is_small or (fused.shares_rows and fused.inner_depth == 1)):
-        return None
-    return Group(positions, fused, first.members + 1) if not products or fused.is_contraction else None
+    def on_one_workgroup(self, positions: list[int], obstacle: Obstacle | None) -> Group:
+        task = self._task(positions, spread=False)
+        task.stays_in_order(obstacle)
+        return Group(positions, task, _MOST_FUSED)
 
+    def _task(self, positions: Sequence[int], *, spread: bool = True) -> Task:
+        statements = self._statements
+        return self._tasks.of(statements.closure(positions), statements.escaping(positions), spread=spread)
 
-def _with_minor_ones_joined(groups: Iterable[Group], task_of: TaskOf) -> Iterator[Group]:
-    """One workgroup runs the neighbours that are small or serial, with barriers between them."""
-    for is_minor, (*run,) in groupby(groups, lambda group: not group.task.rank or group.task.is_small):
-        if is_minor and len(run) > 1:
-            positions = [at for group in run for at in group.positions]
-            joined = task_of(positions, spread=False)
-            tasks = sorted((group.task for group in run), key=lambda task: -task.time)
-            joined.search = joined.search._replace(obstacle=tasks[0].search.obstacle)
-            joined.time = DISPATCH + sum(task.time - DISPATCH for task in tasks)
-            yield Group(positions, joined)
-        else:
-            yield from run
+    def _fused(self, first: Group, second: Group) -> Group | None:
+        pair = first.task, second.task
+        products = [task for task in pair if not task.is_small and task.is_contraction]
+        if first.members == _MOST_FUSED or len(products) > 1 or any(one.inner_depth and not one.rank for one in pair):
+            return None
+        if not (rank := max(task.rank for task in pair)):
+            return None
+        fused = self._task(positions := first.positions + second.positions)
+        if not fused.rank or fused.time > first.task.time + second.task.time:
+            return None
+        if fused.rank < rank and not (fused.is_small or (fused.shares_rows and fused.inner_depth == 1)):
+            return None
+        return Group(positions, fused, first.members + 1) if not products or fused.is_contraction else None
+
+    def _with_minor_ones_joined(self, groups: Iterable[Group]) -> Iterator[Group]:
+        """One workgroup runs the neighbours that are small or serial, with barriers between them."""
+        for is_minor, (*run,) in groupby(groups, lambda group: not group.task.rank or group.task.is_small):
+            if not is_minor or len(run) == 1:
+                yield from run
+                continue
+            slowest = max((group.task for group in run), key=lambda task: task.time)
+            joined = self.on_one_workgroup([at for group in run for at in group.positions], slowest.search.obstacle)
+            joined.task.time = DISPATCH + sum(group.task.time - DISPATCH for group in run)
+            yield joined
 
 
 def with_fills_sunk(operations: Iterable[Operation], memories: Memories) -> list[Operation]:

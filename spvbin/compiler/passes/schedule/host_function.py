@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 
 from spvbin.abi.expr import AffineExpr
@@ -16,7 +16,8 @@ from spvbin.compiler.ir.rewriter import Rewriter
 from spvbin.compiler.options import Options
 from spvbin.compiler.passes.schedule.cells import load_scalar, store_scalar
 from spvbin.compiler.passes.schedule.dispatch import DispatchCode, write_dispatch
-from spvbin.compiler.passes.schedule.planner import PlannedControl, PlannedDispatch, PlannedStep, Planner
+from spvbin.compiler.passes.schedule.plan import PlannedControl, PlannedDispatch, PlannedStep
+from spvbin.compiler.passes.schedule.planner import Planner
 from spvbin.compiler.passes.schedule.statements import free_in
 from spvbin.compiler.passes.schedule.step_loops import flag_of
 from spvbin.compiler.passes.simplify.dead_code import drop_dead_code
@@ -38,18 +39,16 @@ def schedule(function: Operation, options: Options) -> Operation:
 class _HostWriter(Emitter):
     def __init__(self, function: Operation, planner: Planner) -> None:
         super().__init__(function.location, Block(function.body.arguments))
-        self.planner = planner
+        self.planner, self.host = planner, planner.host
 
     def write(self, steps: Iterable[PlannedStep], guards: Sequence[Value] = ()) -> None:
         """`guards` are the conditions around the steps that only the device knows, so each dispatch tests them."""
         for step in steps:
             if isinstance(step, PlannedDispatch):
                 self.location = step.task.location
-                on_host: list[PlannedStep] = []
-                step.task.prologue = self.planner.less_host_work(step.task.prologue, on_host)
+                on_host, step.task.prologue = self.host.take(step.task.prologue)
                 self.write(on_host)
-                code = write_dispatch(step.task, step.own, self, self.planner.knows, warns=not step.is_expected)
-                self.launch(code, guards)
+                self.launch(write_dispatch(step, self, self.host.is_fixed), guards)
             elif isinstance(step, PlannedControl):
                 self._control(step, guards)
             elif step.name == "gpu.launch":
@@ -60,11 +59,9 @@ class _HostWriter(Emitter):
     def _control(self, step: PlannedControl, guards: Sequence[Value]) -> None:
         op, bodies, _ = step
         self.location = op.location
-        if op.name == "scf.if" and not self.planner.knows(op.condition):
+        if op.name == "scf.if" and not self.host.knows(op.condition):
             for body, truth in zip(bodies, (1, 0), strict=False):
-                self.write(
-                    body, [*guards, self._repeated(lambda emit, truth=truth: emit.cmpi("eq", op.condition, truth))]
-                )
+                self.write(body, [*guards, self._test(op.condition, truth)])
             return
         if guards and (flag := flag_of(op)):  # The dispatch that would have set the flag may have been skipped.
             emit = Emitter(op.location)
@@ -78,8 +75,9 @@ class _HostWriter(Emitter):
                 self.append(terminator)
         self.append(op)
 
-    def _repeated(self, write: Callable[..., Value]) -> Value:
-        value = write(emit := Emitter(self.location))
+    def _test(self, condition: Value, truth: int) -> Value:
+        """A comparison that each dispatch is to repeat."""
+        value = (emit := Emitter(self.location)).cmpi("eq", condition, truth)
         self.planner.repeated |= {result: op for op in emit.block.operations for result in op.results}
         return value
 
@@ -92,11 +90,11 @@ class _HostWriter(Emitter):
 
     def _count(self, groups: AffineExpr, rank: int) -> Value:
         """It affects only speed, so it may be a guess."""
-        is_known = all(map(self.planner.knows, values_in(groups)))
+        is_known = all(map(self.host.knows, values_in(groups)))
         return compute(self, groups) if is_known else self.constant(_GUESS[rank])
 
     def _given_launch(self, op: Operation, guards: Sequence[Value]) -> None:
-        if not all(map(self.planner.knows, op.operands)):
+        if not all(map(self.host.knows, op.operands)):
             raise op.error("the sizes of a launch must follow from the arguments, and not from data")
         self.location = op.location
         (*operations, terminator), op.body.operations = op.body.operations, []
@@ -111,13 +109,13 @@ class _HostWriter(Emitter):
         copier = Rewriter(Operation("gpu.launch", self.location))
         copier.block = block
         for memory, type in local.items():
-            copier.bind([memory], [self.planner.memories.allocate(copier, type)])
+            copier.bind([memory], [self.planner.tasks.memories.allocate(copier, type)])
 
         def fetch(values: Iterable[Value]) -> None:
             for value in values:
                 if value in copier.values:
                     continue
-                if cell := self.planner.cells.get(value):
+                if cell := self.planner.tasks.cells.get(value):
                     copier.bind([value], [load_scalar(copier, value.type, cell)])
                 elif op := self.planner.repeated.get(value):
                     fetch(free_in([op]))

@@ -14,19 +14,20 @@ from typing import NamedTuple
 
 from spvbin.abi.expr import AffineExpr, total
 from spvbin.abi.types import INDEX
-from spvbin.compiler.analysis.accesses import Access, Memories, is_private
+from spvbin.compiler.analysis.accesses import Access, Memories
 from spvbin.compiler.analysis.arithmetic import RING
 from spvbin.compiler.analysis.dependence import Assignment, Conflict, Dependences
 from spvbin.compiler.analysis.facts import Facts
+from spvbin.compiler.analysis.independence import is_promised, shared_accesses
 from spvbin.compiler.analysis.intervals import MAX_INDEX, Interval
 from spvbin.compiler.ir.accessors import ForLoop, trip_count
 from spvbin.compiler.ir.core import Block, Operation, Value, defined_in, used_in
 from spvbin.compiler.ir.effects import LOOPS
 from spvbin.compiler.ir.emitter import Emitter
 from spvbin.compiler.ir.indexing import as_expr, compute, values_in
-from spvbin.compiler.ir.private import PARALLEL
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter
 from spvbin.compiler.passes.tile.band import Axis, Band, holder_of
+from spvbin.compiler.passes.tile.references import references
 
 BRANCHES_AND_LOOPS = ("scf.for", "scf.while", "scf.if", "scf.index_switch")
 
@@ -70,10 +71,10 @@ def find_band(operations: Sequence[Operation], memories: Memories, emit: Emitter
     return BandSearch(band, obstacles[0], obstacles[-1], operations, tests)
 
 
-def is_promised(loop: Operation, accesses: Sequence[Access], memories: Memories) -> bool:
-    """Whether the source declares it parallel. That leaves out the memory of one invocation or one workgroup."""
-    written = (access.memories for access in accesses if access.writes)
-    return PARALLEL in loop.attributes and all(map(memories.on_chip.isdisjoint, written))
+def walks_memory(loop: Operation, facts: Facts) -> bool:
+    """Whether its counter is in a subscript of an argument, so that it makes no more iterations than there are data."""
+    subscripts = (one for one in references(loop.body, facts) if not one.memref.definition)
+    return loop.name == "scf.for" and any(one.follows(ForLoop.of(loop).counter) for one in subscripts)
 
 
 def is_heavy(op: Operation) -> bool:
@@ -161,11 +162,10 @@ class _Cut:
             return self._refuse(loop, "its number of iterations is not known when it starts")
         parts = ForLoop.of(loop)
         if parts.carried:
-            name = parts.carried[0].name
-            return self._refuse(loop, f"it carries {f'%{name}' if name else 'a value'} from each iteration to the next")
+            return self._refuse(loop, "it carries a value from each iteration to the next")
         index, point = parts.counter, as_expr(self.dependences.point)
         lower, upper = self.facts.unwrapped(parts.lower), self.facts.unwrapped(parts.upper)
-        accesses = self._shared_accesses([loop])
+        accesses = shared_accesses([loop], self.memories)
         # The source promises nothing about two runs of the same loop.
         promise = loop if not repeated and is_promised(loop, accesses, self.memories) else None
         for start in self._starts(accesses, index, lower):
@@ -236,7 +236,7 @@ class _Cut:
     def _repeat(self, op: Operation) -> bool:
         if is_heavy(op):
             return self._blame([op], "its result is needed by the loops after it")
-        accesses = self._shared_accesses([op])
+        accesses = shared_accesses([op], self.memories)
         conflict = next((Conflict(access, access) for access in accesses if access.writes), None)
         conflict = conflict or self.dependences.add(accesses, Assignment({}))
         return self._blame([op], conflict) if conflict else True
@@ -248,7 +248,7 @@ class _Cut:
             self._blame(operations, "it does not fit the loops beside it")
             if self.band.axes:  # The other invocations of its subgroup would wait for it.
                 return False
-        accesses, point = self._shared_accesses(operations), as_expr(self.dependences.point)
+        accesses, point = shared_accesses(operations, self.memories), as_expr(self.dependences.point)
         owners = filter(self._is_known, self.dependences.points_that_own(accesses, {}))
         conflicts = []
         for at in (*owners, next(iter(self.loops.values())).bounds.lower):
@@ -267,12 +267,6 @@ class _Cut:
         if not is_heavy(self.obstacle.loop):  # The user cares more for the loop around it.
             self.obstacle = next(iter(self._refused.values()), self.obstacle)
         return False
-
-    def _shared_accesses(self, operations: Sequence[Operation]) -> list[Access]:
-        """The accesses in these operations, less those to the private memory that they allocate themselves."""
-        accesses = list(self.memories.accesses(operations))
-        own = defined_in(operations) if any(is_private(access.origin) for access in accesses) else set()
-        return [access for access in accesses if not (access.origin in own and is_private(access.origin))]
 
 
 def _outer_loops(block: Block) -> list[Operation]:

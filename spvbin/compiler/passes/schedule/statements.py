@@ -24,15 +24,23 @@ class Statements:
         """The position of each repeated operation, by its results."""
         self._positions: list[int] = []
         self._last_use = dict.fromkeys(yielded, len(operations))
+        self._joined: dict[int, int] = {}
+        """From a store to a cell to the next such. They stay together, so all may use what the cells held before."""
         next_write: dict[Memory, int] = {}
+        next_statement, end_of_stores = None, 0
         for at, op in reversed(list(enumerate(operations))):
             reads, writes = memories.touched(op)
             last_use = max((self._last_use.get(result, at) for result in op.results), default=at)
             if _is_repeatable(op) and all(next_write.get(memory, inf) > last_use for memory in reads):
                 self.repeated |= dict.fromkeys(op.results, at)
             else:
+                if _stores_cell(op) and next_statement and _stores_cell(next_statement):
+                    self._joined[at] = self._positions[-1]
+                else:
+                    end_of_stores = at + 1
                 self._positions.append(last_use := at)
-                next_write |= dict.fromkeys(writes, at)
+                next_write |= dict.fromkeys(writes, end_of_stores if _stores_cell(op) else at)
+                next_statement = op
             for value in free_in([op]):
                 self._last_use[value] = max(last_use, self._last_use.get(value, 0))
         self._positions.reverse()
@@ -45,7 +53,9 @@ class Statements:
             parts += [[]] if at > bound_until else []
             parts[-1].append(at)
             bulky = (result for result in self.operations[at].results if not isinstance(result.type, ScalarType))
-            bound_until = max(bound_until, at, *(self._last_use.get(result, at) for result in bulky))
+            bound_until = max(
+                bound_until, self._joined.get(at, at), *(self._last_use.get(result, at) for result in bulky)
+            )
         return parts
 
     def closure(self, positions: Iterable[int], wanted: Iterable[Value] = ()) -> list[Operation]:
@@ -72,3 +82,7 @@ def free_in(operations: Sequence[Operation]) -> list[Value]:
 def _is_repeatable(op: Operation) -> bool:
     is_harmless = (is_pure(one) or one.name in (*READS, "scf.if", "scf.for", "scf.yield") for one in op.walk())
     return all(is_harmless) and not is_heavy(op)
+
+
+def _stores_cell(op: Operation) -> bool:
+    return op.name == "memref.store" and len(op.operands) == 2

@@ -10,11 +10,10 @@ dispatches, one workgroup runs many rounds instead.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial, reduce
 
 from spvbin.abi.expr import AffineExpr
-from spvbin.abi.memref import MemRefType
 from spvbin.abi.types import I1, I32, ScalarType
 from spvbin.compiler.analysis.accesses import Memories
 from spvbin.compiler.ir.accessors import ForLoop
@@ -24,8 +23,9 @@ from spvbin.compiler.ir.emitter import Emitter
 from spvbin.compiler.ir.indexing import compute
 from spvbin.compiler.ir.private import NOTE
 from spvbin.compiler.ir.rewriter import Rewriter
-from spvbin.compiler.passes.schedule.cells import load_scalar, store_scalar, stored_type
+from spvbin.compiler.passes.schedule.cells import allocate_cell, load_scalar, store_scalar
 from spvbin.compiler.passes.schedule.cost import SMALL_WORK
+from spvbin.compiler.passes.schedule.parallel_axes import is_heavy
 from spvbin.compiler.passes.schedule.temporaries import Known, is_plain
 
 ROUNDS_PER_DISPATCH = 256
@@ -101,14 +101,11 @@ class StepWriter(Rewriter):
                 self._mark(f"one workgroup runs the rounds while no loop nest has more than {SMALL_WORK:,} iterations")
         return self._load(op.results, results)
 
-    def visit(self, operations: Sequence[Operation]) -> None:  # type: ignore[override]
+    def visit(self, operations: Iterable[Operation]) -> None:
         super().visit([op for op in operations if op not in self._hoisted])
 
     def _cells(self, values: Sequence[Value]) -> list[Value]:
-        cells = [self.memories.allocate(self, MemRefType((), stored_type(one.type)), scratch=True) for one in values]
-        for cell, value in zip(cells, values, strict=True):
-            cell.name = value.name
-        return cells
+        return [allocate_cell(self, self.memories, value) for value in values]
 
     def _store(self, values: Sequence[Value], cells: Sequence[Value]) -> None:
         for value, cell in zip(values, cells, strict=True):
@@ -146,48 +143,58 @@ class StepWriter(Rewriter):
         self._mark(self.note)
 
     def _flagged(self, results: Sequence[Value], batched: bool) -> None:
-        op = self.function
+        """The cells of the results hold the state too: what each test passes on to the body."""
+        op, is_while = self.function, self.function.name == "scf.while"
         (flag,) = self._cells([Value(I32, "go_on")])
-        arguments = op.body.arguments
-        cells = self._cells(arguments)
-        self._store(op.operands if op.name == "scf.while" else [op.operands[0], *ForLoop.of(op).initial], cells)
+        cells = results if is_while else [*self._cells(op.body.arguments[:1]), *results]
+
+        def test(state: Sequence[Value]) -> Value:
+            if is_while:
+                goes_on, *state = self.inline(op.body, state)
+            else:
+                goes_on = self.cmpi("slt", state[0], ForLoop.of(op).upper)
+            self._store([*state, goes_on], [*cells, flag])
+            return goes_on
+
+        def body() -> list[Value]:
+            state = self._load(op.blocks[-1].arguments, cells)
+            following = self.inline(op.blocks[-1], state)
+            return following if is_while else [self.arith("addi", state[0], 1), *following]
+
+        def body_then_test() -> None:
+            test(body())
+
+        def test_then_body() -> None:
+            self.if_(test(self._load(op.body.arguments, waiting)), lambda: self._store(body(), waiting))
+            if not batched and _has_work(op.blocks[1]):
+                self._mark("")
+
+        # With the test last, a round's scalar work is all in one place. But then the test's code is there twice.
+        initial = op.operands if is_while else [op.operands[0], *ForLoop.of(op).initial]
+        if is_while and _has_work(op.body):
+            round, waiting = test_then_body, self._cells(op.body.arguments)
+            self._store([*initial, self.constant(1, I1)], [*waiting, flag])
+        else:
+            round = body_then_test
+            test(initial)
 
         def is_set() -> list[Value]:
             return [self.cmpi("ne", self.value("memref.load", [flag], I32), 0)]
 
-        def round() -> None:
-            state = self._load(arguments, cells)
-            if op.name == "scf.while":
-                goes_on, *passed = self.inline(op.body, state)
-            else:
-                goes_on, passed = self.cmpi("slt", state[0], ForLoop.of(op).upper), state[1:]
-            self._store(passed, results)
-            self._store([goes_on], [flag])
+        def round_if_set(_: Value) -> None:
+            self.if_(is_set()[0], round)
 
-            def rest() -> None:
-                if op.name == "scf.while":
-                    self._store(self.inline(op.blocks[1], passed), cells)
-                else:
-                    self._store([self.arith("addi", state[0], 1), *self.inline(op.body, state)], cells)
-
-            self.if_(goes_on, rest)
-            if not batched:
-                self._mark("")
-
-        def batch() -> None:
-            self._batch(self.constant(0), self.constant(ROUNDS_PER_DISPATCH), lambda _: self.if_(is_set()[0], round))
-
-        self._store([self.constant(1, I1)], [flag])
+        batch = partial(self._batch, self.constant(0), self.constant(ROUNDS_PER_DISPATCH), round_if_set)
         self.while_([], is_set, batch if batched else round)
         self._mark(self.note)
 
-    def _batch(self, lower: Value, upper: Value, round: Callable[[Value], object]) -> None:
+    def _batch(self, lower: Value, upper: Value, round: Callable[[Value], None]) -> None:
         """The round's temporaries come first, since its invocations are to share them."""
         local = defined_in([self.function])
         own = [op for block in self.function.blocks for op in block.operations if is_plain(op)]
         self.visit(hoisted := [op for op in own if local.isdisjoint(op.operands)])
         self._hoisted = set(hoisted)
-        self.for_(lower, upper, self.constant(1), [], lambda counter: round(counter) and None)  # type: ignore[arg-type,return-value]
+        self.for_(lower, upper, self.constant(1), [], round)
         self._hoisted = set()
         self.batches.append(self.block.operations[-1])
 
@@ -199,3 +206,7 @@ def flag_of(loop: Operation) -> Value | None:
 
 def holds_launch(op: Operation) -> bool:
     return any(inner.name == "gpu.launch" for inner in Block(operations=[op]).walk())
+
+
+def _has_work(block: Block) -> bool:
+    return any(is_heavy(op) or holds_launch(op) for op in block.operations)

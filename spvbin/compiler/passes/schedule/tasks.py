@@ -7,11 +7,12 @@ from functools import cached_property
 from math import inf
 
 from spvbin.compiler.analysis.accesses import Memories
-from spvbin.compiler.ir.core import Block, Operation
+from spvbin.compiler.ir.core import Block, Operation, Value
 from spvbin.compiler.ir.emitter import Emitter
 from spvbin.compiler.options import Options
-from spvbin.compiler.passes.schedule.cost import DEVICE_INVOCATIONS, DISPATCH, SMALL_WORK, Lengths
-from spvbin.compiler.passes.schedule.parallel_axes import BandSearch, depth, find_band, is_heavy
+from spvbin.compiler.passes.schedule.cells import allocate_cell, store_scalar
+from spvbin.compiler.passes.schedule.cost import DEVICE_INVOCATIONS, DISPATCH, REUSE, SMALL_WORK, Lengths
+from spvbin.compiler.passes.schedule.parallel_axes import BandSearch, Obstacle, depth, find_band, is_heavy
 from spvbin.compiler.passes.schedule.prologue import split_prologue
 from spvbin.compiler.passes.schedule.rows import shares_rows
 from spvbin.compiler.passes.tile.band import Band
@@ -77,4 +78,31 @@ class Task:
     def time(self) -> float:
         if not self.rank:
             return DISPATCH + self.lengths.work(self.operations)
-        return DISPATCH + self.points * max(self.lengths.work(self.band.body.operations), 1) / self.parallelism
+        time = self.points * max(self.lengths.work(self.band.body.operations), 1) / self.parallelism
+        return DISPATCH + (time / REUSE if time > DISPATCH and self.is_contraction else time)
+
+    def stays_in_order(self, obstacle: Obstacle | None) -> None:
+        """Say why a task that is meant for one workgroup is not spread."""
+        self.search = self.search._replace(obstacle=obstacle)
+
+
+class Tasks:
+    """Makes each task once, since the search for its band is the scheduler's main cost."""
+
+    def __init__(self, memories: Memories, options: Options) -> None:
+        self.memories, self.lengths, self.options = memories, Lengths(memories.facts), options
+        self.cells: dict[Value, Value] = {}
+        """Where each scalar waits that passes from one dispatch to another."""
+        self._made: dict[tuple[object, ...], Task] = {}
+
+    def of(self, operations: Sequence[Operation], escaping: Sequence[Value] = (), *, spread: bool = True) -> Task:
+        """It ends by storing the `escaping` values in their cells."""
+        if (key := (*operations, *escaping, spread)) not in self._made:
+            stores = Emitter(operations[-1].location)
+            for value in escaping:
+                if value not in self.cells:
+                    self.cells[value] = allocate_cell(Emitter(stores.location), self.memories, value)
+                store_scalar(stores, value, self.cells[value])
+            operations = [*operations, *stores.block.operations]
+            self._made[key] = Task(operations, self.memories, self.lengths, self.options, spread=spread)
+        return self._made[key]

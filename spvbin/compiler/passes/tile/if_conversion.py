@@ -47,7 +47,9 @@ class _Converter(Rewriter):
             return [self.select(condition, *pair) for pair in zip(*sides, strict=True)]
         if op.name == "memref.load" and self.path and not self._is_in_bounds(op):
             reached = self.all_of(taken for _, taken in self.path)
-            return self.if_(reached, lambda: self.copy(op).results, lambda: [self.value("ub.poison", [], op.result.type)])
+            return self.if_(
+                reached, lambda: self.copy(op).results, lambda: [self.value("ub.poison", [], op.result.type)]
+            )
         return self.copy(op).results
 
     def _is_in_bounds(self, load: Operation) -> bool:

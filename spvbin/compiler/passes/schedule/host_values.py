@@ -1,0 +1,51 @@
+"""What the host has at hand between dispatches."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from spvbin.compiler.analysis.facts import Facts
+from spvbin.compiler.analysis.host_integers import HostIntegers
+from spvbin.compiler.ir.core import Operation, Value
+from spvbin.compiler.ir.effects import ALLOCATIONS, is_pure
+from spvbin.compiler.ir.private import SCRATCH
+from spvbin.compiler.passes.schedule.temporaries import is_plain
+
+
+class HostValues:
+    def __init__(self, function: Operation, facts: Facts, *, has_scratch: bool) -> None:
+        self._integers, self._has_scratch = HostIntegers(function, facts), has_scratch
+        self._values = set(function.body.arguments)
+        self._counters: set[Value] = set()
+
+    def knows(self, value: Value) -> bool:
+        """Whether the host can compute it before the dispatch that needs it."""
+        return value in self._values and self._integers.knows(value, self._counters)
+
+    def is_fixed(self, value: Value) -> bool:
+        """Whether the host can compute it before anything runs, as it must the size of the scratch buffer."""
+        return value in self._values and self._integers.knows(value)
+
+    def enter(self, loop: Operation) -> None:
+        """Note that the host runs this loop."""
+        self._counters.update(loop.body.arguments)
+        self._values.update(loop.body.arguments)
+
+    def take(self, operations: Iterable[Operation]) -> tuple[list[Operation], list[Operation]]:
+        """The operations that the host takes on, and the rest. In place, its allocations become scratch."""
+        taken, rest = [], []
+        for op in operations:
+            if not (self._values.issuperset(op.operands) and (is_pure(op) or self._fits_scratch(op))):
+                rest.append(op)
+                continue
+            if op.name in ALLOCATIONS:
+                op.name, op.attributes[SCRATCH] = "memref.alloc", True
+            taken.append(op)
+            self._values.update(op.results)
+        return taken, rest
+
+    def _fits_scratch(self, op: Operation) -> bool:
+        if SCRATCH in op.attributes:
+            return True
+        is_bounded = (self.knows(size) and self._integers.upper_bound(size) is not None for size in op.operands)
+        return self._has_scratch and is_plain(op) and all(is_bounded)
