@@ -105,8 +105,10 @@ def _pieces(op: Operation, statements: Statements, memories: Memories) -> list[l
         return promised or _runs_forward(op, first, second, memories)
 
     places = [at for at in range(1, len(parts)) if heavy[at - 1] or heavy[at] or not any(heavy)]
-    cuts = [0, *filter(may_cut, places[:_MOST_CUTS]), len(parts)]
-    return [list(chain(*parts[start:end])) for start, end in pairwise(cuts)]
+    cuts = list(filter(may_cut, places[:_MOST_CUTS]))
+    if not any(heavy):  # A value that passes costs as much as the work itself.
+        cuts = [at for at in cuts if not statements.escaping(list(chain(*parts[:at])))] or cuts
+    return [list(chain(*parts[start:end])) for start, end in pairwise([0, *cuts, len(parts)])]
 
 
 def _runs_forward(op: Operation, first: Sequence[Operation], second: Sequence[Operation], memories: Memories) -> bool:
