@@ -44,6 +44,8 @@ class FlatArray:
         self._variables: dict[Type, spv.Value] = {}
         self._start: spv.Value | None = None
         """Where it starts in its buffer, in units of `BUFFER_UNIT_BYTES`."""
+        self._offset = 0
+        """Where it starts in a variable that it shares with other workgroup memory, in elements."""
         self._is_packed = space is Space.BUFFER
         """Whether an integer of 8 or 16 bits takes no more. Outside a buffer that needs `Int8` or `Int16`."""
         is_shared = space is Space.WORKGROUP or (space is Space.BUFFER and usage.is_coherent)
@@ -85,25 +87,36 @@ class FlatArray:
 
     @classmethod
     def of_allocation(cls, ctx: Lowering, op: Operation, usage: Usage) -> FlatArray:
-        """Other memory is declared once: as vectors if every access is the same vector, and else as scalars."""
         type, initial = op.result.typed(MemRefType), op["initial"].bits if op.get("initial") else None
         array, builder = cls(ctx, type.space, usage), ctx.builder
-        accessed = {*usage.types, *usage.atomic_types}
-        element = array._stored(accessed.pop() if len(accessed) == 1 and not initial else type.element)
-        if type.space is Space.WORKGROUP and is_narrow(element):
-            array._is_packed = _workgroup_bytes(ctx.kernel, 4) > PORTABLE.workgroup_bytes
-        table = ctx.type(element, packed=array._is_packed)
+        element, table, length = array.lay_out(op)
+        if op.result in ctx.pooled:
+            array._variables[element], array._offset = ctx.pooled[op.result]
+            return array
         if initial:
             is_bool = table.kind == "bool"
             initial = [bool(bits) if is_bool else builder.constant_from_bits(table, bits) for bits in initial]
         storage_class = "Workgroup" if type.space is Space.WORKGROUP else "Private" if initial else "Function"
-        length = -(-(type.shape[0] or 1) // scalar_slots(element))
         array._variables[element] = builder.variable(
             builder.array_type(table, length), storage_class, initializer=initial, name=op.result.name or None
         )
         return array
 
+    def lay_out(self, allocation: Operation) -> tuple[Type, spv.Type, int]:
+        """An allocation's element, as accessed and as declared, and its length.
+
+        It is declared once: as vectors if every access is the same vector, and else as scalars.
+        """
+        type, accessed = allocation.result.typed(MemRefType), {*self.usage.types, *self.usage.atomic_types}
+        element = self._stored(accessed.pop() if len(accessed) == 1 and not allocation.get("initial") else type.element)
+        if type.space is Space.WORKGROUP and is_narrow(element):
+            self._is_packed = _workgroup_bytes(self._ctx.kernel, 4) > PORTABLE.workgroup_bytes
+        length = -(-(type.shape[0] or 1) // scalar_slots(element))
+        return element, self._ctx.type(element, packed=self._is_packed), length
+
     def pointer(self, type: Type, at: Sequence[spv.Value]) -> spv.Value:
+        if self._offset:
+            at = [at[0] + self._offset]
         if self._start is not None:
             at = [self._start * (BUFFER_UNIT_BYTES // size_bytes(type)) + at[0]]
         member = [self._builder.constant(self._builder.u32, 0)] if self.space is Space.BUFFER else []

@@ -50,6 +50,8 @@ class Lowering:
         self.usages = survey(kernel)
         self.facts = Facts.of(kernel)
         self.memories: dict[Value, FlatArray | ImageVariable] = {}
+        self.pooled: dict[Value, tuple[spv.Value, int]] = {}
+        """The workgroup memory that lies in a variable of several entry points, and where in that."""
         self.quantities: dict[tuple[Value, object], spv.Value] = {}
         """The push constants that describe buffers, by memref and parameter."""
         self._values: dict[Value, spv.Value] = {}

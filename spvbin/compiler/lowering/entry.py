@@ -17,6 +17,7 @@ from spvbin.compiler.lowering.arrays import FlatArray
 from spvbin.compiler.lowering.context import Lowering
 from spvbin.compiler.lowering.images import ImageVariable
 from spvbin.compiler.lowering.push_constants import load_push_constants
+from spvbin.compiler.lowering.workgroup_pools import pool_workgroup_memory
 from spvbin.compiler.options import Options
 from spvbin.errors import located
 from spvbin.module import Module
@@ -35,9 +36,10 @@ def lower_kernels(kernels: Sequence[NativeKernel], strings: Iterable[str], optio
     targets = [abi_fields(kernel.entry.target) for kernel in kernels if kernel.entry.target]
     builder = spv.Builder(target_env=options.target_env or "vulkan1.1", **_bounds(targets))
     has_matrices = any(op.name == "spvbin.matrix_fill" for kernel in kernels for op in kernel.entry.function.walk())
-    for signature, entry, is_step in kernels:
+    contexts = [Lowering(builder, one.entry.function, options, explicit_sharing=has_matrices) for one in kernels]
+    pool_workgroup_memory(contexts)
+    for ctx, (signature, entry, is_step) in zip(contexts, kernels, strict=True):
         with located(entry.function.location):
-            ctx = Lowering(builder, entry.function, options, explicit_sharing=has_matrices)
             _lower_kernel(ctx, signature, entry.function, is_step)
     with located(kernels[0].entry.function.location):
         for text in strings:

@@ -9,6 +9,7 @@ import spvbin
 from spvbin.abi.limits import PORTABLE
 from spvbin.compiler import driver
 from spvbin.errors import Source
+from spvbin.host.interface import Interface
 from tests.compiler.loops.harness import assert_same, copies, function, numbers, transformed
 from tests.compiler.loops.simulator import simulate
 from tests.support import missing, tool
@@ -260,3 +261,41 @@ def test_matrices_change_neither_precision_nor_a_fixed_order(with_matrices):
         build(halves),
     ):
         assert not module.find("OpCooperativeMatrixMulAddKHR")
+
+
+def chain(a, b):
+    return a @ b @ b.T
+
+
+def test_the_steps_of_a_program_share_workgroup_memory(device):
+    a, b = numbers(40, 40), numbers(40, 20)
+    module = spvbin.kernel(chain).module(a, b)
+    assert len(module.find("OpEntryPoint")) == 2
+    assert len(module.find("OpVariable", storage_class="Workgroup")) == 1
+    np.testing.assert_array_equal(device.run(module, a, b), chain(a, b))
+
+
+def test_sharing_takes_no_kernel_past_the_limit(device):
+    def kernel(name, floats, integers):
+        f, i = (f"memref<{shape}, #gpu.address_space<workgroup>>" for shape in (f"{floats}xf32", f"{integers}xi32"))
+        return f"""gpu.func @{name}(%out: memref<f32>) workgroup(%f: {f}, %g: {f}, %i: {i}) kernel {{
+            %at = arith.constant 0 : index
+            %one = arith.constant 1 : i32
+            %x = memref.load %out[] : memref<f32>
+            %y = arith.addf %x, %x : f32
+            memref.store %x, %f[%at] : {f}
+            memref.store %y, %g[%at] : {f}
+            memref.store %one, %i[%at] : {i}
+            gpu.barrier
+            %z = memref.load %f[%at] : {f}
+            %w = arith.addf %z, %y : f32
+            memref.store %w, %out[] : memref<f32>
+            gpu.return }}"""
+
+    kernels = kernel("a", 2000, 8), kernel("b", 4, 4000), kernel("c", 3, 3)
+    module = build(f"gpu.module @m {{ {' '.join(kernels)} }}", workgroup_size=(1, 1, 1))
+    interface = Interface(module)
+    assert all(interface.workgroup_bytes(entry) <= 16384 for entry in interface.compute_entries.values())
+    for name in "abc":
+        device.run(module, out := np.array(1, np.float32), entry=name, groups=1)
+        assert out == 3

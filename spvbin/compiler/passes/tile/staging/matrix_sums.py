@@ -24,7 +24,15 @@ from spvbin.compiler.passes.tile.staging.panels import Panel, Reading, bytes_in
 from spvbin.compiler.passes.tile.staging.shapes import TileShape, choose_shape
 from spvbin.compiler.passes.tile.staging.workgroup_tile import TileSide, WorkgroupTile, barrier, repeat, scaled, split
 
-_SHAPES = {(4, 2, 4, 4): 1.0, (2, 2, 4, 4): 0.56, (2, 2, 4, 2): 0.42, (2, 2, 2, 2): 0.29, (2, 2, 1, 1): 0.15}
+_SHAPES = {
+    (2, 4, 4, 4): 1.0,
+    (4, 2, 4, 4): 0.92,
+    (4, 2, 2, 4): 0.78,
+    (2, 2, 4, 4): 0.69,
+    (2, 2, 4, 2): 0.42,
+    (2, 2, 2, 2): 0.29,
+    (2, 2, 1, 1): 0.15,
+}
 """The efficiency of a tile of so many subgroups down and across, each with so many matrices down and across."""
 _DEPTHS = {4: 1.0, 2: 0.9, 1: 0.7}
 """Likewise for the matrices along a chunk."""
