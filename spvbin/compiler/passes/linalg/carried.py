@@ -19,7 +19,7 @@ from spvbin.compiler.analysis.views import Extent
 from spvbin.compiler.ir.core import Block, Operation, Value
 from spvbin.compiler.ir.effects import LOOPS, Flow, flows
 from spvbin.compiler.ir.private import PARALLEL
-from spvbin.compiler.ir.rewriter import Replacement
+from spvbin.compiler.ir.rewriter import Replacement, Rewriter
 from spvbin.compiler.ir.structured import allocate, emit_copy, emit_duplicate
 from spvbin.compiler.ir.view_builders import emit_cast
 from spvbin.compiler.passes.linalg.nesting import BRANCHES
@@ -34,7 +34,15 @@ _CHOSEN = "the arrays that a branch on data chooses between must have one size"
 def hoist_carried(function: Operation) -> Operation:
     if not any(isinstance(v.type, MemRefType) for op in function.walk() if op.regions for v in _passed(op)):
         return function
-    return _Hoister(simplify(function)).run()
+    return _Hoister(Rewriter(simplify(function), {"arith.select": _select_as_branch}).run()).run()
+
+
+def _select_as_branch(rw: Rewriter, op: Operation) -> Replacement:
+    """A choice of a temporary, so that it gets a buffer as a branch's result does."""
+    condition, first, second = rw.operands(op)
+    if not (first.made_by("memref.alloc") or second.made_by("memref.alloc")):
+        return rw.copy(op).results
+    return rw.if_(condition, lambda: [first], lambda: [second])
 
 
 def _passed(op: Operation) -> list[Value]:
