@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import lcm
 
+from spvbin.abi.memref import MemRefType
+from spvbin.abi.types import INDEX
 from spvbin.compiler.ir.accessors import accessed_memref
 from spvbin.compiler.ir.core import Operation, Value
-from spvbin.compiler.ir.effects import READS, VIEWS, flows
+from spvbin.compiler.ir.effects import LOOPS, READS, VIEWS, flows
 from spvbin.compiler.ir.structured import GenericOp
+
+_LONGEST_PERIOD = 4
 
 
 class Origins:
@@ -37,3 +42,35 @@ def written_by(op: Operation) -> Sequence[Value]:
     if op.name == "linalg.generic":
         return GenericOp.of(op).outputs
     return [memref] if op.name not in READS and (memref := accessed_memref(op)) else []
+
+
+def rotation_of(loop: Operation) -> dict[Value, list[Value]]:
+    """For each argument and result that a loop only passes round, the operand that it is at each turn.
+
+    Integers count too where there are loops inside, since Python carries an array's number and sizes in its place.
+    """
+    if loop.name not in LOOPS:
+        return {}
+    head, tail, is_while = loop.blocks[0], loop.blocks[-1], loop.name == "scf.while"
+    carried = head.arguments[not is_while :]
+    initial = dict(zip(carried, loop.operands[len(loop.operands) - len(carried) :], strict=True))
+    passed = head.terminator.operands[1:] if is_while else carried
+    same = {one: one for one in carried} | dict(zip(loop.results, passed, strict=True))
+    same |= zip(tail.arguments, passed, strict=True) if is_while else ()
+    following = {one: same.get(then, then) for one, then in zip(carried, tail.terminator.operands, strict=True)}
+
+    def cycle(start: Value) -> list[Value]:
+        members = [start]
+        while len(members) <= _LONGEST_PERIOD and (then := following.get(members[-1])):
+            if then is start:
+                return members
+            members.append(then)
+        return []
+
+    has_nests = any(op.name in LOOPS for block in loop.blocks for op in block.walk())
+    wanted = (one for one in carried if isinstance(one.type, MemRefType) or (has_nests and one.type == INDEX))
+    cycles = {one: members for one in wanted if (members := cycle(one))}
+    if (period := lcm(*map(len, cycles.values()))) > _LONGEST_PERIOD:
+        return {}
+    turns = {one: [initial[member] for member in members] * (period // len(members)) for one, members in cycles.items()}
+    return {one: turns[source] for one, source in same.items() if source in turns}

@@ -138,13 +138,14 @@ def tosa_dynamic(x, y):
     return sigmoid(x + y).sum(1, keepdims=True)
 
 
-_BUFFERS = "--one-shot-bufferize=bufferize-function-boundaries function-boundary-type-conversion=identity-layout-map"
+_BUFFERIZE = "--one-shot-bufferize=bufferize-function-boundaries allow-return-allocs-from-loops"
+_BUFFERS = f"{_BUFFERIZE} function-boundary-type-conversion=identity-layout-map"
 _PARALLEL = [_BUFFERS, "--convert-linalg-to-parallel-loops"]
 STAGES = {
     "tensors": [],
     "generics": ["--linalg-generalize-named-ops", "--linalg-fold-unit-extent-dims", "--linalg-fuse-elementwise-ops"],
     "buffers": [_BUFFERS],
-    "strided": ["--one-shot-bufferize=bufferize-function-boundaries", "--buffer-deallocation-pipeline"],
+    "strided": [_BUFFERIZE, "--buffer-deallocation-pipeline"],
     "loops": [_BUFFERS, "--convert-linalg-to-loops"],
     "parallel": _PARALLEL,
     "outlined": [*_PARALLEL, "--gpu-map-parallel-loops", "--convert-parallel-loops-to-gpu", "--gpu-kernel-outlining"],

@@ -10,18 +10,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from math import lcm
 from typing import NamedTuple
 
-from spvbin.abi.memref import MemRefType
-from spvbin.abi.types import INDEX
+from spvbin.compiler.analysis.origins import rotation_of
 from spvbin.compiler.ir.accessors import ForLoop
 from spvbin.compiler.ir.core import Block, Operation, Value
-from spvbin.compiler.ir.effects import LOOPS, flows, is_speculatable
+from spvbin.compiler.ir.effects import flows, is_speculatable
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter
 from spvbin.compiler.passes.schedule.statements import free_in
-
-_LONGEST_PERIOD = 4
 
 
 class _ByTurn(NamedTuple):
@@ -33,39 +29,7 @@ class _ByTurn(NamedTuple):
 
 def resolve_swaps(function: Operation) -> Operation:
     """The function's loops step by one."""
-    return _SwapResolver(function).run() if any(map(_rotation, function.walk())) else function
-
-
-def _rotation(loop: Operation) -> dict[Value, list[Value]]:
-    """For each argument and result that a loop only passes round, the operand that it is at each turn.
-
-    Integers count too where there are loops inside, since Python carries an array's number and sizes in its place.
-    """
-    if loop.name not in LOOPS:
-        return {}
-    head, tail, is_while = loop.blocks[0], loop.blocks[-1], loop.name == "scf.while"
-    carried = head.arguments[not is_while :]
-    initial = dict(zip(carried, loop.operands[len(loop.operands) - len(carried) :], strict=True))
-    passed = head.terminator.operands[1:] if is_while else carried
-    same = {one: one for one in carried} | dict(zip(loop.results, passed, strict=True))
-    same |= zip(tail.arguments, passed, strict=True) if is_while else ()
-    following = {one: same.get(then, then) for one, then in zip(carried, tail.terminator.operands, strict=True)}
-
-    def cycle(start: Value) -> list[Value]:
-        members = [start]
-        while len(members) <= _LONGEST_PERIOD and (then := following.get(members[-1])):
-            if then is start:
-                return members
-            members.append(then)
-        return []
-
-    has_nests = any(op.name in LOOPS for block in loop.blocks for op in block.walk())
-    wanted = (one for one in carried if isinstance(one.type, MemRefType) or (has_nests and one.type == INDEX))
-    cycles = {one: members for one in wanted if (members := cycle(one))}
-    if (period := lcm(*map(len, cycles.values()))) > _LONGEST_PERIOD:
-        return {}
-    turns = {one: [initial[member] for member in members] * (period // len(members)) for one, members in cycles.items()}
-    return {one: turns[source] for one, source in same.items() if source in turns}
+    return _SwapResolver(function).run() if any(map(rotation_of, function.walk())) else function
 
 
 class _SwapResolver(Rewriter):
@@ -76,7 +40,7 @@ class _SwapResolver(Rewriter):
     def rewrite(self, op: Operation) -> Replacement:
         first = next((self.by_turn[value] for value in free_in([op]) if value in self.by_turn), None)
         if not first or op.name in ("scf.yield", "scf.condition", "func.return"):
-            if not (rotation := _rotation(op)):
+            if not (rotation := rotation_of(op)):
                 return self.copy(op).results
             self._unrotated(op, rotation)
             return None

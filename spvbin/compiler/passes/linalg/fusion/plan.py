@@ -32,7 +32,8 @@ class FusionPlan:
         self.dead = {m for m, loads in references.loads.items() if is_temporary(m) and not loads} - references.exposed
         """The temporaries that nothing will read."""
         self._tracer = Tracer(references)
-        self._hazards, self._costs = Hazards(references, self._tracer), Costs(references, self.producers)
+        self._hazards = Hazards(references, self.producers, self._tracer)
+        self._costs = Costs(references, self.producers)
         self._sites: defaultdict[Value, dict[tuple[Operation, tuple[AffineExpr, ...]], Site]] = defaultdict(dict)
         self._needed = {memref for memref in self.producers if memref in references.exposed}
         nests: defaultdict[Operation, list[Value]] = defaultdict(list)
@@ -64,7 +65,11 @@ class FusionPlan:
 
     def _decide(self, memref: Value, *, is_alone: bool) -> None:
         producer, sites = self.producers[memref], list(self._sites[memref].values())
-        may_vanish = memref not in self._needed and (is_alone or not producer.has_loop)
+        # A reduction's result is smaller than its operands, so it is the better one to store.
+        may_move = not producer.has_loop or (
+            is_alone and not any(self._hazards.strands_operands(memref, producer, site) for site in sites)
+        )
+        may_vanish = memref not in self._needed and may_move
         if may_vanish and (not sites or self._inlines_everywhere(producer, sites)):
             chosen = sites
             self.dead.add(memref)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from spvbin.abi.expr import AffineExpr, Atom, Division
 from spvbin.abi.memref import MemRefType, Space
 from spvbin.compiler.analysis.facts import Facts
-from spvbin.compiler.analysis.origins import Origins
+from spvbin.compiler.analysis.origins import Origins, rotation_of
 from spvbin.compiler.analysis.views import View, has_divisions, look_through, sizes_of
 from spvbin.compiler.ir.accessors import MemoryAccess
 from spvbin.compiler.ir.core import Operation, Value
@@ -43,7 +43,18 @@ class References:
 
     def memories(self, op: Operation) -> list[Hashable]:
         """Those that its operands may be: arguments, allocations, and the names of globals."""
-        origins = self._origins.of(*(operand for operand in op.operands if isinstance(operand.type, MemRefType)))
+        return self._memories_of(*(operand for operand in op.operands if isinstance(operand.type, MemRefType)))
+
+    def take_turns(self, first: Value, second: Value) -> bool:
+        """Whether a loop passes the two memrefs round, and they are never the same memory at once."""
+        turns = rotation_of(self.nesting.definition(first))
+        if first not in turns or second not in turns:
+            return False
+        pairs = zip(turns[first], turns[second], strict=True)
+        return all(set(self._memories_of(one)).isdisjoint(self._memories_of(other)) for one, other in pairs)
+
+    def _memories_of(self, *memrefs: Value) -> list[Hashable]:
+        origins = self._origins.of(*memrefs)
         return [table["name"] if (table := origin.made_by("memref.get_global")) else origin for origin in origins]
 
     def proves(self, fact: AffineExpr) -> bool:
