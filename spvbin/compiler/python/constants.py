@@ -21,7 +21,8 @@ class Constants:
     """Remembers each read, so that it can tell later whether a translation is out of date."""
 
     def __init__(self) -> None:
-        self._reads: dict[tuple[int, str], tuple[Callable[[], object], object, object]] = {}
+        self._reads: dict[tuple[int, str], tuple[Callable[[], object], object, object, bool]] = {}
+        """How to fetch each, what was found, its fingerprint, and whether only another object could have another."""
         self.files: dict[str, None] = {}
         """Where the functions came from."""
 
@@ -30,15 +31,15 @@ class Constants:
         found = fetch()
         frozen = _frozen(found, name)
         # Holding `found` keeps its identity from passing to another object.
-        self._reads[id(owner), name] = fetch, _fingerprint(found), found
+        fingerprint = _fingerprint(found)
+        self._reads[id(owner), name] = fetch, found, fingerprint, type(found) in _UNCHANGING or fingerprint == id(found)
         return frozen
 
     def changed(self) -> bool:
         try:
-            for fetch, fingerprint, before in self._reads.values():
-                now = fetch()
+            for fetch, before, fingerprint, is_fixed in self._reads.values():
                 # Every launch asks, and most reads are of things that stay as they are.
-                if not (now is before and type(now) in _UNCHANGING) and _fingerprint(now) != fingerprint:
+                if not ((now := fetch()) is before and is_fixed) and _fingerprint(now) != fingerprint:
                     return True
         except Exception:  # It is gone, or the user's property fails. Translating again will say where.
             return True

@@ -11,7 +11,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial, reduce
-from types import FunctionType, MethodType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -224,6 +224,8 @@ class Expressions(ABC):
         if not is_constant(owner):
             raise SpvbinError(f"{describe(owner)} has no .{name} in a kernel; to convert it, write np.float32(x) or so")
         fetch = partial(self._computed, getattr, owner, name)
+        if isinstance(owner, ModuleType) and name in vars(owner):  # Every call fetches it again, and this is quicker.
+            fetch = partial(getattr, owner, name)
         return fetch() if isinstance(owner, _FROZEN) else self.constants.read(owner, name, fetch)
 
     def operate(self, op: ast.AST, *operands: object, out: ArrayView | None = None) -> object:

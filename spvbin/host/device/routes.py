@@ -66,7 +66,8 @@ class Router(Owner):
             spans, staging = [buffer.span(size_bytes)], buffer.data
         # No texel has more than 32 bytes, and a copy to an image must start at a whole one.
         alignment = 32 if image else max(getattr(hardware.limits, f"min{kind}BufferOffsetAlignment"), 4)
-        is_slow = staging is not None and not image  # A shader would read it across the bus.
+        # A shader would reach staging memory across the bus. To store one number, that is quicker than a copy.
+        is_slow = staging is not None and not image and (operand.read or not operand.is_scalar)
         if spans[0].offset_bytes % alignment or operand.reads_padding or is_slow:
             length = operand.range_bytes if operand.reads_padding else size_bytes
             spans.append(self._stop(Buffer, position, 1, length).span(length))

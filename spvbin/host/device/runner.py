@@ -197,7 +197,8 @@ class Device:
     ) -> tuple[Executable, Launch]:
         executable = self._executable(call.binary, entry, call.in_bounds)
         launch = executable.launch(call.arguments, groups, bindings, push)
-        if launch.scratch:  # Only then can a loop depend on data.
+        # Without scratch memory, no loop depends on data.
+        if launch.scratch and (call.has_faults or (launch.results and launch.results[-1].failures)):
             sentinels = [(result.slot, 0) for result in launch.results if result.failures]
             sentinels += [(launch.operands[-1].slot, -1)] if call.has_faults else []
             launch = launch._replace(sentinels=tuple(sentinels))
