@@ -177,7 +177,7 @@ def test_a_module_takes_numbers_of_either_sign(device):
     ("arguments", "match"),
     [
         ((2.0, [1.0], ones(1)), r"argument `x` of saxpy\(\): .* np.asarray"),
-        ((2.0, ones(1, dtype=complex), ones(1)), "no dtype complex128"),
+        ((2.0, ones(1, dtype=complex), ones(1)), "no complex numbers"),
         ((2**64, ones(1), ones(1)), "does not fit in 64 bits"),
         ((2.0, ones(1)), "missing a required argument: 'y'"),
     ],
@@ -200,10 +200,9 @@ def test_a_bad_argument_is_named(device, arguments, match):
         ("x[0] = random.random()", r"cannot call random.random\(\)", "random"),
         ("x[0] = random.randint(0, 1)", r"cannot call random.randint\(\)", "random"),
         ("x[0] = math.sin(x[0], 2)", r"math.sin\(\): too many", "math.sin"),
-        ("x[0] = x @ x", "write the loops", "x @"),
         ("x[0] = recurse(x[0])", "calls itself", "recurse(n - 1)"),
         ("x[0] = sometimes(x[0])", r"what sometimes\(\) returns is None on one path", "sometimes(x[0])"),
-        ("x[0] = " + " + ".join(["x[0]"] * 700), "nested too deeply", "x[0] +"),
+        ("x[0] = " + " + ".join(["x[0]"] * 700), "nested too deeply", "x[0]"),
     ],
     ids=lambda text: text[:24],
 )

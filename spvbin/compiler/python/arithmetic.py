@@ -9,10 +9,10 @@ import numpy as np
 
 from spvbin.compiler.ir.terms import Term, where
 from spvbin.compiler.python import comparisons, floats, integers
+from spvbin.compiler.python.checks import Refusal
 from spvbin.compiler.python.kinds import BOOL, FLOAT, INT, Kind, clipped
 from spvbin.compiler.python.values import Integer, Number, Scalar, Truth, kind_of, span_of
 from spvbin.compiler.python.writer import Writer
-from spvbin.errors import SpvbinError
 
 NUMPY_BOOL = Kind(BOOL.dtype)
 
@@ -52,8 +52,8 @@ def numpy_kind(ufunc: np.ufunc, *operands: Scalar) -> Kind:
     try:
         found = ufunc.resolve_dtypes((*given, None))[0]
     except TypeError:
-        raise SpvbinError(
-            f"NumPy has no {ufunc.__name__} for {' and '.join(map(str, kinds))}; convert with int() first"
+        raise Refusal(
+            TypeError, f"NumPy has no {ufunc.__name__} for {' and '.join(map(str, kinds))}; convert with int() first"
         ) from None
     return Kind(np.dtype(found.name if found.kind in "biuf" else np.int64))
 

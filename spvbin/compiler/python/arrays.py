@@ -12,6 +12,7 @@ from spvbin.abi.types import INDEX, Type, scalar_of
 from spvbin.compiler.ir.core import Value
 from spvbin.compiler.ir.indexing import materialize
 from spvbin.compiler.python import control, operators, ranges
+from spvbin.compiler.python.checks import Refusal
 from spvbin.compiler.python.comparisons import compare
 from spvbin.compiler.python.kinds import Kind
 from spvbin.compiler.python.values import (
@@ -74,7 +75,7 @@ def spelled_out(parts: Sequence[object], array: ArrayView) -> list[object]:
     before, after = parts[:gap], parts[gap + 1 :]
     spare = array.ndim - sum(part is not None for part in (*before, *after))
     if spare < 0:
-        raise SpvbinError(f"too many indices for {describe(array)}")
+        raise Refusal(IndexError, f"too many indices for {describe(array)}")
     return [*before, *[slice(None)] * spare, *after]
 
 
@@ -98,7 +99,7 @@ def writable(array: object) -> ArrayView:
     if isinstance(array, ArrayView) and array.is_writable:
         return array
     if is_array(array):
-        raise SpvbinError("cannot change a constant or a broadcast array; change a .copy(), or pass it as an argument")
+        raise SpvbinError("cannot change a constant or a read-only view; change a .copy(), or pass it as an argument")
     raise SpvbinError(f"cannot change {describe(array)}; pass an array as an argument, or make one with np.zeros()")
 
 

@@ -22,7 +22,7 @@ from spvbin.compiler.ir.core import Block, Value
 from spvbin.compiler.ir.emitter import Emitter
 from spvbin.compiler.ir.private import UNORDERED
 from spvbin.compiler.ir.terms import Term
-from spvbin.errors import Location, SourceError
+from spvbin.errors import Location, SourceError, SpvbinError
 
 _CLEAN = 2**32 - 1
 _POLLED_ROUNDS = 64
@@ -58,7 +58,23 @@ class UnboundError(SourceError, UnboundLocalError):
     pass
 
 
-_CLASSES = BoundsError, FailedAssertionError, BadValueError, DivisionError, TooLargeError
+class BadTypeError(SourceError, TypeError):
+    pass
+
+
+class BadAxisError(SourceError, np.exceptions.AxisError):
+    pass
+
+
+class Refusal(SpvbinError):
+    """For source that makes CPython raise `error` whatever the data. The expression that it passes gives it a place."""
+
+    def __init__(self, error: type[Exception], problem: str) -> None:
+        super().__init__(problem)
+        self.error = error
+
+
+_CLASSES = BoundsError, FailedAssertionError, BadValueError, DivisionError, TooLargeError, BadTypeError, BadAxisError
 ERRORS = {error.__bases__[1]: error for error in (*_CLASSES, MissingAttributeError, UnboundError)}
 """What a kernel raises in place of each of CPython's exceptions."""
 
@@ -104,8 +120,10 @@ class Checks:
     def in_loop(self, round: Value) -> Iterator[None]:
         """`round` is an unsigned `index` that grows from each round to the next."""
         self._loops.append((next(self._steps), round))
-        yield
-        self._loops.pop()
+        try:
+            yield
+        finally:
+            self._loops.pop()
 
     def report(self, emit: Emitter, error: type[Exception], message: str, shown: Sequence[Value], limit: int) -> None:
         loops = self._loops[:_MAX_LOOPS]

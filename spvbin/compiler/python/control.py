@@ -160,13 +160,15 @@ class _LoopEmitter:
 
     def emit(self, body: Callable[[Integer, Variables], Variables]) -> Variables:
         w, outer_start = self.w, self.w.loop_start
-        while True:
-            costs, w.loop_start = w.costs, Value(INDEX)
-            with w.inside(Block([Value(self.start.type)])) as block:
-                head, go_on, latest = self._translate_round(body)
-            if not self.merger.revise(latest, was_costly=w.costs > costs):
-                break
-        w.loop_start = outer_start
+        try:
+            while True:
+                costs, w.loop_start = w.costs, Value(INDEX)
+                with w.inside(Block([Value(self.start.type)])) as block:
+                    head, go_on, latest = self._translate_round(body)
+                if not self.merger.revise(latest, was_costly=w.costs > costs):
+                    break
+        finally:
+            w.loop_start = outer_start
         counter, *carried = block.arguments
         with w.inside(block):
             w.op("scf.yield", [*([] if self.is_counted else [w.arith("addi", counter, 1)]), *self.merger.yielded()])

@@ -17,10 +17,10 @@ from typing import Any
 import numpy as np
 
 from spvbin.compiler.python import arrays, control, library, ndarray, operators, prelude, sequences
-from spvbin.compiler.python.checks import ERRORS
+from spvbin.compiler.python.checks import ERRORS, Refusal
 from spvbin.compiler.python.constants import Constants
 from spvbin.compiler.python.merging import Variables
-from spvbin.compiler.python.ndarray import elementwise, forms, indexing, products
+from spvbin.compiler.python.ndarray import elementwise, forms, masks, products
 from spvbin.compiler.python.source import Definition, Node
 from spvbin.compiler.python.values import (
     SIZE_FROM_MASK,
@@ -94,8 +94,8 @@ class Expressions(ABC):
         self.constants = constants
         self.definition = definition
         self.variables: Variables = {}
-        self.assigned_mask: str | None = None
-        """The subscript of the current statement's target, by which it may also select from other arrays."""
+        self.masks: dict[Hashable, object] = {}
+        """The subscripts with a mask that have been evaluated since a variable was last assigned."""
 
     @abstractmethod
     def inline(
@@ -109,8 +109,11 @@ class Expressions(ABC):
         outer = self.w.location
         if self.definition.function.__module__ != prelude.__name__:
             self.w.location = self.definition.location(node)
-        with located(self.w.location):
-            yield
+        with located(place := self.w.location):
+            try:
+                yield
+            except Refusal as refusal:
+                raise ERRORS[refusal.error](str(refusal), place) from None
         self.w.location = outer
 
     def evaluate(self, node: ast.expr) -> object:
@@ -131,10 +134,7 @@ class Expressions(ABC):
             case ast.Slice(lower, upper, step):
                 return slice(*(part and self.evaluate(part) for part in (lower, upper, step)))
             case ast.Subscript(container, key):
-                found = self._subscript(self.evaluate(container), self.evaluate(key))
-                if isinstance(found, Selection) and ast.unparse(key) != self.assigned_mask:
-                    raise SpvbinError(SIZE_FROM_MASK)
-                return found
+                return self._subscript(self.evaluate(container), self.subscript_key(key))
             case ast.Attribute(owner, name):
                 return self._attribute(self.evaluate(owner), name)
             case ast.UnaryOp(ast.Not(), operand):
@@ -153,6 +153,16 @@ class Expressions(ABC):
             case ast.Call():
                 return usable(self.call(node), f"what {ast.unparse(node.func)}() returns")
         raise unsupported(node)
+
+    def subscript_key(self, node: ast.expr) -> object:
+        """In `a[a > 0] = b[a > 0]` both masks are one array, which shows that they select the same elements."""
+        moment = self.w.block, self.w.writes.total()
+        if self.masks and (found := self.masks.get((ast.dump(node), *moment))):
+            return found
+        key = self.evaluate(node)
+        if any(isinstance(part, ArrayView) and part.kind.is_bool for part in arrays.parts_of(key)):
+            self.masks[ast.dump(node), *moment] = key
+        return key
 
     def condition(self, node: ast.expr) -> Truth:
         """An expression of which only the truth matters, so that the operands of `and` need no common type."""
@@ -214,8 +224,14 @@ class Expressions(ABC):
         match owner, name:
             case ArrayView(), _ if name in ndarray.ATTRIBUTES:
                 return ndarray.ATTRIBUTES[name](self.w, owner)
+            case Selection(), _:
+                if name not in masks.ATTRIBUTES:
+                    raise SpvbinError(SIZE_FROM_MASK)
+                return masks.ATTRIBUTES[name](self.w, owner)
             case Number(), "dtype" if not owner.kind.weak:
                 return owner.kind.dtype
+            case Number(), "shape" | "ndim" | "size" | "T" if not owner.kind.weak:
+                return {"shape": (), "ndim": 0, "size": 1, "T": owner}[name]
             case ArrayView(), _:
                 problem = f"an array in a kernel has no .{name}; write it with NumPy's other functions, or as a loop"
                 raise SpvbinError(ndarray.refusal(name) or problem)
@@ -238,7 +254,7 @@ class Expressions(ABC):
             with self._unless_it_raises(operands):
                 return self._computed(operators.IN_PYTHON[ufunc], *operands)
         if any(isinstance(operand, Selection) for operand in operands):
-            return indexing.on_selections(w, partial(self.operate, op), *operands)
+            return masks.apply(w, partial(self.operate, op, out=out), *operands)
         if any(map(is_array, operands)):
             return elementwise.operate(w, ufunc, *operands, out=out)
         first, *rest = map(numeric, operands)
@@ -307,6 +323,8 @@ class Expressions(ABC):
             owner = operators.as_numpy_scalar(self.w, owner, name) if name in library.METHODS else owner
             if isinstance(owner, Number) and not owner.kind.weak and name in library.METHODS:
                 return MethodType(library.METHODS[name], owner)
+            if isinstance(owner, Selection) and name in masks.REDUCTIONS:
+                return MethodType(getattr(np, name), owner)
             is_computed = isinstance(owner, np.ndarray) and library.is_pure(getattr(owner, name, None))
             if is_array(owner) and name in ndarray.METHODS and not is_computed:
                 return MethodType(ndarray.METHODS[name], owner)
@@ -315,10 +333,8 @@ class Expressions(ABC):
     def _call(self, function: Any, name: str, arguments: Sequence[object], keywords: dict[str, object]) -> object:
         if isinstance(function, MethodType):
             return self._call(function.__func__, name, (function.__self__, *arguments), keywords)
-        if any(isinstance(argument, Selection) for argument in (*arguments, *keywords.values())):
-            if keywords or not (isinstance(function, np.ufunc) or function in (abs, np.clip, np.where)):
-                raise SpvbinError(SIZE_FROM_MASK)
-            return indexing.on_selections(self.w, lambda *whole: self._call(function, name, whole, {}), *arguments)
+        if any(isinstance(each, Selection) for each in (*arguments, *keywords.values())) and not _is_users(function):
+            return self._on_selection(function, name, arguments, keywords)
         if isinstance(function, Hashable):
             if function in prelude.REDUCTIONS and len(arguments) == 1:
                 return self.inline(prelude.REDUCTIONS[function], name, arguments, keywords)
@@ -326,9 +342,8 @@ class Expressions(ABC):
                 return self.inline(prelude.DEFINITIONS[function], name, arguments, keywords)
             if function in library.HANDLERS:
                 return self._handle(function, name, arguments, keywords)
-        function = getattr(function, "py_func", function)
-        if isinstance(function, FunctionType) and not _is_library(function):
-            return self.inline(function, name, arguments, keywords)
+        if _is_users(function):
+            return self.inline(getattr(function, "py_func", function), name, arguments, keywords)
         if function is print:
             raise SpvbinError("a kernel cannot print; write numbers into an array, and print that afterwards")
         raise SpvbinError(
@@ -336,6 +351,16 @@ class Expressions(ABC):
             or f"a kernel cannot call {name}(); call it outside and pass the result in, "
             "or write it as a plain Python function of numbers and arrays"
         )
+
+    def _on_selection(self, function: Any, name: str, arguments: Sequence[object], keywords: dict[str, Any]) -> object:
+        is_elementwise = isinstance(function, np.ufunc) and len(arguments) == function.nin and not function.signature
+        if not keywords and (is_elementwise or function in masks.ELEMENTWISE):
+            return masks.apply(self.w, lambda *whole: self._call(function, name, whole, {}), *arguments)
+        if function not in masks.FUNCTIONS or not (arguments and isinstance(arguments[0], Selection)):
+            raise SpvbinError(SIZE_FROM_MASK)
+        bind(library.HANDLERS[function], name, (self.w, *arguments), keywords)
+        bind(handler := masks.FUNCTIONS[function], name, (self.w, *arguments), keywords)
+        return handler(self.w, *arguments, **keywords)
 
     def _handle(self, function: object, name: str, arguments: Sequence[object], keywords: dict[str, object]) -> object:
         bind(handler := library.HANDLERS[function], name, (self.w, *arguments), keywords)
@@ -347,11 +372,13 @@ class Expressions(ABC):
         return operators.in_each_case(self.w, partial(handler, self.w), numbers)
 
 
-def _is_library(function: FunctionType) -> bool:
-    """Whether it is NumPy's or Python's own, where an error would mean nothing to the kernel's author."""
+def _is_users(function: object) -> bool:
+    """Whether to inline it. An error inside NumPy's or Python's own would mean nothing to the kernel's author."""
+    if not isinstance(function := getattr(function, "py_func", function), FunctionType) or function in library.HANDLERS:
+        return False
     package = str(function.__module__).partition(".")[0]
     standard = function.__code__.co_filename.startswith((sys.base_prefix, "<frozen"))
-    return package == "numpy" or (standard and package in sys.stdlib_module_names)
+    return package != "numpy" and not (standard and package in sys.stdlib_module_names)
 
 
 def bind(function: Any, name: str, arguments: Sequence[object], keywords: dict[str, object]) -> dict[str, object]:

@@ -100,6 +100,8 @@ class LoopMerger(Merger):
             self.w.block.arguments += (values := [Value(type) for type in slot.types(self.w)])
             if not isinstance(slot, NumberSlot):
                 return slot.receive(self.w, iter(values))
+            if len(slot.path) == 1 and str(slot.path[0]).isidentifier():
+                values[0].name = str(slot.path[0])
             number = self._receive(slot, iter(values), firsts.get(slot), rounds_to_come=1)
             number = replace(number, drifts={**number.drifts, number.value: Drift()}) if slot.span else number
             self._heads[number], self._current_heads[slot.path] = slot.path, number.value

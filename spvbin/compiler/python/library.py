@@ -139,7 +139,7 @@ def _item(w: Writer, number: Number) -> object:
 
 
 METHODS: dict[str, Handler] = {
-    **{name: ndarray.METHODS[name] for name in ["all", "any", "clip", "max", "mean", "min", "prod", "round", "sum"]},
+    **{name: handler for name, handler in ndarray.METHODS.items() if name not in ("dot", "squeeze", "transpose")},
     "astype": lambda w, number, dtype: operators.cast(w, number, numpy_type(dtype)),
     "copy": lambda w, number: number,
     "item": _item,

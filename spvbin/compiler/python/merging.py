@@ -34,6 +34,7 @@ from spvbin.compiler.python.values import (
     Precision,
     PythonRange,
     Scalar,
+    Selection,
     Unusable,
     Variant,
     atom,
@@ -258,6 +259,8 @@ class Merger:
             return len(first) == len(other)
         if isinstance(first, PythonRange | str):
             return type(other) is type(first) and (isinstance(first, PythonRange) or first == other)
+        if isinstance(first, Selection):
+            return first is other and self.is_older(first.array.memories[0].memref)
         return first is other and (not isinstance(first, LazySequence) or self.is_older(first.birth))
 
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from spvbin.compiler.python import arithmetic, control, floats, integers
+from spvbin.compiler.python.checks import Refusal
 from spvbin.compiler.python.comparisons import compare, is_single
 from spvbin.compiler.python.kinds import BOOL, FLOAT, INT, Kind
 from spvbin.compiler.python.values import (
@@ -21,6 +22,7 @@ from spvbin.compiler.python.values import (
     Number,
     PythonRange,
     Scalar,
+    Selection,
     Truth,
     Variant,
     cases_of,
@@ -109,10 +111,11 @@ def truth(w: Writer, thing: object) -> Truth:
         if thing.kind.is_bool:
             return thing if thing.kind == BOOL else Number(thing.value, BOOL)
         return compare(w, "ne", thing, 0)
-    if isinstance(thing, ArrayView | PythonRange | LazySequence) or (
+    if isinstance(thing, ArrayView | Selection | PythonRange | LazySequence) or (
         hasattr(thing, "__array__") and not is_scalar(thing)
     ):
-        raise SpvbinError(f"{describe(thing)} is neither true nor false; test an element, its len(), .any() or .all()")
+        problem = f"{describe(thing)} is neither true nor false; test an element, its len(), .any() or .all()"
+        raise Refusal(ValueError, problem)
     return bool(thing)
 
 

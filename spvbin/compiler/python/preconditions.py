@@ -58,7 +58,7 @@ class Preconditions:
         self._missed: list[AffineExpr] = []
         """Those that would have helped, and that the call did not satisfy."""
         self._refused: list[AffineExpr] = []
-        self._layouts: dict[int, bool] = {}
+        self._layouts: dict[int, tuple[int, ...] | None] = {}
         self._steps_left = 0
 
     @property
@@ -109,11 +109,11 @@ class Preconditions:
         op = size.made_by("memref.dim")
         return tuple(self._launch.arguments[self._host.positions[op.source]].shape) if op and self._launch else ()
 
-    def is_row_major(self, memref: Value) -> bool:
-        """Whether NumPy would find this memory so. The device gets a packed copy of an argument that is not."""
+    def odd_strides(self, memref: Value) -> tuple[int, ...] | None:
+        """Those of an argument that is not row-major, in elements. The device may get a packed copy of it."""
         if self._launch is None or (position := self._host.positions.get(memref)) is None:
-            return True
-        return self._layouts.setdefault(position, _is_row_major(self._launch.arguments[position]))
+            return None
+        return self._layouts.setdefault(position, _odd_strides(self._launch.arguments[position]))
 
     def test(self, *, exclusive: bool) -> HostFunction:
         """Whether a call may use this translation. An `exclusive` test also refuses those that could have a better."""
@@ -121,7 +121,7 @@ class Preconditions:
         layouts = self._layouts.items()
 
         def holds_with_layouts(arguments: Sequence[Any], groups: Sequence[int]) -> bool:
-            return holds(arguments, groups) and all(_is_row_major(arguments[at]) == was for at, was in layouts)
+            return holds(arguments, groups) and all(_odd_strides(arguments[at]) == was for at, was in layouts)
 
         return holds_with_layouts if layouts else holds
 
@@ -208,8 +208,10 @@ def tightest(facts: Iterable[AffineExpr]) -> list[AffineExpr]:
     return list(found.values())
 
 
-def _is_row_major(argument: object) -> bool:
-    return not isinstance(argument, np.ndarray) or argument.flags.c_contiguous
+def _odd_strides(array: Any) -> tuple[int, ...] | None:
+    if array.flags.c_contiguous if isinstance(array, np.ndarray) else array.c_contiguous:
+        return None
+    return tuple(stride // array.dtype.itemsize for stride in array.strides)
 
 
 def _age(atom: Atom) -> tuple[int, int]:

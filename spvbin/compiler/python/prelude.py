@@ -28,13 +28,13 @@ def _greatest(items: Any) -> Any:
 
 def _sum(items: Any, /, start: Any = 0) -> Any:
     for item in items:
-        start += item
+        start = start + item
     return start
 
 
 def _prod(items: Any, /, *, start: Any = 1) -> Any:
     for item in items:
-        start *= item
+        start = start * item
     return start
 
 

@@ -17,11 +17,13 @@ from spvbin.compiler.python.kinds import FLOAT, SINGLE, Kind
 from spvbin.compiler.python.ndarray import forms
 from spvbin.compiler.python.ndarray.conversion import as_array, promoted
 from spvbin.compiler.python.values import (
+    SIZE_FROM_MASK,
     ArrayView,
     Backing,
     FrozenList,
     Number,
     Scalar,
+    Selection,
     Variant,
     atom,
     describe,
@@ -62,6 +64,8 @@ class Results:
             thing = operators.cast(w, thing, promoted(thing))
         if w.preconditions.is_call and (thing is None or isinstance(thing, str | int | float | np.generic)):
             return lambda *_: thing
+        if isinstance(thing, Selection):
+            raise SpvbinError(SIZE_FROM_MASK)
         if not is_scalar(thing):
             raise SpvbinError(f"a kernel returns numbers, arrays and tuples of them, not {describe(thing)}")
         return self._scalar(thing)

@@ -23,6 +23,7 @@ from spvbin.compiler.python.values import (
     LazySequence,
     Number,
     PythonRange,
+    Selection,
     Variant,
     as_tuples,
     describe,
@@ -104,7 +105,7 @@ def subscript(w: Writer, container: Any, key: Any) -> object:
         length = integers.bounded(w, ranges.length(w, container), INT.span, "this range is too long to be indexed")
         at, _ = ranges.position(w, key, length, "a range")
         return integers.add(w, container.start, integers.multiply(w, at, container.step))
-    if isinstance(container, Number | Variant | LazySequence):
+    if isinstance(container, Number | Variant | LazySequence | Selection):
         raise SpvbinError(f"{describe(container)} cannot be indexed in a kernel")
     if isinstance(key, FrozenList):
         if not isinstance(container, np.ndarray):

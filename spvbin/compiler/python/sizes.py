@@ -24,7 +24,7 @@ Shape = tuple[Index, ...]
 
 _SHORT, _SHORT_IN_LOOPS = 4, 16
 """An argument's axis of up to this length is compiled in, if the argument has a much longer one."""
-_MAX_DEPTH = 8
+_MAX_DEPTH = 10
 _TOO_LARGE = "an array in a kernel may have 2**31 - 1 elements"
 
 
@@ -108,7 +108,10 @@ def _are_alike(w: Writer, first: Value, second: Value, depth: int = 0) -> bool:
         is_size = depth > 0 and first.made_by("memref.dim") and second.made_by("memref.dim")
         return bool(is_size) and are_equal(w, Number(first, INT), Number(second, INT), Purpose.SPEED)
     a, b = first.definition, second.definition
-    if not (a and b and is_pure(a) and (a.name, a.attributes) == (b.name, b.attributes) and depth < _MAX_DEPTH):
+    if not (a and b and (a.name, a.attributes) == (b.name, b.attributes) and depth < _MAX_DEPTH):
+        return False
+    is_reread = first in w.moments and a.source is b.source and w.moments[first] == w.moments.get(second)
+    if not (is_pure(a) or is_reread):
         return False
     return all(_are_alike(w, *pair, depth + 1) for pair in zip(a.operands, b.operands, strict=True))
 

@@ -7,16 +7,16 @@ follows them runs under a test of those. Where a flag is a constant the test fol
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial, reduce
 from types import FunctionType
 
 from spvbin.compiler.analysis.conditions import comparisons
-from spvbin.compiler.python import arrays, control, inlining, operators, sequences
+from spvbin.compiler.python import arrays, control, inlining, integers, operators, sequences
 from spvbin.compiler.python.constants import Constants
 from spvbin.compiler.python.expressions import Expressions, bind, unsupported
+from spvbin.compiler.python.kinds import INT
 from spvbin.compiler.python.liveness import Liveness, Loop, Names, breaks, clauses, is_endless, names
 from spvbin.compiler.python.merging import Variables
 from spvbin.compiler.python.ndarray import indexing
@@ -26,12 +26,15 @@ from spvbin.compiler.python.source import Definition, definition_of
 from spvbin.compiler.python.values import (
     UNBOUND,
     ArrayView,
+    Integer,
     LazySequence,
     Number,
     PythonRange,
     Selection,
     Truth,
     is_array,
+    is_numeric,
+    kind_of,
 )
 from spvbin.compiler.python.writer import Writer
 from spvbin.errors import SpvbinError
@@ -110,18 +113,15 @@ class InlinedCall(Expressions):
     def _execute(self, statement: ast.stmt) -> None:
         match statement:
             case ast.Assign([ast.Subscript() as place], ast.BinOp() as update) if _reads_own_target(place, update):
-                with self._through(place):
-                    self._update(place, update.op, update.right, in_place=False)
+                self._update(place, update.op, update.right, in_place=False)
             case ast.Assign(targets, value):
-                with self._through(targets[0], *targets[1:]):
-                    result = self.evaluate(value)
+                result = self.evaluate(value)
                 for target in targets:
                     self.assign(target, result)
             case ast.AnnAssign(target, _, ast.expr() as value):
                 self.assign(target, self.evaluate(value))
             case ast.AugAssign(target, op, value):
-                with self._through(target):
-                    self._update(target, op, value)
+                self._update(target, op, value)
             case ast.If():
                 self._if(clauses(statement), self.live.after[statement])
             case ast.For() | ast.While():
@@ -151,6 +151,7 @@ class InlinedCall(Expressions):
             match target:
                 case ast.Name(name):
                     self.variables[name] = thing
+                    self.masks.clear()
                     if isinstance(thing, Number | ArrayView):
                         value = thing.value if isinstance(thing, Number) else thing.memories[0].memref
                         value.name = value.name or name
@@ -162,18 +163,14 @@ class InlinedCall(Expressions):
                 case _:
                     raise SpvbinError("a kernel assigns only to variables and array elements; name each of them")
 
-    @contextmanager
-    def _through(self, target: ast.expr, *others: ast.expr) -> Iterator[None]:
-        self.assigned_mask = ast.unparse(target.slice) if isinstance(target, ast.Subscript) and not others else None
-        yield
-        self.assigned_mask = None
-
     def _update(self, target: ast.expr, op: ast.operator, value: ast.expr, *, in_place: bool = True) -> None:
         """`target op= value`, or else `target = target op value`."""
         w = self.w
         if not isinstance(target, ast.Subscript):
             if is_array(old := self.evaluate(target)):
                 self.operate(op, old, self.evaluate(value), out=arrays.writable(old))
+            elif isinstance(old, Selection):
+                self.operate(op, old, self.evaluate(value), out=old.array)
             else:
                 self.assign(target, self.operate(op, old, self.evaluate(value)))
         elif not isinstance(place := self._destination(target), ArrayView):
@@ -191,9 +188,9 @@ class InlinedCall(Expressions):
 
     def _update_element(self, element: ArrayView, op: ast.operator, value: ast.expr) -> None:
         """The load and the store go under one bounds check, where the scheduler can make an atomic of them."""
-        w, writes = self.w, self.w.writes
+        w, writes = self.w, self.w.writes.total()
         old, operand = arrays.load(w, element), self.evaluate(value)
-        if element.valid is True or w.writes != writes:
+        if element.valid is True or w.writes.total() != writes:
             return indexing.assign(w, element, self.operate(op, old, operand))
         return arrays.if_valid(
             w, element, lambda e: indexing.assign(w, e, self.operate(op, arrays.load(w, e), operand))
@@ -201,7 +198,9 @@ class InlinedCall(Expressions):
 
     def _destination(self, target: ast.Subscript) -> ArrayView | Selection | Places:
         with self.at(target):
-            return indexing.locate(self.w, arrays.writable(self.evaluate(target.value)), self.evaluate(target.slice))
+            return indexing.locate(
+                self.w, arrays.writable(self.evaluate(target.value)), self.subscript_key(target.slice)
+            )
 
     def _if(self, chain: Sequence[ast.If], live: Names) -> None:
         def nest(part: Sequence[ast.If], otherwise: Callable[[], None]) -> None:
@@ -336,13 +335,37 @@ class _LoopState:
         bounds, item = sequences.rounds_of(w, iterable, may_leave=self.leaves)
         if isinstance(iterable, PythonRange) and iterable.is_parallel and not self._accumulates_arrays():
             bounds = replace(bounds, is_parallel=True)
-        test = (lambda state: operators.truth(w, state[_LOOPING])) if self.leaves else None
-        final = control.loop(
-            w, self.initial, lambda at, state: self._round(state, partial(item, at)), bounds=bounds, test=test
-        )
+        try:
+            final = self._counted(self.initial, bounds, item, may_peel=not self.leaves)
+        except _FirstRoundDiffers:
+            final = self._peeled(bounds, item)
         if isinstance(iterable, LazySequence):
             iterable.finish(operators.truth(w, final.get(_LOOPING, True)))
         return final
+
+    def _counted(
+        self, initial: Variables, bounds: PythonRange, item: Callable[[Integer], object], *, may_peel: bool = False
+    ) -> Variables:
+        w = self.call.w
+
+        def body(at: Integer, state: Variables) -> Variables:
+            latest = self._round(state, partial(item, at))
+            if may_peel and any(_changes_form(initial[name], latest.get(name)) for name in initial):
+                raise _FirstRoundDiffers
+            return latest
+
+        test = (lambda state: operators.truth(w, state[_LOOPING])) if self.leaves else None
+        return control.loop(w, initial, body, bounds=bounds, test=test)
+
+    def _peeled(self, bounds: PythonRange, item: Callable[[Integer], object]) -> Variables:
+        """With the first round before the loop, as `total = 0` needs if the loop adds arrays to it."""
+        w, start, stop, step = self.call.w, bounds.start, bounds.stop, bounds.step
+        match start, stop, step:
+            case int(), int(), int() if len(counters := range(start, stop, step)) <= _MOST_UNROLLED:
+                return reduce(lambda state, at: self._round(state, partial(item, at)), counters, self.initial)
+        if not (w.ordered(start, stop, 1) and kind_of(second := integers.add(w, start, step)) == INT):
+            return self._counted(self.initial, bounds, item)
+        return self._counted(self._round(self.initial, partial(item, start)), replace(bounds, start=second), item)
 
     def _accumulates_arrays(self) -> bool:
         """Numba takes `total += row` in a `prange` for a reduction, so such a loop promises nothing."""
@@ -350,6 +373,17 @@ class _LoopState:
         targets = (getattr(update.target, "value", update.target) for update in updates if _is_fixed(update.target))
         outside = self.surroundings | self.initial
         return any(isinstance(name, ast.Name) and isinstance(outside.get(name.id), ArrayView) for name in targets)
+
+
+class _FirstRoundDiffers(Exception):
+    pass
+
+
+def _changes_form(before: object, after: object) -> bool:
+    """Whether a round makes a variable into an array that cannot be merged with what it was."""
+    if isinstance(before, ArrayView) and isinstance(after, ArrayView):
+        return (before.kind, before.ndim) != (after.kind, after.ndim)
+    return isinstance(after, ArrayView) and (before is None or is_numeric(before) or is_array(before))
 
 
 def _is_fixed(target: ast.expr) -> bool:

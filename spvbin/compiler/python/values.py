@@ -25,7 +25,8 @@ from spvbin.compiler.python.kinds import BOOL, FLOAT, INT, Kind, holding
 from spvbin.errors import SpvbinError
 
 SIZE_FROM_MASK = (
-    "the size of what a mask selects depends on data; write np.where(mask, x, 0), or pass `where=mask` to a reduction"
+    "the size of what a mask selects depends on data; reduce it, assign it through the same mask, "
+    "or write np.where(mask, x, 0)"
 )
 NO_COMPLEX = "a kernel has no complex numbers; keep the real and the imaginary parts apart"
 
@@ -125,6 +126,8 @@ class Backing(NamedTuple):
     """More than one in an image whose texels are vectors. Their lanes are then one more axis."""
     is_merged: bool = False
     """Whether a loop or a branch gives the memref, which may then be any older one."""
+    is_progression: bool = False
+    """Whether `np.arange` made it. That is only a hint, since the elements may have changed."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,10 +186,24 @@ class ArrayView:
 
 @dataclass(frozen=True, eq=False)
 class Selection:
-    """`array[mask]`, as the whole array and a mask of its shape. Only an assignment through that mask may read one."""
+    """`array[mask]`, as the whole array and the mask."""
 
     array: ArrayView
     mask: ArrayView
+    trailing_axes: int
+    """How many of the array's axes follow those that the mask goes along."""
+    origin: object
+    """Two selections that have the same one have the same elements selected."""
+
+    @property
+    def axes(self) -> range:
+        """Those of the array that the mask goes along."""
+        end = self.array.ndim - self.trailing_axes
+        return range(end - self.mask.ndim, end)
+
+    @property
+    def ndim(self) -> int:
+        return self.array.ndim - self.mask.ndim + 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -282,6 +299,8 @@ def scalar(thing: object) -> Scalar:
         return thing
     if isinstance(thing, complex | np.complexfloating):
         raise SpvbinError(NO_COMPLEX)
+    if isinstance(thing, Selection):
+        raise SpvbinError(SIZE_FROM_MASK)
     advice = "; take an element, or use NumPy's function" if is_array(thing) or isinstance(thing, tuple) else ""
     if isinstance(thing, ArrayView) and not thing.shape:
         advice = "; index it with [()]"

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import count
 
 from spvbin.abi.expr import AffineExpr
-from spvbin.abi.types import F16, F32, F64, I1, I32, I64, INDEX, FloatType, IntegerType, ScalarType
+from spvbin.abi.memref import MemRefType
+from spvbin.abi.types import F16, F32, F64, I1, I32, I64, INDEX, FloatType, IntegerType, ScalarType, Type
 from spvbin.compiler.analysis.facts import Facts
 from spvbin.compiler.analysis.intervals import MAX_INDEX, Interval
 from spvbin.compiler.ir.attributes import Constant
@@ -27,7 +29,7 @@ from spvbin.errors import Location, SourceError, SpvbinError
 TOO_LARGE = f"with its calls inlined, the kernel passes {MAX_OPERATIONS:,} operations"
 PAST_64_BITS = "this int needs more than 64 bits; mask it, or use a float"
 
-_WRITING = WRITES | ATOMICS | {"linalg.generic"}
+_WRITING = WRITES | ATOMICS
 
 
 class Writer(Emitter):
@@ -71,8 +73,11 @@ class Writer(Emitter):
         self.loop_start: Value | None = None
         """Older than all that the innermost loop's body has made."""
         self.inlined_calls = 0
-        self.writes = 0
-        """How many operations have been emitted that change an array."""
+        self.writes: Counter[Type] = Counter()
+        """For each type of element, how many operations have been emitted that change an existing array."""
+        self.moments: dict[Value, object] = {}
+        """Two loads of one element that have the same moment give the same number."""
+        self._is_repeating = False
         self._operations = 0
 
     def append(self, op: Operation) -> Operation:
@@ -80,7 +85,10 @@ class Writer(Emitter):
         if self._operations > MAX_OPERATIONS:
             raise SpvbinError(TOO_LARGE)
         self.facts.learn(op)
-        self.writes += op.name in _WRITING and not (self.checks and self.checks.record in op.operands)
+        if op.name in _WRITING and not (self.checks and self.checks.record in op.operands):
+            self.writes.update(each.type.element for each in op.operands if isinstance(each.type, MemRefType))
+        elif op.name == "memref.load" and not self.workgroup_size:
+            self.moments[op.result] = self.writes[op.result.type], self.loop_start
         return super().append(op)
 
     @contextmanager
@@ -134,8 +142,17 @@ class Writer(Emitter):
         if isinstance(holds, Number) and self.preconditions.decide(holds.value):
             return True
         self.costs += 1
-        self.if_(self.convert(self.negation(holds), BOOL), lambda: checks.report(self, error, message, shown, limit))
+        if not self._is_repeating:
+            is_fault = self.convert(self.negation(holds), BOOL)
+            self.if_(is_fault, lambda: checks.report(self, error, message, shown, limit))
         return holds
+
+    @contextmanager
+    def repeating_checks(self) -> Iterator[None]:
+        """For code whose faults have been reported already. It still guards against them, and has no other effect."""
+        self._is_repeating = True
+        yield
+        self._is_repeating = False
 
     def fail(self, error: type[Exception], message: str) -> None:
         """This place always raises. A kernel that cannot raise is refused."""

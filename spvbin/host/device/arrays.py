@@ -62,6 +62,10 @@ class DeviceArray:
         return self.size * self.dtype.itemsize
 
     @property
+    def strides(self) -> tuple[int, ...]:
+        return self._form.strides_bytes
+
+    @property
     def c_contiguous(self) -> bool:
         return not self._placement.tiling and self._strided().flags.c_contiguous
 

@@ -102,7 +102,7 @@ FAULTS = {
     "assert x[k] < 0": r"assertion failed: x\[k\] < 0",
     "a, b = x": "a length of 2",
     "for a, b in zip(x, x[1:], strict=True): pass": "differ in length",
-    "x[:2] = y": "shapes of these two arrays differ",
+    "x[:2] = y": "cannot broadcast a size of 3 to 2",
     "x[0] = 1 // (k - 1)": "by zero",
     "x[0] = k % int(x[0])": "by zero",
     "y[0] = k / float(y[0])": "by zero",

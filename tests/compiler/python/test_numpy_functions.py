@@ -82,6 +82,7 @@ GROUPS = {
         np.clip(a, -s, x)
         u.clip(-5, 200)
         np.clip(i, None, 3)
+        np.clip(m, -1, a)
         a.round(1)
         np.round(i, -1)
         np.isclose(a, a + 1e-6)
@@ -117,6 +118,8 @@ GROUPS = {
         np.all(i, axis=0)
         none.all()
         np.allclose(a, a)
+        np.array_equal(i, i.copy())
+        np.array_equal(a, a[:k])
     """,
     "positions": """
         odd.argmax(1)
@@ -132,6 +135,8 @@ GROUPS = {
         h.mean(1)
         none.mean(0)
         a.var(1, ddof=1)
+        a.mean(1, where=m)
+        a.max().std()
         np.std(c, axis=(1, 2), keepdims=True)
     """,
     "norms": """
@@ -169,6 +174,7 @@ GROUPS = {
         np.outer(x, a)
         np.inner(a, c)
         np.vdot(a, i)
+        np.cross(a[:, :3], x[3:])
         np.vecdot(a, x)
         np.tensordot(c, b, ([1, 2], [1, 0]))
         np.einsum('ij,jk,lk', a, b, b)

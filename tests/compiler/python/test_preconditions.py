@@ -20,7 +20,7 @@ def floats(*shape):
 def binary_for(device, kernel, *arguments):
     """What a call runs, which must take no record of faults."""
     specialized = kernel._specialize(arguments, 2, device._profile)
-    assert specialized.finish is None
+    assert not specialized.has_faults
     return specialized.binary
 
 

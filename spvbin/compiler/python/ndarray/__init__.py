@@ -5,7 +5,7 @@
 | `elementwise`, `ufuncs` | ufuncs on arrays, and on one element |
 | `reductions`, `products` | sums, statistics and scans; contractions |
 | `creation`, `joining` | new arrays |
-| `views`, `indexing` | views and shapes; assignment, gathers, scatters and masks |
+| `views`, `indexing`, `masks` | views and shapes; assignment, gathers and scatters; what a mask selects |
 | `conversion` | arrays, dtypes and axes from a call's arguments |
 | `forms` | the map and the fold that all of those emit |
 """
@@ -35,9 +35,10 @@ METHODS: dict[str, Callable[..., object]] = {n: h for file in _TOPICS.values() f
 ATTRIBUTES = views.ATTRIBUTES
 
 _MASK = "keep a mask, and write np.where(mask, x, y) or a loop"
+_COUNT = "count with np.add.at(counts, values, 1), into an array of a fixed size"
 _SIZED_BY_DATA = {
     **dict.fromkeys(("nonzero", "flatnonzero", "argwhere", "compress", "extract", "trim_zeros", "delete"), _MASK),
-    **dict.fromkeys(("unique", "bincount"), "count with np.add.at(counts, values, 1), into an array of a fixed size"),
+    **dict.fromkeys(("unique", "bincount"), _COUNT),
 }
 _OUT_OF_SCOPE = {
     "numpy.random": "a kernel has no random numbers; draw them outside, and pass them in as an array",
@@ -48,9 +49,10 @@ _OUT_OF_SCOPE = {
 
 def refusal(function: object) -> str | None:
     """Why a function of NumPy's, or an array's method of this name, has no handler."""
-    if (name := function if isinstance(function, str) else getattr(function, "__name__", "")) in _SIZED_BY_DATA and (
-        isinstance(function, str) or function is getattr(np, name)
-    ):
+    name = function if isinstance(function, str) else getattr(function, "__name__", "")
+    if name in _SIZED_BY_DATA and (isinstance(function, str) or function is getattr(np, name)):
         return f"the size of what {name}() gives depends on data; {_SIZED_BY_DATA[name]}"
+    if function is np.histogram:
+        return f"a kernel has no np.histogram(); work out each element's bin, and {_COUNT}"
     homes = getattr(function, "__module__", None), type(getattr(function, "__self__", None)).__module__
     return next((why for home, why in _OUT_OF_SCOPE.items() if any(str(own).startswith(home) for own in homes)), None)

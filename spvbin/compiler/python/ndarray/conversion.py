@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from spvbin.compiler.python import arrays, memrefs, operators, sizes
+from spvbin.compiler.python.checks import Refusal
 from spvbin.compiler.python.kinds import FLOAT, INT, Kind
 from spvbin.compiler.python.ndarray import forms
 from spvbin.compiler.python.ndarray.forms import Operand
@@ -119,7 +120,7 @@ def axis_of(w: Writer, axis: object, rank: int) -> int:
     number = operators.integer(w, constant(axis, "axis"))
     assert isinstance(number, int)
     if not -rank <= number < rank:
-        raise w.refusal(ValueError(f"axis {number} is out of bounds for an array of dimension {rank}"))
+        raise Refusal(np.exceptions.AxisError, f"axis {number} is out of bounds for an array of dimension {rank}")
     return number % rank
 
 
@@ -139,14 +140,16 @@ def require_rank(w: Writer, array: ArrayView, ranks: Sequence[int]) -> ArrayView
 
 def require_castable(kind: Kind, target: Kind) -> None:
     if not np.can_cast(kind.dtype, target.dtype, "same_kind"):
-        raise SpvbinError(f"NumPy does not put {kind} into an array of {target}; convert it with .astype()")
+        raise Refusal(TypeError, f"NumPy does not put {kind} into an array of {target}; convert it with .astype()")
 
 
-def delivered(w: Writer, result: Operand, out: object) -> Operand:
+def delivered(w: Writer, result: Operand, out: object, *, casts_freely: bool = True) -> Operand:
     """The result of a function that takes `out`, and does not broadcast to it."""
     if out is None:
         return result
     target = require_rank(w, arrays.writable(out), [len(forms.shape_of(result))])
+    if not casts_freely:
+        require_castable(promoted(result), target.kind)
     if isinstance(result, ArrayView):
         result = with_shape(w, result, target.shape, "`out` has the wrong shape")
     forms.map_into(w, target, lambda element: element, result)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -106,7 +107,8 @@ def _arange(w: Writer, start: object, stop: object = None, step: object = None, 
         bounds = PythonRange(low, high, ranges.nonzero_step(w, by))
         shape = sizes.of_new_array(w, high if (low, by) == (0, 1) and w.ordered(0, high) else ranges.length(w, bounds))
         item = lambda at: operators.cast(w, operators.cast(w, ranges.item(w, bounds, at), own), kind)  # noqa: E731
-        return forms.tabulate(w, shape, item, Counter(0))
+        array = forms.tabulate(w, shape, item, Counter(0))
+        return replace(array, memories=(array.memories[0]._replace(is_progression=True),))
     rounds = _python(w, np.divide, _python(w, np.subtract, end, first), stride)
     count = floats.to_int(w, rounds, "ceil") if isinstance(rounds, Number) else int(np.ceil(rounds))
     shape = sizes.of_new_array(w, integers.maximum(w, integers.saturated(w, count), 0))

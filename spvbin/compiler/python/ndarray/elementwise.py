@@ -11,6 +11,7 @@ import numpy as np
 
 from spvbin.compiler.python import arithmetic, arrays, operators
 from spvbin.compiler.python.arithmetic import NUMPY_BOOL
+from spvbin.compiler.python.checks import Refusal
 from spvbin.compiler.python.kinds import Kind
 from spvbin.compiler.python.ndarray import forms, ufuncs, views
 from spvbin.compiler.python.ndarray.conversion import (
@@ -73,7 +74,9 @@ def prepared(
     if dtype is not None:
         kind = numpy_type(dtype)
         if kind != arithmetic.numpy_kind(ufunc, *[kind.dtype.type(0)] * ufunc.nin):
-            raise SpvbinError(f"NumPy has no {ufunc.__name__} in {kind}; convert the result with .astype()")
+            raise Refusal(TypeError, f"NumPy has no {ufunc.__name__} in {kind}; convert the result with .astype()")
+        for array in (each for each in operands if isinstance(each, ArrayView) and ufunc not in ufuncs.BY_VALUE):
+            require_castable(array.kind, kind)
     elif others:
         raise SpvbinError("the result's dtype depends on the path taken; convert the number, as with np.float32()")
     if ufunc in ufuncs.BY_VALUE and not (kind.is_float and ufunc in arithmetic.COMPARISONS):
@@ -124,13 +127,14 @@ def _clip(
     max: object = None,
 ) -> Operand:
     result = operand(w, a)
-    kind = promoted(result)
+    kind = promoted(result, *(operand(w, bound) for bound in (a_min, a_max, min, max) if bound is not None))
+    result = forms.converted(w, result, kind) if isinstance(result, ArrayView) else result
     for ufunc, *given in (np.maximum, a_min, min), (np.minimum, a_max, max):
         for bound in (bound for bound in given if bound is not None):
             if kind.is_integer and type(bound) is int:  # One that no element can pass need not fit their type.
                 bound = int(ufunc(bound, kind.span[ufunc is np.minimum], dtype=object))
             result = apply(ufunc, w, result, bound)
-    return delivered(w, apply(np.positive, w, result) if result is a else result, out)
+    return delivered(w, apply(np.positive, w, result) if result is a else result, out, casts_freely=False)
 
 
 def _round(w: Writer, a: object, decimals: object = 0, out: object = None) -> Operand:
@@ -142,7 +146,7 @@ def _round(w: Writer, a: object, decimals: object = 0, out: object = None) -> Op
         result = cast(w, apply(back, w, apply(np.rint, w, apply(there, w, given, scale)), scale), kind)
     else:
         result = apply(np.positive if kind.is_integer else np.rint, w, given)
-    return delivered(w, result, out)
+    return delivered(w, result, out, casts_freely=False)
 
 
 def isclose(w: Writer, a: object, b: object, rtol: object = 1e-5, atol: object = 1e-8) -> Operand:

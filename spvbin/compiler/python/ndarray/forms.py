@@ -109,9 +109,10 @@ def map_into(w: Writer, target: ArrayView, body: Body, *operands: Operand | Coun
         arrays.store(w, arrays.element_at(into, *at), operators.cast(w, number, into.kind))
 
     def emit(into: ArrayView) -> None:
-        if not (_is_direct(w, into) and memrefs.long_axes(shape)):
+        if not ((axes := memrefs.long_axes(shape)) and _covers(w, [into], axes)):
             return control.for_each_index(w, shape, partial(store, into), is_parallel=not into.is_image)
         nest = _Generic(w, shape, inputs)
+        w.writes[w.type_of(into.kind)] += 1
         return nest.emit(into, lambda _: operators.cast(w, body(*nest.elements()), into.kind))
 
     return arrays.if_valid(w, target, emit)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -10,16 +12,30 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spvbin.abi.expr import dim
+from spvbin.abi.memref import row_major
+from spvbin.compiler.analysis.intervals import MAX_INDEX, Interval
+from spvbin.compiler.ir.indexing import materialize, values_in
 from spvbin.compiler.python import arithmetic, arrays, control, memrefs, operators, sizes
 from spvbin.compiler.python.accumulators import REASSOC
-from spvbin.compiler.python.ndarray import elementwise, forms, ufuncs, views
-from spvbin.compiler.python.ndarray.conversion import as_array, axis_of, operand, require_rank, with_shape
+from spvbin.compiler.python.checks import Refusal
+from spvbin.compiler.python.comparisons import compare
+from spvbin.compiler.python.kinds import INT
+from spvbin.compiler.python.ndarray import elementwise, forms, masks, ufuncs, views
+from spvbin.compiler.python.ndarray.conversion import (
+    as_array,
+    axis_of,
+    operand,
+    promoted,
+    require_castable,
+    require_rank,
+    with_shape,
+)
 from spvbin.compiler.python.ndarray.forms import Operand
 from spvbin.compiler.python.sizes import Shape
 from spvbin.compiler.python.values import (
-    SIZE_FROM_MASK,
     ArrayView,
     Index,
+    Number,
     Scalar,
     Selection,
     atom,
@@ -30,6 +46,8 @@ from spvbin.compiler.python.values import (
 )
 from spvbin.compiler.python.writer import Writer
 from spvbin.errors import SpvbinError
+
+_SHORT_SCATTER = 64
 
 
 class Places(NamedTuple):
@@ -46,6 +64,20 @@ class Places(NamedTuple):
     def element(self, w: Writer, indices: Sequence[object], at: Sequence[Index]) -> ArrayView:
         return arrays.element_at(arrays.view(w, self.array, tuple(indices)), *(at[axis] for axis in self.others))
 
+    def for_each_position(self, w: Writer, act: Callable[[tuple[object, ...], Number], object]) -> None:
+        """Call `act` with the indices, and their `position`."""
+
+        def visit(*at: Index) -> None:
+            act(tuple(forms.element(w, each, at.__getitem__) for each in self.indices), self.position(w, at))
+
+        control.for_each_index(w, [1 if axis in self.others else size for axis, size in enumerate(self.shape)], visit)
+
+    def position(self, w: Writer, at: Sequence[Index]) -> Number:
+        """Counts the indices in order."""
+        axes = [axis for axis in range(len(self.shape)) if axis not in self.others]
+        count = row_major([atom(at[axis]) for axis in axes], [atom(self.shape[axis]) for axis in axes])
+        return Number(materialize(w, count), INT, Interval(0, MAX_INDEX))
+
 
 def locate(w: Writer, array: ArrayView, key: object) -> ArrayView | Selection | Places:
     parts = [as_array(w, p) if is_array(p) or isinstance(p, tuple) else p for p in arrays.parts_of(key)]
@@ -53,12 +85,14 @@ def locate(w: Writer, array: ArrayView, key: object) -> ArrayView | Selection | 
     given = [part for part in parts if isinstance(part, ArrayView)]
     if not given:
         return arrays.view(w, array, tuple(parts))
-    if any(part.kind.is_bool for part in given):
-        return _selection(w, array, parts, given)
-    if odd := [part for part in given if not part.kind.is_integer]:
-        raise SpvbinError(f"an array of {odd[0].kind} is no index; convert it with .astype(np.int32)")
     is_index = [isinstance(part, ArrayView) or is_numeric(part) for part in parts]
     are_adjacent = all(is_index[is_index.index(True) : len(parts) - is_index[::-1].index(True)])
+    if any(part.kind.is_bool for part in given):
+        if len(given) > 1:
+            raise SpvbinError("a subscript in a kernel may have one mask, and no other array; combine masks with `&`")
+        return masks.select(w, array, parts, given[0], comes_first=not are_adjacent)
+    if odd := [part for part in given if not part.kind.is_integer]:
+        raise Refusal(IndexError, f"an array of {odd[0].kind} is no index; convert it with .astype(np.int32)")
     parts = arrays.spelled_out(parts, array)
     axes = [axis for axis, part in enumerate(parts) if isinstance(part, ArrayView) or is_numeric(part)]
     whole = arrays.view(w, array, tuple(slice(None) if at in axes else part for at, part in enumerate(parts)))
@@ -74,63 +108,84 @@ def locate(w: Writer, array: ArrayView, key: object) -> ArrayView | Selection | 
     return Places(whole, indices, shape, [*range(first), *range(end, len(shape))])
 
 
-def _selection(w: Writer, array: ArrayView, parts: list[object], given: list[ArrayView]) -> Selection:
-    if len(given) > 1:
-        raise SpvbinError("a subscript in a kernel may have one mask, and no other array; combine the masks with `&`")
-    (mask,), at = given, parts.index(given[0])
-    parts = arrays.spelled_out([*parts[:at], *[mask] * mask.ndim, *parts[at + 1 :]], array)
-    whole = arrays.view(w, array, tuple(slice(None) if part is mask else part for part in parts))
-    first = sum(not is_numeric(part) for part in parts[: parts.index(mask)])
-    axes = range(first, first + mask.ndim)
-    mask = with_shape(w, mask, whole.shape[first : axes.stop], "the mask does not fit the array", IndexError)
-    return Selection(whole, forms.stretched(w, mask, sizes.settled(w, whole.shape), axes))
-
-
 def get(w: Writer, array: ArrayView, key: object) -> object:
     if isinstance(found := locate(w, array, key), ArrayView):
         return found if any(part is ... for part in arrays.parts_of(key)) else forms.unwrapped(w, found)
-    return gather(w, found) if isinstance(found, Places) else found
+    return gather(w, found) if isinstance(found, Places) else masks.copy(w, found)
 
 
 def gather(w: Writer, places: Places) -> ArrayView:
     count = len(places.indices)
+    _check(w, places)
     load = lambda *numbers: arrays.load(w, places.element(w, numbers[:count], numbers[count:]))  # noqa: E731
-    return forms.tabulate(w, places.shape, load, *places.indices, *forms.counters(places.shape))
+    with w.repeating_checks():
+        return forms.tabulate(w, places.shape, load, *places.indices, *forms.counters(places.shape))
 
 
-def scatter(w: Writer, places: Places, source: Operand, act: Callable[[ArrayView, Any], None]) -> None:
-    """Call `act` on each place with the source's element, in order: of several writes to one place the last stays."""
+def _check(w: Writer, places: Places) -> None:
+    """In a loop of its own, which leaves a gather free of effects, so that it can be fused."""
+    if w.checks:
+        places.for_each_position(w, lambda indices, _: arrays.view(w, places.array, indices))
+
+
+def scatter(
+    w: Writer, places: Places, source: Operand, act: Callable[[ArrayView, Any], None], *, only_last: bool = False
+) -> None:
+    """Call `act` on each place with the source's element, in order.
+
+    With `only_last`, a place that is named several times gets just the last call, so the calls are independent.
+    """
 
     def unaffected(each: Operand) -> Operand:
         is_at_risk = isinstance(each, ArrayView) and memrefs.may_share_memory(each, places.array)
         return forms.copy(w, each) if isinstance(each, ArrayView) and is_at_risk else each
 
-    _, operands = forms.broadcast(w, [unaffected(each) for each in (source, *places.indices)], places.shape)
+    _, (source, *indices) = forms.broadcast(w, [unaffected(each) for each in (source, *places.indices)], places.shape)
+    places = places._replace(indices=indices)
+    last = _last_writers(w, places) if only_last else None
 
     def visit(*at: Index) -> None:
-        number, *indices = (forms.element(w, each, at.__getitem__) for each in operands)
-        arrays.if_valid(w, places.element(w, indices, at), lambda element: act(element, number))
+        number, *indices = (forms.element(w, each, at.__getitem__) for each in (source, *places.indices))
+        element = places.element(w, indices, at)
+        if last:
+            writer = arrays.load(w, arrays.view(w, last, tuple(indices)))
+            element = arrays.guarded(w, element, compare(w, "eq", writer, places.position(w, at)))
+        arrays.if_valid(w, element, lambda element: act(element, number))
 
-    control.for_each_index(w, places.shape, visit)
+    with w.repeating_checks() if only_last else nullcontext():
+        control.for_each_index(w, places.shape, visit, is_parallel=only_last)
+
+
+def _last_writers(w: Writer, places: Places) -> ArrayView:
+    """For each place, the last position among the indices that names it."""
+    last = forms.tabulate(w, places.array.shape[: len(places.indices)], lambda: np.int32(-1))
+    places.for_each_position(w, lambda indices, at: arrays.atomic(w, arrays.view(w, last, indices), "maxs", at))
+    return last
+
+
+def _would_run_in_order(w: Writer, places: Places) -> bool:
+    """Whether a loop of plain stores would be long, with neither it nor a loop around it spread."""
+    lengths = [size for axis, size in enumerate(places.shape) if axis not in places.others]
+    is_short = math.prod(size if isinstance(size, int) else math.inf for size in lengths) <= _SHORT_SCATTER
+    differ = any(isinstance(each, ArrayView) and each.memories[0].is_progression for each in places.indices)
+    memref = places.array.memories[0].memref
+    is_outer = memref in w.positions or memref.definition in w.top.operations
+    is_same_each_round = is_outer and all(w.host.known[value] for value in values_in(*places.array.view.place))
+    return not (is_short or differ or w.workgroup_size) and (not w.loop_start or is_same_each_round)
 
 
 def put(w: Writer, place: ArrayView | Selection | Places, thing: object) -> None:
     """An assignment to what `locate` found."""
     if isinstance(place, ArrayView):
         return assign(w, place, thing)
-    kind = arrays.writable(place.array).kind
-    source = _as_source(w, thing.array if isinstance(thing, Selection) else thing, place.array)
-    if isinstance(place, Places):
-        store = lambda element, number: arrays.store(w, element, arithmetic.cast(w, number, kind))  # noqa: E731
-        return scatter(w, place, source, store)
-    if isinstance(source, ArrayView) and not isinstance(thing, Selection):
-        # The source has the selection's shape, so its size along the mask's axes could match only by the data.
-        last = max((axis for _, axis in place.mask.steps), default=-1)
-        trailing = source.shape[: max(source.ndim - (place.array.ndim - 1 - last), 0)]
-        if not all(sizes.is_one(w, size) for size in trailing):
-            raise SpvbinError("how many elements a mask selects depends on data; write np.where(mask, new, old)")
-    chosen = lambda is_set, new, old: elementwise.select(w, is_set, arithmetic.cast(w, new, kind), old)  # noqa: E731
-    return forms.map_into(w, place.array, chosen, place.mask, source, place.array)
+    target = arrays.writable(place.array)
+    if isinstance(place, Selection):
+        return masks.assign(w, place, thing if isinstance(thing, Selection) else _as_source(w, thing, target))
+
+    def store(element: ArrayView, number: Scalar) -> None:
+        arrays.store(w, element, arithmetic.cast(w, number, target.kind))
+
+    return scatter(w, place, _as_source(w, thing, target), store, only_last=_would_run_in_order(w, place))
 
 
 def _as_source(w: Writer, thing: object, target: ArrayView) -> Operand:
@@ -172,7 +227,7 @@ def _at(ufunc: np.ufunc, w: Writer, a: object, indices: object, b: object = None
     """Unlike `a[indices] += b`, this counts a place as often as it is named."""
     place = locate(w, arrays.writable(a), indices)
     if isinstance(place, Selection):
-        return put(w, place, on_selections(w, partial(elementwise.apply, ufunc, w), place, b))
+        return put(w, place, masks.apply(w, partial(elementwise.apply, ufunc, w), place, b))
     array = place if isinstance(place, ArrayView) else place.array
     body, (_, term) = elementwise.prepared(w, ufunc, [array, operand(w, b)])
     if isinstance(place, ArrayView):
@@ -187,15 +242,6 @@ def _at(ufunc: np.ufunc, w: Writer, a: object, indices: object, b: object = None
     return scatter(w, place, term, update)
 
 
-def on_selections(w: Writer, function: Callable[..., object], *operands: object) -> Selection:
-    """An elementwise function is computed for all the elements, selected or not."""
-    first = next(each for each in operands if isinstance(each, Selection))
-    if not all(isinstance(each, Selection) or is_numeric(each) for each in operands):
-        raise SpvbinError(SIZE_FROM_MASK)
-    result = function(*(each.array if isinstance(each, Selection) else each for each in operands))
-    return Selection(as_array(w, result), first.mask)
-
-
 def _take(w: Writer, a: object, indices: object, axis: object = None) -> object:
     array = views.flat(w, a) if axis is None else as_array(w, a)
     before = (slice(None),) * axis_of(w, axis or 0, array.ndim)
@@ -207,6 +253,7 @@ def _take(w: Writer, a: object, indices: object, axis: object = None) -> object:
 
 def _copyto(w: Writer, dst: object, src: object, *, where: object = True) -> None:
     target = arrays.writable(dst)
+    require_castable(promoted(operand(w, src), target), target.kind)
     assign(w, target, src if where is True else elementwise.where(w, where, _as_source(w, src, target), target))
 
 

@@ -19,6 +19,7 @@ from spvbin.compiler.python.ndarray.conversion import (
     delivered,
     kind_or,
     promoted,
+    require_castable,
     require_rank,
     with_shape,
 )
@@ -53,6 +54,7 @@ def _joined(w: Writer, parts: Sequence[ArrayView], axis: object, dtype: object) 
         starts.append(sizes.natural(w, integers.add(w, starts[-1], length)))
     result = memrefs.allocate(w, _with_length(first.shape, along, starts[-1]), kind_or(dtype, promoted(*parts)))
     for part, start, length in zip(parts, starts, lengths, strict=False):
+        require_castable(part.kind, result.kind)
         target = _section(result, along, start, length)
         indexing.assign(w, target, with_shape(w, part, target.shape, "these arrays do not fit side by side"))
     return result
@@ -63,11 +65,12 @@ def _concatenate(
 ) -> Operand:
     parts = _parts(w, arrays)
     parts = [views.flat(w, part) for part in parts] if axis is None else parts
-    return delivered(w, _joined(w, parts, axis or 0, dtype), out)
+    return delivered(w, _joined(w, parts, axis or 0, dtype), out, casts_freely=False)
 
 
-def _stack(w: Writer, arrays: object, axis: object = 0, out: object = None, *, dtype: object = None) -> Operand:
-    return delivered(w, _joined(w, [views.expand_dims(w, part, axis) for part in _parts(w, arrays)], axis, dtype), out)
+def stack(w: Writer, arrays: object, axis: object = 0, out: object = None, *, dtype: object = None) -> Operand:
+    parts = [views.expand_dims(w, part, axis) for part in _parts(w, arrays)]
+    return _concatenate(w, tuple(parts), axis, out, dtype=dtype)
 
 
 def _hstack(w: Writer, tup: object, *, dtype: object = None) -> ArrayView:
@@ -179,7 +182,7 @@ FUNCTIONS: dict[object, Callable[..., object]] = {
     np.pad: _pad,
     np.repeat: _repeat,
     np.roll: _roll,
-    np.stack: _stack,
+    np.stack: stack,
     np.tile: _tile,
     np.vstack: _vstack,
 }

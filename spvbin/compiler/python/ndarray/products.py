@@ -10,8 +10,8 @@ import numpy as np
 
 from spvbin.abi.expr import dim
 from spvbin.compiler.python import arithmetic, arrays, sizes
-from spvbin.compiler.python.ndarray import elementwise, forms, reductions, views
-from spvbin.compiler.python.ndarray.conversion import as_array, axes_of, constant, delivered, promoted
+from spvbin.compiler.python.ndarray import elementwise, forms, joining, reductions, views
+from spvbin.compiler.python.ndarray.conversion import as_array, axes_of, constant, delivered, promoted, with_shape
 from spvbin.compiler.python.ndarray.forms import Operand
 from spvbin.compiler.python.values import ArrayView, Index, Number, describe
 from spvbin.compiler.python.writer import Writer
@@ -54,7 +54,7 @@ def matmul(w: Writer, x1: object, x2: object, /, out: object = None) -> Operand:
     left: Labels = [*range(-a.ndim, -2), "row", "inner"][-a.ndim :]
     right: Labels = [*range(-b.ndim, -2), "inner", "column"][: b.ndim]
     result = [*range(-max(a.ndim, b.ndim), -2), *(label for label in ("row", "column") if label in (*left, *right))]
-    return delivered(w, contract(w, result, (a, left), (b, right)), out)
+    return delivered(w, contract(w, result, (a, left), (b, right)), out, casts_freely=False)
 
 
 def _tensordot(w: Writer, a: object, b: object, axes: Any = 2) -> Operand:
@@ -80,7 +80,10 @@ def _inner_product(w: Writer, a: object, b: object, axis: int) -> Operand:
 
 
 def _dot(w: Writer, a: object, b: object, out: object = None) -> Operand:
-    return delivered(w, _inner_product(w, a, b, -2), out)
+    result = _inner_product(w, a, b, -2)
+    if isinstance(out, ArrayView) and out.kind != promoted(result):
+        raise w.refusal(ValueError(f"`out` must have the result's dtype, {promoted(result)}"))
+    return delivered(w, result, out)
 
 
 def _vecdot(w: Writer, x1: object, x2: object, /, *, axis: object = -1) -> Operand:
@@ -90,6 +93,20 @@ def _vecdot(w: Writer, x1: object, x2: object, /, *, axis: object = -1) -> Opera
 
 def _outer(w: Writer, a: object, b: object, out: object = None) -> Operand:
     return elementwise.outer(np.multiply, w, views.flat(w, a), views.flat(w, b), out=out)
+
+
+def _cross(w: Writer, a: object, b: object) -> ArrayView:
+    def components(vectors: object) -> list[ArrayView]:
+        array = as_array(w, vectors)
+        array = with_shape(w, array, (*array.shape[:-1], 3), "a kernel's cross product takes vectors of 3")
+        return [arrays.view(w, array, (..., at)) for at in range(3)]
+
+    def term(i: int, j: int) -> Operand:
+        return elementwise.apply(np.multiply, w, left[i], right[j])
+
+    left, right = components(a), components(b)
+    parts = tuple(elementwise.apply(np.subtract, w, term(i, j), term(j, i)) for i, j in ((1, 2), (2, 0), (0, 1)))
+    return as_array(w, joining.stack(w, parts, -1))
 
 
 def _einsum(w: Writer, subscripts: object, /, *operands: object, optimize: object = False) -> Operand:
@@ -121,6 +138,7 @@ def _einsum(w: Writer, subscripts: object, /, *operands: object, optimize: objec
 
 
 FUNCTIONS: dict[object, Callable[..., object]] = {
+    np.cross: _cross,
     np.dot: _dot,
     np.einsum: _einsum,
     np.inner: lambda w, a, b, /: _inner_product(w, a, b, -1),

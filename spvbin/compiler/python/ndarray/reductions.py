@@ -15,6 +15,7 @@ from spvbin.compiler.ir.indexing import materialize
 from spvbin.compiler.python import arithmetic, arrays, control, integers, memrefs, operators, sizes
 from spvbin.compiler.python.accumulators import REASSOC
 from spvbin.compiler.python.arithmetic import NUMPY_BOOL
+from spvbin.compiler.python.checks import Refusal
 from spvbin.compiler.python.comparisons import compare
 from spvbin.compiler.python.kinds import INT, SINGLE, Kind
 from spvbin.compiler.python.merging import Variables
@@ -31,6 +32,7 @@ from spvbin.compiler.python.ndarray.conversion import (
 )
 from spvbin.compiler.python.ndarray.elementwise import apply
 from spvbin.compiler.python.ndarray.forms import Operand
+from spvbin.compiler.python.preconditions import Purpose
 from spvbin.compiler.python.values import (
     ArrayView,
     Index,
@@ -47,7 +49,7 @@ from spvbin.errors import SpvbinError
 
 _INT32, _UINT32, _DOUBLE = map(numpy_type, (np.int32, np.uint32, np.float64))
 
-_IDENTITIES: dict[np.ufunc, Callable[[Kind], float]] = {
+IDENTITIES: dict[np.ufunc, Callable[[Kind], float]] = {
     **dict.fromkeys((np.add, np.bitwise_or, np.bitwise_xor), lambda kind: 0),
     np.multiply: lambda kind: 1,
     np.bitwise_and: lambda kind: -1,
@@ -81,7 +83,7 @@ def total_of(
     """Combine the terms along axes, which stay with a length of 1. The result is `widened`."""
     ufunc = _combiner(ufunc, kind)
     wide = widened(kind)
-    identity = abs(_IDENTITIES[ufunc](wide)) if kind.is_bool else _IDENTITIES[ufunc](wide)
+    identity = abs(IDENTITIES[ufunc](wide)) if kind.is_bool else IDENTITIES[ufunc](wide)
 
     def step(total: Number, *elements: Number) -> Number:
         return _combined(w, ufunc, total, arithmetic.cast(w, term(*elements), wide))
@@ -111,7 +113,7 @@ def _result_kind(ufunc: np.ufunc, own: Kind, dtype: object, out: object) -> Kind
             ufunc.reduce(np.zeros(1, own.dtype), dtype=None if dtype is None else numpy_type(dtype).dtype).dtype
         )
     except TypeError:
-        raise SpvbinError(f"NumPy has no {ufunc.__name__} for {own}; convert the array with .astype()") from None
+        raise Refusal(TypeError, f"NumPy has no {ufunc.__name__} for {own}; convert it with .astype()") from None
 
 
 def _require_elements(w: Writer, array: ArrayView, axes: Sequence[int], name: str) -> None:
@@ -190,25 +192,47 @@ def _position(
     places = total_of(w, np.minimum, _INT32, array.shape, axes, term, array, extreme, *map(forms.Counter, axes))
     found = _finished(w, places, axes, keepdims, None)
     if isinstance(found, Number):  # As an index, it then needs no 64-bit arithmetic.
+        count = sizes.product(w, array.shape)
         found = integers.known_within(w, found, Interval(0, MAX_INDEX))
+        if isinstance(found, Number) and w.ordered(1, count):
+            w.declare(found, atom(count) - 1 - atom(found))
     return delivered(w, elementwise.cast(w, found, INTP), out)
 
 
-def _count(w: Writer, array: ArrayView, axes: Sequence[int]) -> Index:
-    return sizes.product(w, [array.shape[axis] for axis in axes])
+def _count(w: Writer, array: ArrayView, axis: object, keepdims: object, where: object) -> Operand:
+    """How many elements go into each result."""
+    if where is True:
+        return sizes.product(w, [array.shape[at] for at in axes_of(w, axis, array.ndim)])
+    mask = forms.stretched(w, as_array(w, where), sizes.settled(w, array.shape))
+    return reduced(np.add, w, mask, axis, np.int32, keepdims=keepdims)
+
+
+def _sum_of(w: Writer, terms: object, axis: object, kind: Kind, keepdims: object, where: object) -> Operand:
+    dtype = (widened(kind) if kind.is_float else kind).dtype
+    return reduced(np.add, w, terms, axis, dtype, keepdims=keepdims, where=where)
+
+
+def _per(w: Writer, total: Operand, count: object) -> Operand:
+    return apply(np.divide, w, total, elementwise.cast(w, count, promoted(total, 1.0)))
 
 
 def _mean(
-    w: Writer, a: object, axis: object = None, dtype: object = None, out: object = None, keepdims: object = False
+    w: Writer,
+    a: object,
+    axis: object = None,
+    dtype: object = None,
+    out: object = None,
+    keepdims: object = False,
+    *,
+    where: object = True,
 ) -> Operand:
     array = as_array(w, a)
     kind = kind_or(dtype, array.kind if array.kind.is_float else _DOUBLE)
-    total = reduced(np.add, w, array, axis, (widened(kind) if kind.is_float else kind).dtype, None, keepdims)
-    mean = apply(np.divide, w, total, _count(w, array, axes_of(w, axis, array.ndim)))
+    mean = _per(w, _sum_of(w, array, axis, kind, keepdims, where), _count(w, array, axis, keepdims, where))
     return delivered(w, elementwise.cast(w, mean, kind), out)
 
 
-def _spread(
+def _variance(
     finish: np.ufunc,
     w: Writer,
     a: object,
@@ -217,15 +241,19 @@ def _spread(
     out: object = None,
     ddof: object = 0,
     keepdims: object = False,
+    *,
+    where: object = True,
 ) -> Operand:
     """The variance, or a function of it."""
     array = as_array(w, a)
     kind = kind_or(dtype, array.kind if array.kind.is_float else _DOUBLE)
-    squares = apply(np.square, w, apply(np.subtract, w, array, _mean(w, array, axis, kind.dtype, keepdims=True)))
-    total = reduced(np.add, w, squares, axis, (widened(kind) if kind.is_float else kind).dtype, None, keepdims)
-    freedom = operators.binary(w, np.subtract, _count(w, array, axes_of(w, axis, array.ndim)), numeric(ddof))
-    divisor = apply(np.maximum, w, elementwise.cast(w, freedom, promoted(total, 1.0)), 0)
-    return delivered(w, elementwise.cast(w, apply(finish, w, apply(np.divide, w, total, divisor)), kind), out)
+    deviations = apply(np.subtract, w, array, _mean(w, array, axis, kind.dtype, keepdims=True, where=where))
+    total = _sum_of(w, apply(np.square, w, deviations), axis, kind, keepdims, where)
+    count, lost = (
+        elementwise.cast(w, number, promoted(total, 1.0)) for number in (_count(w, array, axis, keepdims, where), ddof)
+    )
+    freedom = apply(np.maximum, w, apply(np.subtract, w, count, lost), 0)
+    return delivered(w, elementwise.cast(w, apply(finish, w, _per(w, total, freedom)), kind), out)
 
 
 def _norm(w: Writer, x: object, ord: object = None, axis: object = None, keepdims: object = False) -> Operand:
@@ -266,7 +294,8 @@ def _scan(
             arrays.store(w, arrays.element_at(target, *row, at), total := _combined(w, ufunc, total, term))
             return {"total": total}
 
-        identity = Number(w.constant(_IDENTITIES[ufunc](kind), w.type_of(kind)), kind)
+        start = -0.0 if ufunc is np.add and kind.is_float else IDENTITIES[ufunc](kind)  # Then -0.0 stays as it is.
+        identity = Number(w.constant(start, w.type_of(kind)), kind)
         control.loop(w, {"total": identity}, step, bounds=PythonRange(0, target.shape[-1], 1))
 
     control.for_each_index(w, target.shape[:-1], scan_row, is_parallel=True)
@@ -297,6 +326,19 @@ def _allclose(w: Writer, a: object, b: object, rtol: object = 1e-5, atol: object
     return operators.truth(w, reduced(np.logical_and, w, elementwise.isclose(w, a, b, rtol, atol)))
 
 
+def _array_equal(w: Writer, a1: object, a2: object) -> object:
+    first, second = as_array(w, a1), as_array(w, a2)
+    pairs = zip(first.shape, second.shape, strict=False)
+    tests = (sizes.are_equal(w, *pair, Purpose.SPEED) or compare(w, "eq", *pair) for pair in pairs)
+    is_alike = first.ndim == second.ndim and reduce(w.both, [True, *tests])
+
+    def compared() -> object:
+        other = second.reindexed(first.shape, second.view.indices)
+        return operators.truth(w, reduced(np.logical_and, w, apply(np.equal, w, first, other)))
+
+    return control.choose(w, is_alike, compared, lambda: False)
+
+
 METHODS: dict[str, Callable[..., object]] = {
     "all": _without_dtype(np.logical_and),
     "any": _without_dtype(np.logical_or),
@@ -308,18 +350,19 @@ METHODS: dict[str, Callable[..., object]] = {
     "mean": _mean,
     "min": _without_dtype(np.minimum),
     "prod": partial(reduced, np.multiply),
-    "std": partial(_spread, np.sqrt),
+    "std": partial(_variance, np.sqrt),
     "sum": partial(reduced, np.add),
     "trace": _trace,
-    "var": partial(_spread, np.positive),
+    "var": partial(_variance, np.positive),
 }
 FUNCTIONS: dict[object, Callable[..., object]] = {
     **{getattr(np, name): handler for name, handler in METHODS.items()},
-    **{ufunc.reduce: partial(_ufunc_reduce, ufunc) for ufunc in (*_IDENTITIES, *_LOGICAL)},
-    **{ufunc.accumulate: partial(_accumulate, ufunc) for ufunc in (*_IDENTITIES, *_LOGICAL)},
+    **{ufunc.reduce: partial(_ufunc_reduce, ufunc) for ufunc in (*IDENTITIES, *_LOGICAL)},
+    **{ufunc.accumulate: partial(_accumulate, ufunc) for ufunc in (*IDENTITIES, *_LOGICAL)},
     np.allclose: _allclose,
     np.amax: METHODS["max"],
     np.amin: METHODS["min"],
+    np.array_equal: _array_equal,
     np.count_nonzero: _count_nonzero,
     np.linalg.norm: _norm,
     np.nanmax: _without_dtype(np.fmax),

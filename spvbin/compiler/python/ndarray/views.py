@@ -18,7 +18,7 @@ from spvbin.compiler.python.ndarray import forms
 from spvbin.compiler.python.ndarray.conversion import as_array, axes_of, axis_of, require_rank
 from spvbin.compiler.python.preconditions import Purpose
 from spvbin.compiler.python.sizes import Shape
-from spvbin.compiler.python.values import ArrayView, Index, atom, is_numeric
+from spvbin.compiler.python.values import ArrayView, Backing, Index, atom, is_numeric
 from spvbin.compiler.python.writer import Writer
 from spvbin.errors import SpvbinError
 
@@ -106,8 +106,22 @@ def diagonal(w: Writer, a: object, offset: object = 0, axis1: object = 0, axis2:
 
 
 def reshape(w: Writer, a: object, /, shape: object, order: object = "C") -> ArrayView:
+    """A view where NumPy gives one, and otherwise a copy."""
     require_row_major(order)
-    array = as_array(w, a)
+    result, joined = _reshaped(w, array := as_array(w, a), shape)
+    if len(joined) < 2 or _are_adjacent(w, array, joined):
+        return result
+    return _copy_in_place_of_view(w, array, result)
+
+
+def _copy_in_place_of_view(w: Writer, array: ArrayView, view: ArrayView) -> ArrayView:
+    """If the array's strides are unknown, NumPy might not have copied, so a write to the copy could be lost."""
+    is_known = all(_strides(w, array, memory) is not None for memory in array.memories)
+    return replace(forms.copy(w, view), is_writable=is_known)
+
+
+def _reshaped(w: Writer, array: ArrayView, shape: object) -> tuple[ArrayView, list[int]]:
+    """A view, and those of the array's axes that it runs together."""
     old, new = sizes.settled(w, array.shape), _resolved(w, array, shape if isinstance(shape, tuple) else (shape,))
     olds, news = list(memrefs.long_axes(old)), list(memrefs.long_axes(new))
     indices = [AffineExpr()] * len(old)
@@ -121,8 +135,7 @@ def reshape(w: Writer, a: object, /, shape: object, order: object = "C") -> Arra
             indices[axis] = index
     problem = "cannot reshape an array of size {} into one of size {}"
     fits = sizes.require_equal(w, sizes.product(w, old), sizes.product(w, new), problem)
-    result = arrays.guarded(w, array.reindexed(new, indices), fits)
-    return result if len(olds) < 2 or _are_adjacent(w, array, olds) else forms.copy(w, result)
+    return arrays.guarded(w, array.reindexed(new, indices), fits), olds
 
 
 def _resolved(w: Writer, array: ArrayView, shape: Sequence[object]) -> Shape:
@@ -145,40 +158,48 @@ def _resolved(w: Writer, array: ArrayView, shape: Sequence[object]) -> Shape:
     return sizes.settled(w, given)
 
 
-def _strides(w: Writer, array: ArrayView) -> list[AffineExpr] | None:
+def _strides(w: Writer, array: ArrayView, memory: Backing) -> list[AffineExpr] | None:
     """The steps through memory that NumPy's array would have, if they are known."""
-    memory, *others = array.memories
-    if others or memory.memref.typed(MemRefType).strided or not w.preconditions.is_row_major(memory.memref):
+    if odd := w.preconditions.odd_strides(memory.memref):
+        address = sum((at * stride for at, stride in zip(array.view.place, odd, strict=True)), AffineExpr())
+    elif memory.memref.typed(MemRefType).strided:
         return None
-    extents = ArrayView.whole(memory).view.sizes
-    address = sizes.canonical(w, row_major(array.view.place, extents)).simplify()
+    else:
+        address = row_major(array.view.place, ArrayView.whole(memory).view.sizes)
+    address = sizes.canonical(w, address).simplify()
     return None if has_divisions(address) else [address.coefficient(Variable("d", a)) for a in range(array.ndim)]
 
 
-def _are_adjacent(w: Writer, array: ArrayView, axes: Sequence[int]) -> bool:
-    """Whether NumPy could make one axis of them without a copy."""
-    if (strides := _strides(w, array)) is None:
-        return False
-    return all(sizes.is_zero(w, strides[a] - strides[b] * array.view.sizes[b]) for a, b in pairwise(axes))
+def _are_adjacent(w: Writer, array: ArrayView, axes: Sequence[int], *, is_dense: bool = False) -> bool:
+    """Whether NumPy could make one axis of them without a copy. If `is_dense`, that must have no gaps."""
+
+    def holds_in(strides: list[AffineExpr] | None) -> bool:
+        if strides is None or (is_dense and strides[axes[-1]].constant != 1):
+            return False
+        return all(sizes.is_zero(w, strides[a] - strides[b] * array.view.sizes[b]) for a, b in pairwise(axes))
+
+    return all(holds_in(_strides(w, array, memory)) for memory in array.memories)
 
 
 def is_contiguous(w: Writer, array: ArrayView) -> bool:
-    axes, strides = memrefs.long_axes(sizes.settled(w, array.shape)), _strides(w, array)
-    return not axes or bool(strides and strides[axes[-1]].constant == 1 and _are_adjacent(w, array, axes))
+    axes = memrefs.long_axes(sizes.settled(w, array.shape))
+    return not axes or _are_adjacent(w, array, axes, is_dense=True)
 
 
 def flat(w: Writer, a: object) -> ArrayView:
     """For a caller that only reads it."""
-    return reshape(w, a, -1)
+    return _reshaped(w, as_array(w, a), -1)[0]
 
 
 def _ravel(w: Writer, a: object, order: object = "C") -> ArrayView:
-    array = as_array(w, a)
-    return reshape(w, array, -1, order) if is_contiguous(w, array) else _flatten(w, array, order)
+    require_row_major(order)
+    line = flat(w, array := as_array(w, a))
+    return line if is_contiguous(w, array) else _copy_in_place_of_view(w, array, line)
 
 
 def _flatten(w: Writer, a: object, order: object = "C") -> ArrayView:
-    return forms.copy(w, reshape(w, a, -1, order))
+    require_row_major(order)
+    return forms.copy(w, flat(w, a))
 
 
 def require_row_major(order: object) -> None:

@@ -1,0 +1,217 @@
+"""Statements that change arrays, against NumPy: views that overlap, `out=`, masks, scatters, and loops over arrays."""
+
+import numpy as np
+import pytest
+
+import spvbin
+from tests.compiler.python.harness import agree, assert_same, define
+
+_random = np.random.default_rng(0)
+ARGUMENTS = {
+    "a": _random.normal(size=(6, 6)).astype(np.float32),
+    "b": _random.normal(size=(6, 6)).astype(np.float32),
+    "c": _random.normal(size=(5, 6, 7)).astype(np.float32),
+    "x": _random.normal(size=6).astype(np.float32),
+    "i": _random.integers(-9, 9, (6, 6)).astype(np.int32),
+    "m": np.array([True, False, True, True, False, False]),
+    "at": np.int32([4, -1, 0, 2, 2, 5, 4]),
+    "k": 2,
+}
+MASK = np.arange(6) % 2 == 0
+
+CASES = {
+    "shifted views": """
+        x[1:] = x[:-1]
+        a[:, :-k] += a[:, k:]
+        b[::-1] = b
+    """,
+    "crossed views": """
+        a += a.T
+        b -= b[0]
+        i[k] = i[:, 3] * 2
+    """,
+    "products in place": """
+        a @= a
+        np.dot(b, x, out=a[0])
+        x[:] = b @ x
+    """,
+    "out": """
+        np.add(a[1:], a[:-1], out=a[:-1])
+        np.multiply(x, k, b)
+        np.sqrt(a, out=b, where=a > 0)
+        np.clip(i, -k, 3, out=i)
+        np.sum(b, axis=0, out=x)
+    """,
+    "writes through views": """
+        a.reshape(-1)[::5] = 9
+        b.T.reshape(-1)[0] = 9
+        np.flip(i, 1).T[0] += 100
+        c.ravel()[k] = 9
+        c.flatten()[3] = 9
+        np.fill_diagonal(b, k)
+    """,
+    "aliases": """
+        same, old = x, x + 0
+        x += 1
+        x = x * 2
+        return same, old, x
+    """,
+    "assignment through masks": """
+        a[a < 0] = 0
+        b[b > 0] = np.sqrt(b[b > 0]) + a[b > 0]
+        i[m] *= 2
+        c[:, m] = c[:, m] - c[0, 0]
+        c[1, :, c[0, 0] > 0] = x
+        x[MASK] = b[0][MASK]
+    """,
+    "reductions of what a mask selects": """
+        return a[a > 0].sum(), a[m].mean(axis=0), np.max(i[i < 0]), c[:, m].std((1, 2)), x[x > 99].prod()
+    """,
+    "selections in variables": """
+        keep = a > 0
+        first, second = a[keep], b[keep]
+        a[:] = 0
+        first *= 2
+        b[keep] = first - first.mean()
+        return (first * second).sum(), len(first), c[c[..., 0] > 0].shape
+    """,
+    "scatters": """
+        a[at] = c[0].T
+        b[at, at[::-1]] = c[0, 0]
+        x[at] += 1
+        i[[0, k]] = i[[k, 0]]
+        c[:, at, 1] = k
+    """,
+    "ufunc.at": """
+        np.add.at(x, at, c[0, 0])
+        np.add.at(a, at, x)
+        np.maximum.at(i, (at, 0), at)
+        np.subtract.at(b, (slice_of_all, at), 1)
+    """,
+    "slices by a counter": """
+        for row in range(len(a)):
+            x[row] -= a[row, :row] @ x[:row]
+            b[row, row + 1 :] = np.flip(a[row + 1 :, row]) * 2
+    """,
+    "a number that becomes an array": """
+        total, best = 0, None
+        for row in range(len(a)):
+            total += a[row] * x[row]
+            best = a[row] if best is None else np.maximum(best, a[row])
+        for shift in range(3):
+            i = i * 0.5 + np.roll(x, shift)
+        return total, best, i, sum(b, x)
+    """,
+}
+
+
+def function_of(body):
+    names = define(f"def f():{body}").__code__
+    used = [name for name in ARGUMENTS if name in names.co_names + names.co_varnames]
+    function = define(f"def f({', '.join(used)}):{body}", MASK=MASK, slice_of_all=slice(None))
+    return function, [ARGUMENTS[name] for name in used]
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_statements_do_what_they_do_in_numpy(device, case):
+    function, arguments = function_of(CASES[case])
+    agree(device, function, *arguments, rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "return a + c",
+        "return a @ at",
+        "return x[:0].min()",
+        "return x[6:].argmax()",
+        "return x[x > 99].max()",
+        "return a.sum(axis=2)",
+        "return a.reshape(5, -1)",
+        "return np.concatenate((a, c[0]))",
+        "return np.zeros(-k)",
+        "return x[at + k]",
+        "return c[m]",
+        "return m - m",
+        "return a & 1",
+        "return i + 2**40",
+        "return a[x]",
+        "return 1 if a > 0 else 2",
+        "i += 0.5",
+        "i /= 2",
+        "i[m] *= 0.5",
+        "i @= a",
+        "x += a",
+        "x[at + k] = 0",
+        "x[0, 0] = 0",
+        "np.sqrt(a, out=i)",
+        "np.add(a, a, dtype=np.int32)",
+        "np.clip(a, 0, 1, out=i)",
+        "np.copyto(i, a)",
+        "np.dot(a, a, out=i)",
+        "for row in range(6): x[:row] += x[row:]",
+    ],
+)
+def test_a_call_raises_what_numpy_raises(device, statement):
+    function, arguments = function_of(f" {statement}" if statement[:3] != "for" else f"\n {statement}")
+    with pytest.raises((ValueError, TypeError, IndexError, OverflowError)) as expected:
+        function(*(np.copy(each) if np.ndim(each) else each for each in arguments))
+    public = next(error for error in expected.type.__mro__ if not error.__module__.startswith("numpy._"))
+    with pytest.raises(public) as caught:
+        device.run(spvbin.kernel(function), *(np.copy(each) if np.ndim(each) else each for each in arguments))
+    assert isinstance(caught.value, spvbin.SourceError)
+
+
+@pytest.mark.parametrize(
+    ("statement", "advice"),
+    [
+        ("return x[m]", r"depends on data; .* np.where\(mask, x, 0\)"),
+        ("return x[m][0]", "depends on data"),
+        ("return a[m].sum(axis=1)", "depends on data"),
+        ("return np.cumsum(x[m])", "depends on data"),
+        ("x[m] = a[0, :3]", r"np.where\(mask, new, old\)"),
+        ("x[m] = x[x > 0]", "keep one mask in a variable"),
+        ("a[m] = x[m]", "keep one mask in a variable"),
+        ("old = x[m]; m[0] = False; x[m] = old", "keep one mask in a variable"),
+        ("return np.where(m)", r"np.where\(condition, x, y\)"),
+        ("return x.nonzero()", "keep a mask"),
+        ("return np.bincount(at)", "np.add.at"),
+        ("return np.histogram(x)", "np.add.at"),
+        ("return np.repeat(x, at)", "give one count"),
+        ("return np.zeros(at[0])", "as large as it may get"),
+        ("return x[: at[0]]", "as large as it may get"),
+        ("return x * 1j", "no complex numbers"),
+        ("return np.fft.fft(x)", "no complex numbers"),
+        ("return np.random.rand(k)", "draw them outside"),
+        ("return np.linalg.solve(a, x)", r"only norm\(\)"),
+    ],
+)
+def test_what_has_no_known_size_or_is_out_of_scope_is_refused_with_advice(statement, advice):
+    function, arguments = function_of(f" {statement}")
+    with pytest.raises(spvbin.SourceError, match=advice):
+        spvbin.kernel(function).mlir(*arguments)
+
+
+@pytest.mark.parametrize("resident", [False, True])
+@pytest.mark.parametrize("view", [np.s_[:, :, ::2], np.s_[:, :, :2], np.s_[::2]])
+def test_reshaping_a_strided_argument_gives_a_view_where_numpy_does(device, view, resident):
+    @spvbin.kernel
+    def f(c):
+        c.reshape(len(c), -1)[:, 0] = -1
+
+    expected = np.arange(72, dtype=np.int32).reshape(3, 4, 6)
+    actual = device.array(expected) if resident else expected.copy()
+    f.py_func(expected[view])
+    device.run(f, actual[view])
+    np.testing.assert_array_equal(actual, expected)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_long_scatter_is_spread_and_the_last_write_to_a_place_stays(device):
+    def f(places, values):
+        out = np.zeros(500, np.float32)
+        out[places] = values
+        return out
+
+    arguments = _random.integers(-500, 500, 20_000), np.arange(20_000, dtype=np.float32)
+    assert_same(device.run(spvbin.kernel(f), *arguments), f(*arguments))
