@@ -6,7 +6,7 @@ forget a constraint but never invents one, so "there is no solution" can be trus
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from math import gcd
 
@@ -74,19 +74,26 @@ def _eliminate(rows: list[_Row], drop: Callable[[Product], bool]) -> list[_Row]:
                     tightest[key] = terms | {(): constant // divisor}
             elif constant < 0:
                 return [row]
-        signs = Counter(
-            (unknown, factor > 0) for row in tightest.values() for unknown, factor in row.items() if unknown
-        )
-        pairs = {unknown: signs[unknown, True] * signs[unknown, False] for unknown, _ in signs if drop(unknown)}
-        if not pairs:
+        factors: defaultdict[Product, list[int]] = defaultdict(list)
+        for key in tightest:
+            for unknown, factor in key:
+                factors[unknown].append(factor)
+        costs = {unknown: _cost(own) for unknown, own in factors.items() if drop(unknown)}
+        if not costs:
             return list(tightest.values())
         # An unknown that is bounded on one side only can always be satisfied, so all those go at once.
-        unknown = min(pairs, key=pairs.__getitem__)
-        gone = {unknown, *(free for free, count in pairs.items() if not count)}
+        unknown = min(costs, key=costs.__getitem__)
+        gone = {unknown, *(free for free, (_, pairs) in costs.items() if not pairs)}
         taken = [tightest.pop(key) for key, row in list(tightest.items()) if not gone.isdisjoint(row)]
         below, above = ([row for row in taken if row.get(unknown, 0) * sign > 0] for sign in (1, -1))
-        is_small = len(tightest) + pairs[unknown] <= _MAX_ROWS
+        is_small = len(tightest) + len(below) * len(above) <= _MAX_ROWS
         rows = [_combine(low, -high[unknown], high, low[unknown]) for low in below for high in above if is_small]
+
+
+def _cost(factors: Sequence[int]) -> tuple[bool, int]:
+    """Whether eliminating an unknown with these factors forgets that it is whole, and how many rows that makes."""
+    below = sum(factor > 0 for factor in factors)
+    return max(factors) > 1 and min(factors) < -1, below * (len(factors) - below)
 
 
 def _substitute(row: _Row, unknown: Product, zero: _Row) -> _Row:
