@@ -20,6 +20,7 @@ from spvbin.compiler.ir.core import Operation, Value
 from spvbin.compiler.ir.emitter import constant_of
 from spvbin.compiler.ir.indexing import apply_map, replaced, values_in, wrapped
 
+Key = TypeVar("Key")
 T = TypeVar("T")
 
 CASTS = tuple(f"arith.{name}" for name in ("index_cast", "index_castui", "extsi", "extui", "trunci"))
@@ -35,13 +36,13 @@ RING: dict[str, Callable[[AffineExpr, AffineExpr], AffineExpr | None]] = {
 MAX_FACTORS = 24
 
 
-class Memo(dict[Value, T]):
+class Memo(dict[Key, T]):
     """Computes an entry after those of its inputs. It does not recurse, as a chain of values may be very long."""
 
-    def __init__(self, inputs: Callable[[Value], Iterable[Value]], compute: Callable[[Value], T]) -> None:
+    def __init__(self, inputs: Callable[[Key], Iterable[Key]], compute: Callable[[Key], T]) -> None:
         self.inputs, self._compute = inputs, compute
 
-    def __missing__(self, value: Value) -> T:
+    def __missing__(self, value: Key) -> T:
         pending = [value]
         while pending:
             if missing := [other for other in self.inputs(pending[-1]) if other not in self]:
@@ -49,6 +50,9 @@ class Memo(dict[Value, T]):
             elif (ready := pending.pop()) not in self:
                 self[ready] = self._compute(ready)
         return self[value]
+
+
+_Polynomials = Memo[Value, AffineExpr]
 
 
 class Residue(NamedTuple):
@@ -66,8 +70,8 @@ class Arithmetic:
         self.loops: dict[Value, ForLoop] = {}
         """By their counters."""
         self.intervals = Memo(self._interval_inputs, self._interval)
-        self.polynomials: Memo[AffineExpr] = Memo(_ring_inputs, lambda v: _polynomial(v, self.polynomials))
-        self.index_polynomials: Memo[AffineExpr] = Memo(index_inputs, lambda v: _polynomial(v, self.index_polynomials))
+        self.polynomials: _Polynomials = Memo(_ring_inputs, lambda v: _polynomial(v, self.polynomials))
+        self.index_polynomials: _Polynomials = Memo(index_inputs, lambda v: _polynomial(v, self.index_polynomials))
         self.residues = Memo(self._residue_inputs, self._residue)
 
     def in_multiples(self, expr: AffineExpr, given: Mapping[Value, Residue], unit: int = 0) -> AffineExpr:
@@ -146,7 +150,7 @@ def ring_result(op: Operation, operands: Sequence[AffineExpr]) -> AffineExpr | N
     return found if found is not None and found.size <= MAX_FACTORS else None
 
 
-def _polynomial(value: Value, known: Memo[AffineExpr]) -> AffineExpr:
+def _polynomial(value: Value, known: _Polynomials) -> AffineExpr:
     op, operands = value.definition, [known[operand] for operand in known.inputs(value)]
     if op and op.name == "index.constant":  # No pass expands host code, which gives the sizes of launches.
         return AffineExpr.of(op["value"])

@@ -7,23 +7,19 @@ Arithmetic of up to 32 bits wraps around as on the device. That of `index` and `
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from spvbin.abi.expr import AffineExpr, Division, Variable
+from spvbin.abi.expr import AffineExpr, Variable
 from spvbin.abi.integers import Applied, IntegerExpr, apply, ceildiv, from_affine, substitute, variables_in
-from spvbin.abi.memref import MemRefType
 from spvbin.abi.types import I1, INDEX, IndexType, IntegerType, scalar_of
-from spvbin.compiler.analysis.arithmetic import RING, Memo
+from spvbin.compiler.analysis.arithmetic import CASTS, RING, Memo
 from spvbin.compiler.analysis.facts import Facts
 from spvbin.compiler.analysis.intervals import Interval, cannot_wrap
-from spvbin.compiler.analysis.views import Extent, look_through
+from spvbin.compiler.analysis.views import Extent, size_asked_by, sizes_of, unknowns_in
 from spvbin.compiler.ir.accessors import ForLoop
 from spvbin.compiler.ir.core import Block, Operation, Value
-from spvbin.compiler.ir.effects import ALLOCATIONS
 from spvbin.compiler.ir.emitter import constant_of
-from spvbin.compiler.ir.indexing import mixed_list
 from spvbin.compiler.signature import host_symbols, results_of
 
 _Compute = Callable[..., IntegerExpr | None]
@@ -40,7 +36,7 @@ class HostIntegers:
 
     def __init__(self, function: Operation, facts: Facts | None = None) -> None:
         self.facts = facts or Facts.of(function)
-        self._known: Memo[IntegerExpr | None] = Memo(self._inputs, self._bounded)
+        self._known: Memo[Value | Extent, IntegerExpr | None] = Memo(self._inputs, self._bounded)
         given: dict[Any, IntegerExpr] = {key: from_affine(symbol) for key, symbol in host_symbols(function).items()}
         self._sizes = {expr for key, expr in given.items() if isinstance(key, Extent)}
         for memref, (sizes, _) in results_of(function).items():
@@ -55,7 +51,7 @@ class HostIntegers:
         return _with_counters(self._known[value], counters)
 
     def size(self, memref: Value, axis: int) -> IntegerExpr | None:
-        return _with_counters(self._of_affine(look_through(memref)[1].sizes[axis]), {})
+        return _with_counters(self._of_affine(sizes_of(memref)[axis]), {})
 
     def enters(self, op: Operation, block: Block, counters: Mapping[Value, IntegerExpr] = {}) -> IntegerExpr | None:
         """1 if a branch or a loop runs this block of its own at all, and otherwise 0."""
@@ -70,35 +66,32 @@ class HostIntegers:
         """What `value` is at most in any round of any loop."""
         if (exact := self.expression(value)) is not None:
             return exact
-        size = _size_asked_by(value)
-        is_plain = size is not None and all(isinstance(atom, Value) for atom in _leaves(size))
+        size = size_asked_by(value)
+        is_plain = size is not None and all(isinstance(atom, Value) for atom in unknowns_in(size))
         with self.facts.at(value):
             expr = size.substitute(self.facts.unwrapped) if size and is_plain else self.facts.unwrapped(value)
             bound = self.facts.upper_bound(expr, self.knows)
         return None if bound is None else self._of_affine(bound)
 
     def _of_affine(self, expr: AffineExpr) -> IntegerExpr | None:
-        parts = {atom: self._known[atom] for atom in _leaves(expr)}
-        return None if None in parts.values() else from_affine(expr, parts.__getitem__)  # type: ignore[arg-type]
+        parts: dict[Any, Any] = {atom: self._known[atom] for atom in unknowns_in(expr)}
+        return None if None in parts.values() else from_affine(expr, parts.__getitem__)
 
-    def _restated(self, number: Value | Extent) -> AffineExpr | None:
+    def _restated(self, value: Value) -> AffineExpr | None:
         """A size, or a sum or product, in terms of earlier numbers."""
-        if isinstance(number, Extent):
-            return _size_of(*number)
-        if not _is_integer(number) or number.type == I1:
+        if not _is_integer(value) or value.type == I1:
             return None
-        if not number.made_by(*RING):
-            return _size_asked_by(number)
-        expr = (self.facts.index_polynomial if number.type == INDEX else self.facts.polynomial)(number)
-        return None if expr.atom is number else expr
+        if not value.made_by(*RING):
+            return size_asked_by(value)
+        expr = (self.facts.index_polynomial if value.type == INDEX else self.facts.polynomial)(value)
+        return None if expr.atom is value else expr
 
-    def _inputs(self, number: Value | Extent) -> Iterable[Any]:
-        if (expr := self._restated(number)) is not None:
-            return _leaves(expr)
+    def _inputs(self, number: Value | Extent) -> Iterable[Value | Extent]:
         if isinstance(number, Extent):
             choice = number.memref.made_by(*_CHOICES)
-            sides = _sizes_chosen(choice, number) if choice else []
-            return [choice.condition, *(atom for size in sides for atom in _leaves(size))] if choice else ()
+            return [choice.condition, *unknowns_in(*_sizes_chosen(choice, number))] if choice else ()
+        if (expr := self._restated(number)) is not None:
+            return unknowns_in(expr)
         return number.definition.operands if number.definition and number.definition.name in _RULES else ()
 
     def _bounded(self, number: Value | Extent) -> IntegerExpr | None:
@@ -107,8 +100,6 @@ class HostIntegers:
         return expr if nodes <= _MAX_NODES and depth <= _MAX_DEPTH else None
 
     def _extent(self, extent: Extent) -> IntegerExpr | None:
-        if (expr := self._restated(extent)) is not None:
-            return self._of_affine(expr)
         if not (choice := extent.memref.made_by(*_CHOICES)):
             return None
         first, second = map(self._of_affine, _sizes_chosen(choice, extent))
@@ -142,8 +133,9 @@ class HostIntegers:
 
     def _unsigned(self, expr: IntegerExpr, value: Value) -> IntegerExpr | None:
         width = scalar_of(value.type).width
-        if width == 1 or self.facts.proves(self.facts.unwrapped(value)):
-            return expr
+        with self.facts.at(value):  # The answer is kept, so it must not rest on the conditions around whoever asks.
+            if width == 1 or self.facts.proves(self.facts.unwrapped(value)):
+                return expr
         return apply("mod", expr, 2**width) if width <= 32 else None
 
     def _on_signed(self, op: Operation, *operands: IntegerExpr, compute: _Compute) -> IntegerExpr | None:
@@ -244,10 +236,9 @@ _UNSIGNED: dict[str, _Compute] = {
 _RULES: dict[str, _Compute] = {
     **{name: partial(HostIntegers._on_signed, compute=compute) for name, compute in _SIGNED.items()},
     **{name: partial(HostIntegers._on_unsigned, compute=compute) for name, compute in _UNSIGNED.items()},
-    **{f"arith.{name}": HostIntegers._cast for name in ("index_cast", "index_castui", "extsi", "extui", "trunci")},
+    **dict.fromkeys((*CASTS, "builtin.unrealized_conversion_cast"), HostIntegers._cast),
     **{f"arith.{name}": HostIntegers._bitwise for name in ("andi", "ori", "xori")},
     **{f"arith.{name}": HostIntegers._ring for name in ("addi", "subi", "muli")},
-    "builtin.unrealized_conversion_cast": HostIntegers._cast,
     "arith.cmpi": HostIntegers._compare,
     "math.absi": lambda self, op, number: self._fitted(apply("max", number, apply("sub", 0, number)), op.result),
     "arith.select": lambda _, __, *operands: apply("select", *operands),
@@ -258,35 +249,11 @@ def _is_integer(value: object) -> bool:
     return isinstance(value, Value) and isinstance(value.type, IntegerType | IndexType)
 
 
-def _leaves(expr: AffineExpr) -> list[Any]:
-    return [atom for atom in expr.atoms() if not isinstance(atom, Division)]
-
-
-def _size_asked_by(value: Value) -> AffineExpr | None:
-    if op := value.made_by("memref.dim", "memref.extract_strided_metadata"):
-        axis = constant_of(op.operands[-1]) if op.name == "memref.dim" else op.results.index(value) - 2
-        if isinstance(op.source.type, MemRefType):
-            return dict(enumerate(look_through(op.source)[1].sizes)).get(axis)
-    return None
-
-
 def _sizes_chosen(choice: Operation, extent: Extent) -> list[AffineExpr]:
     """What it is if the condition holds, and if not."""
     at = choice.results.index(extent.memref)
     sides = choice.operands[1:] or [block.terminator.operands[at] for block in choice.blocks]
-    return [look_through(side)[1].sizes[extent.axis] for side in sides]
-
-
-def _size_of(memref: Value, axis: int) -> AffineExpr | None:
-    """For a memref at which `look_through` stops."""
-    if op := memref.made_by(*ALLOCATIONS):
-        return mixed_list(memref.typed(MemRefType).shape, op.groups[0])[axis]
-    if op := memref.made_by("memref.reinterpret_cast"):
-        return mixed_list(op["static_sizes"], op.groups[2])[axis]
-    if op := memref.made_by("memref.collapse_shape", "memref.memory_space_cast"):
-        view = replace(look_through(op.source)[1], place=())
-        return (view.through(op) if op.name == "memref.collapse_shape" else view).sizes[axis]
-    return None
+    return [sizes_of(side)[extent.axis] for side in sides]
 
 
 def _measure(expr: IntegerExpr | None) -> tuple[int, int]:

@@ -126,10 +126,16 @@ def sizes_of(memref: Value) -> tuple[AffineExpr, ...]:
 
 
 def size_asked_by(value: Value) -> AffineExpr | None:
-    """For the result of a `memref.dim`, that size as `sizes_of` gives it."""
-    if not (op := value.made_by("memref.dim")) or not isinstance(op.source.type, MemRefType):
+    """For a result that is one of a memref's sizes, that size as `sizes_of` gives it."""
+    op = value.made_by("memref.dim", "memref.extract_strided_metadata")
+    if not op or not isinstance(op.source.type, MemRefType):
         return None
-    return dict(enumerate(sizes_of(op.source))).get(constant_of(op.operands[-1]))
+    axis = constant_of(op.operands[-1]) if op.name == "memref.dim" else op.results.index(value) - 2
+    return dict(enumerate(sizes_of(op.source))).get(axis)
+
+
+def unknowns_in(*sizes: AffineExpr) -> list[Value | Extent]:
+    return [atom for size in sizes for atom in size.atoms() if isinstance(atom, Value | Extent)]
 
 
 def has_divisions(*exprs: AffineExpr) -> bool:
@@ -159,6 +165,8 @@ def _own_sizes(memref: Value) -> Exprs:
         return prefer_static(shape, _offsets_sizes_strides(op, mixed_list)[1])
     if op := memref.made_by("memref.collapse_shape"):
         return prefer_static(shape, View.whole(sizes_of(op.source)).through(op).sizes)
+    if op := memref.made_by("memref.memory_space_cast"):
+        return sizes_of(op.source)
     return [AffineExpr.of(Extent(memref, axis) if size is None else size) for axis, size in enumerate(shape)]
 
 

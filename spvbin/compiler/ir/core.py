@@ -173,3 +173,8 @@ def defined_in(operations: Iterable[Operation]) -> set[Value]:
 
 def used_in(operations: Iterable[Operation]) -> set[Value]:
     return {operand for op in Block(operations=operations).walk() for operand in op.operands}
+
+
+def free_in(operations: Sequence[Operation]) -> list[Value]:
+    """The values that these operations take from outside, oldest first."""
+    return sorted(used_in(operations) - defined_in(operations), key=lambda value: value.key)

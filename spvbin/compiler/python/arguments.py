@@ -72,7 +72,7 @@ def narrow_floats(function: Operation) -> None:
 def move_to_formulas(function: Operation) -> list[Formula]:
     """If all the arithmetic in doubles can be written as formulas, take their results as further arguments."""
     positions = quantity_positions(function.body.arguments)
-    formulas: Memo[Any] = Memo(_formula_operands, lambda value: _formula(value, positions, formulas))
+    formulas: Memo[Value, Any] = Memo(_formula_operands, lambda value: _formula(value, positions, formulas))
     users = (op for op in function.walk() if any(operand.type == F64 for operand in op.operands))
     ends = [op for op in users if [result.type for result in op.results] != [F64]]
     if not all(op.name in ("arith.truncf", "arith.cmpf") and formulas[op.result] for op in ends):

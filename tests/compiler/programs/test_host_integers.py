@@ -48,3 +48,13 @@ def test_the_host_agrees_with_the_device(device, seed):
     for numbers in zip(NUMBERS * 2, rng.choices(NUMBERS, k=20), strict=True):
         device.run(module, *numbers, out := np.zeros(60, np.int32))
         assert [evaluate(exprs[at], numbers) for at in known] == out[known].tolist()
+
+
+def test_what_is_asked_under_a_condition_holds_outside_it():
+    body = """%third = arith.divui %n, %c3 : index
+        %is_natural = arith.cmpi sge, %n, %c0 : index
+        scf.if %is_natural { scf.for %i = %c0 to %third step %c1 { %size = arith.addi %i, %c1 : index } }"""
+    (main,) = driver.read(Source("test.mlir", function("%n: index", body))).body.operations
+    values, host = {value.name: value for op in main.walk() for value in op.results}, HostIntegers(main)
+    assert evaluate(host.upper_bound(values["size"]), [30]) == 10
+    assert evaluate(host.expression(values["third"]), [-3]) == (2**32 - 3) // 3

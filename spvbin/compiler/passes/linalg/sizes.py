@@ -16,7 +16,7 @@ from spvbin.abi.memref import MemRefType
 from spvbin.abi.types import INDEX
 from spvbin.compiler.analysis.facts import Facts
 from spvbin.compiler.analysis.host_integers import HostIntegers
-from spvbin.compiler.analysis.views import Extent, size_asked_by, sizes_of
+from spvbin.compiler.analysis.views import Extent, size_asked_by, sizes_of, unknowns_in
 from spvbin.compiler.ir.core import Block, Operation, Value
 from spvbin.compiler.ir.effects import is_speculatable
 from spvbin.compiler.ir.indexing import materialize
@@ -80,11 +80,11 @@ class Sizes:
 
     def equate(self, first: AffineExpr, second: AffineExpr) -> None:
         zero = self.earliest(first - second)
-        if unknowns := _unknowns(zero):
+        if unknowns := unknowns_in(zero):
             latest = max(unknowns, key=self._age)
             sign = zero.terms.get((latest,), 0)
             rest = zero - AffineExpr.of(latest) * sign
-            if abs(sign) == 1 and latest not in _unknowns(rest):
+            if abs(sign) == 1 and latest not in unknowns_in(rest):
                 self._equals[latest] = rest * -sign
 
     def _age(self, atom: Unknown) -> tuple[object, ...]:
@@ -164,7 +164,7 @@ class SizeRewriter(Rewriter):
 
     def check_on_host(self, op: Operation, agreement: Agreement, message: str) -> bool:
         """Have the host refuse a call in which two sizes at `op` differ, if it knows them and they can agree."""
-        if (agreement[0] - agreement[1]).constant or not all(map(self._host_knows, _unknowns(*agreement))):
+        if (agreement[0] - agreement[1]).constant or not all(map(self._host_knows, unknowns_in(*agreement))):
             return False
         outermost = [op, *self.nesting.around(op)][-2]
         with self.inside(self._top):
@@ -177,16 +177,12 @@ class SizeRewriter(Rewriter):
             return self.host.knows(atom)
         if atom in self.choices:
             branch, sizes = self.choices[atom]
-            return all(map(self._host_knows, [branch.source, *_unknowns(*sizes)]))
+            return all(map(self._host_knows, [branch.source, *unknowns_in(*sizes)]))
         return atom.memref in self.function.body.arguments
 
     @cached_property
     def host(self) -> HostIntegers:
         return HostIntegers(self.function)
-
-
-def _unknowns(*sizes: AffineExpr) -> list[Unknown]:
-    return [atom for size in sizes for atom in size.atoms() if isinstance(atom, Value | Extent)]
 
 
 def _value(atom: Unknown) -> Value:

@@ -17,13 +17,13 @@ from spvbin.compiler.analysis.accesses import Memories
 from spvbin.compiler.analysis.dependence import Assignment, Dependences
 from spvbin.compiler.analysis.independence import is_promised
 from spvbin.compiler.ir.accessors import ForLoop
-from spvbin.compiler.ir.core import Block, Operation, Value, defined_in, used_in
+from spvbin.compiler.ir.core import Block, Operation, Value, defined_in, free_in, used_in
 from spvbin.compiler.ir.emitter import Emitter
 from spvbin.compiler.ir.indexing import as_expr
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter
 from spvbin.compiler.passes.schedule.cells import load_scalar, store_scalar, stored_type
 from spvbin.compiler.passes.schedule.parallel_axes import is_heavy, walks_memory
-from spvbin.compiler.passes.schedule.statements import Statements, free_in
+from spvbin.compiler.passes.schedule.statements import Statements
 from spvbin.compiler.passes.schedule.temporaries import (
     Known,
     Relocation,

@@ -8,7 +8,7 @@ from functools import partial
 from spvbin.abi.expr import AffineExpr
 from spvbin.abi.memref import MemRefType
 from spvbin.compiler.ir.accessors import GpuLaunch
-from spvbin.compiler.ir.core import Block, Operation, Value
+from spvbin.compiler.ir.core import Block, Operation, Value, free_in
 from spvbin.compiler.ir.emitter import Emitter
 from spvbin.compiler.ir.indexing import compute, values_in
 from spvbin.compiler.ir.private import ANY_GRID, NOTE, SUBGROUP_SIZE
@@ -18,7 +18,6 @@ from spvbin.compiler.passes.schedule.cells import load_scalar, store_scalar
 from spvbin.compiler.passes.schedule.dispatch import DispatchCode, write_dispatch
 from spvbin.compiler.passes.schedule.plan import PlannedControl, PlannedDispatch, PlannedStep
 from spvbin.compiler.passes.schedule.planner import Planner
-from spvbin.compiler.passes.schedule.statements import free_in
 from spvbin.compiler.passes.schedule.step_loops import flag_of
 from spvbin.compiler.passes.simplify.dead_code import drop_dead_code
 from spvbin.compiler.passes.tile.distribution import is_first_group

@@ -7,7 +7,7 @@ from math import inf
 
 from spvbin.abi.types import ScalarType
 from spvbin.compiler.analysis.accesses import Memories, Memory
-from spvbin.compiler.ir.core import Operation, Value, defined_in, used_in
+from spvbin.compiler.ir.core import Operation, Value, free_in, used_in
 from spvbin.compiler.ir.effects import READS, is_pure
 from spvbin.compiler.passes.schedule.parallel_axes import is_heavy
 
@@ -72,11 +72,6 @@ class Statements:
         """The results of these neighbouring statements that something after them needs."""
         results = (result for at in positions for result in self.operations[at].results)
         return [result for result in results if self._last_use.get(result, 0) > positions[-1]]
-
-
-def free_in(operations: Sequence[Operation]) -> list[Value]:
-    """The values that these operations take from outside, oldest first."""
-    return sorted(used_in(operations) - defined_in(operations), key=lambda value: value.key)
 
 
 def _is_repeatable(op: Operation) -> bool:

@@ -14,10 +14,9 @@ from typing import NamedTuple
 
 from spvbin.compiler.analysis.origins import rotation_of
 from spvbin.compiler.ir.accessors import ForLoop
-from spvbin.compiler.ir.core import Block, Operation, Value
+from spvbin.compiler.ir.core import Block, Operation, Value, free_in
 from spvbin.compiler.ir.effects import flows, is_speculatable
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter
-from spvbin.compiler.passes.schedule.statements import free_in
 
 
 class _ByTurn(NamedTuple):

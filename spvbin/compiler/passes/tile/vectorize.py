@@ -18,7 +18,7 @@ from spvbin.compiler.analysis.accesses import Memories
 from spvbin.compiler.analysis.uniformity import controls, varying
 from spvbin.compiler.analysis.views import has_divisions
 from spvbin.compiler.ir.accessors import MemoryAccess
-from spvbin.compiler.ir.core import Block, Operation, Value, defined_in, used_in
+from spvbin.compiler.ir.core import Block, Operation, Value, free_in
 from spvbin.compiler.ir.effects import is_pure, is_speculatable
 from spvbin.compiler.ir.indexing import as_expr, compute, replaced, slope, values_in
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter, Rules
@@ -187,7 +187,7 @@ def _control_flow(rw: _Vectorizer, op: Operation) -> Replacement:
 
 
 def _by_lane(rw: _Vectorizer, branch: Operation) -> Replacement:
-    inputs = sorted(used_in([branch]) - defined_in([branch]), key=lambda value: value.key)
+    inputs = free_in([branch])
     alone = Block(inputs, [branch, Operation("scf.yield", branch.location, branch.results)])
 
     def each_lane() -> list[Value]:
