@@ -6,7 +6,7 @@ one associative operation, or selects: it keeps a key, and the payloads beside i
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -90,6 +90,28 @@ def fold_between(block: Block, start: Value, end: Value) -> str | None:
     return rule if isinstance(rule, str) else None
 
 
+def are_alike(
+    one: Value,
+    other: Value,
+    is_unchanged: Callable[[Value], bool],
+    given: Mapping[Value, Value] = {},
+    depth: int = _MAX_DEPTH,
+) -> bool:
+    """Whether they are computed in the same way, once `given` has replaced values that only the first uses.
+
+    `is_unchanged` tells the memrefs from which two loads at one place give the same.
+    """
+    first, second = one.definition, other.definition
+    if one is other or one in given or not (first and second and depth):
+        return given.get(one, one) is other
+    is_repeatable = is_pure(first) or (first.name == "memref.load" and is_unchanged(first.source))
+    forms = [(op.name, op.attributes, len(op.operands), op.results[0].type) for op in (first, second)]
+    if not is_repeatable or forms[0] != forms[1] or len(first.results) > 1:
+        return False
+    pairs = zip(first.operands, second.operands, strict=True)
+    return all(are_alike(*pair, is_unchanged, given, depth - 1) for pair in pairs)
+
+
 def has_effect(op: Operation) -> bool:
     """Whether it does more than give results, leaving aside what it holds."""
     return not (is_pure(op) or op.name in READS or op.name in ALLOCATIONS or op.name.startswith("scf."))
@@ -156,17 +178,6 @@ class _Trace:
         if len(self.rules) > 1:
             return None
         return self.rules.pop() if self.rules else LATEST
-
-    def are_equal(self, one: Value, other: Value, depth: int = _MAX_DEPTH) -> bool:
-        """Also where they are computed alike, in different branches."""
-        first, second = one.definition, other.definition
-        if one is other or not (first and second and depth):
-            return one is other
-        is_repeatable = is_pure(first) or (first.name == "memref.load" and self.is_unchanged(first.source))
-        forms = [(op.name, op.attributes, len(op.operands), op.results[0].type) for op in (first, second)]
-        if not is_repeatable or forms[0] != forms[1] or len(first.results) > 1:
-            return False
-        return all(self.are_equal(*pair, depth - 1) for pair in zip(first.operands, second.operands, strict=True))
 
     def _back(self, goal: _Goal) -> list[_Goal]:
         """The states that this one is made of."""
@@ -304,7 +315,9 @@ class _Condition:
 
     def _compares_keys(self, value: Value) -> bool:
         op = value.made_by("arith.cmpi", "arith.cmpf", "math.isnan")
-        is_key = (v is self.kept or self.trace.are_equal(v, self.new) for v in (op.operands if op else ()))
+        is_key = (
+            v is self.kept or are_alike(v, self.new, self.trace.is_unchanged) for v in (op.operands if op else ())
+        )
         return op is not None and all(is_key)
 
     def _outcome(self, test: Value, case: _Case) -> bool:

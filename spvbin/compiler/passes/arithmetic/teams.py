@@ -6,18 +6,21 @@ That takes any type and operation, needs no device feature, and gives the same b
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial, reduce
+from operator import or_
 
 from spvbin.abi.memref import MemRefType, Space
-from spvbin.abi.types import I1, Type
+from spvbin.abi.types import I1, Type, size_bytes
 from spvbin.compiler.ir.core import Block, Value
 from spvbin.compiler.ir.emitter import Emitter, constant_of
+from spvbin.compiler.ir.private import UNROLL, WORKGROUP_ONLY
 
 Combine = Callable[[Sequence[Value], Sequence[Value]], Sequence[Value]]
+_Step = Callable[[Value, Sequence[Value]], Sequence[Value]]
 
-_FAN_IN = 4
-"""How many partial results an invocation combines between two barriers."""
+_FAN_IN_BITS = 2
+"""Between two barriers, an invocation combines four partial results."""
 
 
 class Exchange:
@@ -26,6 +29,12 @@ class Exchange:
     def __init__(self, home: Block) -> None:
         self.home = home
         self._arrays: dict[tuple[Type, int], Value] = {}
+
+    @staticmethod
+    def bytes_for(exchanges: Iterable[Iterable[Type]]) -> int:
+        """How much memory each invocation needs for exchanges of values with these types."""
+        most = reduce(or_, map(Counter, exchanges), Counter[Type]())
+        return sum(max(size_bytes(type), 4) * count for type, count in most.items())
 
     def arrays(self, team: Team, types: Sequence[Type]) -> list[Value]:
         """For each type, one with an element for each invocation."""
@@ -58,63 +67,46 @@ class Team:
 
     def reduce(self, values: Sequence[Value], combine: Combine) -> Sequence[Value]:
         """Everyone gets the total, which is formed as a fixed tree."""
-        emit, count = self.emit, self.fixed_width or self.size
-        if count == 1:
+        if self.fixed_width == 1:
             return values
-        arrays = self.exchange.arrays(self, [value.type for value in values])
+        emit, arrays = self.emit, self.exchange.arrays(self, [value.type for value in values])
 
-        def add(total: Sequence[Value], place: Value) -> Sequence[Value]:
-            return combine(total, self._load(arrays, place))
-
-        def gather(first: Value, lane: Value, stride: int, count: int) -> Sequence[Value]:
-            total: Sequence[Value] = self._load(arrays, first)
-            limit = emit.arith("minsi", self.width, count)
-            for offset in range(stride, count, stride):
-                exists = emit.cmpi("slt", emit.arith("addi", lane, offset), limit)
-                total = self._where(exists, total, partial(add, total, emit.arith("addi", first, offset)))
+        def gather(stride: Value, total: Sequence[Value]) -> Sequence[Value]:
+            total = self._add_others(arrays, total, combine, stride, emit.arith("subi", self.width, self.lane))
+            self._store(arrays, total)
             return total
 
-        def shrink(stride: int, count: int) -> None:
-            is_mine, lane = emit.cmpi("slt", self.lane, stride), emit.arith("minsi", self.lane, stride - 1)
-            emit.if_(is_mine, lambda: self._store(arrays, gather(self.place, lane, stride, count)))
-            emit.op("gpu.barrier")
+        def narrow(stride: Value, total: Sequence[Value]) -> Sequence[Value]:
+            total = self._where(emit.cmpi("slt", self.lane, stride), total, partial(gather, stride, total))
+            self._barrier()
+            return total
 
         self._share(arrays, values)
-        while count > _FAN_IN:
-            stride = -(-count // _FAN_IN)
-            emit.if_(emit.cmpi("sgt", self.width, stride), partial(shrink, stride, count))
-            count = stride
-        total = gather(self._first, emit.constant(0), 1, count)
-        emit.op("gpu.barrier")  # The next exchange must not overwrite what a slower invocation has yet to read.
+        self._for_strides(values, narrow, downwards=True)
+        total = self._load(arrays, self._first)
+        self._barrier()  # The next exchange must not overwrite what a slower invocation has yet to read.
         return total
 
     def scan(
         self, values: Sequence[Value], carry: Sequence[Value], combine: Combine
     ) -> tuple[Sequence[Value], Sequence[Value]]:
         """`carry` combined with the values of the lanes before this one, and with those of all. `combine` commutes."""
-        emit, count = self.emit, self.fixed_width or self.size
-        arrays = self.exchange.arrays(self, [value.type for value in values])
+        emit, arrays = self.emit, self.exchange.arrays(self, [value.type for value in values])
 
-        def add(total: Sequence[Value], distance: int) -> Sequence[Value]:
-            return combine(total, self._load(arrays, emit.arith("subi", self.place, distance)))
-
-        def widen(total: Sequence[Value], stride: int) -> Sequence[Value]:
-            for distance in range(stride, min(stride * _FAN_IN, count), stride):
-                exists = emit.cmpi("sge", self.lane, distance)
-                total = self._where(exists, total, partial(add, total, distance))
-            emit.op("gpu.barrier")
+        def widen(stride: Value, total: Sequence[Value]) -> Sequence[Value]:
+            total = self._add_others(arrays, total, combine, stride, emit.arith("addi", self.lane, 1), "subi")
+            self._barrier()
             self._share(arrays, total)
             return total
 
+        def up_to(place: Value) -> Sequence[Value]:
+            return combine(carry, self._load(arrays, emit.arith("subi", place, 1)))
+
         self._share(arrays, values)
-        stride = 1
-        while stride < count:
-            values = self._where(emit.cmpi("sgt", self.width, stride), values, partial(widen, values, stride))
-            stride *= _FAN_IN
-        before = self._where(emit.cmpi("sgt", self.lane, 0), carry, partial(add, carry, 1))
-        last = emit.arith("subi", emit.arith("addi", self._first, self.width), 1)
-        after = combine(carry, self._load(arrays, last))
-        emit.op("gpu.barrier")
+        self._for_strides(values, widen, downwards=False)
+        before = self._where(emit.cmpi("sgt", self.lane, 0), carry, partial(up_to, self.place))
+        after = up_to(emit.arith("addi", self._first, self.width))
+        self._barrier()
         return before, after
 
     def from_leader(self, work: Callable[[], Sequence[Value]], types: Sequence[Type]) -> Sequence[Value]:
@@ -133,6 +125,47 @@ class Team:
     def _first(self) -> Value:
         return self.emit.select(self.active, self.emit.arith("subi", self.place, self.lane), 0)
 
+    def _for_strides(self, values: Sequence[Value], level: _Step, *, downwards: bool) -> None:
+        """Run a level of the tree for each power of the fan-in that is less than the width."""
+        emit, levels = self.emit, -(-((self.fixed_width or self.size) - 1).bit_length() // _FAN_IN_BITS)
+
+        def step(number: Value, total: Sequence[Value]) -> Sequence[Value]:
+            power = emit.arith("subi", emit.constant(levels - 1), number) if downwards else number
+            stride = emit.arith("shli", emit.constant(1), emit.arith("muli", power, _FAN_IN_BITS))
+            run = partial(level, stride, total)
+            return run() if self.fixed_width else self._where(emit.cmpi("slt", stride, self.width), total, run)
+
+        self._repeat(range(levels), values, step)
+
+    def _add_others(
+        self,
+        arrays: Sequence[Value],
+        values: Sequence[Value],
+        combine: Combine,
+        stride: Value,
+        reach: Value,
+        direction: str = "addi",
+    ) -> Sequence[Value]:
+        """Combine with the next few lanes that lie at multiples of `stride`, and less than `reach` away."""
+        emit = self.emit
+
+        def step(number: Value, total: Sequence[Value]) -> Sequence[Value]:
+            place = emit.arith(direction, self.place, distance := emit.arith("muli", number, stride))
+            exists = emit.cmpi("slt", distance, reach)
+            return self._where(exists, total, lambda: combine(total, self._load(arrays, place)))
+
+        return self._repeat(range(1, 2**_FAN_IN_BITS), values, step)
+
+    def _repeat(self, numbers: range, values: Sequence[Value], step: _Step) -> Sequence[Value]:
+        """The driver unrolls this loop much faster than spvbin would compile the copies."""
+        bounds = [self.emit.constant(number) for number in (numbers.start, numbers.stop, 1)]
+        results = self.emit.for_(bounds[0], bounds[1], bounds[2], values, lambda number, *total: step(number, total))
+        self.emit.block.operations[-1].attributes[UNROLL] = True
+        return results
+
+    def _barrier(self) -> None:
+        self.emit.op("gpu.barrier", **{WORKGROUP_ONLY: True})
+
     def _where(
         self, condition: Value, values: Sequence[Value], update: Callable[[], Sequence[Value]]
     ) -> Sequence[Value]:
@@ -147,4 +180,4 @@ class Team:
 
     def _share(self, arrays: Sequence[Value], values: Sequence[Value]) -> None:
         self._store(arrays, values)
-        self.emit.op("gpu.barrier")
+        self._barrier()

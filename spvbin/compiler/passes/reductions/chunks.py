@@ -36,12 +36,13 @@ class _Grain(NamedTuple):
     """The most chunks of one point."""
     unit: int
     """A chunk's length is a multiple of this."""
+    is_outermost: bool = False
 
 
 _BY_TEAMS = _Grain(2**11, 2**11, 4096)
-_BY_INVOCATIONS = _Grain(2**19, 2**16, 64)
-_SIDE_BY_SIDE = _Grain(2**19, 2**8, 64)
-_OF_PRODUCTS = _Grain(2**19, 2**8, 256)
+_BY_INVOCATIONS = _Grain(2**20, 2**16, 64)
+_SIDE_BY_SIDE = _Grain(2**19, 2**8, 64, is_outermost=True)
+_OF_PRODUCTS = _Grain(2**19, 2**8, 256, is_outermost=True)
 
 
 class Chunks(NamedTuple):
@@ -58,12 +59,20 @@ class Chunks(NamedTuple):
 class Sizes:
     """Arithmetic on lengths, which is done at once on constants and else emitted."""
 
-    def __init__(self, emit: Emitter, knows: Callable[[Value], bool]) -> None:
-        self.emit, self._knows = emit, knows
+    def __init__(self, emit: Emitter, facts: Facts, knows: Callable[[Value], bool]) -> None:
+        """`knows` tells the values on which the size of a temporary may depend."""
+        self.emit, self.facts, self._knows = emit, facts, knows
         self._own: set[Value] = set()
 
     def knows(self, *exprs: AffineExpr) -> bool:
         return all(value in self._own or self._knows(value) for value in values_in(*exprs))
+
+    def room_for(self, lower: AffineExpr, upper: AffineExpr) -> Number | None:
+        """A length that is known, and at least the span. The span itself may change from step to step."""
+        if self.knows(lower, upper):
+            return self.span(lower, upper)
+        bound = self.facts.upper_bound(upper - lower, self._knows)
+        return None if bound is None else self.span(AffineExpr(), bound)
 
     def value(self, number: Number) -> Value:
         return number if isinstance(number, Value) else self.emit.constant(number)
@@ -79,6 +88,8 @@ class Sizes:
     def __call__(self, name: str, left: Number, right: Number) -> Number:
         if isinstance(left, int) and isinstance(right, int):
             return _ON_CONSTANTS[name](left, right)
+        if name == "minsi" and 0 in (left, right):  # No length is negative.
+            return 0
         result = self.emit.arith(name, self.value(left), right)
         self._own |= {result} if self._own.issuperset(n for n in (left, right) if isinstance(n, Value)) else set()
         return result
@@ -93,30 +104,32 @@ _ON_CONSTANTS: dict[str, Callable[[int, int], int]] = {
 }
 
 
-def choose_chunks(loop: Operation, band: Band, facts: Facts, sizes: Sizes) -> Chunks | None:
+def choose_chunks(loop: Operation, band: Band, sizes: Sizes) -> Chunks | None:
     """None where the band has enough points already, or little work."""
-    parts = ForLoop.of(loop)
+    parts, facts = ForLoop.of(loop), sizes.facts
     lower, upper = facts.unwrapped(parts.lower), facts.unwrapped(parts.upper)
     if not defined_in(band.body.operations).union(band.body.arguments).isdisjoint(values_in(lower, upper)):
         return None
-    is_known = sizes.knows(lower, upper, *(end for axis in band.axes for end in (axis.lower, axis.upper)))
-    grain, trips = _grain(loop, band, facts), (upper - lower).constant
-    if not grain or (band.axes and not is_known) or band.points * iterations(loop) <= _SMALL_WORK or not band.points:
+    if not (grain := _grain(loop, band, facts)) or not band.points or band.points * iterations(loop) <= _SMALL_WORK:
         return None
-    total = sizes.span(lower, upper)
     most: Number = grain.tasks
     for axis in band.axes:
-        most = sizes("divsi", most, sizes("maxsi", sizes.span(axis.lower, axis.upper), 1))
-    if grain.unit == 1 and is_known and _has_few_iterations(loop, band, facts, trips):
-        worth = sizes("minsi", sizes("divsi", most, _LEAST_GAIN), 1)
+        if (points := sizes.room_for(axis.lower, axis.upper)) is None:
+            return None
+        most = sizes("divsi", most, sizes("maxsi", points, 1))
+    total, is_known = sizes.span(lower, upper), sizes.knows(lower, upper)
+    worth = sizes("minsi", sizes("divsi", most, _LEAST_GAIN), 1)
+    if grain.unit == 1 and is_known and _has_few_iterations(loop, band, facts, (upper - lower).constant):
         return Chunks(total, 1, total, total, False, worth) if worth else None
-    gain = sizes("minsi", most, sizes("divsi", total, grain.unit)) if band.axes else most
-    worth = sizes("minsi", sizes("divsi", gain, _LEAST_GAIN), 1)
+    if band.axes:
+        if (longest := sizes.room_for(lower, upper)) is None:
+            return None
+        worth = sizes("minsi", worth, sizes("divsi", longest, grain.unit * _LEAST_GAIN))
     most = sizes("maxsi", sizes("minsi", most, grain.most), _LEAST_GAIN)
     units = sizes("maxsi", sizes("ceildivsi", sizes("ceildivsi", total, most), grain.unit), 1)
-    count = sizes("ceildivsi", total, length := sizes("muli", units, grain.unit))
-    room = count if is_known else most
-    return Chunks(total, length, count, room, grain.most == _SIDE_BY_SIDE.most, worth) if worth else None
+    length = sizes("muli", units, grain.unit)
+    count = sizes("minsi", sizes("ceildivsi", total, length), grain.most)  # It is never more, and so `Facts` knows.
+    return Chunks(total, length, count, count if is_known else most, grain.is_outermost, worth) if worth else None
 
 
 def _grain(loop: Operation, band: Band, facts: Facts) -> _Grain | None:

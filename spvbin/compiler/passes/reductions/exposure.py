@@ -15,6 +15,7 @@ from spvbin.compiler.passes.reductions.promotion import fixed_elements
 from spvbin.compiler.passes.reductions.scatter import with_atomic_updates
 from spvbin.compiler.passes.reductions.sharing import can_share
 from spvbin.compiler.passes.reductions.splitting import Stage, as_loops, split_loops
+from spvbin.compiler.passes.schedule.cost import Lengths
 from spvbin.compiler.passes.schedule.parallel_axes import find_band
 from spvbin.compiler.passes.tile.band import Band
 from spvbin.compiler.passes.tile.registers import in_registers
@@ -27,13 +28,14 @@ def expose(
     nest: Operation, band: Band, memories: Memories, options: Options, host_knows: Callable[[Value], bool]
 ) -> list[Operation] | None:
     """`band` is that of `nest`. What comes back defines the nest's results, and is not to be exposed again."""
-    sizes = Sizes(emit := Emitter(nest.location), host_knows)
+    sizes = Sizes(emit := Emitter(nest.location), memories.facts, host_knows)
     whole = Band((), Block([], [nest, Operation("scf.yield", nest.location, nest.results)]))
     stage: Stage | None = None
-    if band.points < _ENOUGH_POINTS and (atomic := _with_atomics(whole, memories, options)):
+    lengths = Lengths(memories.facts)
+    if lengths.points(band) < _ENOUGH_POINTS and (atomic := _with_atomics(whole, memories, options)):
         operations = atomic.body.operations[:-1]
         spread = find_band(operations, memories, Emitter(nest.location)).band
-        if spread.points > band.points:
+        if lengths.points(spread) > lengths.points(band):
             stage = partial(as_loops, atomic)
         elif not band.axes and any(can_share(op, memories) for op in operations):
             stage = (not options.one_dispatch and split_loops(atomic, memories, sizes)) or partial(as_loops, atomic)

@@ -9,8 +9,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 
+from spvbin.abi.memref import MemRefType
 from spvbin.abi.types import I1, INDEX, FloatType
 from spvbin.compiler.analysis.accumulators import IDEMPOTENT, LATEST, ROUNDED, Accumulator, Preference, has_effect
+from spvbin.compiler.analysis.uniformity import varying
 from spvbin.compiler.ir.accessors import ForLoop
 from spvbin.compiler.ir.combining import neutral
 from spvbin.compiler.ir.core import Block, Operation, Value
@@ -134,6 +136,27 @@ def _beats(emit: Emitter, preference: Preference, new: Value, kept: Value) -> Va
 def without_effects(body: Block) -> Block:
     """What is left of a loop's body if only its accumulators matter."""
     return simplify_block(_EffectDropper(holder_of(body)).run().body)
+
+
+def yields_from_effects(body: Block) -> bool:
+    """Whether what it yields depends on what an effect gives, such as an atomic update's earlier element."""
+    given = (result for op in body.walk() if has_effect(op) for result in op.results)
+    return not varying(body, given).isdisjoint(body.terminator.operands)
+
+
+def load_if_exists(emit: Emitter, address: Sequence[Value]) -> Value:
+    """For an element that the source might never have come to. Outside the memref, the value is undefined."""
+    memref, *indices = address
+    element = memref.typed(MemRefType).element
+    sizes = (emit.value("memref.dim", [memref, emit.constant(axis)], INDEX) for axis in range(len(indices)))
+    exists = emit.all_of([emit.cmpi("ult", index, size) for index, size in zip(indices, sizes, strict=True)])
+    load, poison = partial(emit.op, "memref.load", address, [element]), partial(emit.op, "ub.poison", [], [element])
+    return emit.if_(exists, lambda: load().results, lambda: poison().results)[0]
+
+
+def mark_like(loop: Operation, model: Operation) -> None:
+    """In place, give a new loop the attributes of the one that it stands for, and its counter's name."""
+    loop.attributes, ForLoop.of(loop).counter.name = dict(model.attributes), ForLoop.of(model).counter.name
 
 
 class _EffectDropper(Rewriter):

@@ -11,12 +11,12 @@ one place, and the element that each iteration leaves for the next, as in `out[i
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
-from itertools import combinations
+from itertools import combinations, starmap
 
 from spvbin.abi.memref import MemRefType
-from spvbin.abi.types import I1, INDEX, ScalarType
+from spvbin.abi.types import I1, ScalarType
 from spvbin.compiler.analysis.accesses import Memories, Memory
 from spvbin.compiler.ir.accessors import ForLoop, MemoryAccess
 from spvbin.compiler.ir.combining import neutral
@@ -24,8 +24,11 @@ from spvbin.compiler.ir.core import Block, Operation, Value, defined_in, used_in
 from spvbin.compiler.ir.indexing import as_expr, compute, replaced, slope, values_in
 from spvbin.compiler.ir.private import UNORDERED
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter
+from spvbin.compiler.passes.reductions.keys import with_carried_keys
+from spvbin.compiler.passes.reductions.partials import load_if_exists, mark_like
+from spvbin.compiler.passes.reductions.restarts import with_nan_restarts
 from spvbin.compiler.passes.tile.band import Band, holder_of
-from spvbin.compiler.passes.tile.registers import Address, in_registers
+from spvbin.compiler.passes.tile.registers import Address, are_apart, in_registers
 from spvbin.compiler.passes.tile.unroll import unroll_short_loops
 
 _MAX_ELEMENTS = 16
@@ -39,9 +42,9 @@ def with_carried_accumulators(band: Band, memories: Memories) -> Band:
 def carry_accumulators(band: Band, memories: Memories) -> Band:
     """For a band that `in_registers` gave."""
     loops = [op for op in band.body.walk() if op.name == "scf.for"]
-    if not any(fixed_elements(loop, memories) or _recurrences(loop, memories) for loop in loops):
-        return band
-    return band.with_body(_Carrier(band.body, memories).run().body, memories.facts)
+    if any(fixed_elements(loop, memories) or _recurrences(loop, memories) for loop in loops):
+        band = band.with_body(_Carrier(band.body, memories).run().body, memories.facts)
+    return with_nan_restarts(with_carried_keys(band, memories), memories)
 
 
 def _address(op: Operation) -> Address:
@@ -73,15 +76,26 @@ def fixed_elements(loop: Operation, memories: Memories) -> dict[Operation, Addre
     found: dict[Operation, Address] = {}
     hidden = {inner for op in loop.walk() if op.regions and op.name not in ("scf.for", "scf.if") for inner in op.walk()}
 
-    def are_apart(one: Address, other: Address) -> bool:
-        places = (map(memories.facts.expanded, address[1:]) for address in (one, other))
-        return any(((ours - theirs).constant or 0) % 2**32 for ours, theirs in zip(*places, strict=True))
+    def are_different(*addresses: Address) -> bool:
+        return any(map(are_apart, *(map(memories.facts.expanded, address[1:]) for address in addresses)))
 
     def is_sum(op: Operation) -> bool:
         is_free = op.get("kind") == "addi" or (op.get("kind") == "addf" and UNORDERED in op.attributes)
         return is_free and op.result not in used
 
+    def is_beside(load: Operation, others: Iterable[Operation]) -> bool:
+        """Whether it reads a moving element that is never one of theirs, as `x[j]` does beside `x[i]` for `j < i`."""
+        if load.name != "memref.load" or local.isdisjoint(load.operands):
+            return False
+        with (facts := memories.facts).at(load):
+            pairs = (zip(_address(load)[1:], _address(op)[1:], strict=True) for op in others)
+            gaps = ([facts[ours] - facts[theirs] for ours, theirs in axes] for axes in pairs)
+            return all(any(facts.proves(gap - 1) or facts.proves(-gap - 1) for gap in axes) for axes in gaps)
+
     for accesses in _by_memory(loop, memories):
+        still = [op for op in accesses if local.isdisjoint(_address(op))]
+        if any(op.name != "memref.load" for op in still) and len(accesses) <= _MAX_ELEMENTS:
+            accesses = [op for op in accesses if not is_beside(op, still)]
         addresses = set(map(_address, accesses))
         is_uniform = all(map(is_sum, accesses)) or all(op.name != "memref.atomic_rmw" for op in accesses)
         is_fixed = len(addresses) <= _MAX_ELEMENTS and all(map(local.isdisjoint, addresses))
@@ -89,7 +103,7 @@ def fixed_elements(loop: Operation, memories: Memories) -> dict[Operation, Addre
             is_uniform
             and is_fixed
             and hidden.isdisjoint(accesses)
-            and all(are_apart(*two) for two in combinations(addresses, 2))
+            and all(starmap(are_different, combinations(addresses, 2)))
         ):
             found |= {op: _address(op) for op in accesses}
     return found
@@ -171,7 +185,7 @@ class _Carrier(Rewriter):
             first = (
                 self.constant(neutral(kind, element), element)
                 if kind
-                else self._load(list(map(self.__getitem__, address)))
+                else load_if_exists(self, list(map(self.__getitem__, address)))
             )
             self.contents[address] = first, self.constant(False, I1)
         addresses, recurrences = self._inside(op), _recurrences(op, self.memories)
@@ -180,7 +194,9 @@ class _Carrier(Rewriter):
         firsts = []
         for memref, *indices in map(_address, recurrences):
             places = (replaced(self.memories.facts.expanded(index), start) for index in indices)
-            firsts.append(self._load([self[memref], *(compute(self, place, self.__getitem__) for place in places)]))
+            firsts.append(
+                load_if_exists(self, [self[memref], *(compute(self, place, self.__getitem__) for place in places)])
+            )
 
         def body(counter: Value, *values: Value) -> list[Value]:
             own = self._take(addresses, values)
@@ -191,21 +207,12 @@ class _Carrier(Rewriter):
         results = self.for_(
             parts.lower, parts.upper, parts.step, [*parts.initial, *firsts, *self._state(addresses)], body
         )
-        self.block.operations[-1].attributes = op.attributes
+        mark_like(self.block.operations[-1], op)
         results = list(self._take(addresses, results))
         for address, kind in kinds.items():
             value, is_stored = self.contents.pop(address)
             self.if_(is_stored, partial(self._store, value, list(map(self.__getitem__, address)), kind))
         return results[: len(op.results)]
-
-    def _load(self, address: Sequence[Value]) -> Value:
-        """The loop might never have come to this element, so it need not exist."""
-        memref, *indices = address
-        element = memref.typed(MemRefType).element
-        sizes = (self.value("memref.dim", [memref, self.constant(axis)], INDEX) for axis in range(len(indices)))
-        exists = self.all_of([self.cmpi("ult", index, size) for index, size in zip(indices, sizes, strict=True)])
-        load, poison = partial(self.op, "memref.load", address, [element]), partial(self.op, "ub.poison", [], [element])
-        return self.if_(exists, lambda: load().results, lambda: poison().results)[0]
 
     def _store(self, value: Value, address: Sequence[Value], kind: str | None) -> None:
         if kind:

@@ -1,7 +1,9 @@
 """Makes atomic updates of those at places that the data chooses, so that iterations may come in any order.
 
-%old = memref.load %counts[%k]
-memref.store %old + %v, %counts[%k]      ->      memref.atomic_rmw addi %v, %counts[%k]
+    %old = memref.load %counts[%k]
+    memref.store %old + %v, %counts[%k]      ->      memref.atomic_rmw addi %v, %counts[%k]
+
+Only a sum of floats may show that order, and only where the source allows it.
 """
 
 from __future__ import annotations
@@ -13,7 +15,7 @@ from spvbin.abi.limits import DeviceLimits
 from spvbin.abi.memref import MemRefType, Space
 from spvbin.abi.types import FloatType, IntegerType
 from spvbin.compiler.analysis.accesses import Memories, Memory
-from spvbin.compiler.analysis.accumulators import ROUNDED, fold_between, observers
+from spvbin.compiler.analysis.accumulators import fold_between, observers
 from spvbin.compiler.analysis.uniformity import varying
 from spvbin.compiler.ir.accessors import ForLoop, MemoryAccess
 from spvbin.compiler.ir.combining import atomic_kind, combiner, neutral
@@ -44,7 +46,9 @@ def with_atomic_updates(body: Block, memories: Memories, device: DeviceLimits) -
         found = {_kind_of_update(paths[load], paths[store], operations) for load, store in pairs}
         found |= {combiner(op["kind"]) if op.result not in used else None for op in operations if op not in plain}
         kind, store = found.pop(), plain[-1]
-        if kind and not found and _has_atomics(store, device) and _is_scattered(plain[1::2], body, kind, memories):
+        if not kind or found or kind == "mulf":  # A product would round differently from run to run.
+            continue
+        if _has_atomics(store, device) and _is_scattered(plain[1::2], body, kind, memories):
             kinds |= dict.fromkeys(plain, kind)
     return _Atomizer(body, kinds).run().body if kinds else None
 
@@ -94,7 +98,7 @@ def _is_scattered(stores: Sequence[Operation], body: Block, kind: str, memories:
     moving = varying(body, counters) & defined_in(body.operations)
     places = [memories.facts.polynomial(index) for store in stores for index in MemoryAccess.of(store).indices]
     parts = [moving.intersection(values_in(place)) for place in places]
-    return any(len(part) > 1 or not part <= counters for part in parts) or (kind not in ROUNDED and len(stores) > 1)
+    return any(len(part) > 1 or not part <= counters for part in parts) or (kind != "addf" and len(stores) > 1)
 
 
 class _Atomizer(Rewriter):

@@ -11,14 +11,14 @@ lane's partial result, and with them, from the total of all that comes before th
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 from itertools import combinations
 from math import inf
 from typing import NamedTuple
 
 from spvbin.abi.expr import AffineExpr
-from spvbin.abi.types import I1, scalar_of
+from spvbin.abi.types import I1, INDEX, Type, scalar_of
 from spvbin.compiler.analysis.accesses import Memories, Memory, is_private
 from spvbin.compiler.analysis.accumulators import IDEMPOTENT, Accumulator, find_accumulators, observers
 from spvbin.compiler.analysis.dependence import Assignment, Dependences
@@ -30,12 +30,11 @@ from spvbin.compiler.ir.effects import LOOPS
 from spvbin.compiler.ir.emitter import constant_of
 from spvbin.compiler.ir.indexing import as_expr, slope, values_in
 from spvbin.compiler.ir.private import PARALLEL
-from spvbin.compiler.ir.rewriter import Rewriter
 from spvbin.compiler.passes.arithmetic.teams import Team
 from spvbin.compiler.passes.reductions import partials
 from spvbin.compiler.passes.reductions.streams import find_streams, jam, misalignment
 from spvbin.compiler.passes.tile.alignment import alignment_tests
-from spvbin.compiler.passes.tile.band import Band, holder_of, simplify_block
+from spvbin.compiler.passes.tile.band import Band, holder_of, paste, simplify_block
 from spvbin.compiler.passes.tile.elements import LANES
 from spvbin.compiler.passes.tile.references import references
 
@@ -43,7 +42,9 @@ _IN_FLIGHT = 2
 """How many vectors of each stream an invocation asks for at once."""
 _MAX_KEPT = 8
 """So many vectors of a row stay in an invocation's registers, for the loops that follow."""
-_MAX_COPIED_OPERATIONS = 640
+_MAX_COPIED_OPERATIONS = 512
+_FEW_ELEMENTS = 2048
+"""A loop of unknown length that has no more, such as one over partial results, is not worth the code for vectors."""
 _WIDE_AXIS = 16
 
 
@@ -59,6 +60,12 @@ class SharedLoop(NamedTuple):
     def points(self, facts: Facts) -> float:
         """How many iterations it has. A number that is known only at run time counts as infinite."""
         return inf if (length := self.length(facts).constant) is None else length
+
+    def exchanges(self) -> Iterator[list[Type]]:
+        """The types of the values that a team combines for each accumulator."""
+        for positions, rule, _ in self.accumulators:
+            rank = [] if isinstance(rule, str) else [INDEX]
+            yield [*(self.loop.results[at].type for at in positions), *rank]
 
 
 def can_share(loop: Operation, memories: Memories) -> SharedLoop | None:
@@ -115,7 +122,7 @@ def _can_run_twice(body: Block, memories: Memories) -> bool:
         written |= writes
         if reads & written & needed:
             return False
-    return all(op.name != "ub.poison" for op in stripped.walk())
+    return not partials.yields_from_effects(body)
 
 
 def _appends(loop: Operation, accumulator: Accumulator, memories: Memories) -> list[Operation]:
@@ -156,6 +163,7 @@ class _Sharer:
         self.team, self.emit, self.facts, self.memories = team, team.emit, memories.facts, memories
         self.is_scan, self.body, self.parts = shared.is_scan, shared.loop.body, ForLoop.of(shared.loop)
         self.length = shared.length(self.facts).constant
+        self.is_short = self.length is None and self.facts.proves(_FEW_ELEMENTS - shared.length(self.facts))
         self.accumulators = partials.add_ranks(shared.loop, shared.accumulators, lambda _: True)
         self.initial = partials.with_ranks(self.emit, self.parts.initial, self.body)
         self.start = partials.starting_state(self.emit, self.accumulators, self.initial)
@@ -170,11 +178,12 @@ class _Sharer:
         state: Sequence[Value] = self.initial if self.is_scan else self.start
         room = _MAX_COPIED_OPERATIONS // sum(1 for _ in self.body.walk()) // LANES
         is_flat = all(op.name not in LOOPS for op in self.body.walk())
-        streams = find_streams(self.body, self.memories) if vectorize and room and is_flat else {}
+        streams = find_streams(self.body, self.memories) if vectorize and room and is_flat and not self.is_short else {}
         done = emit.constant(0)
         if streams:
             head = misalignment(self.body, streams, self.lower)
-            state = self._singly(done, done := emit.arith("minsi", length, head), state)
+            if head:
+                state = self._singly(done, done := emit.arith("minsi", length, head), state)
             count = LANES * min(_IN_FLIGHT, room) if self.is_scan else LANES
             body, passed = simplify_block(jam(self.body, streams, self.lower + head, count)), emit.constant(0)
             self.facts.read(body.operations)
@@ -252,11 +261,7 @@ class _Sharer:
         return after
 
     def _where(self, exists: Value, body: Block, index: Value, state: Sequence[Value]) -> Sequence[Value]:
-        def run() -> Sequence[Value]:
-            copier = Rewriter(holder_of(body))
-            copier.block = self.emit.block
-            return copier.inline(body, [index, *state])
-
+        run = partial(paste, self.emit, body, [index, *state])
         step = partial(self._aligned, body, run) if self.is_scan else run
         return step() if constant_of(exists) else self.emit.if_(exists, step, lambda: state)
 

@@ -21,6 +21,7 @@ from spvbin.abi.types import INDEX, Type
 from spvbin.compiler.analysis.accesses import Memories, Memory
 from spvbin.compiler.analysis.accumulators import has_effect
 from spvbin.compiler.analysis.dependence import COMMUTING
+from spvbin.compiler.analysis.uniformity import controls
 from spvbin.compiler.ir.accessors import ForLoop
 from spvbin.compiler.ir.core import Block, Operation, Value, defined_in, used_in
 from spvbin.compiler.ir.effects import LOOPS
@@ -34,7 +35,7 @@ from spvbin.compiler.passes.reductions.promotion import with_carried_accumulator
 from spvbin.compiler.passes.reductions.sharing import SharedLoop, can_share
 from spvbin.compiler.passes.schedule.cells import load_scalar, store_scalar, stored_type
 from spvbin.compiler.passes.schedule.parallel_axes import is_heavy, iterations
-from spvbin.compiler.passes.tile.band import Axis, Band, holder_of
+from spvbin.compiler.passes.tile.band import Axis, Band, holder_of, paste
 
 Stage = Callable[[Emitter], Sequence[Value]]
 """Emits some nests. Only those of a band without axes give values."""
@@ -59,9 +60,9 @@ def split_loops(band: Band, memories: Memories, sizes: Sizes, enabled: Number = 
     splits: dict[Operation, _Split] = {}
     for path in _paths(band.body, ()):
         loop = path[-1][1]
-        chunks = choose_chunks(loop, band, memories.facts, sizes)
+        chunks = choose_chunks(loop, band, sizes)
         shared = chunks and can_share(loop, memories)
-        if chunks and shared and (needs := _needs(path, splits, memories)) is not None:
+        if chunks and shared and (needs := _needs(path, shared, splits, memories)) is not None:
             splits[loop] = _Split(shared, path, needs, chunks)
     if not any(split.shared.accumulators for split in splits.values()):
         return None
@@ -82,12 +83,11 @@ def as_loops(band: Band, emit: Emitter) -> Sequence[Value]:
 
     def nest(*point: Value) -> Sequence[Value]:
         if len(point) == len(band.axes):
-            copier = Rewriter(holder_of(band.body))
-            copier.block = emit.block
-            return copier.inline(band.body, point)
+            return paste(emit, band.body, point)
         lower, upper = ends[len(point)]
         emit.for_(lower, upper, emit.constant(1), [], partial(nest, *point))
-        emit.block.operations[-1].attributes[PARALLEL] = True
+        loop = emit.block.operations[-1]
+        loop.attributes[PARALLEL], ForLoop.of(loop).counter.name = True, band.body.arguments[len(point)].name
         return []
 
     ends = [(compute(emit, axis.lower), compute(emit, axis.upper)) for axis in band.axes]
@@ -103,7 +103,9 @@ def _paths(block: Block, outer: _Path) -> Iterator[_Path]:
                 yield from _paths(inner, (*outer, (block, op)))
 
 
-def _needs(path: _Path, earlier: dict[Operation, _Split], memories: Memories) -> set[Operation] | None:
+def _needs(
+    path: _Path, shared: SharedLoop, earlier: dict[Operation, _Split], memories: Memories
+) -> set[Operation] | None:
     """None if the loop may not run ahead of the rest of the body, or needs too much of it."""
     loop, before = path[-1][1], [op for block, last in path for op in block.operations[: block.operations.index(last)]]
     wanted = used_in([loop]).union(*(op.operands for _, op in path))
@@ -119,10 +121,25 @@ def _needs(path: _Path, earlier: dict[Operation, _Split], memories: Memories) ->
     if any(a.writes and a.memories & memories.private and a.origin not in own for a in memories.accesses([loop])):
         return None
     moved = _uses([*loop.walk(), *repeated], memories)
-    for memory, way in _uses(_unsplit(before, earlier), memories):
+    early = _only_start(path, needs) if shared.is_scan else set()
+    for memory, way in _uses(_unsplit((op for op in before if op not in early), earlier), memories):
         if any(memory == other and (way != its or way == "write") for other, its in moved):
             return None
     return needs
+
+
+def _only_start(path: _Path, needs: set[Operation]) -> set[Operation]:
+    """What only gives a loop its initial values. A scan is done with those before its effects begin."""
+    block, loop = path[-1]
+    at = block.operations.index(loop)
+    wanted = used_in([*loop.body.operations, *block.operations[at + 1 :]]).union(controls(loop))
+    found = set()
+    for op in reversed(block.operations[:at]):
+        if op in needs and wanted.isdisjoint(op.results):
+            found.add(op)
+        else:
+            wanted |= used_in([op])
+    return found
 
 
 def _unsplit(operations: Iterable[Operation], splits: dict[Operation, _Split]) -> Iterator[Operation]:
@@ -209,7 +226,7 @@ class _Stager:
 
     def table(self, types: Sequence[Type], name: str, chunks: Chunks | None = None) -> _Table:
         sizes = self.sizes
-        shape = [sizes.span(axis.lower, axis.upper) for axis in self.band.axes]
+        shape = [sizes.room_for(axis.lower, axis.upper) or 0 for axis in self.band.axes]
         if chunks:
             shape.insert(0 if chunks.are_outermost else len(shape), chunks.room)
         if shape and isinstance(self.enabled, Value):
@@ -285,7 +302,7 @@ class _LoopStager:
             return copier.inline(body, [copier.arith("addi", first, number), *state])
 
         results = copier.for_(copier.constant(0), trips, copier.constant(1), state, iterate)
-        copier.block.operations[-1].attributes = dict(self.loop.attributes)
+        partials.mark_like(copier.block.operations[-1], self.loop)
         return results
 
     def _total(self, copier: _Copier) -> Sequence[Value]:

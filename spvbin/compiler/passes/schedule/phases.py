@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 from spvbin.abi.memref import MemRefType
@@ -11,7 +12,7 @@ from spvbin.compiler.analysis.accesses import Memories, Memory
 from spvbin.compiler.ir.accessors import trip_count
 from spvbin.compiler.ir.core import Operation, Value, defined_in
 from spvbin.compiler.ir.emitter import Emitter
-from spvbin.compiler.passes.arithmetic.teams import Team
+from spvbin.compiler.passes.arithmetic.teams import Exchange, Team
 from spvbin.compiler.passes.reductions.sharing import SharedLoop, can_share, reads_along_rows, share
 from spvbin.compiler.passes.schedule.parallel_axes import BRANCHES_AND_LOOPS, BandSearch, find_band, is_heavy
 from spvbin.compiler.passes.tile.tiling import WORKGROUP_INVOCATIONS
@@ -47,6 +48,15 @@ class Phases:
     def width(self) -> float:
         """The most points that a shared loop has."""
         return max(map(self._points, self.shared.values()), default=0)
+
+    @property
+    def exchange_bytes(self) -> int:
+        """The most workgroup memory that each invocation needs, for partial results and for those of the leader."""
+        loops = [loop for loop in self.shared.values() if isinstance(loop, SharedLoop)]
+        blocks = [self.operations, *(block.operations for op in self.holders for block in op.blocks)]
+        alone = (op for block in blocks for op in block if op not in self.shared and op not in self.holders)
+        led = ([result.type for result in op.results] for op in alone if self.memories.touched(op)[1])
+        return Exchange.bytes_for(chain(led, *(loop.exchanges() for loop in loops)))
 
     def _points(self, shared: SharedLoop | _SharedBand) -> float:
         return shared.points(self.memories.facts) if isinstance(shared, SharedLoop) else shared.search.band.points

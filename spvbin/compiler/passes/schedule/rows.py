@@ -11,6 +11,7 @@ It suits a body whose loops walk along rows, where one invocation for each point
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial, reduce
 from math import prod
 from typing import NamedTuple
 
@@ -42,8 +43,6 @@ _NARROWEST = 8
 _WIDEST = 256
 _ELEMENTS_PER_LANE = 32
 _ENOUGH_INVOCATIONS = 2**15
-_EXCHANGE_BYTES = 16
-"""The workgroup memory that is set aside for each invocation's partial results."""
 
 
 class _Plan(NamedTuple):
@@ -97,12 +96,13 @@ def _plan(band: Band, memories: Memories, options: Options) -> _Plan | None:
     is_static = len(constants) == len(lengths)
     if len(constants) == len(loops) and max(constants) < _NARROWEST * LANES:
         return None
-    device = options.device
-    widest = _power_of_two(min(_WIDEST, device.invocations, device.workgroup_size[0]))
+    device, exchanged = options.device, max(phases.exchange_bytes, 1)
+    most = min(_WIDEST, device.invocations, device.workgroup_size[0], device.workgroup_bytes // exchanged)
+    widest = _power_of_two(max(most, 1))
     width = _width(max(constants, default=0), band.points, widest) if is_static else widest
-    size = options.workgroup_size or (max(width, WORKGROUP_INVOCATIONS), 1, 1)
+    size = options.workgroup_size or (max(width, min(WORKGROUP_INVOCATIONS, widest)), 1, 1)
     count = prod(size)
-    room = (device.workgroup_bytes - count * _EXCHANGE_BYTES) // max(mover.bytes, 1)
+    room = (device.workgroup_bytes - count * exchanged) // max(mover.bytes, 1)
     if room < 1:
         return None
     if count.bit_count() > 1 or not _can_pack(band, phases, loops) or (rows and not is_static):
@@ -200,9 +200,8 @@ def _choose_width(emit: Emitter, width: int | Sequence[AffineExpr], count: int) 
     """A team's lanes, and their logarithm."""
     if isinstance(width, int):
         return emit.constant(width), emit.constant(width.bit_length() - 1)
-    shift = emit.constant(0)
-    for length in (compute(emit, length) for length in width):
-        for power in range(1, count.bit_length()):
-            is_long = emit.cmpi("sge", length, _ELEMENTS_PER_LANE // 2 << power)
-            shift = emit.arith("maxsi", shift, emit.select(is_long, emit.constant(power), 0))
+    shortest = _ELEMENTS_PER_LANE // 2
+    longest = reduce(partial(emit.arith, "maxsi"), (compute(emit, one) for one in width), emit.constant(shortest))
+    lanes = emit.arith("minsi", emit.arith("divui", longest, shortest), count)
+    shift = emit.arith("subi", emit.constant(INDEX.width - 1), emit.value("math.ctlz", [lanes]))
     return emit.arith("shli", emit.constant(1), shift), shift

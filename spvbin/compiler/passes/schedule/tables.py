@@ -17,29 +17,33 @@ from typing import NamedTuple
 
 from spvbin.abi.expr import AffineExpr
 from spvbin.abi.memref import MemRefType, Space
-from spvbin.abi.types import INDEX, FloatType, size_bytes
+from spvbin.abi.types import INDEX, size_bytes
 from spvbin.compiler.analysis.accesses import Memories, Memory
 from spvbin.compiler.analysis.dependence import COMMUTING
+from spvbin.compiler.analysis.facts import Facts
 from spvbin.compiler.ir.accessors import MemoryAccess
 from spvbin.compiler.ir.combining import neutral
-from spvbin.compiler.ir.core import Operation, Value, defined_in, used_in
+from spvbin.compiler.ir.core import Block, Operation, Value, defined_in, used_in
 from spvbin.compiler.ir.emitter import Emitter, constant_of
-from spvbin.compiler.ir.private import UNORDERED
+from spvbin.compiler.ir.indexing import as_expr, compute
+from spvbin.compiler.ir.private import PARALLEL, UNORDERED
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter
 from spvbin.compiler.ir.terms import Term
 from spvbin.compiler.options import Options
-from spvbin.compiler.passes.schedule.parallel_axes import iterations
-from spvbin.compiler.passes.tile.band import Band, holder_of
+from spvbin.compiler.passes.schedule.parallel_axes import is_heavy, iterations
+from spvbin.compiler.passes.schedule.rows import team_per_point
+from spvbin.compiler.passes.tile.band import Axis, Band, holder_of, paste
 from spvbin.compiler.passes.tile.distribution import local_workers
 from spvbin.compiler.passes.tile.layout import Layout
+from spvbin.compiler.passes.tile.references import by_contiguity
 
 _DYNAMIC_BYTES = 16384
 """More would keep workgroups off the device even where the tables turn out small."""
 _OTHER_BYTES = 4096
 """The workgroup memory that is left to the other layout."""
-_GROUPS = 4096
-_FEW_GROUPS = 512
-"""On a CPU, and where adding a copy to its table is a loop that others disturb."""
+_RUN = 2**14
+"""How many points a workgroup takes, where they have no loops."""
+_MOST_GROUPS = 1024
 _UPDATES_PER_ELEMENT = 4
 
 
@@ -69,24 +73,56 @@ def with_local_tables(
         return None
     memories.facts.read(setup.block.operations)
     band = band.with_body(_Redirector(band, tables).run().body, memories.facts)
-    device = options.device._replace(workgroup_bytes=room + _OTHER_BYTES)
-    inner = choose(band, memories, options._replace(device=device))
+    options = options._replace(device=options.device._replace(workgroup_bytes=room + _OTHER_BYTES))
+    is_flat = not any(map(is_heavy, band.body.operations))
+    streamed = is_flat and team_per_point(_in_runs(band, setup, memories.facts), memories, options)
+    layout = streamed or choose(band, memories, options)
 
     def emit(into: Emitter) -> None:
         into.block.operations += setup.block.operations
         for table in tables.values():
-            _for_elements(into, table, inner.workgroup_size, partial(_clear, into, table))
+            _for_elements(into, table, layout.workgroup_size, partial(_clear, into, table))
         into.op("gpu.barrier")
-        inner.emit(into)
+        layout.emit(into)
         into.op("gpu.barrier")
         for table in tables.values():
-            _for_elements(into, table, inner.workgroup_size, partial(_flush, into, table))
+            _for_elements(into, table, layout.workgroup_size, partial(_flush, into, table))
 
-    has_floats = any(isinstance(whole.typed(MemRefType).element, FloatType) for whole in tables)
-    most = _FEW_GROUPS if options.device.is_cpu or has_floats else _GROUPS
-    wanted = prod(inner.groups, start=AffineExpr.of(1)).constant
-    groups = AffineExpr.of(most if wanted is None else min(wanted, most))
-    return inner._replace(groups=[groups], note=f"{inner.note}; small tables in workgroup memory", emit=emit)
+    groups = _count_groups(band, layout, is_flat)
+    return layout._replace(groups=[groups], note=f"{layout.note}; small tables in workgroup memory", emit=emit)
+
+
+def _count_groups(band: Band, layout: Layout, is_flat: bool) -> AffineExpr:
+    """Each workgroup should do much more than clear its tables and add them up."""
+    if is_flat:
+        return prod((axis.upper - axis.lower for axis in band.axes), start=AffineExpr.of(1)).ceildiv(_RUN)
+    wanted = prod(layout.groups, start=AffineExpr.of(1)).constant
+    return AffineExpr.of(min(wanted or _MOST_GROUPS, _MOST_GROUPS))
+
+
+def _in_runs(band: Band, setup: Emitter, facts: Facts) -> Band:
+    """The band with a loop over a run of neighbouring points in place of each, which a team can read as vectors."""
+    at, known = by_contiguity(band.body, facts)[0], len(setup.block.operations)
+    lower, upper, _, shift = band.axes[at]
+    first, end = compute(setup, lower - shift), compute(setup, upper - shift)
+    length = setup.arith("subi", setup.arith("maxsi", end, first), first)
+    runs = setup.arith("ceildivui", length, _RUN)
+    facts.read(setup.block.operations[known:])
+
+    emit = Emitter(setup.location, Block(Value(INDEX, index.name) for index in band.body.arguments))
+    point = list(emit.block.arguments)
+    passed = emit.arith("muli", point[at], _RUN)
+
+    def visit(number: Value) -> None:
+        point[at] = emit.arith("addi", emit.arith("addi", compute(emit, lower), passed), number)
+        paste(emit, band.body, point)
+
+    trips = emit.arith("minsi", emit.arith("subi", length, passed), _RUN)
+    emit.for_(emit.constant(0), trips, emit.constant(1), [], visit)
+    emit.block.operations[-1].attributes[PARALLEL] = True
+    emit.op("scf.yield")
+    axes = (*band.axes[:at], Axis(AffineExpr(), as_expr(runs)), *band.axes[at + 1 :])
+    return Band(axes, emit.block).with_body(emit.block, facts)
 
 
 def _updated_tables(band: Band, memories: Memories) -> dict[Value, str]:

@@ -87,8 +87,9 @@ def by_contiguity(body: Block, facts: Facts, *, outside_loops: bool = False) -> 
 def window_counters(body: Block, facts: Facts) -> set[Value]:
     """Those of a band's inner loops that slide a read along one of its axes, as `k` does in `x[i + k]`."""
     counters = {ForLoop.of(op).counter for op in body.walk() if op.name == "scf.for"}
-    sums = (values_in(expr) for r in references(body, facts) if r.depth and not r.writes for expr in r.coordinates)
-    return counters & {value for values in sums if not set(body.arguments).isdisjoint(values) for value in values}
+    places = (expr for r in references(body, facts) if r.depth and not r.writes for expr in r.coordinates)
+    sliding = (expr for expr in places if any(0 < abs(slope(expr, index) or 0) <= LANES for index in body.arguments))
+    return counters.intersection(values_in(*sliding))
 
 
 def _is_one_value(product: Product) -> bool:

@@ -53,7 +53,7 @@ def _may_touch(op: Operation, element: Address, memories: Memories) -> bool:
         return False
     if other is None or not (memref is element[0] and memories.is_injective(memref)):
         return True
-    return not any(map(_are_apart, *(map(memories.facts.expanded, address[1:]) for address in (element, other))))
+    return not any(map(are_apart, *(map(memories.facts.expanded, address[1:]) for address in (element, other))))
 
 
 def _is_disturbed(element: Address, operations: Sequence[Operation], memories: Memories, *, written: bool) -> bool:
@@ -61,7 +61,7 @@ def _is_disturbed(element: Address, operations: Sequence[Operation], memories: M
     return any(_may_touch(op, element, memories) for op in operations if written or op.name not in READS)
 
 
-def _are_apart(one: AffineExpr, other: AffineExpr) -> bool:
+def are_apart(one: AffineExpr, other: AffineExpr) -> bool:
     """Whether they differ in the 32 bits of their constants, and in nothing else."""
     return (one.offset - other.offset) % 2**32 != 0 and one.terms | {(): 0} == other.terms | {(): 0}
 
