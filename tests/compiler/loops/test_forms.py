@@ -237,8 +237,8 @@ def test_atomic_updates_are_spread_only_where_their_order_cannot_show(device):
             bins[bin] += 1
 
     tickets = histogram("addi", "i32", "affine.store %was, %old[%i] : memref<300xi32>")
-    assert outcome(histogram("addi", "i32")) == "grid"
-    assert outcome(histogram("addf", "f32")) == outcome(tickets) == "one invocation"
+    assert outcome(histogram("addi", "i32")) == outcome(histogram("addf", "f32")) == "grid"
+    assert outcome(histogram("addf", "f32"), strict_float=True) == outcome(tickets) == "one invocation"
     assert_runs_like(device, histogram("addi", "i32"), count, [numbers(300), numbers(4), numbers(300)])
     assert_runs_like(device, tickets, take_tickets, [numbers(300), numbers(4), numbers(300)])
 

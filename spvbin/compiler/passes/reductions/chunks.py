@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from spvbin.abi.expr import AffineExpr
 from spvbin.compiler.analysis.facts import Facts
+from spvbin.compiler.analysis.intervals import MAX_INDEX
 from spvbin.compiler.ir.accessors import ForLoop
 from spvbin.compiler.ir.core import Operation, Value, defined_in
 from spvbin.compiler.ir.emitter import Emitter
@@ -24,7 +25,7 @@ Number = int | Value
 _SMALL_WORK = 2**14
 """So many iterations in all are not worth another dispatch."""
 _LEAST_GAIN = 4
-_FEW_PRODUCTS = 128 * 128
+_FEW_PRODUCTS = 512 * 512
 _FEW_PARTIALS = 2**22
 _NEIGHBOURS = 32
 
@@ -42,7 +43,7 @@ class _Grain(NamedTuple):
 _BY_TEAMS = _Grain(2**11, 2**11, 4096)
 _BY_INVOCATIONS = _Grain(2**20, 2**16, 64)
 _SIDE_BY_SIDE = _Grain(2**19, 2**8, 64, is_outermost=True)
-_OF_PRODUCTS = _Grain(2**19, 2**8, 256, is_outermost=True)
+_OF_PRODUCTS = _Grain(2**21, 2**9, 512, is_outermost=True)
 
 
 class Chunks(NamedTuple):
@@ -54,6 +55,12 @@ class Chunks(NamedTuple):
     are_outermost: bool
     """Whether the partial results of neighbouring points lie side by side, and not those of one point."""
     are_worthwhile: Number
+
+    @property
+    def leave_long_loops(self) -> bool:
+        """Whether the stages have loops that may need splitting in turn."""
+        are_many = isinstance(self.number, int) and self.number > _SIDE_BY_SIDE.most
+        return self.length == 1 or (self.are_outermost and are_many)
 
 
 class Sizes:
@@ -112,6 +119,8 @@ def choose_chunks(loop: Operation, band: Band, sizes: Sizes) -> Chunks | None:
         return None
     if not (grain := _grain(loop, band, facts)) or not band.points or band.points * iterations(loop) <= _SMALL_WORK:
         return None
+    if not _is_countable(loop, facts):
+        return None
     most: Number = grain.tasks
     for axis in band.axes:
         if (points := sizes.room_for(axis.lower, axis.upper)) is None:
@@ -129,7 +138,18 @@ def choose_chunks(loop: Operation, band: Band, sizes: Sizes) -> Chunks | None:
     units = sizes("maxsi", sizes("ceildivsi", sizes("ceildivsi", total, most), grain.unit), 1)
     length = sizes("muli", units, grain.unit)
     count = sizes("minsi", sizes("ceildivsi", total, length), grain.most)  # It is never more, and so `Facts` knows.
-    return Chunks(total, length, count, count if is_known else most, grain.is_outermost, worth) if worth else None
+    is_outermost = grain.is_outermost or (isinstance(count, int) and count < _NEIGHBOURS)
+    return Chunks(total, length, count, count if is_known else most, is_outermost, worth) if worth else None
+
+
+def _is_countable(loop: Operation, facts: Facts) -> bool:
+    """Whether an index holds its number of iterations, as it does if each of them has an element of its own."""
+    counter, lower, upper, *_ = ForLoop.of(loop)
+    with facts.at(loop):
+        if facts.proves(facts[lower]) or facts.proves(MAX_INDEX - facts[upper] + facts[lower]):
+            return True
+    certain = (r for r in references(loop.body, facts) if r.op in loop.body.operations)
+    return any(slope(expr, counter) for reference in certain for expr in reference.coordinates)
 
 
 def _grain(loop: Operation, band: Band, facts: Facts) -> _Grain | None:

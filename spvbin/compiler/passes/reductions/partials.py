@@ -21,7 +21,12 @@ from spvbin.compiler.ir.emitter import Emitter
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter
 from spvbin.compiler.passes.tile.band import holder_of, simplify_block
 
-_UNRANKED = -1
+_UNRANKED = 0
+"""Ranks are unsigned, and count the iterations from one."""
+
+
+def rank_of(emit: Emitter, counter: Value, lower: Value) -> Value:
+    return emit.arith("addi", emit.arith("subi", counter, lower), 1)
 
 
 def add_ranks(
@@ -30,7 +35,7 @@ def add_ranks(
     """In place, have the body carry a rank as the last value of each selection that is wanted."""
     parts, ranked = ForLoop.of(loop), []
     emit = Emitter(loop.location)
-    round = emit.arith("subi", parts.counter, parts.lower)
+    round = rank_of(emit, parts.counter, parts.lower)
     for accumulator in accumulators:
         positions, rule, states = accumulator
         for op in filter(None, (state[0].definition for state in states)):
@@ -108,7 +113,7 @@ def combine(emit: Emitter, accumulator: Accumulator, one: Sequence[Value], other
     if isinstance(rule, str):
         return [emit.arith(rule, *one, *other)]
     stays = emit.arith("xori", _beats(emit, rule, one[0], other[0]), 1)
-    replaces = emit.select(emit.cmpi("sgt", other[-1], one[-1]), _beats(emit, rule, other[0], one[0]), stays)
+    replaces = emit.select(emit.cmpi("ugt", other[-1], one[-1]), _beats(emit, rule, other[0], one[0]), stays)
     return list(map(partial(emit.select, replaces), other, one))
 
 

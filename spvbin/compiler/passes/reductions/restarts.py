@@ -17,7 +17,7 @@ from spvbin.compiler.analysis.uniformity import varying
 from spvbin.compiler.ir.accessors import ForLoop
 from spvbin.compiler.ir.core import Block, Operation, Value
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter
-from spvbin.compiler.passes.reductions.partials import mark_like, without_effects, yields_from_effects
+from spvbin.compiler.passes.reductions.partials import mark_like, rank_of, without_effects, yields_from_effects
 from spvbin.compiler.passes.schedule.parallel_axes import is_heavy
 from spvbin.compiler.passes.tile.band import Band, holder_of, paste
 
@@ -80,10 +80,10 @@ class _Restarter(Rewriter):
         def body(counter: Value, *state: Value) -> list[Value]:
             yielded = self.inline(op.body, [counter, *state[:count]])
             are_nan = (self.cmpf("uno", self[extreme.new], self[extreme.new]) for extreme in extremes)
-            rounds = (self.select(is_nan, self.arith("subi", counter, parts.lower), -1) for is_nan in are_nan)
-            return [*yielded, *(self.arith("maxsi", *pair) for pair in zip(state[count:], rounds, strict=True))]
+            ranks = (self.select(is_nan, rank_of(self, counter, parts.lower), 0) for is_nan in are_nan)
+            return [*yielded, *(self.arith("maxui", *pair) for pair in zip(state[count:], ranks, strict=True))]
 
-        none = [self.constant(-1)] * len(extremes)
+        none = [self.constant(0)] * len(extremes)
         results = list(self.for_(parts.lower, parts.upper, parts.step, [*parts.initial, *none], body))
         mark_like(first := self.block.operations[-1], op)
         for extreme, last in zip(extremes, results[count:], strict=True):
@@ -98,7 +98,7 @@ class _Restarter(Rewriter):
             state = [*parts.initial[:position], kept, *parts.initial[position + 1 :]]
             return [paste(self, body, [counter, *state])[position]]
 
-        is_found = self.cmpi("sge", last, 0)
-        lower = self.select(is_found, self.arith("addi", parts.lower, last), parts.upper)
+        is_found = self.cmpi("ne", last, 0)
+        lower = self.select(is_found, self.arith("addi", parts.lower, self.arith("subi", last, 1)), parts.upper)
         start = self.select(is_found, self.constant(float("nan"), total.type), total)
         return self.for_(lower, parts.upper, parts.step, [start], again)[0]

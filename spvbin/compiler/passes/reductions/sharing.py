@@ -11,7 +11,7 @@ lane's partial result, and with them, from the total of all that comes before th
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import combinations
 from math import inf
@@ -19,24 +19,23 @@ from typing import NamedTuple
 
 from spvbin.abi.expr import AffineExpr
 from spvbin.abi.types import I1, INDEX, Type, scalar_of
-from spvbin.compiler.analysis.accesses import Memories, Memory, is_private
+from spvbin.compiler.analysis.accesses import Memories, Memory
 from spvbin.compiler.analysis.accumulators import IDEMPOTENT, Accumulator, find_accumulators, observers
-from spvbin.compiler.analysis.dependence import Assignment, Dependences
 from spvbin.compiler.analysis.facts import Facts
+from spvbin.compiler.analysis.independence import conflict_in
 from spvbin.compiler.analysis.uniformity import varying
 from spvbin.compiler.ir.accessors import ForLoop, MemoryAccess
-from spvbin.compiler.ir.core import Block, Operation, Value, defined_in, used_in
+from spvbin.compiler.ir.core import Block, Operation, Value, defined_in
 from spvbin.compiler.ir.effects import LOOPS
 from spvbin.compiler.ir.emitter import constant_of
 from spvbin.compiler.ir.indexing import as_expr, slope, values_in
-from spvbin.compiler.ir.private import PARALLEL
 from spvbin.compiler.passes.arithmetic.teams import Team
 from spvbin.compiler.passes.reductions import partials
 from spvbin.compiler.passes.reductions.streams import find_streams, jam, misalignment
 from spvbin.compiler.passes.tile.alignment import alignment_tests
 from spvbin.compiler.passes.tile.band import Band, holder_of, paste, simplify_block
 from spvbin.compiler.passes.tile.elements import LANES
-from spvbin.compiler.passes.tile.references import references
+from spvbin.compiler.passes.tile.references import by_contiguity, references
 
 _IN_FLIGHT = 2
 """How many vectors of each stream an invocation asks for at once."""
@@ -75,7 +74,7 @@ def can_share(loop: Operation, memories: Memories) -> SharedLoop | None:
     if is_scan and not _can_run_twice(loop.body, memories):
         return None
     apart = [store for one in accumulators for store in _appends(loop, one, memories)] if is_scan else []
-    return SharedLoop(loop, accumulators, is_scan) if _is_independent(loop, memories, apart) else None
+    return None if conflict_in(loop, memories, apart) else SharedLoop(loop, accumulators, is_scan)
 
 
 def reads_along_rows(loop: Operation, facts: Facts) -> bool:
@@ -89,9 +88,14 @@ def walks_own_rows(loop: Operation, band: Band, facts: Facts) -> bool:
     moving = [r for r in references(loop.body, facts) if not r.depth and r.follows(parts.counter)]
     if any(r.runs_along(index) for r in moving for index in indices) or is_product(loop, band, facts):
         return False
-    own = varying(band.body, indices) - {parts.counter}
-    rows = (values_in(*r.coordinates) for r in moving if r.runs_along(parts.counter))
-    return any(not indices or not own.isdisjoint([parts.lower, *row]) for row in rows)
+    rows = [values_in(*r.coordinates) for r in moving if r.runs_along(parts.counter)]
+    if not (rows and indices):
+        return bool(rows)
+    # Neighbours along a wide axis that all read the same row lose nothing by running side by side.
+    fastest = by_contiguity(band.body, facts)[0]
+    apart = [indices[fastest]] if (band.axes[fastest].extent or inf) >= _WIDE_AXIS else indices
+    own = varying(band.body, apart) - {parts.counter}
+    return any(not own.isdisjoint([parts.lower, *row]) for row in rows)
 
 
 def is_product(loop: Operation, band: Band, facts: Facts) -> bool:
@@ -100,16 +104,6 @@ def is_product(loop: Operation, band: Band, facts: Facts) -> bool:
     moving = (r for r in references(loop.body, facts) if r.follows(ForLoop.of(loop).counter))
     followed = {frozenset(filter(r.follows, wide)) for r in moving}
     return any(one - other and other - one for one, other in combinations(followed, 2))
-
-
-def _is_independent(loop: Operation, memories: Memories, apart: Collection[Operation]) -> bool:
-    own = defined_in([loop])
-    shared = (a for a in memories.accesses([loop]) if not (a.origin in own and is_private(a.origin)))
-    accesses = [access for access in shared if access.op not in apart]
-    is_promised = PARALLEL in loop.attributes and not any(a.writes and a.memories & memories.private for a in accesses)
-    dependences = Dependences(memories.facts, own, used_in([loop]))
-    assignment = Assignment({ForLoop.of(loop).counter: as_expr(dependences.point)}, (), loop if is_promised else None)
-    return dependences.add(accesses, assignment) is None
 
 
 def _can_run_twice(body: Block, memories: Memories) -> bool:
@@ -159,6 +153,8 @@ def share(team: Team, shared: SharedLoop, memories: Memories, *, vectorize: bool
 
 
 class _Sharer:
+    """Its counts are unsigned, since a loop from a negative number may have more iterations than an index holds."""
+
     def __init__(self, team: Team, shared: SharedLoop, memories: Memories) -> None:
         self.team, self.emit, self.facts, self.memories = team, team.emit, memories.facts, memories
         self.is_scan, self.body, self.parts = shared.is_scan, shared.loop.body, ForLoop.of(shared.loop)
@@ -183,7 +179,7 @@ class _Sharer:
         if streams:
             head = misalignment(self.body, streams, self.lower)
             if head:
-                state = self._singly(done, done := emit.arith("minsi", length, head), state)
+                state = self._singly(done, done := emit.arith("minui", length, head), state)
             count = LANES * min(_IN_FLIGHT, room) if self.is_scan else LANES
             body, passed = simplify_block(jam(self.body, streams, self.lower + head, count)), emit.constant(0)
             self.facts.read(body.operations)
@@ -241,7 +237,9 @@ class _Sharer:
             return self._step(self.body, emit.arith("addi", first, number), exists, state)
 
         rounds = emit.arith("ceildivui", count, team.width)
-        return emit.for_(emit.constant(0), rounds, emit.constant(1), state, one_round)
+        results = emit.for_(emit.constant(0), rounds, emit.constant(1), state, one_round)
+        emit.block.operations[-1].attributes["unsignedCmp"] = True
+        return results
 
     def _step(self, body: Block, index: Value, exists: Value, state: Sequence[Value]) -> Sequence[Value]:
         if not self.is_scan:

@@ -205,8 +205,7 @@ class _Stager:
     ) -> None:
         self.band, self.splits, self.memories, self.sizes, self.enabled = band, splits, memories, sizes, enabled
         self.replacements: dict[Operation, Callable[[_Copier], Sequence[Value]]] = {}
-        # With a chunk for each iteration, the stages have loops that may need splitting in turn.
-        self.goes_on = any(split.chunks.length == 1 for split in splits.values())
+        self.goes_on = any(split.chunks.leave_long_loops for split in splits.values())
 
     def stages(self) -> list[Stage]:
         stages, last = [], list(self.splits)[-1]

@@ -11,6 +11,7 @@ from spvbin.compiler.ir.effects import LOOPS
 from spvbin.compiler.ir.emitter import Emitter
 from spvbin.compiler.ir.private import NOTE
 from spvbin.compiler.passes.reductions.exposure import expose
+from spvbin.compiler.passes.reductions.searches import as_counted_loops
 from spvbin.compiler.passes.schedule.cost import DEVICE_INVOCATIONS, DISPATCH, LONG_RUN, REUSE, SMALL_WORK
 from spvbin.compiler.passes.schedule.diagnostics import explain
 from spvbin.compiler.passes.schedule.fission import distribute_loop
@@ -79,6 +80,9 @@ class Forms:
         if is_small:
             return None
         task = self._tasks.of([op])
+        if not (self._depth or self._options.one_dispatch) and (counted := as_counted_loops(op, task.memories)):
+            self._memories.facts.read(counted)
+            return self.refine(counted)
         if not self.in_stages and (stages := self._as_stages(op, task)):
             return stages
         if self._options.one_dispatch or (self.in_stages and op.name == "scf.for"):

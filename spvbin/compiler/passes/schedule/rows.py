@@ -15,11 +15,12 @@ from functools import partial, reduce
 from math import prod
 from typing import NamedTuple
 
-from spvbin.abi.expr import AffineExpr
+from spvbin.abi.expr import AffineExpr, total
 from spvbin.abi.kernel import MAX_GROUPS
 from spvbin.abi.memref import MemRefType, Space
 from spvbin.abi.types import INDEX, size_bytes
 from spvbin.compiler.analysis.accesses import Memories, is_private
+from spvbin.compiler.analysis.facts import Facts
 from spvbin.compiler.analysis.uniformity import controls, varying
 from spvbin.compiler.ir.core import Block, Operation, Value, defined_in
 from spvbin.compiler.ir.effects import ALLOCATIONS, ATOMICS
@@ -42,6 +43,7 @@ _NARROWEST = 8
 """So many lanes read a whole cache line at once."""
 _WIDEST = 256
 _ELEMENTS_PER_LANE = 32
+_LEAST_PER_LANE = _ELEMENTS_PER_LANE // 2
 _ENOUGH_INVOCATIONS = 2**15
 
 
@@ -65,12 +67,22 @@ def team_per_point(band: Band, memories: Memories, options: Options) -> Layout |
     # Neighbouring teams take points along one axis: the last of the longest.
     extents = [MAX_GROUPS if axis.extent is None else axis.extent for axis in band.axes]
     order = sorted(range(len(extents)), key=extents.__getitem__)[::-1]
-    teams = prod(plan.size) // plan.width if isinstance(plan.width, int) else 1
+    teams = _least_teams(plan, memories.facts)
     packed, *others = (band.axes[at].busy or band.axes[at].upper - band.axes[at].lower for at in order)
     lanes = plan.width if isinstance(plan.width, int) else f"up to {prod(plan.size)}"
     note = f"{lanes} invocations for each point, which share its loops"
     groups = [prod(others, start=packed.ceildiv(teams))]
     return Layout(plan.size, groups, note, lambda emit: _emit(emit, band, plan, order, options))
+
+
+def _least_teams(plan: _Plan, facts: Facts) -> AffineExpr:
+    """How many teams a workgroup is sure to have."""
+    count = prod(plan.size)
+    if isinstance(plan.width, int):
+        return AffineExpr.of(count // plan.width)
+    if not all(map(facts.proves, plan.width)):
+        return AffineExpr.of(1)
+    return AffineExpr.of(count * _LEAST_PER_LANE).ceildiv(total(set(plan.width)) + _LEAST_PER_LANE)
 
 
 def _plan(band: Band, memories: Memories, options: Options) -> _Plan | None:
@@ -200,8 +212,9 @@ def _choose_width(emit: Emitter, width: int | Sequence[AffineExpr], count: int) 
     """A team's lanes, and their logarithm."""
     if isinstance(width, int):
         return emit.constant(width), emit.constant(width.bit_length() - 1)
-    shortest = _ELEMENTS_PER_LANE // 2
-    longest = reduce(partial(emit.arith, "maxsi"), (compute(emit, one) for one in width), emit.constant(shortest))
-    lanes = emit.arith("minsi", emit.arith("divui", longest, shortest), count)
+    longest = reduce(
+        partial(emit.arith, "maxsi"), (compute(emit, one) for one in width), emit.constant(_LEAST_PER_LANE)
+    )
+    lanes = emit.arith("minsi", emit.arith("divui", longest, _LEAST_PER_LANE), count)
     shift = emit.arith("subi", emit.constant(INDEX.width - 1), emit.value("math.ctlz", [lanes]))
     return emit.arith("shli", emit.constant(1), shift), shift

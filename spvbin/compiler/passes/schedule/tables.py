@@ -117,7 +117,7 @@ def _in_runs(band: Band, setup: Emitter, facts: Facts) -> Band:
         point[at] = emit.arith("addi", emit.arith("addi", compute(emit, lower), passed), number)
         paste(emit, band.body, point)
 
-    trips = emit.arith("minsi", emit.arith("subi", length, passed), _RUN)
+    trips = emit.arith("minui", emit.arith("subi", length, passed), _RUN)
     emit.for_(emit.constant(0), trips, emit.constant(1), [], visit)
     emit.block.operations[-1].attributes[PARALLEL] = True
     emit.op("scf.yield")
