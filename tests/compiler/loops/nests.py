@@ -196,6 +196,9 @@ class Program:
     def _element(self, array, scope):
         wildness = self.wildness if array in self.outputs else 0.3
         exprs = [self._index(usual, scope, self.random.random() < wildness) for usual in self.homes[array]]
+        return self._element_at(array, scope, exprs)
+
+    def _element_at(self, array, scope, exprs):
         names, operands = ", ".join(scope), ", ".join(f"%{index}" for index in scope)
         indices = []
         for axis, python in enumerate(exprs):

@@ -6,12 +6,21 @@ from contextlib import contextmanager
 import pytest
 
 import spvbin.compiler.passes.schedule.host_function  # noqa: F401
+from spvbin.compiler.passes.reductions.chunks import _Grain
 from tests.compiler.loops.harness import GRIDS, assert_same, build
 from tests.compiler.loops.nests import Program
 from tests.support import assert_valid
 
 _KINDS = {"addi": "wrap({} + {})", "xori": "{} ^ {}", "maxsi": "max({}, {})", "minsi": "min({}, {})"}
 _EAGER = {"SMALL_WORK": 8, "DISPATCH": 0.1, "ROUNDS_PER_DISPATCH": 2}
+_EAGER |= {"_CHEAP_ITERATIONS": 3, "_UNSPLIT_WORK": 4, "_FEW_ELEMENTS": 4, "_RUN": 16, "_UPDATES_PER_ELEMENT": 0}
+_EAGER |= {"_NARROWEST": 1, "_WIDEST": 8, "_ELEMENTS_PER_LANE": 4, "_LEAST_PER_LANE": 2, "_NEIGHBOURS": 4}
+_EAGER |= {
+    "_BY_TEAMS": _Grain(64, 8, 4),
+    "_BY_INVOCATIONS": _Grain(256, 8, 2),
+    "_SIDE_BY_SIDE": _Grain(256, 4, 2, True),
+}
+_COMPARISONS = {"slt": "<", "sle": "<=", "sgt": ">", "sge": ">="}
 
 
 @contextmanager
@@ -99,6 +108,7 @@ class PhasedProgram(Program):
 
     def _phases(self, scope, values, count, depth):
         plain = [self._map] * 4 + [self._reduction] * 2 + [self._scan, self._scatter, self._statement]
+        plain += [self._selection, self._recurrence]
         nested = [self._steps, self._steps, self._until, self._branch, self._rows, self._rows]
         for _ in range(count):
             if not self._free(scope):
@@ -115,8 +125,12 @@ class PhasedProgram(Program):
         """Returns the name of the total."""
         if not indices:
             term = self._expression(scope, list(values))
-            total = self._value(f"arith.{kind} %{total}, %{term} : i32", _KINDS[kind].format(total, term))
-            return (self._store(total, scope) if stores else None) or total
+            after = self._value(f"arith.{kind} %{total}, %{term} : i32", _KINDS[kind].format(total, term))
+            if self.random.random() < 0.3:
+                after = self._select(self._compare(self._load("d", scope), self._constant(0)), after, total)
+            if stores:
+                self._store(self.random.choice([after, after, total]), scope)
+            return after
         start = self._value(f"arith.ori %{total}, %{total} : i32", total)
         with self._loop(indices[0], scope, start):
             given = self._value(f"arith.ori %{start}_in, %{start}_in : i32", start)
@@ -134,6 +148,53 @@ class PhasedProgram(Program):
         *outer, _ = self._free(scope)
         with self._loops(outer, scope) as inner:
             self._reduction(inner, list(values), stores=True)
+
+    def _compare(self, left, right):
+        predicate, sign = self.random.choice(list(_COMPARISONS.items()))
+        return self._value(f"arith.cmpi {predicate}, %{left}, %{right} : i32", f"{left} {sign} {right}")
+
+    def _select(self, test, one, other):
+        return self._value(f"arith.select %{test}, %{one}, %{other} : i32", f"{one} if {test} else {other}")
+
+    def _selection(self, scope, values):
+        """The best key and what stands beside it. There are few keys, so that ties are common."""
+        state = self._choose(self._free(scope), scope, self._constant(2), self._load("e", scope))
+        values += state
+        self._store(state[1], scope)
+
+    def _choose(self, indices, scope, best, beside):
+        if not indices:
+            load, mask = self._load(self.random.choice(self.readable[0]), scope), self._constant(3)
+            key = self._value(f"arith.andi %{load}, %{mask} : i32", f"{load} & 3")
+            test, payload = self._compare(*self.random.sample([key, best], 2)), self._expression(scope, [])
+            state = [self._select(test, key, best), self._select(test, payload, beside)]
+            if self.random.random() < 0.2:
+                self._store(state[1], scope)
+            return state
+        (lower, upper, step), index = self.ranges[indices[0]], indices[0]
+        key, payload, both = (self._serial(stem) for stem in ("key", "payload", "both"))
+        head = f"%{both}:2 = scf.for %{index} = {self._bound(lower)} to {self._bound(upper)} step {self._bound(step)}"
+        self._write("", f"{key}, {payload} = {best}, {beside}")
+        head += f" iter_args(%{key} = %{best}, %{payload} = %{beside}) -> (i32, i32)"
+        with self._block(head, f"for {index} in range({lower}, {upper}, {step})"):
+            state = self._choose(indices[1:], [*scope, index], key, payload)
+            self._write("scf.yield %{}, %{} : i32, i32".format(*state), "{}, {} = {}, {}".format(key, payload, *state))
+        return [
+            self._value(f"arith.ori %{both}#{at}, %{both}#{at} : i32", one) for at, one in enumerate((key, payload))
+        ]
+
+    def _recurrence(self, scope, values):
+        """A scan in memory: each element follows from its neighbour along one axis."""
+        array, kind = self.random.choice(self.outputs), self.random.choice(["addi", *_KINDS])
+        with self._loops(self._free(scope), scope) as inner:
+            here = [index if index in inner else "0" for index in self.homes[array]]
+            back = self.random.randrange(len(here))
+            mlir, python = self._element_at(array, inner, [*here[:back], f"{here[back]} - 1", *here[back + 1 :]])
+            before = self._value(f"memref.load {mlir}", python)
+            term = self._load(self.random.choice(["d", array]), inner)
+            after = self._value(f"arith.{kind} %{before}, %{term} : i32", _KINDS[kind].format(before, term))
+            mlir, python = self._element_at(array, inner, here)
+            self._write(f"memref.store %{after}, {mlir}", f"{python} = {after}")
 
     def _scatter(self, scope, values):
         array, kind = self.random.choice(self.outputs), self.random.choice(["addi", *_KINDS])

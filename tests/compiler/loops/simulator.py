@@ -173,6 +173,8 @@ class _Invocation:
                 places = np.arange(np.prod(shape, dtype=int)).reshape(shape)
                 fresh = View(Memory(np.full(places.size, -99999)), places)
                 return [self.shared.setdefault(op, fresh) if op.result.type.memory_space else fresh]
+            case "math.absi", [number]:
+                return [_signed(abs(number))]
             case "math.ctlz", [number]:
                 return [32 - _unsigned(number).bit_length()]
             case "ub.poison", _:

@@ -22,7 +22,7 @@ from spvbin.compiler.passes.tile.references import references
 Number = int | Value
 """A constant, or an `index` that is computed before the nest."""
 
-_SMALL_WORK = 2**14
+_UNSPLIT_WORK = 2**14
 """So many iterations in all are not worth another dispatch."""
 _LEAST_GAIN = 4
 _FEW_PRODUCTS = 512 * 512
@@ -117,7 +117,7 @@ def choose_chunks(loop: Operation, band: Band, sizes: Sizes) -> Chunks | None:
     lower, upper = facts.unwrapped(parts.lower), facts.unwrapped(parts.upper)
     if not defined_in(band.body.operations).union(band.body.arguments).isdisjoint(values_in(lower, upper)):
         return None
-    if not (grain := _grain(loop, band, facts)) or not band.points or band.points * iterations(loop) <= _SMALL_WORK:
+    if not (grain := _grain(loop, band, facts)) or not band.points or band.points * iterations(loop) <= _UNSPLIT_WORK:
         return None
     if not _is_countable(loop, facts):
         return None
@@ -155,7 +155,7 @@ def _is_countable(loop: Operation, facts: Facts) -> bool:
 def _grain(loop: Operation, band: Band, facts: Facts) -> _Grain | None:
     inner = [op for op in loop.body.walk() if op.name == "scf.for" and is_heavy(op)]
     if any(is_product(one, band, facts) for one in (loop, *inner)):
-        return _OF_PRODUCTS if band.points < _FEW_PRODUCTS and not inner else None
+        return _OF_PRODUCTS if band.points <= _FEW_PRODUCTS and not inner else None
     if inner:
         by_teams = band.axes and any(walks_own_rows(one, band, facts) for one in inner)
         return (_BY_TEAMS if by_teams else _BY_INVOCATIONS)._replace(unit=1)

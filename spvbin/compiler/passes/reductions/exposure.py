@@ -42,7 +42,8 @@ def expose(
     if not stage and not options.one_dispatch:
         # Atomic sums at one place let the loop spread, but only to wait for each other.
         waits = nest.name == "scf.for" and any(op.name in ATOMICS for op in fixed_elements(nest, memories))
-        stage = split_loops(band if band.axes and not waits else whole, memories, sizes)
+        keeps_axes = band.axes and not waits and not nest.results  # A band's points give no values.
+        stage = split_loops(band if keeps_axes else whole, memories, sizes)
     if not stage:
         return None
     emit.alias(nest.results, stage(emit))

@@ -86,7 +86,7 @@ def walks_own_rows(loop: Operation, band: Band, facts: Facts) -> bool:
     """Whether the band's points do better to share this loop than to run it side by side."""
     parts, indices = ForLoop.of(loop), band.body.arguments
     moving = [r for r in references(loop.body, facts) if not r.depth and r.follows(parts.counter)]
-    if any(r.runs_along(index) for r in moving for index in indices) or is_product(loop, band, facts):
+    if crosses_rows(loop, band, facts) or is_product(loop, band, facts):
         return False
     rows = [values_in(*r.coordinates) for r in moving if r.runs_along(parts.counter)]
     if not (rows and indices):
@@ -96,6 +96,12 @@ def walks_own_rows(loop: Operation, band: Band, facts: Facts) -> bool:
     apart = [indices[fastest]] if (band.axes[fastest].extent or inf) >= _WIDE_AXIS else indices
     own = varying(band.body, apart) - {parts.counter}
     return any(not own.isdisjoint([parts.lower, *row]) for row in rows)
+
+
+def crosses_rows(loop: Operation, band: Band, facts: Facts) -> bool:
+    """Whether neighbouring points, at the same iteration, touch neighbouring elements."""
+    moving = (r for r in references(loop.body, facts) if not r.depth and r.follows(ForLoop.of(loop).counter))
+    return any(reference.runs_along(index) for reference in moving for index in band.body.arguments)
 
 
 def is_product(loop: Operation, band: Band, facts: Facts) -> bool:

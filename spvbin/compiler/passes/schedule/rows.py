@@ -30,7 +30,8 @@ from spvbin.compiler.ir.rewriter import Replacement, Rewriter
 from spvbin.compiler.options import Options
 from spvbin.compiler.passes.arithmetic.teams import Exchange, Team
 from spvbin.compiler.passes.reductions.promotion import with_carried_accumulators
-from spvbin.compiler.passes.reductions.sharing import SharedLoop, walks_own_rows
+from spvbin.compiler.passes.reductions.sharing import SharedLoop, crosses_rows, walks_own_rows
+from spvbin.compiler.passes.schedule.cost import Lengths
 from spvbin.compiler.passes.schedule.parallel_axes import is_heavy
 from spvbin.compiler.passes.schedule.phases import PhaseEmitter, Phases
 from spvbin.compiler.passes.tile.band import Band, holder_of, paste
@@ -45,6 +46,8 @@ _WIDEST = 256
 _ELEMENTS_PER_LANE = 32
 _LEAST_PER_LANE = _ELEMENTS_PER_LANE // 2
 _ENOUGH_INVOCATIONS = 2**15
+_BYTES_PER_LANE = 32
+"""With more of a row in workgroup memory for each invocation, too few of them fit the device at once."""
 
 
 class _Plan(NamedTuple):
@@ -98,7 +101,7 @@ def _plan(band: Band, memories: Memories, options: Options) -> _Plan | None:
         band = band.with_body(mover.run().body, facts)
     phases = Phases(band.body.operations[:-1], memories, by_rows=True)
     loops = [loop for loop in phases.shared.values() if isinstance(loop, SharedLoop)]
-    if not phases.worthwhile or phases.serial or not any(walks_own_rows(one.loop, band, facts) for one in loops):
+    if not phases.worthwhile or phases.serial or not _mostly_walk_rows(loops, band, facts):
         return None
 
     local = defined_in(band.body.operations).union(band.body.arguments)
@@ -112,6 +115,7 @@ def _plan(band: Band, memories: Memories, options: Options) -> _Plan | None:
     most = min(_WIDEST, device.invocations, device.workgroup_size[0], device.workgroup_bytes // exchanged)
     widest = _power_of_two(max(most, 1))
     width = _width(max(constants, default=0), band.points, widest) if is_static else widest
+    width = min(max(width, _power_of_two(max(mover.bytes // _BYTES_PER_LANE, 1))), widest)
     size = options.workgroup_size or (max(width, min(WORKGROUP_INVOCATIONS, widest)), 1, 1)
     count = prod(size)
     room = (device.workgroup_bytes - count * exchanged) // max(mover.bytes, 1)
@@ -126,6 +130,12 @@ def _plan(band: Band, memories: Memories, options: Options) -> _Plan | None:
         type = row.typed(MemRefType)
         row.type = MemRefType((count // width, *type.shape[1:]), type.element, memory_space=type.memory_space)
     return _Plan(phases, size, width, band.body.arguments, mover.slot)
+
+
+def _mostly_walk_rows(loops: Sequence[SharedLoop], band: Band, facts: Facts) -> bool:
+    trips = Lengths(facts).trips
+    along = sum(trips(one.loop) for one in loops if walks_own_rows(one.loop, band, facts))
+    return along > sum(trips(one.loop) for one in loops if crosses_rows(one.loop, band, facts))
 
 
 def _power_of_two(limit: int) -> int:
