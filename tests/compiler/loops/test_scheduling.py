@@ -1,5 +1,7 @@
 """Which dispatches a function becomes. The kernels are Python functions, so that each is its own reference."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -108,7 +110,7 @@ for size in 64, 4200:
                 v[i] = u[i - 1] + u[i + 1]
             u, v = v, u
 
-    @becomes("(I{W}|I{IGG})", (size,), (size,))
+    @becomes("(I{W}|I{GGI})", (size,), (size,))
     def steps_until_the_data_say_so(a, b):
         while a[1] < 100:
             for i in range(1, len(a) - 1):
@@ -133,7 +135,7 @@ def a_pivot_that_changes(a):
             a[i] = a[i] * 3 + a[k]
 
 
-@becomes("([W]|[GG])", (67, 67))
+@becomes("([W]|[G])", (67, 67))
 def elimination(a):
     for k in range(len(a)):
         for i in range(k + 1, len(a)):
@@ -160,6 +162,50 @@ def a_large_temporary(a):
         a[i] += reverse[i]
 
 
+@becomes("[GWG]", (66, 66))
+def pivots_under_a_test(d):
+    for k in range(66):
+        for i in range(66):
+            for j in range(66):
+                if d[i, k] ^ d[k, j] < d[i, j]:
+                    d[i, j] = d[i, k] ^ d[k, j]
+
+
+@becomes("[[G]]", 2, (70, 70))
+def red_and_black_sweeps(steps, a):
+    for _ in range(steps):
+        for colour in range(2):
+            for i in range(1, 69):
+                for j in range(1, 69):
+                    if (i + j) % 2 == colour:
+                        a[i, j] = a[i - 1, j] + a[i, j - 1] - a[i, j + 1] - a[i + 1, j]
+
+
+@becomes("GGG", (1100, 1100), (1100,), (1100,))
+def row_sums_and_column_sums_in_one_nest(a, rows, columns):
+    for i in range(1100):
+        for j in range(1100):
+            columns[j] += a[i, j]
+            rows[i] += a[i, j]
+
+
+@becomes("GWG", (5000,))
+def reductions_of_the_same_data(a):
+    low = a.min()
+    a[:] = (a - low) * a.max()
+
+
+@becomes("([W]|[(G|G)])", 3, (5000,), (5000,))
+def swapped_buffers_around_a_temporary(steps, u, v):
+    for _ in range(steps):
+        flux = np.empty(len(u), np.int32)
+        for i in range(1, len(u)):
+            flux[i] = u[i] - u[i - 1]
+        for i in range(1, len(u)):
+            v[i] = flux[i] * 3
+        u, v = v, u
+
+
 @pytest.mark.parametrize(("function", "arguments", "expected"), CASES)
 def test_a_function_becomes_the_steps_that_it_needs(device, function, arguments, expected):
     text = spvbin.kernel(function).mlir(*arguments)
@@ -167,11 +213,10 @@ def test_a_function_becomes_the_steps_that_it_needs(device, function, arguments,
     assert_runs_like(device, text, function, arguments, [None, (3, 2, 1)])
 
 
-def test_one_dispatch_is_right_on_any_grid_and_warns_of_what_it_loses(device):
+def test_one_dispatch_is_right_on_any_grid(device):
     arguments = [numbers(*shape) for shape in [(9, 13), (13, 13), (9, 13), (9, 13)]]
     text = spvbin.kernel(chained_products).mlir(*arguments)
-    with pytest.warns(spvbin.SpvbinWarning, match="one invocation runs it"):
-        assert plan(text, one_dispatch=True) == "G"
+    assert plan(text, one_dispatch=True) == "G"
     assert_runs_like(device, text, chained_products, arguments, one_dispatch=True)
 
 
@@ -228,3 +273,51 @@ def test_many_small_steps_go_in_batches(device):
     assert plan(text) == "[W]"
     for steps in 0, 256, 700:
         assert_runs_like(device, text, f, [steps, numbers(2, 32)], [None])
+
+
+def test_the_scratch_buffer_does_not_grow_with_the_steps():
+    @spvbin.kernel
+    def descend(steps, x, w):
+        for _ in range(steps):
+            gradient = np.zeros(32, np.int32)
+            for i in range(len(x)):
+                error = np.int32(0)
+                for j in range(32):
+                    error += x[i, j] * w[j]
+                for j in range(32):
+                    gradient[j] += error * x[i, j]
+            w -= gradient
+
+    sizes = (re.search(r"scratch: (\d+) ", descend.explain(n, numbers(4096, 32), numbers(32)))[1] for n in (3, 30000))
+    assert len(set(sizes)) == 1
+
+
+def warning_of(kernel, *arguments):
+    with pytest.warns(spvbin.SpvbinWarning) as caught:
+        steps = plan(spvbin.kernel(kernel).mlir(*arguments))
+    (warning,) = caught
+    return steps, re.sub(r" at line \d+", "", str(warning.message).splitlines()[0].partition("warning: ")[2])
+
+
+def test_long_serial_work_goes_in_steps_and_the_warning_looks_past_the_time_loop():
+    def sweeps(steps, a):
+        for _ in range(steps):
+            for i in range(1, 9000):
+                a[i] = a[i] * a[i - 1] + 1
+
+    assert warning_of(sweeps, 3, numbers(9000)) == (
+        "[I]",
+        "the loop over %i is not spread over the grid: the load from %a and the store to %a may touch the same element; "
+        "one invocation runs it",
+    )
+
+
+def test_the_warning_blames_the_access_and_not_the_accumulator_beside_it():
+    def chase(a, b):
+        total = np.int32(0)
+        for i in range(len(a)):
+            total += a[i]
+            b[a[i] & 7] = b[i & 7] * 3
+        a[0] = total
+
+    assert "the load from %b and the store to %b" in warning_of(chase, numbers(99), numbers(8))[1]

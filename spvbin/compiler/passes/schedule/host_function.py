@@ -18,6 +18,7 @@ from spvbin.compiler.passes.schedule.cells import load_scalar, store_scalar
 from spvbin.compiler.passes.schedule.dispatch import DispatchCode, write_dispatch
 from spvbin.compiler.passes.schedule.plan import PlannedControl, PlannedDispatch, PlannedStep
 from spvbin.compiler.passes.schedule.planner import Planner
+from spvbin.compiler.passes.schedule.siblings import join_reductions
 from spvbin.compiler.passes.schedule.step_loops import flag_of
 from spvbin.compiler.passes.simplify.dead_code import drop_dead_code
 from spvbin.compiler.passes.tile.distribution import is_first_group
@@ -27,6 +28,7 @@ def schedule(function: Operation, options: Options) -> Operation:
     """`function` is normalized. Its operations are moved and changed in place, so this works on a copy."""
     function = Rewriter(function).run()
     planner = Planner(function, options)
+    join_reductions(function.body, planner.tasks.memories)
     writer = _HostWriter(function, planner)
     writer.write(planner.plan(function.body.operations[:-1]))
     writer.append(function.body.terminator)

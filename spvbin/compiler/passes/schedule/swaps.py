@@ -12,11 +12,13 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from spvbin.abi.memref import MemRefType
 from spvbin.compiler.analysis.origins import rotation_of
 from spvbin.compiler.ir.accessors import ForLoop
-from spvbin.compiler.ir.core import Block, Operation, Value, free_in
-from spvbin.compiler.ir.effects import flows, is_speculatable
+from spvbin.compiler.ir.core import Block, Operation, Value, free_in, used_in
+from spvbin.compiler.ir.effects import ALLOCATIONS, flows, is_speculatable
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter
+from spvbin.compiler.passes.schedule.parallel_axes import is_heavy
 
 
 class _ByTurn(NamedTuple):
@@ -31,35 +33,63 @@ def resolve_swaps(function: Operation) -> Operation:
     return _SwapResolver(function).run() if any(map(rotation_of, function.walk())) else function
 
 
+def _span_of_nests(block: Block) -> tuple[int, int]:
+    """From the first nest or allocation to the last nest or use of one. It is empty if a memref would leave it."""
+    members, memrefs = [], set[Value]()
+    for at, op in enumerate(block.operations):
+        if is_heavy(op) or op.name in ALLOCATIONS or not memrefs.isdisjoint(used_in([op])):
+            members.append(at)
+        memrefs.update(result for result in op.results if members and isinstance(result.type, MemRefType))
+    return (members[0], members[-1] + 1) if members and members[-1] < len(block.operations) - 1 else (0, 0)
+
+
 class _SwapResolver(Rewriter):
     def __init__(self, function: Operation) -> None:
         super().__init__(function)
         self.by_turn: dict[Value, _ByTurn] = {}
 
     def rewrite(self, op: Operation) -> Replacement:
-        first = next((self.by_turn[value] for value in free_in([op]) if value in self.by_turn), None)
-        if not first or op.name in ("scf.yield", "scf.condition", "func.return"):
+        choice = self._first_choice([op])
+        if not choice or op.name in ("scf.yield", "scf.condition", "func.return"):
             if not (rotation := rotation_of(op)):
                 return self.copy(op).results
             self._unrotated(op, rotation)
-            return None
-        if is_speculatable(op):
-            cases = [self._at_turn(op, first.turn, case) for case in range(len(first.cases))]
+        elif is_speculatable(op):
+            cases = [self._at_turn([op], op.results, choice.turn, case) for case in range(len(choice.cases))]
             for result, values in zip(op.results, zip(*cases, strict=True), strict=True):
-                self._choose(result, first.turn, values)
-            return None
-        return self._branch(first.turn, [partial(self._at_turn, op, first.turn, n) for n in range(len(first.cases))])
+                self._choose(result, choice.turn, values)
+        else:
+            self._for_each_turn([op], op.results, choice)
+        return None
 
-    def _at_turn(self, op: Operation, turn: Value, case: int) -> list[Value]:
-        known = {one: self.by_turn.pop(one) for one in free_in([op]) if self.by_turn.get(one, (None,))[0] is turn}
+    def _visit_body(self, block: Block) -> None:
+        """Its nests go under one branch, with their temporaries, so that they can still fuse."""
+        operations = block.operations[:-1]
+        start, end = _span_of_nests(block)
+        self.visit(operations[:start])
+        if choice := self._first_choice(span := operations[start:end]):
+            later = used_in(block.operations[end:])
+            self._for_each_turn(span, [result for op in span for result in op.results if result in later], choice)
+        self.visit(operations[end if choice else start :])
+
+    def _first_choice(self, operations: Sequence[Operation]) -> _ByTurn | None:
+        return next((self.by_turn[value] for value in free_in(operations) if value in self.by_turn), None)
+
+    def _for_each_turn(self, operations: Sequence[Operation], wanted: Sequence[Value], choice: _ByTurn) -> None:
+        arms = [partial(self._at_turn, operations, wanted, choice.turn, case) for case in range(len(choice.cases))]
+        self.bind(wanted, self._branch(choice.turn, arms))
+
+    def _at_turn(self, operations: Sequence[Operation], wanted: Sequence[Value], turn: Value, case: int) -> list[Value]:
+        given = (one for one in free_in(operations) if one in self.by_turn)
+        known = {one: self.by_turn.pop(one) for one in given if self.by_turn[one].turn is turn}
         chosen = {one: self[one] for one in known}
         self.values |= {one: choice.cases[case] for one, choice in known.items()}
-        self.visit([op])
+        self.visit(operations)
         self.values |= chosen
         self.by_turn |= known
-        for result in op.results:
+        for result in (result for op in operations for result in op.results):
             self.by_turn.pop(result, None)
-        return [self[result] for result in op.results]
+        return [self[value] for value in wanted]
 
     def _branch(self, turn: Value, arms: Sequence[Callable[[], list[Value]]], case: int = 0) -> list[Value]:
         if case == len(arms) - 1:
@@ -84,7 +114,7 @@ class _SwapResolver(Rewriter):
 
         def run(block: Block, arguments: Sequence[Value], turn: Value) -> list[Value]:
             receive(block.arguments, arguments, turn)
-            self.visit(block.operations[:-1])
+            self._visit_body(block)
             return kept(block.terminator)
 
         dropped = {source for sources, targets in flows(op) if targets[0] in rotation for source in sources}
