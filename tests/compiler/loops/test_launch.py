@@ -114,8 +114,8 @@ def test_a_bound_in_memory_is_still_spread(device):
 def test_the_warning_names_the_loop_and_both_accesses():
     text = """func.func @scan(%a: memref<9999xi32>) {
       affine.for %i = 1 to 9999 {
-        %0 = affine.load %a[%i - 1] : memref<9999xi32>
-        affine.store %0, %a[%i] : memref<9999xi32>
+        %0 = affine.load %a[%i - 1] : memref<9999xi32>  %1 = arith.muli %0, %0 : i32
+        affine.store %1, %a[%i] : memref<9999xi32>
       }
       return
     }"""

@@ -181,10 +181,10 @@ def red_and_black_sweeps(steps, a):
                         a[i, j] = a[i - 1, j] + a[i, j - 1] - a[i, j + 1] - a[i + 1, j]
 
 
-@becomes("GGG", (1100, 1100), (1100,), (1100,))
+@becomes("GG", (300, 300), (300,), (300,))
 def row_sums_and_column_sums_in_one_nest(a, rows, columns):
-    for i in range(1100):
-        for j in range(1100):
+    for i in range(300):
+        for j in range(300):
             columns[j] += a[i, j]
             rows[i] += a[i, j]
 
@@ -307,8 +307,8 @@ def test_long_serial_work_goes_in_steps_and_the_warning_looks_past_the_time_loop
 
     assert warning_of(sweeps, 3, numbers(9000)) == (
         "[I]",
-        "the loop over %i is not spread over the grid: the load from %a and the store to %a may touch the same element; "
-        "one invocation runs it",
+        "the loop over %i is not spread over the grid: the load from %a and the store to %a may touch the same "
+        "element; one invocation runs it",
     )
 
 

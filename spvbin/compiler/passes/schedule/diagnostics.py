@@ -44,8 +44,9 @@ def on_grid(task: Task) -> Shortfall | None:
     search = task.search
     if not (obstacle := search.obstacle or (task.inner_depth and not task.shares_rows and search.inner_obstacle)):
         return None
-    is_few = not task.rank or task.points < (_FEW_FOR_A_NEST if task.inner_depth > 1 else _FEW_INVOCATIONS)
-    return Shortfall(_sharpened(obstacle, task), is_few and _is_much(task.band.body.operations, task))
+    is_few = task.points < (_FEW_FOR_A_NEST if task.inner_depth > 1 else _FEW_INVOCATIONS)
+    runs_on = "each of a few invocations" if task.rank else "one invocation"
+    return Shortfall(_sharpened(obstacle, task), is_few and _is_much(task.band.body.operations, task), runs_on)
 
 
 def on_workgroup(task: Task, phases: Phases) -> Shortfall | None:
