@@ -68,6 +68,11 @@ def test_the_look_up_pages_are_current(tmp_path):
         assert (ROOT / "docs" / name).read_text() == (tmp_path / name).read_text(), "run scripts/write_reference.py"
 
 
+def test_the_list_of_numpy_functions_is_current():
+    printed = subprocess.run([sys.executable, ROOT / "scripts/list_numpy.py"], capture_output=True, check=True)
+    assert (ROOT / "docs/numpy.md").read_bytes().endswith(printed.stdout), "run scripts/list_numpy.py"
+
+
 def test_the_list_of_operations_is_current():
     printed = subprocess.run([sys.executable, ROOT / "scripts/list_operations.py"], capture_output=True, check=True)
     assert (ROOT / "docs/operations.md").read_bytes() == printed.stdout

@@ -5,12 +5,14 @@ computed on the spot, calls are inlined, and whatever touches a stand-in emits o
 
 | File | Job |
 | --- | --- |
-| `translate`, `signature`, `arguments` | a kernel, the types of its parameters, and what the host computes from them |
+| `translate`, `signature`, `results` | a kernel, the types of its parameters, and what it returns |
+| `arguments`, `accumulators` | on the finished IR: what the host computes, and which sums may change their order |
 | `statements`, `expressions`, `liveness`, `inlining` | the syntax |
-| `library`, `prelude`, `explicit` | the functions that a kernel may call |
+| `library`, `prelude`, `explicit`, `ndarray/` | the functions that a kernel may call |
 | `sequences`, `arrays`, `ranges` | iteration, views, and subscripts with their bounds |
+| `memrefs`, `sizes` | the memory behind arrays, and the lengths of their axes |
 | `operators` | operations on numbers whose type may depend on the path |
-| `control`, `merging`, `invariants` | branches and loops, and the variables that meet in them |
+| `control`, `merging`, `slots`, `invariants` | branches and loops, and the variables that meet in them |
 | `arithmetic`, `integers`, `floats`, `comparisons` | NumPy's scalars, and Python's own ints and floats |
 | `writer`, `preconditions`, `host`, `checks` | settling what must hold: by proof, on the host, or on the device |
 | `values`, `kinds` | the stand-ins and their types |

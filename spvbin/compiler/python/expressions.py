@@ -168,7 +168,10 @@ class Expressions(ABC):
         """An expression of which only the truth matters, so that the operands of `and` need no common type."""
         with self.at(node):
             if not isinstance(node, ast.BoolOp):
-                return operators.truth(self.w, self._evaluate(node))
+                thing = self._evaluate(node)
+                return operators.truth(
+                    self.w, forms.unwrapped(self.w, thing) if isinstance(thing, ArrayView) else thing
+                )
             operands = [partial(self.condition, operand) for operand in node.values]
             return operators.truth(self.w, self._short_circuit(isinstance(node.op, ast.And), operands))
 
@@ -250,7 +253,7 @@ class Expressions(ABC):
         if isinstance(op, ast.MatMult):
             return products.matmul(w, operands[0], operands[1], out)
         ufunc = _OPERATORS[type(op)]
-        if is_constant(operands) or (isinstance(op, ast.Add) and all(isinstance(o, tuple) for o in operands)):
+        if is_constant(operands) or _works_on_sequences(op, operands):
             with self._unless_it_raises(operands):
                 return self._computed(operators.IN_PYTHON[ufunc], *operands)
         if any(isinstance(operand, Selection) for operand in operands):
@@ -323,8 +326,8 @@ class Expressions(ABC):
             owner = operators.as_numpy_scalar(self.w, owner, name) if name in library.METHODS else owner
             if isinstance(owner, Number) and not owner.kind.weak and name in library.METHODS:
                 return MethodType(library.METHODS[name], owner)
-            if isinstance(owner, Selection) and name in masks.REDUCTIONS:
-                return MethodType(getattr(np, name), owner)
+            if isinstance(owner, Selection) and name in masks.METHODS:
+                return MethodType(masks.METHODS[name], owner)
             is_computed = isinstance(owner, np.ndarray) and library.is_pure(getattr(owner, name, None))
             if is_array(owner) and name in ndarray.METHODS and not is_computed:
                 return MethodType(ndarray.METHODS[name], owner)
@@ -370,6 +373,14 @@ class Expressions(ABC):
             raise SpvbinError(f"{name}() takes no keywords here")
         numbers = [numeric(forms.unwrapped(self.w, a) if isinstance(a, ArrayView) else a) for a in arguments]
         return operators.in_each_case(self.w, partial(handler, self.w), numbers)
+
+
+def _works_on_sequences(op: ast.AST, operands: Sequence[object]) -> bool:
+    """Whether it joins tuples, or repeats one a constant number of times."""
+    match op, operands:
+        case (ast.Add(), (tuple(), tuple())) | (ast.Mult(), (tuple(), int()) | (int(), tuple())):
+            return True
+    return False
 
 
 def _is_users(function: object) -> bool:

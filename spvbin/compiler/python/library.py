@@ -18,6 +18,7 @@ from spvbin.compiler.python.ndarray import creation, elementwise, reductions
 from spvbin.compiler.python.ndarray.ufuncs import SAME_NAME
 from spvbin.compiler.python.sequences import items_of
 from spvbin.compiler.python.values import (
+    FrozenList,
     Integer,
     LazySequence,
     Number,
@@ -26,6 +27,7 @@ from spvbin.compiler.python.values import (
     Scalar,
     Truth,
     cases_of,
+    describe,
     is_array,
     kind_of,
     numeric,
@@ -130,19 +132,17 @@ def _view(w: Writer, number: Number, dtype: object) -> Number:
     return Number(number.value if number.value.type == type else w.value("arith.bitcast", [number.value], type), kind)
 
 
-def _item(w: Writer, number: Number) -> object:
-    return (
-        operators.truth(w, number)
-        if number.kind.is_bool
-        else (floats.of if number.kind.is_float else integers.of)(w, number)
-    )
+def _as_tuple(container: type[tuple[object, ...]], w: Writer, items: object = (), /) -> tuple[object, ...]:
+    if not isinstance(items, tuple):
+        raise SpvbinError(f"a kernel makes a tuple or a list only of another, not of {describe(items)}; write it out")
+    return container(items)
 
 
 METHODS: dict[str, Handler] = {
     **{name: handler for name, handler in ndarray.METHODS.items() if name not in ("dot", "squeeze", "transpose")},
     "astype": lambda w, number, dtype: operators.cast(w, number, numpy_type(dtype)),
     "copy": lambda w, number: number,
-    "item": _item,
+    "item": operators.item,
     "view": _view,
 }
 """Those of a NumPy scalar. Each takes the writer, the scalar, and the arguments of the call."""
@@ -199,6 +199,8 @@ HANDLERS: dict[object, Handler] = {
     abs: _abs,
     bool: operators.truth,
     len: _len,
+    list: partial(_as_tuple, FrozenList),
+    tuple: partial(_as_tuple, tuple),
     range: _range,
     gpu.prange: _prange,
     enumerate: _enumerate,

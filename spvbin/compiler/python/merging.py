@@ -110,9 +110,12 @@ class Merger:
         spaces = {memory.memref.typed(MemRefType).space for memory in memories}
         is_swap = self.is_loop and len(memories) > 1
         is_carriable = len(spaces) == 1 and all(memrefs.is_carriable(w, array) for array in arrays)
-        if are_alike and not (is_swap and is_carriable) and not any(has_divisions(*a.view.place) for a in arrays):
-            return self._compound(first, [*map(_parts, arrays)], path)
         shapes = zip(*(array.shape for array in arrays), strict=True)
+        if are_alike and not (is_swap and is_carriable) and not any(has_divisions(*a.view.place) for a in arrays):
+            if not self.is_loop:
+                columns = [*map(self._unified, shapes)]
+                arrays = [a.reindexed([c[at] for c in columns], a.view.indices) for at, a in enumerate(arrays)]
+            return self._compound(first, [*map(_parts, arrays)], path)
         shape = [self._size(column, (*path, axis)) for axis, column in enumerate(shapes)]
         axes = memrefs.long_axes(shape)
         if not is_carriable or any(memrefs.long_axes([sizes.known(w, n) for n in a.shape]) != axes for a in arrays):
@@ -122,6 +125,13 @@ class Merger:
         type = MemRefType(static, w.type_of(first.kind), layout, memory_space=spaces.pop().value)
         valid = self.pattern([array.valid for array in arrays], (*path, "valid"))
         return _Compound(_Carried(w, first), [MemrefSlot(type, [shape[axis] for axis in axes]), valid, *shape])
+
+    def _unified(self, lengths: Sequence[Index]) -> Sequence[Index]:
+        """One size for all, if they are equal, so that the host can still tell what it is."""
+        first, *others = lengths
+        is_at_hand = isinstance(first, int) or self.is_older(first.value)
+        is_shared = is_at_hand and all(sizes.are_equal(self.w, first, other, Purpose.SPEED) for other in others)
+        return [first] * len(lengths) if is_shared else lengths
 
     def _size(self, lengths: Sequence[Index], path: Path) -> Any:
         """A size that stays the same stays known to the host."""

@@ -128,6 +128,12 @@ def integer(w: Writer, thing: object) -> Integer:
     raise SpvbinError(f"expected an integer, not {describe(thing)}{advice}")
 
 
+def item(w: Writer, number: Number) -> object:
+    """A NumPy scalar as Python's own."""
+    convert = truth if number.kind.is_bool else floats.of if number.kind.is_float else integers.of
+    return convert(w, number)
+
+
 def cast(w: Writer, number: Scalar | Variant, kind: Kind, *, assigning: bool = False) -> Number:
     given: object = number
     if isinstance(number, Variant) and kind in number.filled:

@@ -92,6 +92,7 @@ GROUPS = {
     """,
     "sums": """
         a.sum()
+        c.sum(k)
         np.sum(c, (0, 2), keepdims=True)
         u.sum(0)
         m.sum()
@@ -187,6 +188,7 @@ GROUPS = {
         np.full(a.shape, s)
         np.full((2, 6), x)
         np.zeros(0)
+        np.zeros(list(x.shape) * 2, np.result_type(a, i))
         np.zeros_like(u)
         np.ones_like(a, np.int8)
         np.full_like(i, s)
@@ -220,6 +222,7 @@ GROUPS = {
         TABLE.copy()
         np.meshgrid(x, at)
         np.array(k)
+        x[:1].item()
         a * TABLE.max()
     """,
     "views": """

@@ -56,6 +56,11 @@ CASES = {
         x = x * 2
         return same, old, x
     """,
+    "arrays that a branch chooses": """
+        if x[0] > 0:
+            return a.sum(0), a
+        return x, b if x[1] > 0 else a
+    """,
     "assignment through masks": """
         a[a < 0] = 0
         b[b > 0] = np.sqrt(b[b > 0]) + a[b > 0]

@@ -7,14 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from spvbin.compiler.python import arrays, memrefs, operators, sizes
+from spvbin.compiler.python import arrays, integers, memrefs, operators, sizes
 from spvbin.compiler.python.checks import Refusal
-from spvbin.compiler.python.kinds import FLOAT, INT, Kind
+from spvbin.compiler.python.comparisons import compare
+from spvbin.compiler.python.kinds import BOOL, FLOAT, INT, Kind
 from spvbin.compiler.python.ndarray import forms
 from spvbin.compiler.python.ndarray.forms import Operand
 from spvbin.compiler.python.sizes import Shape
 from spvbin.compiler.python.values import (
     ArrayView,
+    Number,
     PythonRange,
     cases_of,
     describe,
@@ -116,9 +118,16 @@ def constant(thing: object, name: str) -> Any:
     return thing
 
 
+def whole_constant(w: Writer, thing: object, name: str) -> int:
+    """An int that the code depends on. A call is compiled again for each value that an argument gives it."""
+    number = integers.narrowed(w, operators.integer(w, thing))
+    if isinstance(number, Number) and isinstance(now := w.preconditions.peek_number(number), int):
+        number = now if w.preconditions.decide(w.convert(compare(w, "eq", number, now), BOOL)) else number
+    return int(constant(number, name))
+
+
 def axis_of(w: Writer, axis: object, rank: int) -> int:
-    number = operators.integer(w, constant(axis, "axis"))
-    assert isinstance(number, int)
+    number = whole_constant(w, axis, "axis")
     if not -rank <= number < rank:
         raise Refusal(np.exceptions.AxisError, f"axis {number} is out of bounds for an array of dimension {rank}")
     return number % rank

@@ -21,7 +21,9 @@ from spvbin.compiler.python.values import (
     Number,
     PythonRange,
     Scalar,
+    is_array,
     is_constant,
+    is_numeric,
     numeric,
     numpy_type,
     scalar,
@@ -53,21 +55,34 @@ def _constant(number: int, w: Writer, shape: object, dtype: object = None, order
     return _filled(w, _empty(w, shape, dtype, order), number)
 
 
-def _empty_like(w: Writer, prototype: object, /, dtype: object = None, *, shape: object = None) -> ArrayView:
+def _require_plain_order(order: object) -> None:
+    """Every new array is row-major, even where "K" asks for the layout of another."""
+    views.require_row_major("C" if order == "K" else order)
+
+
+def _empty_like(
+    w: Writer, prototype: object, /, dtype: object = None, order: object = "K", *, shape: object = None
+) -> ArrayView:
+    _require_plain_order(order)
     model = as_array(w, prototype)
     lengths = sizes.settled(w, model.shape) if shape is None else sizes.of_new_array(w, shape)
     return memrefs.allocate(w, lengths, kind_or(dtype, model.kind))
 
 
-def _full_like(w: Writer, a: object, fill_value: object, dtype: object = None, *, shape: object = None) -> ArrayView:
-    return _filled(w, _empty_like(w, a, dtype, shape=shape), fill_value)
+def _full_like(
+    w: Writer, a: object, fill_value: object, dtype: object = None, order: object = "K", *, shape: object = None
+) -> ArrayView:
+    return _filled(w, _empty_like(w, a, dtype, order, shape=shape), fill_value)
 
 
-def _constant_like(number: int, w: Writer, a: object, dtype: object = None, *, shape: object = None) -> ArrayView:
-    return _full_like(w, a, number, dtype, shape=shape)
+def _constant_like(
+    number: int, w: Writer, a: object, dtype: object = None, order: object = "K", *, shape: object = None
+) -> ArrayView:
+    return _full_like(w, a, number, dtype, order, shape=shape)
 
 
-def _array(w: Writer, object: object, dtype: object = None, *, copy: object = True) -> ArrayView:
+def _array(w: Writer, object: object, dtype: object = None, *, copy: object = True, order: object = "K") -> ArrayView:
+    _require_plain_order(order)
     array = as_array(w, object, None if dtype is None else numpy_type(dtype))
     is_new = array is not object and array.is_writable
     return forms.copy(w, array) if constant(copy, "copy") and not is_new else array
@@ -83,7 +98,7 @@ def _ascontiguousarray(w: Writer, a: object, dtype: object = None) -> ArrayView:
 
 
 def _copy(w: Writer, a: object, order: object = "C") -> ArrayView:
-    views.require_row_major("C" if order == "K" else order)
+    _require_plain_order(order)
     return _array(w, a)
 
 
@@ -110,6 +125,8 @@ def _arange(w: Writer, start: object, stop: object = None, step: object = None, 
         array = forms.tabulate(w, shape, item, Counter(0))
         return replace(array, memories=(array.memories[0]._replace(is_progression=True),))
     rounds = _python(w, np.divide, _python(w, np.subtract, end, first), stride)
+    if not (isinstance(rounds, Number) or np.isfinite(rounds)):
+        raise w.refusal(ValueError("this range has no finite length"))
     count = floats.to_int(w, rounds, "ceil") if isinstance(rounds, Number) else int(np.ceil(rounds))
     shape = sizes.of_new_array(w, integers.maximum(w, integers.saturated(w, count), 0))
     if table := _computed(w, partial(np.arange, dtype=kind.dtype), shape[0], first, end, stride):
@@ -196,6 +213,11 @@ def _meshgrid(w: Writer, *xi: object, indexing: object = "xy") -> tuple[ArrayVie
     return tuple(forms.copy(w, forms.stretched(w, line, shape, [axis])) for line, axis in zip(lines, axes, strict=True))
 
 
+def _result_type(w: Writer, *arrays_and_dtypes: object) -> np.dtype[Any]:
+    things = (each if is_array(each) or is_numeric(each) else numpy_type(each) for each in arrays_and_dtypes)
+    return promoted(*things).dtype
+
+
 def scalar_type(kind: Kind, w: Writer, value: object, /) -> object:
     """`np.float32(value)` and its like."""
     return (
@@ -209,6 +231,7 @@ FUNCTIONS: dict[object, Callable[..., object]] = {
     np.array: _array,
     np.asarray: _asarray,
     np.ascontiguousarray: _ascontiguousarray,
+    np.astype: _astype,
     np.copy: _copy,
     np.diag: _diag,
     np.empty_like: _empty_like,
@@ -220,6 +243,8 @@ FUNCTIONS: dict[object, Callable[..., object]] = {
     np.meshgrid: _meshgrid,
     np.ones: partial(_constant, 1),
     np.ones_like: partial(_constant_like, 1),
+    np.promote_types: lambda w, type1, type2, /: _result_type(w, type1, type2),
+    np.result_type: _result_type,
     np.tri: partial(_ones_where, "le"),
     np.tril: partial(_kept_where, "le"),
     np.triu: partial(_kept_where, "ge"),

@@ -16,11 +16,11 @@ from spvbin.compiler.python.kinds import Kind
 from spvbin.compiler.python.ndarray import forms, ufuncs, views
 from spvbin.compiler.python.ndarray.conversion import (
     as_array,
-    constant,
     delivered,
     operand,
     promoted,
     require_castable,
+    whole_constant,
 )
 from spvbin.compiler.python.ndarray.forms import Operand
 from spvbin.compiler.python.values import ArrayView, Number, Scalar, cases_of, kind_of, numpy_type
@@ -138,7 +138,7 @@ def _clip(
 
 
 def _round(w: Writer, a: object, decimals: object = 0, out: object = None) -> Operand:
-    given, places = operand(w, a), constant(decimals, "decimals")
+    given, places = operand(w, a), whole_constant(w, decimals, "decimals")
     kind = promoted(given)
     if places < 0 or (places and kind.is_float):
         there, back = (np.multiply, np.divide)[:: 1 if places > 0 else -1]

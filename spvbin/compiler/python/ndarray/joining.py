@@ -15,12 +15,12 @@ from spvbin.compiler.python.ndarray import elementwise, forms, indexing, views
 from spvbin.compiler.python.ndarray.conversion import (
     as_array,
     axis_of,
-    constant,
     delivered,
     kind_or,
     promoted,
     require_castable,
     require_rank,
+    whole_constant,
     with_shape,
 )
 from spvbin.compiler.python.ndarray.forms import Operand
@@ -116,7 +116,7 @@ def _roll(w: Writer, a: object, shift: object, axis: object = None) -> ArrayView
     array = as_array(w, a)
     shifts, axes = (each if isinstance(each, tuple) else (each,) for each in (shift, axis))
     if axis is None:
-        total = reduce(partial(integers.add, w), (sizes.offset(w, each) for each in shifts))
+        total = reduce(partial(integers.add, w), [0, *(sizes.offset(w, each) for each in shifts)])
         return views.reshape(w, _roll(w, views.flat(w, array), total, 0), array.shape)
     if len(shifts) != len(axes) and 1 not in (len(shifts), len(axes)):
         raise w.refusal(ValueError("`shift` and `axis` differ in length"))
@@ -137,7 +137,7 @@ def _rolled(w: Writer, array: ArrayView, axis: int, shift: Index, *at: Index) ->
 def _diff(w: Writer, a: object, n: object = 1, axis: object = -1) -> ArrayView:
     array = as_array(w, a)
     before = (slice(None),) * axis_of(w, axis, array.ndim)
-    for _ in range(constant(sizes.natural(w, n, "the order must not be negative"), "n")):
+    for _ in range(whole_constant(w, sizes.natural(w, n, "the order must not be negative"), "n")):
         later, earlier = (arrays.view(w, array, (*before, part)) for part in (slice(1, None), slice(-1)))
         array = as_array(w, elementwise.apply(np.not_equal if array.kind.is_bool else np.subtract, w, later, earlier))
     return array
@@ -149,10 +149,11 @@ def _pad(
     source = as_array(w, array)
     if mode not in ("constant", "edge") or not is_numeric(constant_values):
         raise SpvbinError('a kernel pads with one constant, or in the mode "edge"; assign to the borders of np.empty()')
-    widths = pad_width if isinstance(pad_width, tuple) and isinstance(pad_width[0], tuple) else (pad_width,)
-    if len(widths) not in (1, source.ndim):
-        raise w.refusal(ValueError("`pad_width` must have one pair, or one for each axis"))
+    is_nested = isinstance(pad_width, tuple) and any(isinstance(each, tuple) for each in pad_width)
+    widths = pad_width if isinstance(pad_width, tuple) and is_nested else (pad_width,)
     pairs = [pair if isinstance(pair, tuple) else (pair,) for pair in widths * (source.ndim // len(widths))]
+    if len(widths) not in (1, source.ndim) or any(len(pair) not in (1, 2) for pair in pairs):
+        raise w.refusal(ValueError("`pad_width` must have one pair, or one for each axis"))
     margins = [(sizes.natural(w, pair[0]), sizes.natural(w, pair[-1])) for pair in pairs]
     lengths = (integers.add(w, n, integers.add(w, *both)) for n, both in zip(source.shape, margins, strict=True))
     shape, fill = sizes.of_new_array(w, tuple(lengths)), operators.cast(w, constant_values, source.kind)

@@ -19,7 +19,7 @@ from spvbin.compiler.python import arithmetic, arrays, integers, operators, size
 from spvbin.compiler.python.ndarray import elementwise, forms, reductions, views
 from spvbin.compiler.python.ndarray.conversion import as_array, axes_of, operand, with_shape
 from spvbin.compiler.python.ndarray.forms import Operand
-from spvbin.compiler.python.values import SIZE_FROM_MASK, ArrayView, Integer, Selection, is_numeric, scalar
+from spvbin.compiler.python.values import SIZE_FROM_MASK, ArrayView, Integer, Selection, is_numeric, numpy_type, scalar
 from spvbin.compiler.python.writer import Writer
 from spvbin.errors import SpvbinError
 
@@ -106,17 +106,17 @@ def _reduced(name: str, w: Writer, a: Selection, axis: object = None, **options:
 
 
 _EXTREMES = {"max": np.maximum, "min": np.minimum}
+_REDUCTIONS = "all", "any", "max", "mean", "min", "prod", "std", "sum", "var"
 
-REDUCTIONS: dict[str, Callable[..., object]] = {
-    name: partial(_reduced, name) for name in ("all", "any", "max", "mean", "min", "prod", "std", "sum", "var")
-}
 FUNCTIONS: dict[object, Callable[..., object]] = {
-    **{getattr(np, name): handler for name, handler in REDUCTIONS.items()},
+    **{getattr(np, name): partial(_reduced, name) for name in _REDUCTIONS},
+    np.astype: lambda w, a, dtype, /: replace(a, array=forms.copy(w, a.array, numpy_type(dtype))),
     len: lambda w, a, /: shape(w, a)[0],
 }
-"""These take a selection first, and give something of a known size."""
-ELEMENTWISE = frozenset([abs, np.clip, np.where, np.round])
+"""These take a selection first."""
+ELEMENTWISE = frozenset([abs, np.clip, np.where])
 """These and the ufuncs give another selection."""
+METHODS = {name: getattr(np, name) for name in (*_REDUCTIONS, "astype", "clip")}
 ATTRIBUTES: dict[str, Callable[[Writer, Selection], object]] = {
     "dtype": lambda w, selection: selection.array.kind.dtype,
     "ndim": lambda w, selection: selection.ndim,

@@ -11,7 +11,7 @@ import numpy as np
 from spvbin.abi.expr import dim
 from spvbin.compiler.python import arithmetic, arrays, sizes
 from spvbin.compiler.python.ndarray import elementwise, forms, joining, reductions, views
-from spvbin.compiler.python.ndarray.conversion import as_array, axes_of, constant, delivered, promoted, with_shape
+from spvbin.compiler.python.ndarray.conversion import as_array, axes_of, delivered, promoted, whole_constant, with_shape
 from spvbin.compiler.python.ndarray.forms import Operand
 from spvbin.compiler.python.values import ArrayView, Index, Number, describe
 from spvbin.compiler.python.writer import Writer
@@ -59,8 +59,9 @@ def matmul(w: Writer, x1: object, x2: object, /, out: object = None) -> Operand:
 
 def _tensordot(w: Writer, a: object, b: object, axes: Any = 2) -> Operand:
     first, second = as_array(w, a), as_array(w, b)
-    if not isinstance(constant(axes, "axes"), tuple):
-        axes = tuple(range(-axes, 0)), tuple(range(axes))
+    if not isinstance(axes, tuple):
+        count = whole_constant(w, axes, "axes")
+        axes = tuple(range(-count, 0)), tuple(range(count))
     summed = [axes_of(w, own, array.ndim) for own, array in zip(axes, (first, second), strict=False)]
     if len(axes) != 2 or len(summed[0]) != len(summed[1]):
         raise w.refusal(ValueError("`axes` must name as many axes of one array as of the other"))
@@ -97,7 +98,7 @@ def _outer(w: Writer, a: object, b: object, out: object = None) -> Operand:
 
 def _cross(w: Writer, a: object, b: object) -> ArrayView:
     def components(vectors: object) -> list[ArrayView]:
-        array = as_array(w, vectors)
+        array = views.at_least(1, w, vectors)
         array = with_shape(w, array, (*array.shape[:-1], 3), "a kernel's cross product takes vectors of 3")
         return [arrays.view(w, array, (..., at)) for at in range(3)]
 
@@ -109,7 +110,9 @@ def _cross(w: Writer, a: object, b: object) -> ArrayView:
     return as_array(w, joining.stack(w, parts, -1))
 
 
-def _einsum(w: Writer, subscripts: object, /, *operands: object, optimize: object = False) -> Operand:
+def _einsum(
+    w: Writer, subscripts: object, /, *operands: object, out: object = None, optimize: object = False
+) -> Operand:
     if not isinstance(subscripts, str):
         raise SpvbinError(f'np.einsum() takes text such as "ij,jk->ik" first, not {describe(subscripts)}')
     given = [as_array(w, operand) for operand in operands]
@@ -134,7 +137,7 @@ def _einsum(w: Writer, subscripts: object, /, *operands: object, optimize: objec
         kind = promoted(*given)
         pair = ((forms.converted(w, array, kind), own) for array, own in (first, second))
         terms.insert(0, (as_array(w, contract(w, kept, *pair)), kept))
-    return contract(w, result, *terms)
+    return delivered(w, contract(w, result, *terms), out, casts_freely=False)
 
 
 FUNCTIONS: dict[object, Callable[..., object]] = {

@@ -12,7 +12,7 @@ from spvbin.abi.expr import AffineExpr, Variable, dim
 from spvbin.abi.memref import MemRefType, row_major
 from spvbin.compiler.analysis.intervals import MAX_INDEX, Interval
 from spvbin.compiler.analysis.views import View, has_divisions
-from spvbin.compiler.python import arrays, integers, memrefs, sizes
+from spvbin.compiler.python import arrays, integers, memrefs, operators, sizes
 from spvbin.compiler.python.comparisons import compare
 from spvbin.compiler.python.ndarray import forms
 from spvbin.compiler.python.ndarray.conversion import as_array, axes_of, axis_of, require_rank
@@ -243,6 +243,7 @@ FUNCTIONS: dict[object, Callable[..., object]] = {
 METHODS: dict[str, Callable[..., object]] = {
     "diagonal": diagonal,
     "flatten": _flatten,
+    "item": lambda w, a: operators.item(w, arrays.load(w, reshape(w, a, ()))),
     "ravel": _ravel,
     "reshape": lambda w, a, size, *more, order="C": reshape(w, a, (size, *more) if more else size, order),
     "squeeze": _squeeze,
