@@ -140,7 +140,10 @@ def _plan(
 
 def _result(kernel: KernelDescription, result: KernelResult, quantities: Sequence[int]) -> Operand:
     lanes = result.element.shape if isinstance(result.element, VectorType) else ()
-    placement = Placement.dense(np.dtype(dtype_of(result.element)), (*result.shape(quantities), *lanes))
+    shape, dtype = result.shape(quantities), np.dtype(dtype_of(result.element))
+    placement = Placement.dense(dtype, (*shape, *lanes))
+    if lanes:  # Three of them take the room of four.
+        placement = fit(MemRefType(shape, result.element), dtype, placement.shape, placement.strides_bytes).placement
     operand = Operand(f"result `{result.name}`", result.slot, placement, True, whole_words(placement.size_bytes))
     failures = tuple(f"`{kernel.name}` failed an assertion: {message}" for message in result.failures)
     return operand._replace(read=bool(failures), is_scalar=not isinstance(result.type, MemRefType), failures=failures)

@@ -40,6 +40,17 @@ def test_an_allocation_in_another_shape_is_not_copied(device):
     assert device.run(module, X[:0]).shape == (0, 2)
 
 
+@pytest.mark.parametrize("on_device", [False, True])
+def test_a_result_of_three_lanes_has_no_padding_for_its_caller(device, on_device):
+    type = "memref<?xvector<3xf32>>"
+    body = f"""%n = memref.dim %x, %c0 : ROW  %y = memref.alloc(%n) : {type}
+    scf.for %i = %c0 to %n step %c1 {{
+      %u = memref.load %x[%i] : ROW  %v = vector.broadcast %u : f32 to vector<3xf32>  memref.store %v, %y[%i] : {type}
+    }}"""
+    result = device.run(build(function("%x: ROW", body, type, "%y")), device.array(X) if on_device else X)
+    assert result.tolist() == [[x] * 3 for x in X]
+
+
 def test_control_flow_may_choose_the_result(device):
     body = f"""{DOUBLED} %a, %b = scf.for %k = %c0 to %rounds step %c1 iter_args(%p = %x, %q = %y) -> (ROW, ROW) {{
       scf.yield %q, %p : ROW, ROW }}
