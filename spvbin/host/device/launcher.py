@@ -100,8 +100,9 @@ class Launcher:
         """The recording for a launch, and the array or the buffer of each of its operands."""
         arrays = [*launch.arrays, *results]
         identities: list[object] = [array._identity if type(array) is DeviceArray else None for array in arrays]
-        if launch.scratch:
-            self._scratch = Loan(self._device, launch.scratch.range_bytes)
+        if scratch := launch.scratch:
+            self._device.hardware.within("maxStorageBufferRange", scratch.range_bytes, f"{scratch.name}, in bytes,")
+            self._scratch = Loan(self._device, scratch.range_bytes)
             arrays.append(self._scratch.buffer)
             identities.append(self._scratch.buffer.serial)
         key = executable, launch.operands, launch.results, launch.scratch, *identities

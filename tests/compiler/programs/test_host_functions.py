@@ -69,6 +69,25 @@ def test_a_launch_whose_threads_do_not_cooperate_may_have_any_sizes(device, bloc
     np.testing.assert_array_equal(x, [*range(70_000), 0])
 
 
+def test_such_a_launch_may_take_its_grid_from_data(device):
+    body = "%n = memref.load %x[%c7] : memref<8xindex>" + launch("%n", "memref.store %i, %x[%i] : memref<8xindex>")
+    device.run(build(function("%x: memref<8xindex>", body)), x := np.full(8, 2, np.int32))
+    assert x.tolist() == [0, 1, 2, 3, 2, 2, 2, 2]
+
+
+def test_launches_take_scalars_from_the_host_code_and_may_swap_buffers(device):
+    move = "%j = arith.subi %c7, %i : index  %u = memref.load %a[%j] : ROW  %v = arith.addf %u, %first : f32"
+    body = f"""%t = gpu.alloc(%c8) : ROW
+    %r:2 = scf.for %k = %c0 to %rounds step %c1 iter_args(%a = %x, %b = %t) -> (ROW, ROW) {{
+      %first = memref.load %a[%c0] : ROW  {launch("%c4", f"{move}  memref.store %v, %b[%i] : ROW")}
+      scf.yield %b, %a : ROW, ROW }}
+    %last = memref.load %r#0[%c7] : ROW"""
+    expected = x = np.arange(1, 9, dtype=np.float32)
+    for _ in range(3):
+        expected = expected[::-1] + expected[0]
+    assert device.run(build(function("%x: ROW, %rounds: index", body, "f32", "%last")), x, 3) == expected[7]
+
+
 def test_launches_whose_threads_do_not_cooperate_fit_in_one_dispatch(device):
     body = for_each("%c4", "memref.store %i, %x[%i] : memref<8xindex>")
     body += for_each("%c4", "%at = arith.subi %c7, %i : index  memref.store %i, %x[%at] : memref<8xindex>")

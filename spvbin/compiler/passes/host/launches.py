@@ -1,18 +1,18 @@
 """Settles what becomes of the launches that a user wrote.
 
 One whose threads cooperate, or whose blocks have a fixed size of several threads, stays a step of its own. Any other is
-only a parallel loop nest, which the scheduler maps better than a block for each point would. Under `one_dispatch`
-so is every launch whose threads do not cooperate.
+only a parallel loop nest, which the scheduler maps better than a block for each point would. So is one whose threads
+do not cooperate if its grid depends on data, or under `one_dispatch`.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
 
 from spvbin.abi.memref import MemRefType, Space
+from spvbin.compiler.analysis.host_integers import HostIntegers
 from spvbin.compiler.analysis.origins import Origins
-from spvbin.compiler.ir.accessors import GpuLaunch
+from spvbin.compiler.ir.accessors import ForLoop, GpuLaunch
 from spvbin.compiler.ir.core import Operation, Value, defined_in, used_in
 from spvbin.compiler.ir.effects import ALLOCATIONS, is_pure
 from spvbin.compiler.ir.emitter import constant_of
@@ -22,7 +22,13 @@ from spvbin.compiler.passes.host.loops import parallel_loops
 
 
 def settle_launches(function: Operation, *, one_dispatch: bool) -> Operation:
-    settled = Rewriter(function, {"gpu.launch": partial(_launch, one_dispatch=one_dispatch)}).run()
+    host, counters = HostIntegers(function), [ForLoop.of(op).counter for op in function.walk() if op.name == "scf.for"]
+
+    def settle(rw: Rewriter, op: Operation) -> Replacement:
+        has_known_grid = op.get(ANY_GRID) or all(host.knows(count, counters) for count in GpuLaunch.of(op).grid)
+        return _launch(rw, op, may_be_step=has_known_grid and not one_dispatch)
+
+    settled = Rewriter(function, {"gpu.launch": settle}).run()
     work = [op for op in settled.body.operations[:-1] if not is_pure(op)]
     origins = Origins(settled)
     for launch in (op for op in settled.walk() if op.name == "gpu.launch"):
@@ -37,7 +43,7 @@ def settle_launches(function: Operation, *, one_dispatch: bool) -> Operation:
     return settled
 
 
-def _launch(rw: Rewriter, op: Operation, *, one_dispatch: bool) -> Replacement:
+def _launch(rw: Rewriter, op: Operation, *, may_be_step: bool) -> Replacement:
     launch = GpuLaunch.of(op)
     sizes = [constant_of(size) for size in launch.block_size]
     cooperation = next((inner for inner in op.body.walk() if _cooperates(inner)), None)
@@ -47,7 +53,7 @@ def _launch(rw: Rewriter, op: Operation, *, one_dispatch: bool) -> Replacement:
             f"the threads of this launch cooperate, on line {cooperation.location.line}, so it needs constant block "
             "sizes: Vulkan fixes them when compiling"
         )
-    if cooperation or (is_fixed and not one_dispatch and (op.get(ANY_GRID) or sizes != [1, 1, 1])):
+    if cooperation or (is_fixed and may_be_step and (op.get(ANY_GRID) or sizes != [1, 1, 1])):
         return rw.copy(op).results
     grid, block = ([rw[size] for size in side] for side in (launch.grid, launch.block_size))
 
