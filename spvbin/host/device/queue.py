@@ -8,8 +8,8 @@ import threading
 from spvbin.host.device.api import Handle, Structure, fail, fetch, vk
 from spvbin.host.device.hardware import Hardware
 
-_POLLS = 1000
-"""Being woken takes longer than a small kernel does, so a wait starts with about a millisecond of polling."""
+_POLLS = 5000
+"""Being woken takes longer than a small kernel does, so a wait starts with a few milliseconds of polling."""
 _SLEEP_NANOSECONDS = 50_000_000
 """Python handles signals between sleeps."""
 _DRAIN_NANOSECONDS = 1_000_000_000
