@@ -34,6 +34,7 @@ UNSIGNED = {"minui": min, "maxui": max, "shrui": operator.rshift, "divui": opera
 UNSIGNED |= {"ceildivui": lambda a, b: -(-a // b), "extui": int}
 BINARY = ["addi", "subi"] * 4 + ["muli", "minsi", "maxsi", "andi"] * 2 + ["ori", "xori", "minui", "maxui"]
 DIVISIONS = ["floordivsi", "ceildivsi", "divsi", "remsi", "divui", "remui", "ceildivui"]
+PARTS = ["div", "rem"]
 PREDICATES = ["eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge"]
 
 
@@ -77,6 +78,9 @@ class Author(Emitter):
                 return self.value("arith.trunci", [self.arith(rng.choice(BINARY), *wide)], SMALL)
             case 4 if rng.random() < 0.3:
                 return self.value(f"arith.ext{rng.choice('su')}i", [self.value("arith.trunci", [left], NARROW)], SMALL)
+            case 5 if rng.random() < 0.4:
+                divisor = self.arith("maxsi", right, 1)
+                return self.arith("subi", *(self.arith(name + rng.choice("su") + "i", left, divisor) for name in PARTS))
         return self.arith(rng.choice(BINARY), left, right)
 
     def statements(self, values, depth):
@@ -86,7 +90,8 @@ class Author(Emitter):
         if depth and rng.random() < 0.6:
             self.if_(self.condition(values), *[lambda: self.statements(values, depth - 1)] * 2)
         elif depth:
-            bounds = self.operand(values), self.operand(values), self.constant(rng.choice([1, 1, 2, 3, 4]), SMALL)
+            steps = [self.constant(step, SMALL) for step in (1, 1, 2, 3, 4)] + [self.arith("maxsi", values[0], 1)]
+            bounds = self.operand(values), self.operand(values), rng.choice(steps)
             self.for_(*bounds, [], lambda counter: self.statements([*values, counter, counter], max(depth - 2, 0)))
             self.block.operations[-1].attributes |= {"unsignedCmp": True} if rng.random() < 0.2 else {}
 
@@ -133,6 +138,11 @@ def test_every_claim_holds_on_every_run(seed):
                 assert numbers(facts[value] - own) == {0}
                 for congruent in facts.polynomial(value), facts.expanded(value):
                     assert all(number % 2**value.type.width == 0 for number in numbers(congruent - own))
+                assert numbers(facts.with_constants(own) - own) == {0}
+                cases = facts.cases(value) or [[]]
+                for state in runs[:50]:
+                    assert any(all(fact.evaluate(state.get) >= 0 for fact in case) for case in cases)
+            assert not any(0 in numbers(expr) for expr in facts.nonzero)
             for fact in facts.about(map(AffineExpr.of, values), limits=True):
                 assert min(numbers(fact)) >= 0, fact
             for _ in range(12):
@@ -143,6 +153,8 @@ def test_every_claim_holds_on_every_run(seed):
                 assert low <= min(seen) and max(seen) <= high
                 assert all(number % divisor == 0 if divisor else number == 0 for number in seen)
                 assert not facts.proves(expr - min(seen) - 1)
+                bound = facts.upper_bound(expr, top.arguments.__contains__)
+                assert bound is None or min(numbers(bound - expr)) >= 0
                 assert (quotient := facts.quotient(expr, 4)) is None or numbers(quotient * 4 - expr) == {0}
 
 
