@@ -158,7 +158,7 @@ def test_an_argument_of_any_type_works_or_is_refused(name):
         (lambda b: b.variable(float), "a type is needed"),
         (lambda b: spvbin.Builder(capabilities="Shader"), "capabilities must be a list"),
         (lambda b: spvbin.Builder(min_version="1.3"), r"a pair such as \(1, 3\)"),
-        (lambda b: spvbin.Builder("shader.spv"), "such as spvbin.load gives"),
+        (lambda b: spvbin.Builder("shader.spv"), "such as spvbin.load returns"),
         (lambda b: b.value(1), r"Builder\(module\)"),
     ],
 )
