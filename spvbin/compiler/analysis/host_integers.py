@@ -38,7 +38,8 @@ class HostIntegers:
         self.facts = facts or Facts.of(function)
         self._known: Memo[Value | Extent, IntegerExpr | None] = Memo(self._inputs, self._bounded)
         given: dict[Any, IntegerExpr] = {key: from_affine(symbol) for key, symbol in host_symbols(function).items()}
-        self._sizes = {expr for key, expr in given.items() if isinstance(key, Extent)}
+        self.sizes = {expr for key, expr in given.items() if isinstance(key, Extent)}
+        """The variables that are sizes of arguments, and so are never negative."""
         for memref, (sizes, _) in results_of(function).items():
             given |= {Extent(memref, axis): size for axis, size in enumerate(sizes)}
         self._known.update({key: expr for key, expr in given.items() if isinstance(key, Extent) or _is_integer(key)})
@@ -139,7 +140,7 @@ class HostIntegers:
         return apply("mod", expr, 2**width) if width <= 32 else None
 
     def _on_signed(self, op: Operation, *operands: IntegerExpr, compute: _Compute) -> IntegerExpr | None:
-        if op.name == "arith.maxsi" and operands[0] in self._sizes and operands[1] == 0:
+        if op.name == "arith.maxsi" and operands[0] in self.sizes and operands[1] == 0:
             return operands[0]
         if op.name in _SAME_IF_NONNEGATIVE and self.facts.is_nonnegative(*op.operands):
             return apply(_SAME_IF_NONNEGATIVE[op.name], *operands)

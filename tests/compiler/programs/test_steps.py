@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import spvbin
-from spvbin.abi.integers import evaluate
+from spvbin.abi.integers import evaluate, variables_in
 from spvbin.abi.program import LoopStep
 from tests.compiler.programs.harness import build, described, for_each, function, launch, shown
 from tests.support import tool
@@ -142,3 +142,19 @@ def test_a_temporary_whose_size_depends_on_data_is_refused():
     )
     with pytest.raises(spvbin.SourceError):
         build(function("%x: ROW, %size: memref<index>", body))
+
+
+def test_many_temporaries_of_related_sizes_have_simple_places_and_do_not_overlap(device):
+    lengths = [("addi", 1), ("addi", 3), ("addi", 4), ("muli", 3), ("muli", 40), ("muli", 300), ("subi", 0)]
+    body = SIZE
+    for k, (name, number) in enumerate(lengths):
+        fill = f"%v = arith.constant {k}.0 : f32  memref.store %v, %t{k}[%i] : ROW"
+        body += f"%m{k} = arith.{name} %n, %c{number} : index  %t{k} = memref.alloc(%m{k}) : ROW\n"
+        body += for_each(f"%m{k}", fill)
+    for k in range(len(lengths)):
+        check = f"%v = memref.load %t{k}[%i] : ROW  %old = memref.atomic_rmw addf %v, %x[%c{k}] : (f32, ROW) -> f32"
+        body += for_each(f"%m{k}", check)
+    module = build(function("%x: ROW", body))
+    assert len([*variables_in(described(module).scratch.size_bytes)]) <= 4
+    device.run(module, x := np.zeros(31, np.float32))
+    assert x[:7].tolist() == [k * length for k, length in enumerate([32, 34, 35, 93, 1240, 9300, 31])]

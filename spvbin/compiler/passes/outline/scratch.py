@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from math import prod
 from typing import NamedTuple
 
-from spvbin.abi.expr import Variable
-from spvbin.abi.integers import IntegerExpr, apply, ceildiv, combine, evaluate
+from spvbin.abi.integers import Applied, IntegerExpr, apply, ceildiv, combine, evaluate
 from spvbin.abi.memref import MemRefType
 from spvbin.abi.types import dtype_of, scalar_of, scalar_slots, size_bytes
 from spvbin.compiler.ir.accessors import parameters_of
@@ -18,8 +18,10 @@ from spvbin.compiler.passes.outline.steps import HostFunction, HostLaunch, HostS
 from spvbin.compiler.signature import quantities_of
 from spvbin.errors import SpvbinError, located
 
-_MAX_SIZES = 4
-"""How many sizes may share a room of dynamic size. Each kernel that uses a later room computes their maximum."""
+_MAX_BASES = 4
+"""How many unlike sizes may share a room. Each kernel that uses a later room computes their maximum."""
+_MAX_MARGIN = 256
+"""A size that is another one plus or less at most this is rounded up, so that it is like more of the others."""
 _TYPICAL = 1024
 """What every quantity is taken to be, to compare two sizes."""
 _MAX_WASTE = 8
@@ -34,7 +36,10 @@ class ScratchPlan(NamedTuple):
 
 
 class _Size(NamedTuple):
-    units: IntegerExpr
+    """`factor` times `base` units. Sizes with one base add up to one term, which keeps the places simple."""
+
+    base: IntegerExpr
+    factor: int
     typical: int
 
 
@@ -43,25 +48,29 @@ class _Room:
         self.is_static = is_static
         """It stays so, which keeps the places of all such rooms constants."""
         self.tenants: list[Value] = []
-        self._sizes: dict[IntegerExpr, None] = {}
+        self._factors: dict[IntegerExpr, int] = {}
         self._typical = 0
 
     @property
-    def units(self) -> IntegerExpr:
-        return combine("max", [*self._sizes])
+    def size(self) -> tuple[IntegerExpr, int]:
+        """Its base and its factor."""
+        if len(self._factors) == 1:
+            return next(iter(self._factors.items()))
+        return combine("max", [apply("mul", *size) for size in self._factors.items()]), 1
 
     def misfit(self, size: _Size) -> int | None:
         """How badly it suits a temporary, or None if it does not at all."""
-        if size.units in self._sizes and size.typical == self._typical:
+        if self._factors.get(size.base) == size.factor and size.typical == self._typical:
             return -1
-        has_place = self.is_static or size.units in self._sizes or len(self._sizes) < _MAX_SIZES
-        if not has_place or self.is_static != isinstance(size.units, int) or self._typical > size.typical * _MAX_WASTE:
+        has_place = size.base in self._factors or len(self._factors) < _MAX_BASES
+        if not has_place or self.is_static != (size.base == 1) or self._typical > size.typical * _MAX_WASTE:
             return None
         return abs(self._typical - size.typical)
 
     def take(self, temporary: Value, size: _Size) -> None:
         self.tenants.append(temporary)
-        self._sizes[size.units], self._typical = None, max(self._typical, size.typical)
+        self._factors[size.base] = max(self._factors.get(size.base, 0), size.factor)
+        self._typical = max(self._typical, size.typical)
 
 
 def plan_scratch(host: HostFunction) -> ScratchPlan:
@@ -79,7 +88,7 @@ def plan_scratch(host: HostFunction) -> ScratchPlan:
         if fits:
             free.remove(room := min(fits, key=fits.__getitem__))
         else:
-            rooms.append(room := _Room(isinstance(size.units, int)))
+            rooms.append(room := _Room(size.base == 1))
         room.take(temporary, size)
         if temporary not in flags:
             leaving[last].append(room)
@@ -91,14 +100,15 @@ def _laid_out(rooms: Iterable[_Room]) -> ScratchPlan:
     static, dynamic = 0, Counter[IntegerExpr]()
 
     def end() -> IntegerExpr:
-        return combine("add", [*(apply("mul", units, count) for units, count in dynamic.items()), static])
+        return combine("add", [*(apply("mul", *size) for size in dynamic.items()), static])
 
     for room in rooms:
         starts |= dict.fromkeys(room.tenants, end())
-        if isinstance(units := room.units, int):
-            static += units
+        base, factor = room.size
+        if room.is_static:
+            static += factor
         else:
-            dynamic[units] += 1
+            dynamic[base] += factor
     return ScratchPlan(starts, end() if static else apply("max", end(), 1))
 
 
@@ -126,27 +136,47 @@ def _size(temporary: Value, host: HostFunction, typical: Sequence[int]) -> _Size
     type, allocation = temporary.typed(MemRefType), host.sources[temporary][1]
     with located(allocation.location):
         dtype_of(type.element)
-        scalars = apply("mul", _element_count(allocation, type, host), scalar_slots(type.element))
-        if isinstance(scalars, int) and scalars >= 2**31:
+        factors = [*_element_factors(allocation, type, host), scalar_slots(type.element)]
+        if (static := prod(one for one in factors if isinstance(one, int))) >= 2**31:
             raise SpvbinError(f"{type} is too large for an index of 32 bits")
-    units = ceildiv(scalars, BUFFER_UNIT_BYTES // size_bytes(scalar_of(type.element)))
+    per_unit = BUFFER_UNIT_BYTES // size_bytes(scalar_of(type.element))
+    base = combine("mul", [1, *sorted((one for one in factors if not isinstance(one, int)), key=repr)])
+    if base == 1 or static % per_unit == 0 or static > 8 * per_unit:
+        factor = -(-static // per_unit)
+    else:
+        base, factor = ceildiv(base, per_unit), static
     # The size of what is never made may be anything, as it is after `if n < 1000`.
-    needed = units if isinstance(units, int) else apply("select", host.allocations[temporary].is_reached, units, 0)
-    return _Size(needed, evaluate(units, typical))
+    needed = 1 if base == 1 else apply("select", host.allocations[temporary].is_reached, base, 0)
+    return _Size(needed, factor, evaluate(base, typical) * factor)
 
 
-def _element_count(allocation: Operation, type: MemRefType, host: HostFunction) -> IntegerExpr:
+def _element_factors(allocation: Operation, type: MemRefType, host: HostFunction) -> Iterator[IntegerExpr]:
+    """Numbers that are not negative, and whose product is enough elements."""
     if type.strided or type.maps:
         numbers = [constant_of(value) for value in parameters_of(allocation)]
         if None in numbers or (footprint := type.footprint(numbers)).start < 0:
             raise SpvbinError("a temporary with a layout needs constant sizes, and must start where its memory does")
-        return footprint.stop
-    sizes: list[IntegerExpr] = []
+        yield footprint.stop
+        return
+    yield from (size for size in type.shape if size is not None)
     for value in allocation.groups[0]:
         if (bound := host.integers.upper_bound(value)) is None:
             raise SpvbinError(
                 "the host makes room for this memory before anything runs, so its sizes need a bound that follows "
                 "from the arguments' sizes and integers"
             )
-        sizes.append(bound if value.made_by("memref.dim") and isinstance(bound, Variable) else apply("max", bound, 0))
-    return combine("mul", [*sizes, combine("mul", [1, *(size for size in type.shape if size is not None)])])
+        yield from _rounded_factors(bound, host.integers.sizes)
+
+
+def _rounded_factors(length: IntegerExpr, sizes: Collection[IntegerExpr]) -> list[IntegerExpr]:
+    """`sizes` are known not to be negative."""
+    match length:
+        case Applied("max", (inner, 0)):
+            return _rounded_factors(inner, sizes)
+        case Applied("mul", (inner, int(factor))) if factor > 0:
+            return [*_rounded_factors(inner, sizes), factor]
+        case Applied("sub", (inner, int(margin))) if 0 < margin <= _MAX_MARGIN and inner in sizes:
+            return [inner]
+        case Applied("add", (inner, int(margin))) if 0 < margin <= _MAX_MARGIN and inner in sizes:
+            return [apply("add", inner, 1 << (margin - 1).bit_length())]
+    return [length if length in sizes else apply("max", length, 0)]
