@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 from spvbin.errors import SpvbinError
 
-_TYPE_FEATURES = {name: f"shader{name}" for name in ("Float16", "Float64", "Int8", "Int16", "Int64")}
+_TYPE_FEATURES = {name: [f"shader{name}"] for name in ("Float16", "Float64", "Int8", "Int16", "Int64")}
+_TYPE_FEATURES["Int64Atomics"] = ["shaderBufferInt64Atomics", "shaderSharedInt64Atomics"]
 _FLOAT_ATOMICS = [f"shader{memory}Float{width}AtomicAdd" for memory in ("Buffer", "Shared") for width in (32, 64)]
 _SUBGROUP_OPERATIONS = "basic", "vote", "arithmetic", "ballot", "shuffle", "shuffle_relative", "clustered"
 
@@ -81,7 +82,7 @@ class DeviceLimits(NamedTuple):
             frozenset(one for one in _SUBGROUP_OPERATIONS if f"VK_SUBGROUP_FEATURE_{one.upper()}_BIT" in operations),
             matrix_shape if subgroup_size and all(map(report.get, needed)) else None,
             frozenset(filter(report.get, _FLOAT_ATOMICS)),
-            frozenset(type for type, feature in _TYPE_FEATURES.items() if not report.get(feature)),
+            frozenset(type for type, features in _TYPE_FEATURES.items() if not all(map(report.get, features))),
         )
 
 

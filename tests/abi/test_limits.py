@@ -49,7 +49,7 @@ def test_a_profile_gives_the_limits():
         subgroup_operations=frozenset({"basic", "shuffle"}),
         matrix_shape=MatrixShape(16, 16, 16),
         float_atomics=frozenset({"shaderBufferFloat32AtomicAdd"}),
-        missing_types=frozenset({"Float64"}),
+        missing_types=frozenset({"Float64", "Int64Atomics"}),
     )
 
 

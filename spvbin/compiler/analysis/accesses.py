@@ -152,6 +152,14 @@ class Memories:
         return ((base, "indices"), view.at(indices)) if self.is_injective(base) else (None, ())
 
 
+def is_in_bounds(access: Operation, place: Operation, facts: Facts) -> bool:
+    """Whether what is known at `place` proves that an access of one element stays inside its memref."""
+    memref, indices, _ = MemoryAccess.of(access)
+    with facts.at(place):
+        ends = ((facts[index], facts.size(memref, axis) - 1) for axis, index in enumerate(indices))
+        return all(facts.proves(index) and facts.proves(last - index) for index, last in ends)
+
+
 def is_private(origin: Value | None) -> bool:
     """Whether each invocation has its own copy."""
     if origin is None or origin.definition is None:

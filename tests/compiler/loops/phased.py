@@ -35,8 +35,9 @@ def eager_scheduling(is_eager=True):
 
 def check(device, seed):
     program = PhasedProgram(seed)
+    one_dispatch = seed % 16 == 0 and not program.is_dynamic  # It has no scratch buffer.
     with eager_scheduling(seed % 4 > 0):
-        module = build(program.text, vectorize=seed % 3 == 0, one_dispatch=seed % 16 == 0)
+        module = build(program.text, vectorize=seed % 3 == 0, one_dispatch=one_dispatch)
     assert_valid(module)
     for groups in GRIDS[::2]:
         device.run(module, *(arguments := program.arguments()), groups=groups)
@@ -53,7 +54,7 @@ class PhasedProgram(Program):
         self.affine, self.wildness, self._names = False, self.wildness / 2, {}
         self.homes |= dict.fromkeys("tu", rng.choice([self.homes["a"], list(self.ranges)]))
         self.outputs += "tu"
-        self._is_dynamic = rng.random() < 0.5
+        self.is_dynamic = rng.random() < 0.5
         self._python.append("  dry = not hasattr(a, 'array')")
         for array in "tu":
             self._allocate(array)
@@ -63,7 +64,7 @@ class PhasedProgram(Program):
             self._store_to("a", self._expression(scope, values), scope)
 
     def _temporary_type(self):
-        return f"memref<{''.join('?x' if self._is_dynamic else f'{n}x' for n in self._temporary_shape)}i32>"
+        return f"memref<{''.join('?x' if self.is_dynamic else f'{n}x' for n in self._temporary_shape)}i32>"
 
     def _name(self, array):
         return self._names.get(array, array)
@@ -81,10 +82,8 @@ class PhasedProgram(Program):
         sizes = [self._serial("%size") for _ in axes]
         for axis, size in enumerate(sizes):
             self._write(f"{size}_ = arith.constant {{size[{axis}]}} : index")
-            self._write(f"{size} = arith.addi {size}_, %{'zero' if self._is_dynamic else start} : index")
-        self._write(
-            f"%{name} = memref.alloc({', '.join(sizes) * self._is_dynamic}) : {{type[t]}}", f"{array} = fresh()"
-        )
+            self._write(f"{size} = arith.addi {size}_, %{'zero' if self.is_dynamic else start} : index")
+        self._write(f"%{name} = memref.alloc({', '.join(sizes) * self.is_dynamic}) : {{type[t]}}", f"{array} = fresh()")
         heads = "".join(f"scf.for {size}_i = %{start} to {size} step %{step} {{{{ " for size in sizes)
         element = ", ".join(f"{size}_i" for size in sizes)
         self._write(f"{heads}memref.store %{zero}, %{name}[{element}] : {{type[t]}}{' }}' * len(sizes)}")

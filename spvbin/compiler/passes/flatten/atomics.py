@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from spvbin.abi.expr import AffineExpr
 from spvbin.abi.memref import MemRefType, Space
-from spvbin.abi.types import I32, FloatType, IntegerType, ScalarType, Type, size_bytes
+from spvbin.abi.types import F32, F64, I32, FloatType, IntegerType, ScalarType, Type, size_bytes
 from spvbin.compiler.ir.accessors import MemoryAccess
 from spvbin.compiler.ir.combining import combiner
 from spvbin.compiler.ir.core import Operation, Value
@@ -35,6 +35,10 @@ def _atomic_rmw(rw: Flattener, op: Operation) -> Replacement:
         return operand if kind == "assign" else rw.arith(combiner(kind), old, operand)
 
     def access(memory: Value) -> list[Value]:
+        if kind == "assign" and operand.type in (F32, F64) and memory.typed(MemRefType).space is Space.BUFFER:
+            bits = _to_word(rw, operand)
+            at = [materialize(rw, expr) for expr in place]
+            return [Term(rw, rw.value("spvbin.atomic", [memory, *at, bits], bits.type, kind=kind)).as_float.value]
         if not _is_native(rw, kind, operand.type, memory):
             return [_apply(rw, memory, place, operand.type, update)]
         at = [materialize(rw, expr) for expr in place]

@@ -41,7 +41,7 @@ class _Grain(NamedTuple):
 
 
 _BY_TEAMS = _Grain(2**11, 2**11, 4096)
-_BY_INVOCATIONS = _Grain(2**20, 2**16, 64)
+_BY_INVOCATIONS = _Grain(2**19, 2**16, 64)
 _SIDE_BY_SIDE = _Grain(2**19, 2**8, 64, is_outermost=True)
 _OF_PRODUCTS = _Grain(2**21, 2**9, 512, is_outermost=True)
 

@@ -9,7 +9,7 @@ Only a sum of floats may show that order, and only where the source allows it.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from spvbin.abi.limits import DeviceLimits
 from spvbin.abi.memref import MemRefType, Space
@@ -22,12 +22,10 @@ from spvbin.compiler.ir.combining import atomic_kind, combiner, neutral
 from spvbin.compiler.ir.core import Block, Operation, Value, defined_in, used_in
 from spvbin.compiler.ir.emitter import Emitter
 from spvbin.compiler.ir.indexing import values_in
+from spvbin.compiler.ir.paths import Path, paths
 from spvbin.compiler.ir.private import UNORDERED
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter
 from spvbin.compiler.passes.tile.band import holder_of
-
-_Path = tuple[tuple[Block, Operation], ...]
-"""Leads to an operation: at each level, the block and the operation in it."""
 
 
 def with_atomic_updates(body: Block, memories: Memories, device: DeviceLimits) -> Block | None:
@@ -36,14 +34,14 @@ def with_atomic_updates(body: Block, memories: Memories, device: DeviceLimits) -
     for access in memories.accesses(body.operations):
         for memory in access.memories:
             accesses[memory].append(access.op)
-    paths, used = dict(_paths(body, ())), used_in(body.operations)
+    path_to, used = dict(paths(body)), used_in(body.operations)
     kinds: dict[Operation, str] = {}
     for memory, operations in accesses.items():
         plain = [op for op in operations if op.name != "memref.atomic_rmw"]
         pairs = list(zip(plain[::2], plain[1::2], strict=False))
         if memory in memories.private or not pairs or len(plain) % 2:
             continue
-        found = {_kind_of_update(paths[load], paths[store], operations) for load, store in pairs}
+        found = {_kind_of_update(path_to[load], path_to[store], operations) for load, store in pairs}
         found |= {combiner(op["kind"]) if op.result not in used else None for op in operations if op not in plain}
         kind, store = found.pop(), plain[-1]
         if not kind or found or kind == "mulf":  # A product would round differently from run to run.
@@ -53,14 +51,7 @@ def with_atomic_updates(body: Block, memories: Memories, device: DeviceLimits) -
     return _Atomizer(body, kinds).run().body if kinds else None
 
 
-def _paths(block: Block, outer: _Path) -> Iterator[tuple[Operation, _Path]]:
-    for op in block.operations:
-        yield op, (path := (*outer, (block, op)))
-        for inner in op.blocks:
-            yield from _paths(inner, path)
-
-
-def _kind_of_update(to_load: _Path, to_store: _Path, accesses: Sequence[Operation]) -> str | None:
+def _kind_of_update(to_load: Path, to_store: Path, accesses: Sequence[Operation]) -> str | None:
     load, store = to_load[-1][1], to_store[-1][1]
     if (load.name, store.name, load.operands) != ("memref.load", "memref.store", store.operands[1:]):
         return None

@@ -15,10 +15,8 @@ from functools import partial
 from typing import NamedTuple
 
 from spvbin.abi.types import I1, INDEX, ScalarType
-from spvbin.compiler.analysis.accesses import Memories
-from spvbin.compiler.analysis.facts import Facts
+from spvbin.compiler.analysis.accesses import Memories, is_in_bounds
 from spvbin.compiler.analysis.uniformity import varying
-from spvbin.compiler.ir.accessors import MemoryAccess
 from spvbin.compiler.ir.core import Block, Operation, Value, defined_in
 from spvbin.compiler.ir.effects import READS, is_pure
 from spvbin.compiler.ir.emitter import Emitter, constant_of
@@ -55,7 +53,7 @@ def as_counted_loops(loop: Operation, memories: Memories) -> list[Operation] | N
     emit.op("scf.yield", paste(emit, loop.body, state)[1:])
 
     memories.facts.read(emit.block.operations)
-    doubtful = {op for op in tests if op.name == "memref.load" and not _is_in_bounds(op, memories.facts)}
+    doubtful = {op for op in tests if op.name == "memref.load" and not is_in_bounds(op, op, memories.facts)}
     *operations, results = simplify_block(_Guard(emit.block, doubtful).run().body).operations
     (emit := Emitter(loop.location, Block([], operations))).alias(loop.results, results.operands)
     return emit.block.operations
@@ -127,13 +125,6 @@ class _GoingOn(Rewriter):
     def rewrite(self, op: Operation) -> Replacement:
         pairs = zip(op.results, self.copy(op).results, strict=True)
         return [self.constant(self.truths[old], I1) if old in self.truths else new for old, new in pairs]
-
-
-def _is_in_bounds(load: Operation, facts: Facts) -> bool:
-    memref, indices, _ = MemoryAccess.of(load)
-    with facts.at(load):
-        ends = ((facts[index], facts.size(memref, axis) - 1) for axis, index in enumerate(indices))
-        return all(facts.proves(index) and facts.proves(last - index) for index, last in ends)
 
 
 class _Guard(Rewriter):

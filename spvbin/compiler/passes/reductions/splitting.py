@@ -27,6 +27,7 @@ from spvbin.compiler.ir.core import Block, Operation, Value, defined_in, used_in
 from spvbin.compiler.ir.effects import LOOPS
 from spvbin.compiler.ir.emitter import Emitter
 from spvbin.compiler.ir.indexing import as_expr, compute
+from spvbin.compiler.ir.paths import Path, paths
 from spvbin.compiler.ir.private import PARALLEL
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter
 from spvbin.compiler.passes.reductions import partials
@@ -40,13 +41,11 @@ from spvbin.compiler.passes.tile.band import Axis, Band, holder_of, paste
 Stage = Callable[[Emitter], Sequence[Value]]
 """Emits some nests. Only those of a band without axes give values."""
 
-_Path = tuple[tuple[Block, Operation], ...]
-"""Leads through branches to a loop: at each level, the block and the operation in it."""
-
 
 class _Split(NamedTuple):
     shared: SharedLoop
-    path: _Path
+    path: Path
+    """It leads through branches alone."""
     needs: set[Operation]
     """What comes before the loop, and is repeated wherever a part of it runs."""
     chunks: Chunks
@@ -58,9 +57,8 @@ def split_loops(band: Band, memories: Memories, sizes: Sizes, enabled: Number = 
         return None
     band = with_carried_accumulators(band, memories)
     splits: dict[Operation, _Split] = {}
-    for path in _paths(band.body, ()):
-        loop = path[-1][1]
-        chunks = choose_chunks(loop, band, sizes)
+    for loop, path in paths(band.body, lambda op: op.name == "scf.if"):
+        chunks = choose_chunks(loop, band, sizes) if loop.name == "scf.for" and is_heavy(loop) else None
         shared = chunks and can_share(loop, memories)
         if chunks and shared and (needs := _needs(path, shared, splits, memories)) is not None:
             splits[loop] = _Split(shared, path, needs, chunks)
@@ -94,17 +92,8 @@ def as_loops(band: Band, emit: Emitter) -> Sequence[Value]:
     return nest()
 
 
-def _paths(block: Block, outer: _Path) -> Iterator[_Path]:
-    for op in filter(is_heavy, block.operations):
-        if op.name == "scf.for":
-            yield (*outer, (block, op))
-        elif op.name == "scf.if":
-            for inner in op.blocks:
-                yield from _paths(inner, (*outer, (block, op)))
-
-
 def _needs(
-    path: _Path, shared: SharedLoop, earlier: dict[Operation, _Split], memories: Memories
+    path: Path, shared: SharedLoop, earlier: dict[Operation, _Split], memories: Memories
 ) -> set[Operation] | None:
     """None if the loop may not run ahead of the rest of the body, or needs too much of it."""
     loop, before = path[-1][1], [op for block, last in path for op in block.operations[: block.operations.index(last)]]
@@ -128,7 +117,7 @@ def _needs(
     return needs
 
 
-def _only_start(path: _Path, needs: set[Operation]) -> set[Operation]:
+def _only_start(path: Path, needs: set[Operation]) -> set[Operation]:
     """What only gives a loop its initial values. A scan is done with those before its effects begin."""
     block, loop = path[-1]
     at = block.operations.index(loop)
@@ -188,7 +177,7 @@ class _Copier(Rewriter):
     def rewrite(self, op: Operation) -> Replacement:
         return self.replacements[op](self)[: len(op.results)] if op in self.replacements else self.copy(op).results
 
-    def lead_up(self, path: _Path, needs: set[Operation], then: Callable[[], None]) -> None:
+    def lead_up(self, path: Path, needs: set[Operation], then: Callable[[], None]) -> None:
         (block, last), *rest = path
         self.visit(op for op in block.operations if op in needs)
         self.location = last.location

@@ -7,49 +7,40 @@ from collections import defaultdict
 from spvbin.abi.memref import MemRefType
 from spvbin.compiler.analysis.accesses import is_private
 from spvbin.compiler.ir.accessors import ForLoop, MemoryAccess
-from spvbin.compiler.ir.core import Block, Operation, Value
+from spvbin.compiler.ir.core import Block, Value
 from spvbin.compiler.ir.effects import ALLOCATIONS
 from spvbin.compiler.ir.emitter import constant_of
-
-_Path = tuple[tuple[Block, Operation], ...]
-"""Leads to an operation: at each level, the block and the operation in it."""
+from spvbin.compiler.ir.paths import Path, paths
 
 
 def privatize_scratch(body: Block) -> None:
     """Works in place. What is stored outside those iterations is never read, so it is dropped."""
-    uses: defaultdict[Value, list[_Path]] = defaultdict(list)
-    homes: dict[Value, _Path] = {}
-
-    def visit(block: Block, outer: _Path) -> None:
-        for op in block.operations:
-            path = (*outer, (block, op))
-            if op.name in ALLOCATIONS and not op.operands and is_private(op.result):
-                homes[op.result] = path
-            for operand in homes.keys() & op.operands:
-                uses[operand].append(path)
-            for inner in op.blocks:
-                visit(inner, path)
-
-    visit(body, ())
-    for memory, paths in uses.items():
-        if all(path[-1][1].name in ("memref.load", "memref.store") for path in paths):
-            _sink(memory, homes[memory], paths)
+    uses: defaultdict[Value, list[Path]] = defaultdict(list)
+    homes: dict[Value, Path] = {}
+    for op, path in paths(body):
+        if op.name in ALLOCATIONS and not op.operands and is_private(op.result):
+            homes[op.result] = path
+        for operand in homes.keys() & op.operands:
+            uses[operand].append(path)
+    for memory, found in uses.items():
+        if all(path[-1][1].name in ("memref.load", "memref.store") for path in found):
+            _sink(memory, homes[memory], found)
 
 
-def _sink(memory: Value, home: _Path, paths: list[_Path]) -> None:
-    reads = [path for path in paths if path[-1][1].results]
+def _sink(memory: Value, home: Path, uses: list[Path]) -> None:
+    reads = [path for path in uses if path[-1][1].results]
     for level in reversed(range(len(home), min(map(len, reads), default=0))):
         block = reads[0][level][0]
-        inside = [path for path in paths if len(path) > level and path[level][0] is block]
+        inside = [path for path in uses if len(path) > level and path[level][0] is block]
         first = [path for path in inside if path[level] == inside[0][level]]
         if set(reads) <= set(inside) and set(reads).isdisjoint(first) and _fills(memory, first[0][level:]):
-            for holder, op in (home[-1], *(path[-1] for path in set(paths) - set(inside))):
+            for holder, op in (home[-1], *(path[-1] for path in set(uses) - set(inside))):
                 holder.operations.remove(op)
             block.operations.insert(0, home[-1][1])
             return
 
 
-def _fills(memory: Value, path: _Path) -> bool:
+def _fills(memory: Value, path: Path) -> bool:
     """Whether the store at the end of `path` is in plain loops that take it to every element."""
     *loops, store = (op for _, op in path)
     if any(loop.name != "scf.for" for loop in loops):

@@ -15,7 +15,7 @@ from functools import partial, reduce
 from math import prod
 from typing import NamedTuple
 
-from spvbin.abi.expr import AffineExpr, total
+from spvbin.abi.expr import AffineExpr
 from spvbin.abi.kernel import MAX_GROUPS
 from spvbin.abi.memref import MemRefType, Space
 from spvbin.abi.types import INDEX, size_bytes
@@ -70,22 +70,12 @@ def team_per_point(band: Band, memories: Memories, options: Options) -> Layout |
     # Neighbouring teams take points along one axis: the last of the longest.
     extents = [MAX_GROUPS if axis.extent is None else axis.extent for axis in band.axes]
     order = sorted(range(len(extents)), key=extents.__getitem__)[::-1]
-    teams = _least_teams(plan, memories.facts)
+    teams = prod(plan.size) // plan.width if isinstance(plan.width, int) else 1
     packed, *others = (band.axes[at].busy or band.axes[at].upper - band.axes[at].lower for at in order)
     lanes = plan.width if isinstance(plan.width, int) else f"up to {prod(plan.size)}"
     note = f"{lanes} invocations for each point, which share its loops"
     groups = [prod(others, start=packed.ceildiv(teams))]
     return Layout(plan.size, groups, note, lambda emit: _emit(emit, band, plan, order, options))
-
-
-def _least_teams(plan: _Plan, facts: Facts) -> AffineExpr:
-    """How many teams a workgroup is sure to have."""
-    count = prod(plan.size)
-    if isinstance(plan.width, int):
-        return AffineExpr.of(count // plan.width)
-    if not all(map(facts.proves, plan.width)):
-        return AffineExpr.of(1)
-    return AffineExpr.of(count * _LEAST_PER_LANE).ceildiv(total(set(plan.width)) + _LEAST_PER_LANE)
 
 
 def _plan(band: Band, memories: Memories, options: Options) -> _Plan | None:

@@ -16,6 +16,7 @@ from math import prod
 from typing import NamedTuple
 
 from spvbin.abi.expr import AffineExpr
+from spvbin.abi.limits import DeviceLimits
 from spvbin.abi.memref import MemRefType, Space
 from spvbin.abi.types import INDEX, size_bytes
 from spvbin.compiler.analysis.accesses import Memories, Memory
@@ -86,7 +87,7 @@ def with_local_tables(
         layout.emit(into)
         into.op("gpu.barrier")
         for table in tables.values():
-            _for_elements(into, table, layout.workgroup_size, partial(_flush, into, table))
+            _for_elements(into, table, layout.workgroup_size, partial(_flush, into, table, options.device))
 
     groups = _count_groups(band, layout, is_flat)
     return layout._replace(groups=[groups], note=f"{layout.note}; small tables in workgroup memory", emit=emit)
@@ -175,19 +176,42 @@ def _clear(emit: Emitter, table: _LocalTable, place: Value) -> None:
     emit.op("memref.store", [_neutral(emit, table), table.local, place])
 
 
-def _flush(emit: Emitter, table: _LocalTable, place: Value) -> None:
+def _flush(emit: Emitter, table: _LocalTable, device: DeviceLimits, place: Value) -> None:
     nothing = Term(emit, _neutral(emit, table))
     part = Term(emit, emit.value("memref.load", [table.local, place], nothing.scalar))
     indices: list[Value] = []
     for size in reversed(table.sizes[1:]):
         indices.insert(0, emit.arith("remui", place, size))
         place = emit.arith("divui", place, size)
-    operands = [part.value, table.whole, *[place, *indices][: len(table.sizes)]]
+    address = [table.whole, *[place, *indices][: len(table.sizes)]]
 
     def update() -> None:
-        emit.value("memref.atomic_rmw", operands, kind=table.kind, **{UNORDERED: True})
+        emit.value("memref.atomic_rmw", [part.value, *address], kind=table.kind, **{UNORDERED: True})
 
-    emit.if_((part.bits.compare("ne", nothing.bits) if part.is_float else part.compare("ne", nothing)).value, update)
+    if table.kind == "addf" and f"shaderBufferFloat{part.width}AtomicAdd" not in device.float_atomics:
+        _add_by_exchanges(part, nothing, address)
+    else:
+        emit.if_(_differ(part, nothing), update)
+
+
+def _add_by_exchanges(part: Term, nothing: Term, address: Sequence[Value]) -> None:
+    """Take the sum out, put it back with the part added, and go on with whatever another has put there meanwhile.
+
+    Rivals thus merge their parts. With compare-and-swap, all but one of them would start again.
+    """
+    emit = part.emit
+
+    def exchange(value: Value) -> Value:
+        return emit.value("memref.atomic_rmw", [value, *address], kind="assign")
+
+    def add(rest: Value) -> list[Value]:
+        return [exchange(emit.arith("addf", rest, exchange(nothing.value)))]
+
+    emit.while_([part.value], lambda rest: [_differ(Term(emit, rest), nothing), rest], add)
+
+
+def _differ(one: Term, other: Term) -> Value:
+    return (one.bits.compare("ne", other.bits) if one.is_float else one.compare("ne", other)).value
 
 
 class _Redirector(Rewriter):

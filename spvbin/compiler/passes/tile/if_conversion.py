@@ -11,8 +11,8 @@ A load keeps a branch of its own unless it is proven to be in bounds without one
 
 from __future__ import annotations
 
+from spvbin.compiler.analysis.accesses import is_in_bounds
 from spvbin.compiler.analysis.facts import Facts
-from spvbin.compiler.ir.accessors import MemoryAccess
 from spvbin.compiler.ir.core import Block, Operation, Value, defined_in
 from spvbin.compiler.ir.effects import is_speculatable
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter
@@ -54,9 +54,5 @@ class _Converter(Rewriter):
 
     def _is_in_bounds(self, load: Operation) -> bool:
         """Only an index from outside the branches is judged: what is known of the others may rest on a condition."""
-        (memref, indices, _), outermost = MemoryAccess.of(load), self.path[0][0]
-        if not defined_in([outermost]).isdisjoint(load.operands):
-            return False
-        with self.facts.at(outermost):
-            ends = ((self.facts[index], self.facts.size(memref, axis) - 1) for axis, index in enumerate(indices))
-            return all(self.facts.proves(index) and self.facts.proves(last - index) for index, last in ends)
+        outermost = self.path[0][0]
+        return defined_in([outermost]).isdisjoint(load.operands) and is_in_bounds(load, outermost, self.facts)
