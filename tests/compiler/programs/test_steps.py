@@ -136,6 +136,13 @@ def test_a_launch_may_have_more_blocks_than_a_grid_or_none(device):
     np.testing.assert_array_equal(x, (np.arange(140_000) ^ 1) + 70_000)
 
 
+@pytest.mark.parametrize("groups", [None, 1, (7, 2, 3)])
+def test_launches_of_a_constant_size_are_right_on_any_grid(device, groups):
+    body = launch("%c3", "%u = memref.load %x[%i] : ROW  %v = arith.addf %u, %u : f32  memref.store %v, %x[%i] : ROW")
+    device.run(build(function("%x: ROW", body * 2)), x := np.ones(16, np.float32), groups=groups)
+    assert x.tolist() == [4] * 6 + [1] * 10
+
+
 def test_a_temporary_whose_size_depends_on_data_is_refused():
     body = (
         f"%n = memref.load %size[] : memref<index>\n%t = memref.alloc(%n) : ROW {copy('%x', '%t')} {copy('%t', '%x')}"

@@ -84,7 +84,7 @@ class _Outliner:
         attributes = self._host.function.attributes
         kept = {name: attributes[name] for name in attributes if name not in (*dropped, KERNEL, "sym_visibility")}
         writer = KernelWriter(self._host, self._signature, self._placements)
-        return writer.write(launch, kept | own, on_any_grid=self._options.one_dispatch)
+        return writer.write(launch, kept | own)
 
     def _with_buffers(self, constants: ConstantsPlan) -> KernelDescription:
         """Also notes where everything lies in them."""

@@ -23,7 +23,7 @@ from spvbin.compiler.signature import describe
 def explain_program(kernel: KernelDescription, host: HostFunction, known: Mapping[str, int]) -> str:
     """`host` is what `kernel.program` was made from, and `known` has the values of some quantities."""
     explainer = _Explainer(kernel, known)
-    names = (buffer.name for buffer in (*kernel.arguments, *kernel.results))
+    names = [*(argument.name for argument in kernel.arguments), *(result.name for result in kernel.results)]
     explainer.names = dict(zip(host.function.body.arguments, names, strict=True))
     seen = Counter(explainer.names.values())
     for temporary in host.allocations:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from spvbin.abi.integers import IntegerExpr
-from spvbin.abi.kernel import MAX_GROUPS, KernelDescription
+from spvbin.abi.kernel import KernelDescription
 from spvbin.abi.memref import MemRefType
 from spvbin.abi.types import I32, INDEX
 from spvbin.compiler.discovery import Size
@@ -14,7 +14,7 @@ from spvbin.compiler.ir.accessors import ForLoop, GpuLaunch, parameters_of
 from spvbin.compiler.ir.core import Block, Operation, Value, defined_in, used_in
 from spvbin.compiler.ir.effects import ALLOCATIONS
 from spvbin.compiler.ir.emitter import constant_of
-from spvbin.compiler.ir.private import ANY_GRID, FIXED_BLOCK_SIZE, SUBGROUP_SIZE
+from spvbin.compiler.ir.private import ANY_GRID, FIXED_BLOCK_SIZE, SUBGROUP_SIZE, WORKGROUP_ONLY
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter
 from spvbin.compiler.ir.types import FunctionType
 from spvbin.compiler.passes.host.integers import emit_integer
@@ -48,7 +48,7 @@ class KernelWriter(Rewriter):
         self._counters: dict[Operation | None, Value] = {}
         self._tables: dict[str, Value] = {}
 
-    def write(self, launch: HostLaunch, attributes: Mapping[str, Any], *, on_any_grid: bool) -> Operation:
+    def write(self, launch: HostLaunch, attributes: Mapping[str, Any]) -> Operation:
         """Its arguments are the function's own, and then the counters of the loops around it."""
         given = self.function.body.arguments[: len(self._signature.arguments)]
         counters = [Value(INDEX, f"round{depth}") for depth in range(len(launch.scope.loops))]
@@ -58,7 +58,7 @@ class KernelWriter(Rewriter):
             self.location = launch.op.location
             flags = (self.value("memref.load", [self[flag]], I32) for flag in launch.scope.flags)
             goes_on = self.all_of([self.cmpi("ne", flag, 0) for flag in flags])
-            self.if_(goes_on, lambda: self._work(launch.op, on_any_grid))
+            self.if_(goes_on, lambda: self._work(launch.op))
             self.op("gpu.return")
         attributes = {
             **attributes,
@@ -116,25 +116,24 @@ class KernelWriter(Rewriter):
     def _integer(self, expr: IntegerExpr) -> Value:
         return emit_integer(self, expr, self._signature.quantities, self.function.body.arguments)
 
-    def _work(self, op: Operation, on_any_grid: bool) -> None:
-        """Where the grid may differ from what a user's launch asks for, a workgroup stands in for several blocks."""
+    def _work(self, op: Operation) -> None:
+        """The grid may differ from what a user's launch asks for, so a workgroup stands in for any number of blocks."""
         blocks, threads, grid, sizes = (
             [self.value(f"gpu.{name}", [], INDEX, dimension=axis) for axis in "xyz"]
             for name in ("block_id", "thread_id", "grid_dim", "block_dim")
         )
-        wanted = grid if op.get(ANY_GRID) else [self[count] for count in GpuLaunch.of(op).grid]
-        is_met = [
-            count is actual or (not on_any_grid and 0 < (constant_of(count) or 0) <= MAX_GROUPS)
-            for count, actual in zip(wanted, grid, strict=True)
-        ]
+        if op.get(ANY_GRID):
+            self.inline(op.body, [*blocks, *threads, *grid, *sizes][: len(op.body.arguments)])
+            return
+        wanted = [self[count] for count in GpuLaunch.of(op).grid]
 
         def nest(*chosen: Value) -> None:
             if (axis := 2 - len(chosen)) < 0:
                 self.inline(op.body, [*chosen, *threads, *wanted, *sizes][: len(op.body.arguments)])
-                if not all(is_met) and any(inner.name == "gpu.barrier" for inner in op.walk()):
-                    self.op("gpu.barrier")  # The next block will reuse the workgroup's memory.
-            elif is_met[axis]:
-                nest(blocks[axis], *chosen)
+                if any(inner.name == "gpu.barrier" for inner in op.walk()):
+                    self.op("gpu.barrier", **{WORKGROUP_ONLY: True})  # The next block reuses the workgroup's memory.
+            elif constant_of(wanted[axis]) == 1:
+                self.if_(self.cmpi("eq", blocks[axis], 0), lambda: nest(self.constant(0), *chosen))
             else:
                 self.for_(blocks[axis], wanted[axis], grid[axis], [], lambda block: nest(block, *chosen))
 
