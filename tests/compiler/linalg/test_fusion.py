@@ -92,6 +92,31 @@ def test_only_the_small_operands_of_an_overlapping_update_are_copied(device):
     check(device, "%a: m<?x?>", body, numbers((6, 6)), meaning, [(None,), (None,)])
 
 
+def test_a_reduction_stays_before_a_write_to_what_it_is_made_from(device):
+    body = SIZE + new("ij", ["%a[i, j] m<?x?>"], "%t[i, j] m<?x?>", "mulf(%x0, %x0)")
+    body += new("ik", ["%t[i, k] m<?x?>"], "%s[i] m<?>", "addf(%old, %x0)")
+    body += "linalg.fill ins(%zero : f32) outs(%a : m<?x?>)"
+    body += generic("i", ["%s[i] m<?>"], "%b[i] m<?>", "sqrt(%x0)")
+
+    def meaning(a, b):
+        b[:], a[:] = np.linalg.norm(a, axis=1), 0
+
+    check(device, "%a: m<?x?>, %b: m<?>", body, numbers((6, 6), 6), meaning, [(None,)])
+
+
+def test_an_update_that_overlaps_stores_its_result_and_none_of_its_terms(device):
+    body = SIZE + new("ij", ["%a[j, i] m<?x?>"], "%s[i, j] m<?x?>", "negf(%x0)")
+    body += new("ij", ["%a[j, i] m<?x?>"], "%t[i, j] m<?x?>", "sqrt(%x0)")
+    body += new("ij", ["%s[i, j] m<?x?>", "%t[i, j] m<?x?>"], "%u[i, j] m<?x?>", "mulf(%x0, %x1)")
+    body += "linalg.copy ins(%u : m<?x?>) outs(%a : m<?x?>)"
+
+    def meaning(a):
+        a[:] = -(a.T**1.5)
+
+    check(device, "%a: m<?x?>", body, numbers((6, 6)), meaning, [(None, None)])
+
+
+@pytest.mark.filterwarnings("ignore::spvbin.SpvbinWarning")
 def test_a_sum_over_a_growing_slice_needs_no_memory(device):
     body = f"""{SIZE} scf.for %i = %c0 to %n step %c1 {{
         %row = memref.subview %a[%i, 0] [1, %i] [1, 1] : m<?x?> to {RUN}

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from math import inf
+from collections.abc import Iterator, Sequence
 
 from spvbin.abi.expr import AffineExpr
 from spvbin.abi.memref import MemRefType
@@ -21,22 +20,8 @@ _MAX_WRITES = 16
 
 
 class Hazards:
-    def __init__(self, references: References, producers: Mapping[Value, Producer], tracer: Tracer) -> None:
+    def __init__(self, references: References, tracer: Tracer) -> None:
         self._references, self._nesting, self._tracer = references, references.nesting, tracer
-        self._deadlines: dict[Hashable, float] = {}
-        """For a temporary, the position of the first later write to anything that it is made from."""
-        for memref, producer in producers.items():
-            memories = {memory for read in producer.reads for memory in references.memories(read)}
-            end = self._nesting.end[producer.nest]
-            writes = (write for memory in memories for write in self._within(references.writers[memory], end, inf)[:1])
-            inherited = (self._deadlines.get(memory, inf) for memory in memories)
-            later = (position for position in inherited if position > end)
-            self._deadlines[memref] = min([inf, *map(self._nesting.start.__getitem__, writes), *later])
-
-    def strands_operands(self, memref: Value, producer: Producer, site: Site) -> bool:
-        """Whether the producers of its operands could not follow it to the site, as theirs are overwritten before."""
-        outermost = [site.anchor, *site._replace(inlined=()).holders(producer, self._nesting)][-1]
-        return self._deadlines[memref] < self._nesting.start[outermost]
 
     def stale_reads(self, producer: Producer, site: Site) -> Iterator[Operation]:
         references, nesting = self._references, self._nesting
@@ -50,7 +35,7 @@ class Hazards:
                 if has_barrier or len(writes) > _MAX_WRITES or not all(harmless):
                     yield read
 
-    def _within(self, operations: Sequence[Operation], first: int, last: float) -> Sequence[Operation]:
+    def _within(self, operations: Sequence[Operation], first: int, last: int) -> Sequence[Operation]:
         position = self._nesting.start.__getitem__
         start = bisect_left(operations, first, key=position)
         return operations[start : min(bisect_right(operations, last, key=position), start + _MAX_WRITES + 1)]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from spvbin.abi.expr import AffineExpr
 from spvbin.compiler.ir.core import Operation, Value
@@ -32,8 +32,9 @@ class FusionPlan:
         self.dead = {m for m, loads in references.loads.items() if is_temporary(m) and not loads} - references.exposed
         """The temporaries that nothing will read."""
         self._tracer = Tracer(references)
-        self._hazards = Hazards(references, self.producers, self._tracer)
-        self._costs = Costs(references, self.producers)
+        self._hazards, self._costs = Hazards(references, self._tracer), Costs(references, self.producers)
+        self._cleared: set[Value] = set()
+        """The temporaries whose operands are known to be able to follow them."""
         self._sites: defaultdict[Value, dict[tuple[Operation, tuple[AffineExpr, ...]], Site]] = defaultdict(dict)
         self._needed = {memref for memref in self.producers if memref in references.exposed}
         nests: defaultdict[Operation, list[Value]] = defaultdict(list)
@@ -65,12 +66,8 @@ class FusionPlan:
 
     def _decide(self, memref: Value, *, is_alone: bool) -> None:
         producer, sites = self.producers[memref], list(self._sites[memref].values())
-        # A reduction's result is smaller than its operands, so it is the better one to store.
-        may_move = not producer.has_loop or (
-            is_alone and not any(self._hazards.strands_operands(memref, producer, site) for site in sites)
-        )
-        may_vanish = memref not in self._needed and may_move
-        if may_vanish and (not sites or self._inlines_everywhere(producer, sites)):
+        may_vanish = memref not in self._needed and (is_alone or not producer.has_loop)
+        if may_vanish and (not sites or self._inlines_everywhere(memref, sites)):
             chosen = sites
             self.dead.add(memref)
         else:
@@ -88,17 +85,54 @@ class FusionPlan:
         is_free = site.depth < _MAX_DEPTH and self._costs.is_free(producer, site)
         return is_free and not any(self._hazards.stale_reads(producer, site))
 
-    def _inlines_everywhere(self, producer: Producer, sites: Sequence[Site]) -> bool:
-        if max(site.depth for site in sites) >= _MAX_DEPTH:
+    def _inlines_everywhere(self, memref: Value, sites: Sequence[Site]) -> bool:
+        producer = self.producers[memref]
+        if not self._is_wanted(producer, sites) or (snapshots := self._snapshots_for(producer, sites)) is None:
             return False
-        if not (all(self._costs.is_free(producer, site) for site in sites) or self._costs.pays(producer, sites)):
+        if not self._is_free(producer, sites) and self._strands_an_operand(memref, sites):
             return False
+        self.snapshots[producer.nest] |= snapshots
+        return True
+
+    def _is_free(self, producer: Producer, sites: Sequence[Site]) -> bool:
+        return all(self._costs.is_free(producer, site) for site in sites)
+
+    def _is_wanted(self, producer: Producer, sites: Sequence[Site]) -> bool:
+        is_shallow = max(site.depth for site in sites) < _MAX_DEPTH
+        return is_shallow and (self._is_free(producer, sites) or self._costs.pays(producer, sites))
+
+    def _snapshots_for(self, producer: Producer, sites: Sequence[Site]) -> dict[Operation, Producer] | None:
+        """None if an operand that is overwritten before a site is too large to copy."""
         stale = {read: None for site in sites for read in self._hazards.stale_reads(producer, site)}
         if not all(read.name == "memref.load" and read in producer.code for read in stale):
-            return False
+            return None
         parts = {read: producer.part(read.result) for read in stale}
         limit = self._costs.trips(producer.loops.values()) / _MIN_SAVING
         if any(len(part.reads) > 1 or self._costs.trips(part.loops.values()) > limit for part in parts.values()):
+            return None
+        return parts
+
+    def _strands_an_operand(self, memref: Value, sites: Sequence[Site]) -> bool:
+        """Whether a temporary that only this one reads, and that is no smaller, would then have to be stored."""
+        if memref in self._cleared:
             return False
-        self.snapshots[producer.nest] |= parts
-        return True
+        size, cone = self._costs.trips(self.producers[memref].loops.values()), [(memref, sites)]
+        for reader, reader_sites in cone:  # It grows meanwhile.
+            for operand, own_sites in self._private_operands(self.producers[reader], reader_sites):
+                producer = self.producers[operand]
+                if self._costs.trips(producer.loops.values()) >= size and self._is_wanted(producer, own_sites):
+                    if self._snapshots_for(producer, own_sites) is None:
+                        return True
+                    cone.append((operand, own_sites))
+        self._cleared.update(reader for reader, _ in cone)
+        return False
+
+    def _private_operands(self, reader: Producer, sites: Sequence[Site]) -> Iterator[tuple[Value, list[Site]]]:
+        """The elementwise temporaries that nothing else reads, each with its sites if the reader is inlined."""
+        elements = self.references.elements
+        for memref in dict.fromkeys(elements[read].memref for read in reader.reads if read in elements):
+            loads = self.references.loads[memref]
+            is_elementwise = memref in self.producers and not self.producers[memref].has_loop
+            if is_elementwise and memref not in self._needed and set(loads) <= set(reader.reads):
+                traced = (self._tracer.site_of(load, reader, site) for load in loads for site in sites)
+                yield memref, list(dict.fromkeys(traced))
