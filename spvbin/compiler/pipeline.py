@@ -22,6 +22,7 @@ from spvbin.compiler.passes.arithmetic.narrow_integers import widen_integers
 from spvbin.compiler.passes.expand_affine import expand_affine
 from spvbin.compiler.passes.flatten import flatten_memrefs
 from spvbin.compiler.passes.inline import inline_calls
+from spvbin.compiler.passes.masked_loops import exit_masked_loops
 from spvbin.compiler.passes.simplify import simplify
 from spvbin.compiler.passes.splat_tables import fold_splat_tables
 from spvbin.errors import located
@@ -85,6 +86,14 @@ def _fuse_producers(function: Operation) -> Operation:
     from spvbin.compiler.passes.linalg.fusion import fuse_producers
 
     return fuse_producers(function)
+
+
+def _double_buffer(function: Operation) -> Operation:
+    if not any(op.name == "memref.alloc" for op in function.walk()):
+        return function
+    from spvbin.compiler.passes.linalg.double_buffers import double_buffer
+
+    return double_buffer(function)
 
 
 def _set_float_flags(entry: Entry, options: Options) -> Entry:
@@ -173,6 +182,7 @@ TO_GPU: dict[str, Pass] = {
     "linalg-to-loops": _on_function(_linalg_to_loops),
     "fold-splat-tables": _fold_splat_tables,
     "fuse-producers": _on_function(_fuse_producers),
+    "double-buffer": _on_function(_double_buffer),
     "set-float-flags": _set_float_flags,
     "prepare-host": _prepare_host,
     "normalize-loops": _normalize_loops,
@@ -182,6 +192,7 @@ TO_GPU: dict[str, Pass] = {
 """These leave what `--format mlir` prints, and what a kernel's description is taken from."""
 
 TO_NATIVE: dict[str, Pass] = {
+    "exit-masked-loops": _on_function(exit_masked_loops),
     "form-fma": _on_function(form_fma),
     "unroll-vectors": _on_function(_unroll_vectors),
     "expand-collectives": _on_function(expand_collectives),

@@ -12,6 +12,8 @@ from spvbin.compiler.ir.core import Operation, Value
 from spvbin.compiler.ir.effects import LOOPS, READS, VIEWS, flows
 from spvbin.compiler.ir.structured import GenericOp
 
+PASSING = ("scf.", "arith.select", "func.return")
+"""The operations whose names start so hand a memref on without touching it."""
 _LONGEST_PERIOD = 4
 
 

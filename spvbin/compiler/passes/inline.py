@@ -24,6 +24,8 @@ _CALLS = ("func.call", "gpu.launch_func")
 _REFUSALS = {
     "func.call_indirect": "Vulkan has no function pointers",
     "gpu.dynamic_shared_memory": "use a workgroup attribution, which has a static size",
+    "memref.extract_aligned_pointer_as_index": "memory has no address there, and needs no freeing; "
+    "leave out mlir-opt's --buffer-deallocation-pipeline",
     "memref.view": "give each element type a memref of its own, or load vectors and use vector.bitcast",
     "vector.print": "use gpu.printf",
 }

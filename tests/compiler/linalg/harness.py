@@ -56,11 +56,11 @@ class _DoneError(Exception):
     pass
 
 
-def fused(text):
-    """The function after fusion."""
+def fused(text, last_pass="fuse-producers"):
+    """The function after fusion, or after another pass."""
 
     def stop(name, module):
-        if name == "fuse-producers":
+        if name == last_pass:
             raise _DoneError(next(op for op in module.walk() if op.name in ("func.func", "gpu.func")))
 
     try:

@@ -155,7 +155,7 @@ class _ControlFlow:
 
     def _hand_over(self, giver: Operation) -> list[Value]:
         """Fill the buffers, and return the operands that are left."""
-        rw, operands, copies = self.rw, dict(enumerate(self.rw.operands(giver))), []
+        rw, operands, copies = self.rw, dict(enumerate(self.rw.operands(giver))), dict[Value, Value]()
         for flow in self.moving:
             for at in (at for other, at in flow.sources if other is giver):
                 source, buffer = giver.operands[at], self.buffers[flow.targets[0]]
@@ -163,13 +163,24 @@ class _ControlFlow:
                     continue
                 if self.op.name in LOOPS:
                     self._check_sizes(giver, source, flow)
-                may_overlap = self.op.name in LOOPS and giver is not self.op and not self._is_allocated_inside(source)
-                copies.append((emit_duplicate(rw, rw[source]) if may_overlap else rw[source], buffer))
+                copies[buffer] = source
                 operands[at] = emit_cast(rw, buffer, source.typed(MemRefType))
-        for source, buffer in copies:
-            emit_copy(rw, source, buffer)
+        self._copy_at_once(copies, giver)
         dropped = {at for flow in self.dropped for other, at in flow.sources if other is giver}
         return [operand for at, operand in operands.items() if at not in dropped]
+
+    def _copy_at_once(self, copies: dict[Value, Value], giver: Operation) -> None:
+        """Into each buffer its source. One that may be another of the buffers goes first, or else is duplicated."""
+        rw, sources = self.rw, {buffer: self.rw[source] for buffer, source in copies.items()}
+        pending = [buffer for buffer, source in copies.items() if not self._is_allocated_inside(source)]
+        pending = pending if self.op.name in LOOPS and giver is not self.op else []
+        reads = {buffer: self.buffers.get(copies[buffer]) for buffer in pending}
+        while self.by_copy and all(reads.values()) and (unread := [b for b in reads if b not in reads.values()]):
+            emit_copy(rw, sources.pop(unread[0]), unread[0])
+            del reads[unread[0]]
+        sources |= {buffer: emit_duplicate(rw, sources[buffer]) for buffer in reads}
+        for buffer, source in sources.items():
+            emit_copy(rw, source, buffer)
 
     def _is_allocated_inside(self, memref: Value) -> bool:
         root = self.ownership.root(memref)

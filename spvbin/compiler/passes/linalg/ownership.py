@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from spvbin.abi.memref import MemRefType
-from spvbin.compiler.analysis.origins import Origins, written_by
+from spvbin.compiler.analysis.origins import PASSING, Origins, rotation_of, written_by
 from spvbin.compiler.ir.core import Operation, Value
 from spvbin.compiler.ir.effects import ALLOCATIONS, LOOPS, VIEWS, Flow, flows
 from spvbin.compiler.passes.linalg.nesting import Nesting
@@ -64,10 +64,21 @@ class Ownership:
         if any(flow.targets[0].typed(MemRefType).memory_space for flow in changing):
             return
         needed = [flow for flow in changing if self.escapes(flow.targets[0], op)]
+        if not needed and self._only_rotates(op, changing):
+            return
         if all(flow in needed or self._exchanges_temporaries(op, flow) for flow in changing):
             needed = changing
         if needed:
             self.moving[op] = needed
+
+    def _only_rotates(self, op: Operation, changing: list[Flow]) -> bool:
+        """Whether it exchanges memrefs that go no further. The scheduler resolves that without a copy."""
+        targets = {target for flow in changing for target in flow.targets}
+        if not targets <= rotation_of(op).keys():
+            return False
+        own = {op, *(block.terminator for block in op.blocks)}
+        givers = (each for each in self._nesting.start if each.name.startswith(PASSING) and each not in own)
+        return targets.isdisjoint(self.root(operand) for giver in givers for operand in giver.operands)
 
     def _sources_outside(self, op: Operation, flow: Flow) -> Iterator[Value]:
         """What it may be, through the choices that `op` and the control flow in it make."""

@@ -16,9 +16,10 @@ from spvbin.abi.memref import MemRefType
 from spvbin.abi.types import INDEX
 from spvbin.compiler.analysis.facts import Facts
 from spvbin.compiler.analysis.host_integers import HostIntegers
+from spvbin.compiler.analysis.origins import rotation_of
 from spvbin.compiler.analysis.views import Extent, size_asked_by, sizes_of, unknowns_in
 from spvbin.compiler.ir.core import Block, Operation, Value
-from spvbin.compiler.ir.effects import is_speculatable
+from spvbin.compiler.ir.effects import LOOPS, is_speculatable
 from spvbin.compiler.ir.indexing import materialize
 from spvbin.compiler.ir.rewriter import Rewriter
 from spvbin.compiler.ir.structured import GenericOp
@@ -73,10 +74,20 @@ class Sizes:
             pairs = [(first, size) for first, *others in self.along_loops(GenericOp.of(op)) for size in others]
         elif op.name == "memref.cast" and all(isinstance(v.type, MemRefType) for v in (op.source, op.result)):
             pairs = list(zip(self.of(op.source), self.of(op.result), strict=True))
+        elif op.name in LOOPS:
+            self._learn_rotation(op)
         for first, second in (map(self.earliest, pair) for pair in pairs):
             if first != second:
                 self.equate(first, second)
                 yield first, second
+
+    def _learn_rotation(self, loop: Operation) -> None:
+        """Memrefs of one size have it still when a loop has exchanged them."""
+        rotation = {memref: turns for memref, turns in rotation_of(loop).items() if isinstance(memref.type, MemRefType)}
+        for memref, turns in rotation.items():
+            for own, *sizes in zip(*map(self.of, [memref, *turns]), strict=True):
+                if len(set(sizes)) == 1:
+                    self.equate(own, sizes[0])
 
     def equate(self, first: AffineExpr, second: AffineExpr) -> None:
         zero = self.earliest(first - second)

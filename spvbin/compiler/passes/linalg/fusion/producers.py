@@ -59,7 +59,7 @@ def find_producers(references: References) -> dict[Value, Producer]:
     nests: defaultdict[Operation, dict[Operation, Producer]] = defaultdict(dict)
     for store, (memref, _) in references.elements.items():
         is_sole_writer = is_temporary(memref) and references.writers[memref] == [store]
-        if is_sole_writer and (producer := _producer(store, references, sizes)):
+        if is_sole_writer and (producer := producer_of(store, references, sizes)):
             nests[producer.nest][store] = producer
     return {
         references.elements[store].memref: producer
@@ -69,7 +69,8 @@ def find_producers(references: References) -> dict[Value, Producer]:
     }
 
 
-def _producer(store: Operation, references: References, sizes: Sizes) -> Producer | None:
+def producer_of(store: Operation, references: References, sizes: Sizes) -> Producer | None:
+    """None unless the loops around the store take it to each element once."""
     (memref, indices), one = references.elements[store], AffineExpr.of(1)
     lengths = sizes.of(memref)
     axes = {index.atom: axis for axis, index in enumerate(indices) if lengths[axis] != one}

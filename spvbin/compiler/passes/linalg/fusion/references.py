@@ -9,16 +9,13 @@ from typing import NamedTuple
 from spvbin.abi.expr import AffineExpr, Atom, Division
 from spvbin.abi.memref import MemRefType, Space
 from spvbin.compiler.analysis.facts import Facts
-from spvbin.compiler.analysis.origins import Origins, rotation_of
+from spvbin.compiler.analysis.origins import PASSING, Origins, rotation_of
 from spvbin.compiler.analysis.views import View, has_divisions, look_through, sizes_of
 from spvbin.compiler.ir.accessors import MemoryAccess
 from spvbin.compiler.ir.core import Operation, Value
 from spvbin.compiler.ir.effects import ALLOCATIONS, READS, VIEWS
 from spvbin.compiler.ir.indexing import as_expr, replaced, values_in
 from spvbin.compiler.passes.linalg.nesting import Nesting
-
-_PASSING = ("scf.", "arith.select", "func.return")
-"""These hand a memref on without touching it."""
 
 
 class Element(NamedTuple):
@@ -72,7 +69,7 @@ class References:
             self.elements[op] = Element(base, tuple(map(self._expanded, place)))
             self.loads[base] += [op] if op.results else []
         self.exposed.update(memory for memory in memories if memory is not base)
-        for memory in memories if op.name not in READS and not op.name.startswith(_PASSING) else ():
+        for memory in memories if op.name not in READS and not op.name.startswith(PASSING) else ():
             self.writers[memory].append(op)
 
     def _expanded(self, index: AffineExpr) -> AffineExpr:
