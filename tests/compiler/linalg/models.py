@@ -142,10 +142,9 @@ _BUFFERIZE = "--one-shot-bufferize=bufferize-function-boundaries allow-return-al
 _BUFFERS = f"{_BUFFERIZE} function-boundary-type-conversion=identity-layout-map"
 _PARALLEL = [_BUFFERS, "--convert-linalg-to-parallel-loops"]
 STAGES = {
-    "tensors": [],
     "generics": ["--linalg-generalize-named-ops", "--linalg-fold-unit-extent-dims", "--linalg-fuse-elementwise-ops"],
     "buffers": [_BUFFERS],
-    "strided": [_BUFFERIZE, "--buffer-deallocation-pipeline"],
+    "strided": [_BUFFERIZE, "--ownership-based-buffer-deallocation"],
     "loops": [_BUFFERS, "--convert-linalg-to-loops"],
     "parallel": _PARALLEL,
     "outlined": [*_PARALLEL, "--gpu-map-parallel-loops", "--convert-parallel-loops-to-gpu", "--gpu-kernel-outlining"],

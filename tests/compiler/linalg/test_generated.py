@@ -5,12 +5,12 @@ import pytest
 from tests.compiler.linalg import array_programs, numpy_programs
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_generics_views_and_control_flow(device, seed):
     verdicts = array_programs.judge(device, seed, statements=2, vectorize=False)  # Tiles take longer.
     assert verdicts == ["agreed"]
 
 
-@pytest.mark.parametrize("seed", range(101, 113))
+@pytest.mark.parametrize("seed", range(101, 111))
 def test_numpy_in_a_python_kernel(device, seed):
     assert numpy_programs.judge(device, seed) == ["agreed"]

@@ -8,6 +8,7 @@ from tests.compiler.kernels import assert_refused, build
 from tests.compiler.linalg.harness import function, fused, generic, numbers, run, temporaries
 
 ZERO = "{ ^bb0(%i: index, %j: index): tensor.yield %zero : f32 }"
+RESOURCES = '\n{-# dialect_resources: { builtin: { w: "0x040000000000803F000000C0" } } #-}'
 ROW = "%n = tensor.dim %a, %c0 : t<?x6>\n"
 
 
@@ -140,6 +141,47 @@ CASES = {
         } do { ^bb0(%t: t<6>): scf.yield %t : t<6> }""",
         lambda a, b: b * 2 ** np.ceil(np.log2(20 / b[0])),
     ),
+    "rank and poison": (
+        "t<6>",
+        """%rank = tensor.rank %a : t<?x6> %none = ub.poison : t<6>
+        %t = linalg.copy ins(%b : t<6>) outs(%none : t<6>) -> t<6>
+        %r = tensor.insert %zero into %t[%rank] : t<6>""",
+        lambda a, b: changed(b, 2, 0),
+    ),
+    "a switch": (
+        "t<6>",
+        ROW
+        + """%r = scf.index_switch %n -> t<6> case 4 { %t = arith.negf %b : t<6> scf.yield %t : t<6> }
+        default { scf.yield %b : t<6> }""",
+        lambda a, b: -b,
+    ),
+    "a loop that exchanges two": (
+        "t<?x6>",
+        """%t = arith.negf %a : t<?x6>
+        %r, %s = scf.for %i = %c0 to %c3 step %c1 iter_args(%p = %a, %q = %t) -> (t<?x6>, t<?x6>) {
+            scf.yield %q, %p : t<?x6>, t<?x6> }""",
+        lambda a, b: -a,
+    ),
+    "a selection of a whole tensor": (
+        "t<6>",
+        """%t = arith.negf %b : t<6> %x = tensor.extract %b[%c0] : t<6> %above = arith.cmpf ogt, %x, %zero : f32
+        %r = arith.select %above, %t, %b : t<6>""",
+        lambda a, b: -b,
+    ),
+    "a gather": (
+        "t<6>",
+        """%at = arith.constant dense<[5, 0]> : vector<2xi32> %on = arith.constant dense<true> : vector<2xi1>
+        %off = arith.constant dense<0.0> : vector<2xf32>
+        %v = vector.gather %b[%c0] [%at], %on, %off
+            : t<6>, vector<2xi32>, vector<2xi1>, vector<2xf32> into vector<2xf32>
+        %r = vector.transfer_write %v, %b[%c1] : vector<2xf32>, t<6>""",
+        lambda a, b: b[[0, 5, 0, 3, 4, 5]],
+    ),
+    "a resource": (
+        "t<2>",
+        "%r = arith.constant dense_resource<w> : t<2>",
+        lambda a, b: [1, -2],
+    ),
     "a branch that chooses a size": (
         "t<?>",
         ROW
@@ -153,9 +195,10 @@ CASES = {
 
 def program(name):
     type, body, _ = CASES[name]
-    return function("%a: t<?x6>, %b: t<6>", type, f"{body}\nreturn %r : {type}")
+    return function("%a: t<?x6>, %b: t<6>", type, f"{body}\nreturn %r : {type}") + RESOURCES
 
 
+@pytest.mark.filterwarnings("ignore::spvbin.SpvbinWarning")  # Some of these run in order.
 @pytest.mark.parametrize("name", CASES)
 def test_gives_what_numpy_does(device, name):
     a, b = numbers((4, 6), 6)

@@ -42,6 +42,10 @@ class Case(NamedTuple):
 
         return [np.asarray(numbers(shape, e)).astype(DTYPES[e]) for shape, e in self.operands]
 
+    def arguments(self):
+        pairs = zip(self.arrays(), self.operands, strict=True)
+        return [array[()] if shape is None else array for array, (shape, _) in pairs]
+
 
 def case(name):
     definition = ROWS[name]["definition"]

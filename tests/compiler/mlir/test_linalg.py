@@ -1,6 +1,7 @@
 """Each linalg operation means what MLIR says: as text, as a `linalg.generic`, and on Vulkan."""
 
 import io
+import re
 import subprocess
 import sys
 
@@ -69,15 +70,22 @@ def outputs_of_mlir_runner():
 
 def run(device, each):
     """The output of a case on memrefs."""
-    arrays = each.arrays()
-    arguments = [array[()] if shape is None else array for array, (shape, _) in zip(arrays, each.operands, strict=True)]
+    arguments = each.arguments()
     device.run(spvbin.compile(each.function("main", "memref"), vectorize=False), *arguments)  # Tiles take longer.
-    return arrays[-1]
+    return arguments[-1]
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_a_named_operation_gives_what_mlir_runner_does(device, outputs_of_mlir_runner, name):
     np.testing.assert_allclose(run(device, CASES[name]), outputs_of_mlir_runner[name], rtol=2e-5)
+
+
+@pytest.mark.parametrize("name", [*CASES][::5])
+def test_on_tensors_of_dynamic_shape(device, outputs_of_mlir_runner, name):
+    """All become generics before anything looks at their operands, so a sample is enough."""
+    text = re.sub(r"\d+x(?=[\dx]*(?:f\d\d|i1|i8|i32)>)", "?x", CASES[name].function("main", "tensor"))
+    found = device.run(spvbin.compile(text, vectorize=False), *CASES[name].arguments())
+    np.testing.assert_allclose(found, outputs_of_mlir_runner[name], rtol=2e-5)
 
 
 FORMER_CASES = {
