@@ -8,7 +8,6 @@ from collections.abc import Iterable
 from decimal import Decimal
 from struct import Struct
 
-from spvbin.errors import warn
 from spvbin.schema.numbers import FloatFormat, NumberType
 
 WORD = NumberType("uint", 32)
@@ -138,14 +137,6 @@ def _round_decimal(layout: FloatFormat, digits: str) -> int:
     if single == _SINGLE.overflow_bits:
         return layout.overflow_bits
     value = _SINGLE.decode(single)
-    if not layout.has_infinity and value >= 2 << layout.bias:
-        return _saturate(layout, value)
+    if not layout.has_infinity and value > layout.decode(layout.overflow_bits - 1):
+        return layout.overflow_bits
     return layout.round(*value.as_integer_ratio(), truncate=True)
-
-
-def _saturate(layout: FloatFormat, value: float) -> int:
-    """spirv-as takes every decimal number with the top exponent of such a format for its greatest."""
-    greatest = layout.decode(layout.overflow_bits - 1)
-    if value < greatest:
-        warn(f"{value:g} becomes {greatest:g}, as in spirv-as; write it as a hex float to keep it")
-    return layout.overflow_bits - (value <= greatest)

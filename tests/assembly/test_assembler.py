@@ -44,9 +44,11 @@ def test_an_unknown_set_assembles_by_number_with_one_warning():
     assert module.instructions[1].words[1:] == (2, 3, 1, 7, 4)
 
 
-def test_a_decimal_that_spirv_as_misreads_gets_a_warning():
-    with pytest.warns(SpvbinWarning, match="256 becomes 448"):
-        spvbin.assemble("%t = OpTypeFloat 8 Float8E4M3EXT %c = OpConstant %t 256")
+@pytest.mark.parametrize("fraction", range(7))
+def test_a_decimal_with_the_top_exponent_of_e4m3_keeps_its_value(fraction):
+    """spirv-as turns all of these into 448."""
+    module = spvbin.assemble(f"%t = OpTypeFloat 8 Float8E4M3EXT %c = OpConstant %t {256 + 32 * fraction}")
+    assert module.instructions[1].value == 0b1111_000 | fraction
 
 
 @pytest.mark.parametrize("ending", ["\r\n", "\r"])

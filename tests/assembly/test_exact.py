@@ -127,7 +127,6 @@ def test_decimals_round_once_to_32_bits():
     assert_assembles_alike("\n".join(lines))
 
 
-@pytest.mark.filterwarnings("ignore::spvbin.SpvbinWarning")
 @pytest.mark.parametrize(
     ("declaration", "literals"),
     {
@@ -137,7 +136,7 @@ def test_decimals_round_once_to_32_bits():
         "Float 64": "1e309 1e-330 0x1p1025 5e-324 0.1 0x1.00000000000008p0",
         "Float 16": "65519 65535 65536 1e-7 5e-8 -1e-9 0x1p17 0x1.8p16 0x1.ffffp15 0x1.8p-25 0.99999999999 1e39",
         "Float 16 BFloat16KHR": "3.4e38 1e-40 1e39 0x1p129 1.007",
-        "Float 8 Float8E4M3EXT": "255 256 448 449 -448 0x1p8 0x1.fp8 -0x1p9 0.003 0.001 1.99",
+        "Float 8 Float8E4M3EXT": "255 448 449 -448 0x1p8 0x1.fp8 -0x1p9 0.003 0.001 1.99",
         "Float 8 Float8E5M2EXT": "60000 65536 0x1.8p17 2e-5",
         "Float 24": "1",
         "Int 8 1": "127 128 -128 -129 0x80 0x100 -0x80 0200 +5 -0 0X7f 08 0b1 1.0 0x -017 +0x80",
