@@ -29,9 +29,9 @@ def disassemble(
     color: bool = False,
     no_color: bool = False,
 ) -> str:
-    """A module, or whatever `load` takes, as spirv-dis prints it under the flags of the same names.
+    """The module as text, by default as spirv-dis prints it. The keywords are the flags of `spvbin dis`.
 
-    From `lossless` text, `assemble` restores every byte. Bytes of a string that are not UTF-8 come as surrogate
+    From `lossless` text, `assemble` restores every byte. Bytes of a string that are not UTF-8 become surrogate
     escapes. Whatever the grammar does not know is printed as raw words, with a warning.
     """
     from spvbin.module.model import as_module

@@ -24,7 +24,7 @@ def assert_same(old: ModuleSource, new: ModuleSource) -> None:
 
 
 def assert_round_trip(module: ModuleSource, *, target_env: str | None = None, flags: Sequence[str] = ()) -> None:
-    """Fail unless the module comes back whole from fields, schemas and text, and spirv-val accepts it.
+    """Fail unless spirv-val accepts the module, and it is unchanged by a trip through fields, schemas and text.
 
     `target_env` and `flags` go to spirv-val, as in `spvbin.validate`.
     """

@@ -18,12 +18,12 @@ MAX_TEXT_CHARACTERS = 1 << 30
 
 
 def assemble(text: str, *, target_env: str | None = None, preserve_numeric_ids: bool = False) -> Module:
-    """The module that spirv-as makes of the text under the flags of the same names, with generator 0.
+    """Assemble text as spirv-as does, but with generator 0. The keywords are the flags of `spvbin as`.
 
-    Lossless text gives back the very module that it was printed from.
+    Lossless text gives back exactly the module from which it was printed.
     """
     if not isinstance(text, str):
-        raise SpvbinError(f"expected assembly text as a str, not {type(text).__name__}")
+        raise SpvbinError(f"expected assembly text as a str, not {type(text).__name__}; read or decode it first")
     return load(assemble_bytes(Source("<text>", text), target_env, preserve_numeric_ids))
 
 

@@ -117,7 +117,7 @@ class TextEncoder:
         ids = [vocabulary[code] for code in codes.tolist()]
         if not re.fullmatch(r"(?:%\w++ )*+", " ".join([*ids, ""]), re.ASCII):
             invalid = next(id for id in ids if not re.fullmatch(r"%\w+", id, re.ASCII))
-            problem = NO_SPACES if "=" in invalid else "an id is % and then letters, digits or _"
+            problem = NO_SPACES if "=" in invalid else f"expected % and then letters, digits or _, found {invalid:.40}"
             raise self._tokens.error(problem, self._tokens.codes.index(self._tokens.code_of[invalid]))
         numbers = np.zeros(len(vocabulary), np.uint32)
         numbers[codes] = numbering(ids) if numbering else np.arange(1, len(ids) + 1)

@@ -105,7 +105,7 @@ class _Namer:
 
     def _afford(self, characters: int) -> bool:
         if 0 <= self._budget < characters:
-            warn(f"long names would take over {LONG_NAMES_BUDGET >> 20} MiB, so the rest of them stay numbers")
+            warn(f"long names would take over {LONG_NAMES_BUDGET >> 20} MiB, so further ones are shown as numbers")
         self._budget -= characters
         return self._budget >= 0
 

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import count, islice
 
-from spvbin.errors import Location, Source, SourceError
+from spvbin.errors import Location, Source, SourceError, SpvbinError
 
 _PUNCTUATION = "(,)"
 _OPEN_STRING = r'"(?:[^"\\]++|\\.?|"")*+'
@@ -27,6 +27,8 @@ class Tokens:
         self.code_of: dict[str, int] = defaultdict(count().__next__)
         self.comments: list[str] = []
         self.leading_comments: list[str] = []  # Those before the first token.
+        if source.text.startswith("\x03\x02\x23\x07"):
+            raise SpvbinError("this is a SPIR-V binary; try `spvbin dis`")
         if "\0" in source.text:
             raise SourceError("text cannot hold a NUL; is this a binary?", Location(source, source.text.index("\0")))
         for piece in _pieces(source.text):

@@ -31,7 +31,7 @@ class _Line(NamedTuple):
 
 
 def diff(old: ModuleSource, new: ModuleSource) -> Diff:
-    """Compare two modules, or whatever `load` takes. The result is false if only ids differ; str() is the report."""
+    """Compare two modules. The result is true if they differ in more than ids, and `str()` of it is the report."""
     old_label, new_label = (
         os.fspath(source) if isinstance(source, str | os.PathLike) else label
         for source, label in ((old, "old"), (new, "new"))

@@ -62,7 +62,7 @@ class FunctionView(_View):
 
     @property
     def name(self) -> str | None:
-        """What OpName calls it, or else its name as an entry point, or else for linking."""
+        """Its debug name, or else its entry point's name, or else its linkage name."""
         if name := self.module.name(self.id):
             return name
         if entry_points := self.module.find("OpEntryPoint", entry_point=self.id):
@@ -78,7 +78,7 @@ class FunctionView(_View):
 
     @property
     def blocks(self) -> list[BlockView]:
-        """In the module's order, so the entry block is first. An imported function has none."""
+        """Its blocks in module order, so the entry block is first. An imported function has none."""
         instructions, blocks = self.module.instructions, []
         at = self._first_after(start := self._start(), "OpLabel")
         end = self._first_after(start, "OpFunctionEnd", "OpFunction")
@@ -89,7 +89,7 @@ class FunctionView(_View):
 
     @property
     def instructions(self) -> list[Instruction]:
-        """From OpFunction to OpFunctionEnd, in a list of its own."""
+        """A new list of its instructions, from OpFunction to OpFunctionEnd."""
         start = self._start()
         stop = min(self._first_after(start, "OpFunctionEnd") + 1, self._first_after(start, "OpFunction"))
         return self.module.instructions[start:stop]
@@ -103,7 +103,7 @@ class BlockView(_View):
 
     @property
     def instructions(self) -> list[Instruction]:
-        """From the label to the terminator, in a list of its own."""
+        """A new list of its instructions, from the label to the terminator."""
         return self.module.instructions[self._start() : self._terminator_position() + 1]
 
     @property

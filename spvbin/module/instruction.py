@@ -91,12 +91,12 @@ class Instruction:
 
     @property
     def words(self) -> tuple[int, ...]:
-        """All words, from the one with the opcode."""
+        """Its words, starting with the one that holds the opcode."""
         return self._words
 
     @property
     def word_offset(self) -> int | None:
-        """Where it lay in the binary from which it was loaded."""
+        """Its offset in the binary from which it was loaded."""
         return self._word_offset
 
     @property
@@ -109,12 +109,12 @@ class Instruction:
 
     @property
     def info(self) -> InstructionInfo | None:
-        """What the grammar says of the opcode, if it is known."""
+        """The grammar's entry for its opcode, or None if that is unknown."""
         return grammar.core().find(self.opcode)
 
     @property
     def extended(self) -> InstructionInfo | None:
-        """What the grammar says of the instruction that an OpExtInst calls, if it is known."""
+        """The grammar's entry for the instruction that an OpExtInst calls, or None if that is unknown."""
         instruction_set = grammar.extended_set(self._context.extended_set or "")
         return instruction_set.find(self["instruction"]) if instruction_set else None
 
@@ -140,7 +140,7 @@ class Instruction:
 
     @property
     def parameters(self) -> tuple[Any, ...]:
-        """The values that its enumerants bring along: `(16,)` for `OpDecorate %5 ArrayStride 16`."""
+        """The parameters of its enumerants: `(16,)` for `OpDecorate %5 ArrayStride 16`."""
         own = {step.name for step in plans.instruction_plan(self.opcode)}
         return tuple(value for name, value in self.fields.items() if name not in own)
 
@@ -151,7 +151,7 @@ class Instruction:
         return self._words[spans[-1][2] if spans else 1 :]
 
     def id_positions(self, *, complete: bool = False) -> list[int]:
-        """Which of `words` are ids, the result type and result included.
+        """The indexes of those `words` that are ids, including the result type and the result.
 
         With `complete`, words that the grammar does not explain are an error, since they may be ids too.
         """
@@ -195,7 +195,7 @@ class Instruction:
         return _make(words, context._replace(extended_set=context.extended_set or self._context.extended_set))
 
     def update(self, **changes: Any) -> None:
-        """Change several fields at once, as an enumerant and its parameters must be."""
+        """Change several fields at once. An enumerant and its parameters must change together."""
         changed = self.replace(**changes)
         for watcher in self._live_watchers():
             changed = watcher.resolved(changed)

@@ -18,6 +18,7 @@ class InstructionList(list[Instruction]):
 
     def __init__(self, instructions: Iterable[Instruction] = ()) -> None:
         super().__init__(instructions)
+        _require_instructions(self)
         self._cursors: dict[object, int] = {}  # The position that each running iteration has reached.
         self.resolve(self)
 
@@ -126,8 +127,7 @@ class InstructionList(list[Instruction]):
         return position % len(self)
 
     def _splice(self, start: int, stop: int, instructions: list[Instruction]) -> None:
-        if strays := [one for one in instructions if not isinstance(one, Instruction)]:
-            raise TypeError(f"a module holds instructions, not {type(strays[0]).__name__}")
+        _require_instructions(instructions)
         self.resolve(instructions)
         if stop - start > len(self) // 2:
             self.drop_index()
@@ -138,3 +138,10 @@ class InstructionList(list[Instruction]):
         for key, position in list(self._cursors.items()):
             if position >= start:
                 self._cursors[key] = position + new_stop - stop if position >= stop else min(position, new_stop - 1)
+
+
+def _require_instructions(items: Iterable[object]) -> None:
+    if strays := [one for one in items if not isinstance(one, Instruction)]:
+        is_source = isinstance(strays[0], str | int)  # A character of a path, or a byte of a binary.
+        advice = "; to read a file or bytes, call `spvbin.load`" if is_source else ""
+        raise TypeError(f"a module holds instructions, not {type(strays[0]).__name__}{advice}")

@@ -27,7 +27,7 @@ from spvbin.schema.words import OPCODE_MASK, WORD_BYTES, ByteOrder
 class Module:
     """A header and a list of instructions. Whatever is not changed is saved as it was read.
 
-    Without a `bound`, it is one more than the greatest result id.
+    `bound` defaults to one more than the greatest result id.
     """
 
     def __init__(
@@ -107,7 +107,7 @@ class Module:
         self.header = self.header._replace(bound=bound)
 
     def new_id(self) -> int:
-        """Raise the bound by one, and return the id that this frees."""
+        """Return an unused id, and raise the bound by one."""
         self.bound = max(self.bound, 1) + 1
         return self.bound - 1
 
@@ -124,20 +124,22 @@ class Module:
             self._content = InstructionList(instructions)
 
     def find(self, *opnames: str, **fields: Any) -> list[Instruction]:
-        """The instructions with one of these names, or any, whose fields have these values, in module order.
+        """The instructions that have one of these names and all of these field values, in module order.
 
-        An enumerant or an extended instruction may be given by its name. A misspelt name is an error.
+        With no names, every instruction is searched. An enumerant or an extended instruction may be given by its name.
+        A misspelt name is an error.
         """
         return search.find(self.instructions, opnames, fields)
 
     def definition(self, id: int) -> Instruction:
         """The instruction whose result is `id`."""
-        if found := self.instructions.lookup.first(BY_RESULT, id):
+        if found := self.instructions.lookup.first(BY_RESULT, _checked_id(id)):
             return found
         raise SpvbinError(f"no instruction defines %{id}")
 
     def defines(self, id: int) -> bool:
-        return bool(self.instructions.lookup.count(BY_RESULT, id))
+        """Whether some instruction has the result `id`."""
+        return bool(self.instructions.lookup.count(BY_RESULT, _checked_id(id)))
 
     def type_of(self, id: int) -> Instruction:
         """The instruction that declares the type of the value `id`."""
@@ -148,18 +150,18 @@ class Module:
 
     def uses(self, id: int) -> list[Instruction]:
         """The instructions that refer to `id`."""
-        return self.instructions.lookup.get(BY_USED_ID, id)
+        return self.instructions.lookup.get(BY_USED_ID, _checked_id(id))
 
     def name(self, id: int, member: int | None = None) -> str | None:
-        """What the first OpName calls `id`, or the first OpMemberName one of its members."""
-        return name_of(self.instructions.lookup, id, member)
+        """The debug name of `id` or of one of its members, or None. If there are several, the first counts."""
+        return name_of(self.instructions.lookup, _checked_id(id), member)
 
     def decorations(self, id: int, member: int | None = None) -> list[Instruction]:
         """The instructions that decorate `id`, or one of its members, directly or through a decoration group."""
-        return decorations_of(self.instructions.lookup, id, member)
+        return decorations_of(self.instructions.lookup, _checked_id(id), member)
 
     def decoration(self, id: int, decoration: str | int, member: int | None = None) -> Instruction | MaybeNone:
-        """The first of `decorations` that is of this kind. Its `parameters` hold the values."""
+        """The first of `decorations` that is of this kind, or None. Its `parameters` hold the values."""
         wanted = grammar.kind("Decoration").value(decoration)
         return next((one for one in self.decorations(id, member) if one["decoration"] == wanted), None)
 
@@ -195,12 +197,12 @@ class Module:
         return [FunctionView(self, one) for one in self.find("OpFunction")]
 
     def function_of(self, instruction: Instruction) -> FunctionView | None:
-        """The function in which an instruction stands, if any."""
+        """The function that contains an instruction, or None."""
         definition = enclosing(self, instruction, "OpFunction")
         return FunctionView(self, definition) if definition else None
 
     def block_of(self, instruction: Instruction) -> BlockView | None:
-        """The block in which an instruction stands, if any."""
+        """The block that contains an instruction, or None."""
         label = enclosing(self, instruction, "OpLabel")
         return BlockView(self, label) if label else None
 
@@ -213,24 +215,27 @@ class Module:
         self._insert(self.instructions.position(anchor) + 1, instructions)
 
     def replace_uses(self, old: int, new: int, among: Iterable[Instruction] | None = None) -> None:
-        """Make the instructions that use `old`, or those `among` a few, use `new`.
+        """Replace the id `old` by `new` wherever it is used, or only in the instructions `among`.
 
-        Names and decorations stay with `old`, and the definition of `new` is left alone, since it may build on `old`.
+        Names and decorations stay with `old`. The definition of `new` is left alone, since it may use `old`.
         """
-        rewriting.replace_uses(self.uses(old) if among is None else among, old, new)
+        rewriting.replace_uses(self.uses(old) if among is None else among, _checked_id(old), _checked_id(new))
 
     def remove(self, *parts: Instruction | FunctionView | BlockView) -> None:
         """Remove instructions, blocks or functions, with their results' names, decorations and interface entries.
 
         Other uses of their results stay.
         """
+        if any(isinstance(part, list | tuple) for part in parts):
+            raise TypeError("remove takes each part as an argument of its own: `remove(*parts)`")
         runs = (part.instructions if isinstance(part, FunctionView | BlockView) else [part] for part in parts)
         rewriting.remove(self.instructions, chain.from_iterable(runs))
 
     def renumber(self, mapping: Mapping[int, int] | None = None) -> dict[int, int]:
-        """Change ids by `mapping`, or number all from 1 by first mention. Sets the bound, and returns old to new.
+        """Change ids by `mapping`, or else number them from 1 in the order in which they first appear.
 
-        Operands that the grammar lacks are an error, since they may be ids.
+        It sets the bound, and returns a dictionary from old ids to new. An operand that the grammar does not know
+        is an error, since it may be an id.
         """
         numbers = rewriting.renumber(self.instructions, mapping)
         self.bound = max(numbers.values(), default=0) + 1
@@ -242,6 +247,14 @@ class Module:
 
 
 _BOOLEANS = {"OpConstantTrue": True, "OpSpecConstantTrue": True, "OpConstantFalse": False, "OpSpecConstantFalse": False}
+
+
+def _checked_id(id: int) -> int:
+    """A look-up by anything but a number would find nothing, and say nothing."""
+    if isinstance(id, int) or id is None or hasattr(id, "__index__"):
+        return id
+    advice = "; pass its `.result`" if isinstance(id, Instruction) else "; pass its `.id`" if hasattr(id, "id") else ""
+    raise SpvbinError(f"an id is an integer, not {id!r:.80}{advice}")
 
 
 def _split(binary: Binary) -> Iterator[Instruction]:
@@ -285,7 +298,9 @@ def _bytes_of(source: ModuleSource) -> bytes:
 
 def _read_file(path: str | os.PathLike[str]) -> bytes:
     if any(mark in str(path) for mark in "\0\n") and not os.path.exists(path):
-        raise SpvbinError(f"{path!r:.60} is not a path; give a file's contents as bytes, or text to `spvbin.assemble`")
+        raise SpvbinError(
+            f"{str(path)[:40]!r} is not a path; give a file's contents as bytes, or text to `spvbin.assemble`"
+        )
     try:
         with open(path, "rb") as file:
             return read_within(file, MAX_FILE_BYTES)

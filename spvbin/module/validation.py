@@ -9,12 +9,13 @@ from spvbin.module.model import ModuleSource, as_module
 
 
 def validate(module: ModuleSource, *, target_env: str | None = None, flags: Sequence[str] = ()) -> None:
-    """Raise with spirv-val's message unless it accepts the module, which may be whatever `load` takes.
+    """Run spirv-val on the module, and raise with its message if the module is invalid.
 
-    `target_env` is one of its environments, such as "vulkan1.1", and `flags` are any more of its options.
+    `target_env` is one of its environments, such as "vulkan1.1", and `flags` lists further options for it.
     """
     import subprocess
 
+    flags = flags.split() if isinstance(flags, str) else flags
     command = ["spirv-val", *(["--target-env", target_env] if target_env else []), *flags, "-"]
     binary = as_module(module).to_binary()._replace(byte_order="little")  # spirv-val garbles big-endian strings.
     try:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from construct import ConstructError
+from construct import ConstructError, StreamError
 
 from spvbin.errors import SpvbinError
 from spvbin.schema.operands import build_part, parse_part
@@ -21,6 +21,9 @@ class SchemaError(ConstructError, SpvbinError):
 def schema_errors(subject: str) -> Iterator[None]:
     try:
         yield
+    except StreamError as error:
+        problem = "the data ends too early" if "(parsing)" in (error.path or "") else error
+        raise SchemaError(f"{subject}: {problem}") from None
     except (ConstructError, SpvbinError, ValueError, TypeError, KeyError, AttributeError) as error:
         raise SchemaError(f"{subject}: {error}") from None
 

@@ -64,6 +64,10 @@ def _what_it_is(data: bytes, text: str) -> str:
     problem = f"the file begins with the bytes {data[:4].hex(' ')}, not the magic number 0x{MAGIC:08x}"
     if re.search(r"\bOp[A-Z]", text) and "\0" not in text:
         return f"{problem}; if this is assembly text, `spvbin as` makes a binary of it"
+    if re.search(r"\b(?:func\.func|gpu\.func|spirv\.module|spvbin\.kernel)\b", text) and "\0" not in text:
+        return f"{problem}; if this is a kernel's source, `spvbin build` makes a binary of it"
+    if text.lstrip().startswith("#version"):
+        return f"{problem}; if this is GLSL, compile it first, as with `glslangValidator -V`"
     if text.startswith("\x03\x02\x23\x07"):
         return f"{problem}; it was saved as text, as by `>` in PowerShell, so write it again with -o"
     return f"{problem}; is it SPIR-V?"

@@ -49,6 +49,29 @@ def test_an_id_leads_to_its_definition_type_name_and_decorations(scale):
         scale.definition(999)
 
 
+@pytest.mark.parametrize("look_up", ["definition", "defines", "uses", "name", "decorations", "type_of"])
+def test_a_look_up_by_anything_but_an_id_says_what_to_pass(scale, look_up):
+    [variable, *_], [function] = scale.find("OpVariable"), scale.functions
+    for wrong, advice in [(variable, r"pass its `\.result`"), (function, r"pass its `\.id`"), ("%3", "not '%3'")]:
+        with pytest.raises(SpvbinError, match=advice):
+            getattr(scale, look_up)(wrong)
+    assert getattr(scale, look_up)(np.uint32(variable.result)) == getattr(scale, look_up)(variable.result)
+
+
+def test_slips_in_editing_are_refused_and_change_nothing(scale):
+    before, (first, second, *_) = bytes(scale), scale.find("OpLoad")
+    with pytest.raises(SpvbinError, match="an id is an integer"):
+        scale.replace_uses(first, second.result)
+    with pytest.raises(SpvbinError, match="an id is an integer"):
+        scale.replace_uses(first.result, second)
+    with pytest.raises(TypeError, match=r"remove\(\*parts\)"):
+        scale.remove(scale.find("OpName"))
+    for source in ("scale.spv", before):
+        with pytest.raises(TypeError, match=r"spvbin\.load"):
+            Module(source)
+    assert bytes(scale) == before
+
+
 def test_decoration_groups_are_seen_through():
     text = "OpDecorate %1 Offset 8 %1 = OpDecorationGroup OpGroupDecorate %1 %2 OpGroupMemberDecorate %1 %3 5"
     module = spvbin.assemble(text)
@@ -177,6 +200,8 @@ def test_hex_text_and_arrays_are_read_as_binaries(text, encoding):
         (b"", "word 0: the file is empty"),
         (b"\x7fELF" + bytes(40), "7f 45 4c 46, not the magic number"),
         (b"OpCapability Shader", "spvbin as"),
+        (b"func.func @f() { return }", "spvbin build"),
+        (b"#version 450\nvoid main() {}", "glslangValidator"),
         (CODE.decode("latin-1").encode("utf-16"), "PowerShell"),
         (CODE[:12], "word 3: the header needs 5 words"),
         (CODE[:-4], "word 5: OpString declares 4 words but 3 remain; is the file truncated"),
@@ -196,7 +221,7 @@ def test_what_cannot_be_loaded_says_where_and_why(data, message):
 
 def test_validation_gives_the_message_of_spirv_val(scale):
     assert_valid(scale)
-    spvbin.validate(scale, target_env="vulkan1.1")
+    spvbin.validate(scale, target_env="vulkan1.1", flags="--scalar-block-layout")
     scale.instructions.remove(scale.decoration(named(scale, "data"), "Binding"))
     with pytest.raises(SpvbinError, match="Binding"):
         spvbin.validate(scale, target_env="vulkan1.1")

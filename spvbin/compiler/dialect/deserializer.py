@@ -204,11 +204,11 @@ class _Deserializer:
             names = [name_of(annotation) for annotation in annotations]
             if len(names) > 1 or any(annotation.parameters for annotation in annotations):
                 raise SpvbinError(
-                    f"the dialect gives a parameter one decoration without operands, not {', '.join(names)}"
+                    f"the dialect allows a parameter only one decoration, with no operands; it has {', '.join(names)}"
                 )
             default = aliasing_default(self._context.type(parameter["result_type"]))
             if default and names and names[0] not in (default, default.replace("Aliased", "Restrict")):
-                raise SpvbinError(f"the dialect needs it to be {default}, and so cannot express {names[0]}")
+                raise SpvbinError(f"the dialect needs this parameter to be {default}, so it cannot be {names[0]}")
         name = names[0] if names else default
         return {"spirv.decoration": DialectAttribute("spirv.decoration", name)} if name else {}
 

@@ -74,7 +74,7 @@ def _limit_image_operands(op: Operation) -> None:
     allowed = ("Bias", "Grad", "Lod") if "Sample" in op.name else ()
     for name in sorted(flags):
         if name not in allowed and grammar.kind("ImageOperands").enumerant(name).parameters:
-            raise SpvbinError(f"the dialect cannot give it the image operand {name}")
+            raise SpvbinError(f"the dialect cannot express the image operand {name}")
 
 
 def _check(parts: OperationParts) -> None:

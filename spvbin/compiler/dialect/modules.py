@@ -64,7 +64,7 @@ def _check_joinable(modules: Sequence[Operation]) -> None:
         if not (module.get("sym_name") and first.get("sym_name")):
             raise module.error("this is a second spirv.module; name each to join them, or give each its own file")
         if any(module[model] != first[model] for model in _MODELS):
-            raise module.error(f"its addressing and memory models must be those of @{first['sym_name']}, to join it")
+            raise module.error(f"to join @{first['sym_name']}, it needs the same addressing and memory models")
 
 
 def _union(triples: Sequence[_Triple]) -> _Triple:

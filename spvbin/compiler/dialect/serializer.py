@@ -105,7 +105,7 @@ class Serializer:
                 constituent = self._symbol(op["constituent"].path[0])
                 value = b.op.SpecConstantCompositeReplicateEXT(constituent, result_type=self._type(op["type"]))
             case _:
-                raise SpvbinError(f"{op.name} cannot stand in a spirv.module")
+                raise SpvbinError(f"{op.name} is not allowed directly inside a spirv.module")
         b.name(value, name)
         return value
 

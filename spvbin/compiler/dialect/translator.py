@@ -178,7 +178,7 @@ class InstructionTranslator:
                 )
             case "OpSpecConstantOp":
                 return self._spec_constant_operation(definition, type)
-        raise SpvbinError("the dialect has no such constant, or it is used where its definition does not reach")
+        raise SpvbinError("the dialect has no such constant, or its definition does not dominate a use")
 
     def _construct(self, type: Type, parts: Iterable[Value], location: Location) -> Value:
         return self._hoist(Operation("spirv.CompositeConstruct", location, parts, [type]))
@@ -260,7 +260,7 @@ class InstructionTranslator:
             number = int(operand) if is_literal else self.context.type.integer(operand)
             return enumerant(attribute.kind.name.removeprefix("spirv."), number)
         if attribute.kind not in ("type", "i32"):
-            raise SpvbinError("it cannot stand in a function")
+            raise SpvbinError("it is not allowed inside a function")
         return self.context.type(operand) if attribute.kind == "type" else signed(operand, 32)
 
 

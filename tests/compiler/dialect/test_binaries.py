@@ -61,7 +61,7 @@ def shader(**parts):
             "OpTypeArray",
         ),
         ({"body": "%x = OpIAdd %float %half %half"}, "OpIAdd .* the dialect does not allow this"),
-        ({"body": "%x = OpFNegate %float %y\n%y = OpFNegate %float %half"}, "OpFNegate .* does not reach"),
+        ({"body": "%x = OpFNegate %float %y\n%y = OpFNegate %float %half"}, "OpFNegate .* does not dominate"),
         ({"body": "%x = OpNot %uint %two\n%y = OpGroupNonUniformBroadcast %uint %two %two %x"}, "constant as its id"),
         ({"body": "OpBranch %two\n%next = OpLabel"}, "OpBranch: .* is not a block"),
         ({"notes": 'OpExtension "SPV_NOBODY_nothing"'}, "OpExtension: .* SPV_NOBODY_nothing"),
