@@ -294,6 +294,7 @@ def kernel_of(expressions):
     return spvbin.kernel(function), [ARGUMENTS[name] for name in used]
 
 
+@pytest.mark.usefixtures("plain_schedule")
 @pytest.mark.parametrize("group", GROUPS)
 def test_functions_give_what_numpy_gives(device, group):
     kernel, arguments = kernel_of(expressions_of(group))
@@ -301,6 +302,7 @@ def test_functions_give_what_numpy_gives(device, group):
     agree(device, kernel, *arguments, rtol=tolerance, atol=1e-5)
 
 
+@pytest.mark.usefixtures("plain_schedule")
 @pytest.mark.parametrize("group", ["views", "literals", "reshapes"])
 def test_their_ir_is_valid_mlir(group):
     kernel, arguments = kernel_of([each for each in expressions_of(group) if "squeeze()" not in each])

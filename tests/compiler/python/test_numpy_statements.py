@@ -117,12 +117,14 @@ def function_of(body):
     return function, [ARGUMENTS[name] for name in used]
 
 
+@pytest.mark.usefixtures("plain_schedule")
 @pytest.mark.parametrize("case", CASES)
 def test_statements_do_what_they_do_in_numpy(device, case):
     function, arguments = function_of(CASES[case])
     agree(device, function, *arguments, rtol=1e-5, atol=1e-5)
 
 
+@pytest.mark.usefixtures("plain_schedule")
 @pytest.mark.parametrize(
     "statement",
     [
@@ -158,7 +160,7 @@ def test_statements_do_what_they_do_in_numpy(device, case):
     ],
 )
 def test_a_call_raises_what_numpy_raises(device, statement):
-    function, arguments = function_of(f" {statement}" if statement[:3] != "for" else f"\n {statement}")
+    function, arguments = function_of(f"\n {statement}")
     with pytest.raises((ValueError, TypeError, IndexError, OverflowError)) as expected:
         function(*(np.copy(each) if np.ndim(each) else each for each in arguments))
     public = next(error for error in expected.type.__mro__ if not error.__module__.startswith("numpy._"))
