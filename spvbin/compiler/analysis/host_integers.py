@@ -113,7 +113,7 @@ class HostIntegers:
         if not _is_integer(value):
             return None
         if not (op := value.definition):
-            return Variable(_COUNTER, value.key[1])
+            return Variable(_COUNTER, value.serial)
         if (number := constant_of(value)) is not None:
             return int(number)
         if (expr := self._restated(value)) is not None:
@@ -266,7 +266,7 @@ def _measure(expr: IntegerExpr | None) -> tuple[int, int]:
 
 
 def _with_counters(expr: IntegerExpr | None, counters: Mapping[Value, IntegerExpr]) -> IntegerExpr | None:
-    given = {Variable(_COUNTER, counter.key[1]): meaning for counter, meaning in counters.items()}
+    given = {Variable(_COUNTER, counter.serial): meaning for counter, meaning in counters.items()}
     if expr is None or any(one.kind == _COUNTER and one not in given for one in variables_in(expr)):
         return None
     return substitute(expr, given) if given else expr

@@ -20,7 +20,7 @@ _serials = count()
 class Value:
     """An SSA value, compared by identity. It can be an atom of an `AffineExpr`."""
 
-    __slots__ = ("definition", "key", "name", "type")
+    __slots__ = ("definition", "name", "serial", "type")
 
     def __init__(self, type: Type, name: str = "", definition: Operation | None = None) -> None:
         self.type = type
@@ -28,7 +28,12 @@ class Value:
         """What the source called it, without the `%`. A hint: it may be empty, and need not be unique."""
         self.definition = definition
         """The operation that gives it, or None for a block argument."""
-        self.key = ("%", next(_serials))
+        self.serial = next(_serials)
+
+    @property
+    def key(self) -> tuple[str, int]:
+        """Older values come first."""
+        return "%", self.serial
 
     def typed(self, kind: type[T]) -> T:
         """The type, which must be of this kind."""
@@ -41,7 +46,7 @@ class Value:
         return self.definition if self.definition and self.definition.name in names else None
 
     def __repr__(self) -> str:
-        return f"%{self.name or self.key[1]}"
+        return f"%{self.name or self.serial}"
 
 
 class Block:
@@ -93,10 +98,10 @@ class Operation:
         self.operands = list(operands)
         self.results = [Value(type, "", self) for type in types]
         self.attributes = attributes or {}
-        self.regions = list(regions)
+        self.regions: Sequence[Region] = tuple(regions)
         self.segments = segments
         """MLIR's `operandSegmentSizes`, on exactly the operations that have it there."""
-        self.successors = list(successors)
+        self.successors = tuple(successors)
 
     @property
     def result(self) -> Value:
@@ -177,4 +182,4 @@ def used_in(operations: Iterable[Operation]) -> set[Value]:
 
 def free_in(operations: Sequence[Operation]) -> list[Value]:
     """The values that these operations take from outside, oldest first."""
-    return sorted(used_in(operations) - defined_in(operations), key=lambda value: value.key)
+    return sorted(used_in(operations) - defined_in(operations), key=lambda value: value.serial)

@@ -83,7 +83,7 @@ def materialize(emit: Emitter, expr: AffineExpr) -> Value:
 
 def _newest(product: Product) -> int:
     atoms = AffineExpr([(product, 1)]).atoms()
-    return max((atom.key[1] for atom in atoms if isinstance(atom, Value)), default=0)
+    return max((atom.serial for atom in atoms if isinstance(atom, Value)), default=0)
 
 
 def _term(emit: Emitter, product: Product, coefficient: int) -> Value:

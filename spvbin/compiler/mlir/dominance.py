@@ -33,7 +33,7 @@ def dominator_tree(region: Region) -> dict[Block, list[Block]]:
 
 
 def _successors(block: Block) -> list[Block]:
-    return block.terminator.successors if block.operations else []
+    return list(block.terminator.successors) if block.operations else []
 
 
 def _postorder(entry: Block) -> list[Block]:

@@ -40,7 +40,7 @@ def structure(root):
             op.name,
             op.attributes,
             op.segments,
-            numbered(op.operands + op.results + op.successors),
+            numbered([*op.operands, *op.results, *op.successors]),
             [value.type for value in op.results],
             [[(numbered([b, *b.arguments]), len(b.operations)) for b in region] for region in op.regions],
         )

@@ -312,7 +312,7 @@ def _structured(check: Checker) -> None:
             raise block.terminator.error("spirv.mlir.merge belongs in the last block alone")
     if is_loop:
         entry, header, *_, latch, _ = blocks
-        if [(op.name, op.successors) for op in entry.operations] != [("spirv.Branch", [header])]:
+        if [(op.name, op.successors) for op in entry.operations] != [("spirv.Branch", (header,))]:
             raise SpvbinError("its first block must only branch to the second, the header")
         if [block for block in blocks[1:] if header in block.terminator.successors] != [latch]:
             raise SpvbinError("its second to last block, and no other, must branch back to the header")
