@@ -323,10 +323,7 @@ def translate_file(text: Source, *, checked: bool = False) -> tuple[Operation, l
                 warn(f"{name} is left out, because its parameters have no annotations", definition.location())
                 continue
             request = found._request(signature.of_annotations(definition))._replace(name=name)
-            if checked and not found._options.workgroup_size:
-                request = request._replace(checks_module=True)
-            elif checked and found._options.checked:
-                warn(f"{name} is built without checks, because it has a workgroup size", definition.location())
+            request = request._replace(checks_module=checked and not found._options.workgroup_size)
             function, constants = translate.for_module(request)
             functions.append(function)
             files += filter(script.is_users, constants.files)

@@ -14,7 +14,7 @@ from spvbin.compiler import driver, mlir
 from spvbin.compiler.discovery import as_size
 from spvbin.compiler.ir.core import Operation
 from spvbin.compiler.pipeline import PASSES
-from spvbin.errors import Source, SpvbinError
+from spvbin.errors import Source, SpvbinError, warn
 from spvbin.files import decode_text, names_folder
 from spvbin.module import validate
 
@@ -85,6 +85,8 @@ def run(args: argparse.Namespace) -> int:
     def build(job: Job) -> None:
         root, dependencies = read_source(job, job.read(), args.entry, checked=args.checked)
         protect(profiles, [job.target])
+        if args.checked and job.source.lower().endswith(".py"):
+            _warn_of_unchecked(root)
         if depfile:
             depfile.add(job.target, [*dependencies, *profiles])
         noting = options._replace(note=partial(print, f"{job.name}: note:", file=sys.stderr))
@@ -101,6 +103,11 @@ def _read_profile(path: str) -> DeviceLimits:
         return read_profile(decode_text(Path(path).read_bytes()))
     except SpvbinError as error:
         raise SpvbinError(f"{path}: {error}") from None
+
+
+def _warn_of_unchecked(root: Operation) -> None:
+    for kernel in (op for op in root.walk() if op.name == "gpu.func"):
+        warn(f"{kernel['sym_name']} is built without checks, because it has a workgroup size", kernel.location)
 
 
 def _print_after(wanted: str, name: str, module: Operation) -> None:

@@ -34,7 +34,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--entry", metavar="NAME", help="the kernel or entry point, if there are several")
     parser.add_argument("--groups", type=_counts, metavar="X,Y,Z", help="workgroups; a loop kernel needs none")
     parser.add_argument("--workgroup-size", type=_counts, metavar="X,Y,Z", help="compile .mlir or .py with this size")
-    parser.add_argument("--checked", action="store_true", help="compile .py with the checks that a call makes")
     parser.add_argument("--device", metavar="NAME", help="part of a device's name, or its position (default: a GPU)")
     parser.add_argument(
         "-o", "--output", metavar="OUT.npz", help="save the results and written arrays, and do not print them"
@@ -55,7 +54,7 @@ def run(args: argparse.Namespace) -> int:
     files = [*args.arguments, *push.values(), *(path for _, path in args.bind)]
     with reporting(job.name):
         protect([job.source, *files], [job.target])
-        interface = Interface(_module(job, args.entry, args.workgroup_size, args.checked))
+        interface = Interface(_module(job, args.entry, args.workgroup_size, checked=not args.bind))
         arguments = [_value(text) for text in args.arguments]
         bindings = _bindings(interface, args.bind)
         options = {"entry": args.entry, "groups": args.groups, "bindings": bindings or None}
@@ -77,7 +76,7 @@ def _counts(text: str) -> tuple[int, ...]:
     return tuple(map(int, text.split(",")))
 
 
-def _module(job: Job, entry: str | None, workgroup_size: tuple[int, ...] | None, checked: bool) -> Module:
+def _module(job: Job, entry: str | None, workgroup_size: tuple[int, ...] | None, *, checked: bool) -> Module:
     data = job.read()
     is_binary = MAGIC in (int.from_bytes(data[:4], "little"), int.from_bytes(data[:4], "big"))
     if is_binary or not (job.source == STREAM or job.source.lower().endswith((".mlir", ".py"))):

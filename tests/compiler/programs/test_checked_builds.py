@@ -55,6 +55,14 @@ def test_it_gives_the_result_or_the_exception_and_its_line(device, built):
             device.run(built, *arguments, entry=entry)
 
 
+@pytest.mark.usefixtures("device")
+def test_the_run_command_checks_a_python_file(tmp_path):
+    (tmp_path / "kernels.py").write_text(SOURCE)
+    np.save(tmp_path / "following.npy", np.int32([5]))
+    done = spvbin_cli("run", tmp_path / "kernels.py", "--entry", "chase", tmp_path / "following.npy", "0")
+    assert done.returncode == 1 and b"kernels.py:14: IndexError" in done.stderr and b"without checks" not in done.stderr
+
+
 GATHER = """
 Buffer all[] = {make_buffer(12), make_buffer(8), make_buffer(8), make_buffer(4)};
 memcpy(all[0].data, (int[]){10, 20, 30}, 12);
