@@ -1,5 +1,6 @@
 """Contractions whose operands pass through workgroup memory, on registers or on cooperative matrices."""
 
+from contextlib import nullcontext
 from typing import Literal
 
 import numpy as np
@@ -70,7 +71,7 @@ def assert_gives(device, module, arguments, expected, grids=GRIDS):
         ("ik,kj->ij", {"i": 131, "j": 133, "k": 21}, True),
         ("nik,nkj->nij", {"n": 3, "i": 20, "j": 33, "k": 16}, False),
         ("nikl,klj->nij", {"n": 3, "i": 25, "j": 18, "k": 3, "l": 7}, True),
-        ("mnik,mnjk->mnij", {"m": 2, "n": 3, "i": 16, "j": 16, "k": 17}, False),
+        ("mnik,mnjk->mnij", {"m": 2, "n": 3, "i": 16, "j": 20, "k": 17}, False),
     ],
 )
 def test_products_on_any_grid(device, spec, sizes, dynamic):
@@ -95,6 +96,8 @@ def test_strided_operands_of_any_size(device):
         ("ik,kj->ij", {"i": 36, "j": 20, "k": 20}, False),
         ("ki,jk->ij", {"i": 17, "j": 19, "k": 17}, False),
         ("ik,kj->ij", {"i": 3, "j": 5, "k": 2}, True),
+        ("ik,kj->ij", {"i": 4, "j": 68, "k": 16}, False),
+        ("ik,kj->ij", {"i": 65, "j": 5, "k": 16}, False),
     ],
 )
 def test_no_race_and_no_stray_access(spec, sizes, dynamic):
@@ -207,10 +210,44 @@ def test_a_guard_around_the_product_becomes_a_selection(device):
     assert_gives(device, module, arguments, expected[-1], [None])
 
 
+def triangle(a: static(40, 16), out: static(40, 40)):
+    for i in range(40):
+        for j in range(i + 1):
+            for k in range(16):
+                out[i, j] += a[i, k] * a[j, k]
+
+
+def inner_rows(a: static(38, 16), b: static(16, 40), out: static(40, 40)):
+    for i in range(40):
+        for j in range(40):
+            if i >= j + 2:
+                for k in range(16):
+                    out[i, j] += a[i - 2, k] * b[k, j]
+
+
+@pytest.mark.parametrize(
+    ("loops", "shapes", "is_sunk"),
+    [(triangle, [(40, 16), (40, 40)], True), (inner_rows, [(38, 16), (16, 40), (40, 40)], False)],
+)
+def test_a_tile_on_a_boundary_is_staged_if_it_reads_in_bounds(device, loops, shapes, is_sunk):
+    arguments, text = [numbers(*shape) for shape in shapes], spvbin.kernel(loops, checked=False).mlir()
+    loops(*(expected := copies(arguments)))
+    _, kernel, _ = transformed(text)
+    simulate(kernel, actual := copies(arguments), (1, 1, 1))
+    assert_same(actual, expected)
+    assert_gives(device, build(text), arguments, expected[-1], [None])
+    # Without their barriers the staged tiles race. Every tile here that has work lies on the boundary.
+    for block in (block for op in list(kernel.walk()) for block in op.blocks):
+        block.operations = [op for op in block.operations if op.name != "gpu.barrier"]
+    with pytest.raises(AssertionError) if is_sunk else nullcontext():
+        simulate(kernel, copies(arguments), (1, 1, 1))
+
+
 def test_no_staging_where_it_does_not_pay():
     assert not is_staged(build(einsum("ik,kj->ij", {"i": 64, "j": 64, "k": 8})))
-    assert not is_staged(build(einsum("ik,kj->ij", dict.fromkeys("ijk", 16)), PORTABLE._replace(is_cpu=True)))
-    assert not is_staged(build(einsum("ijk,kj->ij", dict.fromkeys("ijk", 16))))
+    assert not is_staged(build(einsum("ik,kj->ij", dict.fromkeys("ijk", 20)), PORTABLE._replace(is_cpu=True)))
+    assert not is_staged(build(einsum("ijk,kj->ij", dict.fromkeys("ijk", 20))))
+    assert not is_staged(build(einsum("nik,nkj->nij", dict.fromkeys("nijk", 16))))
 
 
 @pytest.mark.parametrize("element", ["f32", "f64"])
@@ -252,7 +289,7 @@ def test_products_of_halves_use_cooperative_matrices(device, with_matrices, spec
 
 
 def test_matrices_change_neither_precision_nor_a_fixed_order(with_matrices):
-    sizes, singles = dict.fromkeys("ijk", 16), "%p = arith.mulf %x, %y : f32\n" + HALVES.splitlines()[-1]
+    sizes, singles = dict.fromkeys("ijk", 32), "%p = arith.mulf %x, %y : f32\n" + HALVES.splitlines()[-1]
     halves = einsum("ik,kj->ij", sizes, step=HALVES, operands="f16", sums="f32")
     for module in (
         build(einsum("ik,kj->ij", sizes, step=singles, operands="f32", sums="f32"), with_matrices),

@@ -29,8 +29,9 @@ from spvbin.compiler.ir.accessors import ForLoop, accessed_memref, trip_count
 from spvbin.compiler.ir.core import Block, Operation, Value, used_in
 from spvbin.compiler.ir.effects import LOOPS, READS, is_pure
 from spvbin.compiler.passes.tile.band import Axis, Band
+from spvbin.compiler.passes.tile.guards import sink_guards
 from spvbin.compiler.passes.tile.if_conversion import convert_branches
-from spvbin.compiler.passes.tile.interior import Assumption, interior
+from spvbin.compiler.passes.tile.interior import Assumption, Order, interior
 from spvbin.compiler.passes.tile.references import by_contiguity
 from spvbin.compiler.passes.tile.registers import in_registers
 
@@ -67,6 +68,8 @@ class Contraction(NamedTuple):
     """Given a point and the results of its loops, it does all that can be seen of the point."""
     assumptions: Sequence[Assumption]
     """The blocks are right only where these hold, in terms of the band's own indices, and where no loop is empty."""
+    guards: Sequence[Order] = ()
+    """The blocks are right where one of these fails, too, but their loops are probably of no use there."""
 
     def size(self, group: Group) -> int | None:
         extents = [self.dimensions[at].extent for at in group]
@@ -77,7 +80,15 @@ def find_contraction(band: Band, memories: Memories) -> Contraction | None:
     if len(band.axes) < 2 or not any(op.name == "scf.for" for op in band.body.walk()):
         return None
     attempts = (_take_apart(form, memories, assumptions) for form, assumptions in _forms(band, memories))
-    return next(filter(None, attempts), None)
+    found = next(filter(None, attempts), None)
+    return (_without_assumptions(found, band, memories) or found) if found and found.assumptions else found
+
+
+def _without_assumptions(found: Contraction, band: Band, memories: Memories) -> Contraction | None:
+    """One that also serves for the tiles on a boundary, such as the diagonal of a triangle."""
+    sunk = sink_guards(in_registers(band, band.body, memories), memories.facts)
+    whole = sunk and _take_apart(sunk, memories, ())
+    return whole._replace(guards=[one for one in found.assumptions if isinstance(one, Order)]) if whole else None
 
 
 def _forms(band: Band, memories: Memories) -> Iterator[tuple[Band, Sequence[Assumption]]]:

@@ -17,7 +17,7 @@ from spvbin.compiler.passes.tile.band import Axis, Band, paste
 from spvbin.compiler.passes.tile.elements import LANES
 from spvbin.compiler.passes.tile.interior import Assumption, interior
 from spvbin.compiler.passes.tile.references import references, window_counters
-from spvbin.compiler.passes.tile.registers import in_registers
+from spvbin.compiler.passes.tile.registers import in_cells, in_registers
 from spvbin.compiler.passes.tile.tiling import Tiling, choose_tiling
 from spvbin.compiler.passes.tile.unroll import start_reads_early, unroll_inner_loops, unroll_short_loops
 from spvbin.compiler.passes.tile.vectorize import Tile, can_vectorize, vectorize
@@ -42,7 +42,7 @@ class TilePlan(NamedTuple):
 def plan_tiles(band: Band, memories: Memories, vectorize: bool, workgroup_size: tuple[int, ...] | None) -> TilePlan:
     if vectorize and (plan := _vector_plan(band, memories, workgroup_size)):
         return plan
-    band = in_registers(band, band.body, memories)
+    band = in_cells(in_registers(band, band.body, memories), memories)
     tiling = choose_tiling(band, memories.facts, False, workgroup_size)
     return TilePlan(band, memories.facts, tiling, band.body, band.body)
 

@@ -10,10 +10,10 @@ from functools import partial
 
 from spvbin.abi.expr import AffineExpr
 from spvbin.abi.memref import MemRefType
-from spvbin.compiler.analysis.accesses import Memories
+from spvbin.compiler.analysis.accesses import Memories, is_private
 from spvbin.compiler.ir.accessors import ForLoop, MemoryAccess, accessed_memref, trip_count
 from spvbin.compiler.ir.core import Block, Operation, Value, defined_in
-from spvbin.compiler.ir.effects import READS
+from spvbin.compiler.ir.effects import LOOPS, READS
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter
 from spvbin.compiler.passes.tile.band import Band, holder_of
 
@@ -31,6 +31,16 @@ def in_registers(band: Band, body: Block, memories: Memories, *, loops_run: bool
     body = band.with_body(body, memories.facts).body
     _promote_in(body, memories, loops_run)
     return band.with_body(_Forwarder(holder_of(body), memories).run().body, memories.facts)
+
+
+def in_cells(band: Band, memories: Memories) -> Band:
+    """What a point has stored and then updates in a loop, though not in every iteration, goes to private memory.
+
+    Drivers keep that in registers. It comes last, as a body with such memory cannot be vectorized.
+    """
+    mover = _CellMover(holder_of(band.body), memories)
+    body = mover.run().body
+    return in_registers(band, body, memories) if mover.has_moved else band
 
 
 def _element(op: Operation) -> Address | None:
@@ -164,6 +174,48 @@ class _Promoter(Rewriter):
             return self.contents[self.accesses[op]]
         self.contents[self.accesses[op]] = self[_stored(op)]
         return None
+
+
+class _CellMover(Rewriter):
+    def __init__(self, holder: Operation, memories: Memories) -> None:
+        super().__init__(holder)
+        self.memories, self.has_moved = memories, False
+        self.owned: list[Address] = []
+        """The elements that have been stored on every way here, so that one more store races with nothing."""
+        self.cells: dict[Address, Value] = {}
+
+    def copy_block(self, block: Block) -> Block:
+        count, copy = len(self.owned), super().copy_block(block)
+        del self.owned[count:]
+        return copy
+
+    def rewrite(self, op: Operation) -> Replacement:
+        if (element := _element(op)) in self.cells:
+            value = [] if op.results else [self[_stored(op)]]
+            return self.op(op.name, [*value, self.cells[element]], [result.type for result in op.results]).results
+        if element and not op.results and not is_private(element[0]) and len(self.owned) < _MAX_REMEMBERED:
+            self.owned.append(element)
+        moved = self._updated_in(op) if op.name in LOOPS and self.owned else []
+        places = {element: [self[value] for value in element] for element in moved}
+        for element, place in places.items():
+            type = element[0].typed(MemRefType).element
+            self.cells[element], self.has_moved = self.memories.allocate_cell(self, type), True
+            self.op("memref.store", [self.value("memref.load", place, type), self.cells[element]])
+        results = self.copy(op).results
+        for element, place in places.items():
+            cell = self.cells.pop(element)
+            self.op("memref.store", [self.value("memref.load", [cell], cell.typed(MemRefType).element), *place])
+        return results
+
+    def _updated_in(self, loop: Operation) -> list[Address]:
+        accesses = [op for op in loop.walk() if accessed_memref(op)]
+        stored = {_element(op) for op in accesses if op.name == "memref.store"}.difference(self.cells)
+
+        def is_alone(element: Address) -> bool:
+            others = [op for op in accesses if _element(op) != element]
+            return not _is_disturbed(element, others, self.memories, written=True)
+
+        return [element for element in dict.fromkeys(self.owned) if element in stored and is_alone(element)]
 
 
 class _Forwarder(Rewriter):

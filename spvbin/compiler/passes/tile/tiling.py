@@ -11,7 +11,8 @@ from spvbin.abi.memref import MemRefType
 from spvbin.abi.types import ScalarType, size_bytes
 from spvbin.compiler.analysis.facts import Facts
 from spvbin.compiler.analysis.uniformity import varying
-from spvbin.compiler.ir.core import Value
+from spvbin.compiler.ir.accessors import trip_count
+from spvbin.compiler.ir.core import Operation, Value
 from spvbin.compiler.ir.indexing import values_in
 from spvbin.compiler.passes.tile.band import Band
 from spvbin.compiler.passes.tile.elements import LANES
@@ -30,6 +31,11 @@ _MANY_POINTS = 2**22
 """From here on, even tiles of 64 points leave enough invocations to fill a GPU."""
 
 _ENOUGH_GROUPS = 1024
+
+_FEW_POINTS = 2**14
+"""If so few each run a long loop, tiles would leave most of a GPU idle."""
+
+_LONG_LOOP = 256
 
 
 class Pattern(NamedTuple):
@@ -87,6 +93,8 @@ def choose_tiling(band: Band, facts: Facts, vectorize: bool, workgroup_size: tup
     computed = varying(band.body, [indices[order[0]]]).difference(indices)
     if any(r.writes and not computed.isdisjoint(values_in(*r.coordinates)) for r in hot):
         pattern = IRREGULAR  # A tile would only pull apart the stores of neighbouring invocations.
+    elif band.points <= _FEW_POINTS and any(map(_is_long_loop, band.body.walk())):
+        pattern = WALKING
     elif pattern.untiled and not vectorize:
         pattern = pattern.untiled
     elif pattern.unaligned and not all(r.has_aligned_rows for r in hot):
@@ -97,8 +105,10 @@ def choose_tiling(band: Band, facts: Facts, vectorize: bool, workgroup_size: tup
         pattern = pattern.wide
     sizes = _fit_tile(band, order, pattern.tile if vectorize else (1, 1))
     aligned = {a for a in order if sizes[a] % LANES == 0 and any(r.runs_along(indices[a]) for r in everything)}
-    shape = workgroup_size or _fit_workgroup(pattern, band.axes[order[0]].extent, sizes[order[0]], band.points)
-    rank = min(len(order), 3) if len(pattern.workgroup) > 1 or prod(shape[1:]) > 1 else 1
+    tiles = [inf if (extent := band.axes[axis].extent) is None else extent / sizes[axis] for axis in order]
+    fitted = _fit_workgroup(pattern, tiles, band.points)
+    shape = workgroup_size or fitted
+    rank = min(len(order), 3) if len(fitted) > 1 or prod(shape[1:]) > 1 else 1
     return Tiling(tuple(order), sizes, frozenset(aligned), rank, (*shape, 1, 1)[:3])
 
 
@@ -136,10 +146,17 @@ def _carried_bytes(band: Band) -> int:
     return max((sum(size_bytes(t) for t in types if isinstance(t, ScalarType)) for types in loops), default=0)
 
 
-def _fit_workgroup(pattern: Pattern, extent: int | None, tile_size: int, points: float) -> tuple[int, ...]:
+def _is_long_loop(op: Operation) -> bool:
+    return op.name == "scf.for" and (trip_count(op) or _LONG_LOOP) >= _LONG_LOOP
+
+
+def _fit_workgroup(pattern: Pattern, tiles: Sequence[float], points: float) -> tuple[int, ...]:
+    """`tiles` are those along each axis, in their order."""
     shape = pattern.workgroup
+    if len(shape) == 2 and len(tiles) > 2 and tiles[0] * tiles[1] < prod(shape):
+        return (WORKGROUP_INVOCATIONS,)  # Two axes cannot fill it, as in a batch of small matrices.
     # Trade width for height where the first axis is too short to fill it.
-    while len(shape) == 2 and extent is not None and shape[0] > 1 and shape[0] // 2 * tile_size >= extent:
+    while len(shape) == 2 and shape[0] > 1 and shape[0] // 2 >= tiles[0]:
         shape = shape[0] // 2, shape[1] * 2
     # Few long walks go faster in small groups, which reach more of the device.
     while pattern is WALKING and shape[0] > 8 and points < shape[0] * _ENOUGH_GROUPS:

@@ -84,7 +84,7 @@ def _times(emit: Emitter, length: int, number: Value) -> Value:
 
 
 def _assumptions_hold(tile: WorkgroupTile, band: Band) -> Value:
-    """Throughout a box around the tile."""
+    """Throughout a box around the tile, in some of which each guard holds too."""
     emit, contraction = tile.emit, tile.contraction
     firsts, sizes = dict(tile.batch), dict.fromkeys(tile.batch, AffineExpr.of(1))
     for side in tile.rows, tile.columns:
@@ -97,7 +97,10 @@ def _assumptions_hold(tile: WorkgroupTile, band: Band) -> Value:
             sizes[numbering.group[0]] = as_expr(length)
     indices = band.body.arguments
     box = {indices[at]: firsts[at] for at in firsts}, {indices[at]: sizes[at] for at in sizes}
-    return emit.all_of([assumption.test(emit, *box) for assumption in contraction.assumptions])
+    tests = [assumption.test(emit, *box) for assumption in contraction.assumptions]
+    return emit.all_of(
+        tests + [emit.arith("xori", guard.negated().test(emit, *box), 1) for guard in contraction.guards]
+    )
 
 
 def _steps(tile: WorkgroupTile, assumptions_hold: Value) -> Numbering:

@@ -25,19 +25,16 @@ from spvbin.compiler.passes.tile.staging.shapes import TileShape, choose_shape
 from spvbin.compiler.passes.tile.staging.workgroup_tile import TileSide, WorkgroupTile, barrier, repeat, scaled, split
 
 _SHAPES = {
-    (2, 4, 4, 4): 1.0,
-    (4, 2, 4, 4): 0.92,
-    (4, 2, 2, 4): 0.78,
-    (2, 2, 4, 4): 0.69,
-    (2, 2, 4, 2): 0.42,
-    (2, 2, 2, 2): 0.29,
+    (2, 2, 4, 4): 1.0,
+    (2, 4, 4, 4): 0.9,
+    (4, 2, 2, 4): 0.72,
+    (2, 2, 4, 2): 0.6,
+    (2, 2, 2, 2): 0.4,
     (2, 2, 1, 1): 0.15,
 }
 """The efficiency of a tile of so many subgroups down and across, each with so many matrices down and across."""
 _DEPTHS = {4: 1.0, 2: 0.9, 1: 0.7}
 """Likewise for the matrices along a chunk."""
-_HANDED_OVER = 2
-"""The matrices that a subgroup hands to `final` at a time."""
 _PADDINGS = -0.0, 0.0
 """Their product changes no sum, not even its sign."""
 
@@ -99,9 +96,9 @@ def _shapes(matrix: MatrixShape, subgroup_size: int | None) -> Iterator[TileShap
 
 
 def _outbox(shape: TileShape, matrix: MatrixShape) -> MemRefType:
-    """Where the sums become scalars again. Each subgroup has some rows of it."""
-    subgroups, length = shape.sharers[0] * shape.sharers[1], min(_HANDED_OVER * matrix.n, shape.share[1])
-    return MemRefType((subgroups * matrix.m, length + LANES), F32, memory_space=Space.WORKGROUP.value)
+    """Where the sums become scalars again. Each subgroup has room for one matrix."""
+    subgroups = shape.sharers[0] * shape.sharers[1]
+    return MemRefType((subgroups * matrix.m, matrix.n + LANES), F32, memory_space=Space.WORKGROUP.value)
 
 
 class _MatrixSums:
@@ -132,19 +129,16 @@ class _MatrixSums:
     def finish(self, sums: Sequence[Value]) -> None:
         emit, tile, (m, n, _) = self.emit, self.tile, self.matrix
         outbox = tile.memories.allocate(emit, type := _outbox(self.shape, self.matrix))
-        together = min(_HANDED_OVER, self.counts[1])
-        quads = together * n // LANES
+        quads = n // LANES
 
-        def hand_over(first: int) -> None:
-            for at, matrix in enumerate(sums[first : first + together]):
-                place = [emit.arith("muli", self.subgroup, m), emit.constant(at * n)]
-                emit.op("spvbin.matrix_store", [matrix, outbox, *place])
+        def hand_over(matrix: Value) -> None:
+            emit.op("spvbin.matrix_store", [matrix, outbox, emit.arith("muli", self.subgroup, m), emit.constant(0)])
 
         def one_quad(round: Value, number: Value) -> None:
             line, quad = split(emit, number, quads)
             subgroup, row = split(emit, line, m)
             top, left = self._corner(subgroup)
-            down, across = split(emit, emit.arith("muli", round, together), self.counts[1])
+            down, across = split(emit, round, self.counts[1])
             first = scaled(emit, quad, LANES, scaled(emit, across, n, left))
             columns = [emit.arith("addi", first, lane) for lane in range(LANES)]
             vector = read_row(emit, [outbox, line, emit.arith("muli", quad, LANES)])
@@ -152,14 +146,14 @@ class _MatrixSums:
             tile.on_quad(tile.contraction.final, row, columns, [vector], adjacent=True)
 
         def one_round(round: Value) -> None:
-            for number, first in enumerate(range(0, len(sums), together)):
-                emit.if_(emit.cmpi("eq", round, number), partial(hand_over, first))
+            for number, matrix in enumerate(sums):
+                emit.if_(emit.cmpi("eq", round, number), partial(hand_over, matrix))
             barrier(emit)
             count, invocations = map(emit.constant, ((type.shape[0] or 0) * quads, self.shape.invocations))
             emit.for_(tile.invocation, count, invocations, [], partial(one_quad, round))
             barrier(emit)
 
-        repeat(emit, len(sums) // together, one_round)
+        repeat(emit, len(sums), one_round)
 
     def _corner(self, subgroup: Value) -> list[Value]:
         """The first row and column of a subgroup's share."""

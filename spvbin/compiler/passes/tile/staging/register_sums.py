@@ -34,8 +34,10 @@ _DEPTHS = {16: 1.0, 8: 0.93}
 """The efficiency of each. The lesser serves where operands have several values, or wide ones."""
 
 _MAX_CARRIED_BYTES = 256
-_MAX_LANE_OPERATIONS = 1024
-"""Bounds the code of a step: its operations, times an invocation's points."""
+_MAX_LANE_OPERATIONS = 256
+"""Bounds a step's operations, times an invocation's points, so that a chunk's code fits the instruction cache."""
+_LONG_OPERATIONS = "arith.minimumf", "arith.maximumf", "arith.div", "arith.rem", "math."
+"""Each counts as five."""
 _NEIGHBOURS = 8, 4
 """The columns and rows of 32 neighbouring invocations. So arranged, they read the fewest different vectors."""
 
@@ -59,7 +61,8 @@ def in_register_tiles(contraction: Contraction, memories: Memories, device: Devi
 
 def _shapes(step: Block) -> Iterator[TileShape]:
     carried = sum(max(size_bytes(value.type), 4) for value in step.terminator.operands)
-    most = min(_MAX_CARRIED_BYTES // carried, max(_MAX_LANE_OPERATIONS // sum(1 for _ in step.walk()), LANES**2))
+    operations = sum(5 if op.name.startswith(_LONG_OPERATIONS) else 1 for op in step.walk())
+    most = min(_MAX_CARRIED_BYTES // carried, max(_MAX_LANE_OPERATIONS // operations, LANES**2))
     for shape in _SHAPES:
         for depth, efficiency in _DEPTHS.items() if shape.share[0] * shape.share[1] <= most else ():
             yield shape._replace(depth=depth, efficiency=shape.efficiency * efficiency)

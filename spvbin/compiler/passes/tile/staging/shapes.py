@@ -10,9 +10,15 @@ from spvbin.compiler.passes.tile.contraction import Contraction
 
 _MULTIPROCESSORS = 128
 """About what a large GPU has. Vulkan does not tell."""
+_MULTIPROCESSOR_BYTES = 48 * 1024
+"""The workgroup memory that NVIDIA's driver shares among all the workgroups on one of them."""
+_ENOUGH_INVOCATIONS = 256
+"""With fewer on a multiprocessor, it stands idle while they wait for memory or at a barrier."""
 _TYPICAL_SIZE = 4096
-_LEAST_SIZE = 16
-"""With fewer rows, columns or steps, too little is read twice."""
+_LEAST_STEPS = 16
+_LEAST_SIDE = 4
+_SMALL_RESULT = 256
+"""With no more points, or fewer steps, rows or columns than the least, too little is read twice."""
 
 
 class TileShape(NamedTuple):
@@ -41,16 +47,19 @@ def choose_shape(
     """The one that should take the least time, among those that fit the device."""
     groups = contraction.rows.group, contraction.columns.group, contraction.steps
     rows, columns, steps = (_TYPICAL_SIZE if size is None else size for size in map(contraction.size, groups))
-    if min(rows, columns, steps) < _LEAST_SIZE:
+    if steps < _LEAST_STEPS or min(rows, columns) < _LEAST_SIDE or rows * columns <= _SMALL_RESULT:
         return None
 
     def time(shape: TileShape) -> float:
         tiles = -(-rows // shape.rows) * -(-columns // shape.columns) * (contraction.size(contraction.batch) or 1)
-        return -(-tiles // _MULTIPROCESSORS) * shape.rows * shape.columns / shape.efficiency
+        in_turn = -(-tiles // _MULTIPROCESSORS)
+        at_once = min(in_turn, max(_MULTIPROCESSOR_BYTES // bytes_of(shape), 1))
+        busy: float = min(at_once * shape.invocations / _ENOUGH_INVOCATIONS, 1) ** 0.6
+        return in_turn * shape.rows * shape.columns / (shape.efficiency * busy)
 
     def fits(shape: TileShape) -> bool:
         has_subgroups = not shape.subgroup_size or shape.invocations <= shape.subgroup_size * device.subgroups
         has_invocations = shape.invocations <= min(device.invocations, device.workgroup_size[0])
         return has_subgroups and has_invocations and bytes_of(shape) <= device.workgroup_bytes
 
-    return next(filter(fits, sorted(shapes, key=time)), None)
+    return min(filter(fits, shapes), key=time, default=None)
