@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 from spvbin.abi.expr import AffineExpr
 from spvbin.abi.memref import MemRefType, Space
-from spvbin.abi.types import INDEX, Type, VectorType
+from spvbin.abi.types import I32, INDEX, Type, VectorType
 from spvbin.compiler.analysis.facts import Facts
 from spvbin.compiler.analysis.origins import Origins
 from spvbin.compiler.analysis.views import look_through
 from spvbin.compiler.ir.accessors import MemoryAccess, accessed_memref
+from spvbin.compiler.ir.attributes import Constant
 from spvbin.compiler.ir.core import Block, Operation, Value
 from spvbin.compiler.ir.effects import ALLOCATIONS, READS
 from spvbin.compiler.ir.emitter import Emitter
@@ -79,7 +80,7 @@ class Memories:
 
     def allocate(self, emit: Emitter, type: MemRefType, sizes: Sequence[Value] = (), *, scratch: bool = False) -> Value:
         """New memory, which is about to be written. `sizes` are the dynamic ones."""
-        marks = {ALLOCATION: next(self._numbers)} | ({SCRATCH: True} if scratch else {})
+        marks = {ALLOCATION: Constant.of(next(self._numbers), I32)} | ({SCRATCH: True} if scratch else {})
         name = "memref.alloc" if scratch or type.space is Space.WORKGROUP else "memref.alloca"
         memory = emit.grouped(name, [sizes, []], [type], **marks).result
         self.written |= {_name(memory)}
@@ -169,7 +170,7 @@ def is_private(origin: Value | None) -> bool:
 
 def _name(origin: Value) -> Memory:
     op = origin.definition
-    return origin if op is None else op.get("name") if op.name == "memref.get_global" else op[ALLOCATION]
+    return origin if op is None else op.get("name") if op.name == "memref.get_global" else op[ALLOCATION].value
 
 
 def _extents(op: Operation, type: MemRefType) -> list[tuple[int, int]]:

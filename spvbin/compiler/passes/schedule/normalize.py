@@ -16,6 +16,7 @@ from spvbin.abi.types import I32, I64, INDEX
 from spvbin.compiler.analysis.intervals import MAX_INDEX
 from spvbin.compiler.analysis.views import Extent, look_through, size_asked_by
 from spvbin.compiler.ir.accessors import ForLoop, MemoryAccess
+from spvbin.compiler.ir.attributes import Constant
 from spvbin.compiler.ir.core import Block, Operation, Value
 from spvbin.compiler.ir.effects import ALLOCATIONS, is_speculatable
 from spvbin.compiler.ir.emitter import constant_of
@@ -68,7 +69,7 @@ def _dealloc(rw: _Normalizer, op: Operation) -> None:
 @RULES(*ALLOCATIONS)
 def _allocation(rw: _Normalizer, op: Operation) -> Replacement:
     copy = rw.copy(op)
-    copy.attributes[ALLOCATION] = next(rw.allocations)
+    copy.attributes[ALLOCATION] = Constant.of(next(rw.allocations), I32)
     return copy.results
 
 
