@@ -20,6 +20,7 @@ import spvbin
 GENERATORS = {
     "python": ("tests.compiler.python.programs", "judge"),
     "nests": ("tests.compiler.loops.test_wrapping", "check"),
+    "reductions": ("tests.compiler.reductions.generated", "check"),
     "programs": ("tests.compiler.loops.phased", "check"),
     "numpy": ("tests.compiler.linalg.numpy_programs", "judge"),
     "arrays": ("tests.compiler.linalg.array_programs", "judge"),

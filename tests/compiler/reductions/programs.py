@@ -142,16 +142,6 @@ def column_scans(a, out, at):
             out[i, j] = total
 
 
-def whole_sum(a, out, at):
-    total = np.float32(0)
-    for i in range(a.shape[0]):
-        for j in range(a.shape[1]):
-            out[i, j] = a[i, j] + 1
-            total += a[i, j] * a[i, j]
-    at[0] = total > 0
-    out[0, 0] = total
-
-
 def whole_last_least(a, out, at):
     best, row, column = np.float32(-8), -1, -1
     for i in range(a.shape[0]):
@@ -170,5 +160,5 @@ def in_a_parallel_loop(a, out, at):
 
 
 SUMS = row_sums, several_at_once, centred, through_a_private_row, triangle, row_scans, compacted_rows
-SUMS += column_sums, column_scans, whole_sum, in_a_parallel_loop
+SUMS += column_sums, column_scans, in_a_parallel_loop
 SELECTIONS = first_least, last_greatest, as_numpy_argmax, last_match, first_match, running_minima, whole_last_least

@@ -17,6 +17,7 @@ from spvbin.compiler.passes.reductions.sharing import can_share
 from spvbin.compiler.passes.reductions.splitting import Stage, as_loops, split_loops
 from spvbin.compiler.passes.schedule.cost import Lengths
 from spvbin.compiler.passes.schedule.parallel_axes import find_band
+from spvbin.compiler.passes.schedule.phases import FEW_POINTS
 from spvbin.compiler.passes.tile.band import Band
 from spvbin.compiler.passes.tile.registers import in_registers
 
@@ -30,15 +31,7 @@ def expose(
     """`band` is that of `nest`. What comes back defines the nest's results, and is not to be exposed again."""
     sizes = Sizes(emit := Emitter(nest.location), memories.facts, host_knows)
     whole = Band((), Block([], [nest, Operation("scf.yield", nest.location, nest.results)]))
-    stage: Stage | None = None
-    lengths = Lengths(memories.facts)
-    if lengths.points(band) < _ENOUGH_POINTS and (atomic := _with_atomics(whole, memories, options)):
-        operations = atomic.body.operations[:-1]
-        spread = find_band(operations, memories, Emitter(nest.location)).band
-        if lengths.points(spread) > lengths.points(band):
-            stage = partial(as_loops, atomic)
-        elif not band.axes and any(can_share(op, memories) for op in operations):
-            stage = (not options.one_dispatch and split_loops(atomic, memories, sizes)) or partial(as_loops, atomic)
+    stage = _as_scatter(whole, band, memories, options, sizes)
     if not stage and not options.one_dispatch:
         # Atomic sums at one place let the loop spread, but only to wait for each other.
         waits = nest.name == "scf.for" and any(op.name in ATOMICS for op in fixed_elements(nest, memories))
@@ -48,6 +41,17 @@ def expose(
         return None
     emit.alias(nest.results, stage(emit))
     return emit.block.operations
+
+
+def _as_scatter(whole: Band, band: Band, memories: Memories, options: Options, sizes: Sizes) -> Stage | None:
+    points = Lengths(memories.facts).points
+    if points(band) >= _ENOUGH_POINTS or not (atomic := _with_atomics(whole, memories, options)):
+        return None
+    nest = atomic.body.operations[:-1]
+    if points(band) < FEW_POINTS and any(op.results and can_share(op, memories) for op in nest):
+        return (not options.one_dispatch and split_loops(atomic, memories, sizes)) or partial(as_loops, atomic)
+    spread = find_band(nest, memories, Emitter(sizes.emit.location)).band
+    return partial(as_loops, atomic) if points(spread) > points(band) else None
 
 
 def _with_atomics(whole: Band, memories: Memories, options: Options) -> Band | None:

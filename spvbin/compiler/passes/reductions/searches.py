@@ -34,8 +34,22 @@ class _Search(NamedTuple):
     upper: Value
 
 
-def as_counted_loops(loop: Operation, memories: Memories) -> list[Operation] | None:
-    """What comes back defines the loop's results."""
+def as_counted_loops(op: Operation, memories: Memories) -> list[Operation] | None:
+    """For a search, or a branch around some. What comes back defines the results of `op`."""
+    if op.name != "scf.if":
+        return _restated(op, memories)
+    restated = {inner: as_counted_loops(inner, memories) for block in op.blocks for inner in block.operations}
+    if not any(restated.values()):
+        return None
+    regions = [
+        [Block([], (new for old in block.operations for new in restated[old] or [old])) for block in region]
+        for region in op.regions
+    ]
+    (branch := Operation(op.name, op.location, op.operands, [], op.attributes, regions)).set_results(op.results)
+    return [branch]
+
+
+def _restated(loop: Operation, memories: Memories) -> list[Operation] | None:
     if not (search := _match(loop)) or not (test := _test_of(search, loop, memories)):
         return None
     emit = Emitter(loop.location)
