@@ -16,9 +16,9 @@ COMMANDS = {
     "as": ("assemble", "turn assembly text into a binary"),
     "val": ("validate", "check a binary with spirv-val"),
     "diff": ("diff", "show how two binaries differ, apart from their ids"),
-    "reflect": ("reflect", "tell how to bind a module"),
+    "reflect": ("reflect", "list a module's bindings, push constants and requirements"),
     "embed": ("embed", "write modules as C or Rust source"),
-    "edit": ("edit", "strip, slim, rebind, specialize or rename"),
+    "edit": ("edit", "strip a module, remove unused code, or change its bindings, constants or names"),
     "link": ("link", "join modules into one"),
     "run": ("run", "run a compute module on NumPy arrays"),
 }
@@ -27,6 +27,8 @@ COMMANDS = {
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command. The status is 0 when done, 1 for bad input and 2 for bad usage."""
     argv = sys.argv[1:] if argv is None else list(argv)
+    if argv[:1] == ["help"]:
+        argv = [*argv[1:2], "--help"]
     if not argv or argv[0] not in COMMANDS:
         return _explain(argv)
     parser = parser_of(argv[0])
@@ -64,5 +66,7 @@ def _explain(argv: Sequence[str]) -> int:
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name, (_, summary) in COMMANDS.items():
         commands.add_parser(name, help=summary)
-    parser.parse_args(argv)
+    if argv:
+        parser.parse_args(argv)
+    parser.print_help(sys.stderr)
     return 2

@@ -14,7 +14,7 @@ from spvbin.grammar.environments import ENVIRONMENTS
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("inputs", nargs="*", metavar="IN.spvasm", help="texts or folders (default: -)")
-    parser.add_argument("-o", dest="output", metavar="OUT", help="a file or folder (default: out.spv)")
+    parser.add_argument("-o", "--output", metavar="OUT", help="a file or folder (default: out.spv)")
     version = f"sets the version (default: that of a leading `; Version:` comment, or 1.6): {', '.join(ENVIRONMENTS)}"
     parser.add_argument("--target-env", choices=ENVIRONMENTS, metavar="ENV", help=version)
     parser.add_argument(

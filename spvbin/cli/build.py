@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import re
 import sys
 from functools import partial
 from pathlib import Path
@@ -21,10 +22,13 @@ from spvbin.module import validate
 _SUFFIXES = {"spv": ".spv", "c": ".h", "rust": ".rs", "mlir": ".mlir"}
 _TARGETS = ["vulkan1.0", "vulkan1.1", "vulkan1.1spv1.4", "vulkan1.2", "vulkan1.3", "vulkan1.4"]
 _PRINT_AFTER = f"print the IR to standard error after a pass: {', '.join(PASSES)}, or all"
-_MAGIC_NUMBERS = {
-    b"\x03\x02\x23\x07": "a SPIR-V binary; try `spvbin dis`",
-    b"ML\xefR": "MLIR bytecode; `mlir-opt` prints it as text",
+_OTHER_INPUTS = {
+    rb"\x03\x02\x23\x07": "a SPIR-V binary; try `spvbin dis`",
+    rb"ML\xefR": "MLIR bytecode; `mlir-opt` prints it as text",
+    rb"\s*(;|OpCapability\s)": "SPIR-V assembly text; try `spvbin as`",
+    rb"(\s|//.*\n)*#version \d+( \w+)?\r?\n": "GLSL; compile it with `glslangValidator -V`",
 }
+"""By how they start."""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -38,8 +42,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--validate", action="store_true", help="check the result with spirv-val")
     add("-g", dest="debug", action="store_true", help="record source lines")
     add("--entry", metavar="NAME", help="build only this function, which may have results or launch kernels")
-    add("--one-dispatch", action="store_true", help="keep each function one entry point, which is right on any grid")
-    add("--checked", action="store_true", help="make Python kernels report what a call of them would raise")
+    add("--one-dispatch", action="store_true", help="compile each function to one entry point, even if that is slower")
+    add("--checked", action="store_true", help="keep the bounds and value checks that a call from Python makes")
     add("--explain", action="store_true", help="print each step, its grid and temporaries, to standard error")
     add("--device-profile", metavar="FILE", help="build for the device that `vulkaninfo --json` describes there")
     add("--no-vectorize", dest="vectorize", action="store_false", help="spread loops without vectorizing them")
@@ -119,10 +123,12 @@ def read_source(
     job: Job, data: bytes, entry: str | None = None, *, checked: bool = False
 ) -> tuple[Operation, list[str]]:
     """The input's IR, and the files that it came from, none of which may be the job's target."""
-    if data[:4] in _MAGIC_NUMBERS:
-        raise SpvbinError(f"this is {_MAGIC_NUMBERS[data[:4]]}")
+    is_python = job.source.lower().endswith(".py")
+    for start, kind in _OTHER_INPUTS.items():
+        if not is_python and re.match(start, data[:4096]):
+            raise SpvbinError(f"this is {kind}")
     source = Source(job.name, decode_text(data))
-    if not job.source.lower().endswith(".py"):
+    if not is_python:
         return driver.read(source, entry), [] if job.source == STREAM else [job.source]
     from spvbin.jit import translate_file
 

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import argparse
 import sys
+from pathlib import Path
 
 from spvbin.assembly.options import ListingOptions
 from spvbin.cli.batch import STREAM, Job, for_each, is_batch, usage_error
 from spvbin.cli.version_flag import add_version_flag
+from spvbin.errors import warn
 from spvbin.listing import conflict, listing
 from spvbin.schema.binary import MAX_FILE_BYTES, read_binary
 
@@ -29,12 +31,11 @@ _SUFFIXES = {"asm": ".spvasm", "mlir": ".mlir", "words": ".txt", "dot": ".dot"}
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("inputs", nargs="*", metavar="IN.spv", help="binaries, hex text or folders (default: -)")
-    parser.add_argument("-o", dest="output", default=STREAM, metavar="OUT", help="a file or folder (default: -)")
+    parser.add_argument("-o", "--output", default=STREAM, metavar="OUT", help="a file or folder (default: -)")
     parser.add_argument(
         "--format",
         choices=_SUFFIXES,
-        default="asm",
-        help="assembly, spirv dialect, annotated hex, or control flow for Graphviz",
+        help="assembly (the default), spirv dialect, annotated hex, or control flow for Graphviz",
     )
     for flag, summary in _FLAGS.items():
         parser.add_argument(flag, action="store_true", help=summary)
@@ -43,6 +44,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     inputs = args.inputs or [STREAM]
+    if not args.format:
+        args.format = "asm"
+        if (suffix := Path(args.output).suffix) in (".mlir", ".dot"):
+            warn(f"{args.output} will hold assembly text; did you mean --format {suffix[1:]}?")
     color = args.output == STREAM and not args.no_color and (args.color or sys.stdout.isatty())
     options = ListingOptions(*(getattr(args, name) for name in ListingOptions._fields))._replace(color=color)
     if problem := conflict(options, args.format):

@@ -18,7 +18,7 @@ _SWITCHES = {
     "--strip-reflection": "remove HLSL's semantics, type names and counter-buffer links (SPV_GOOGLE_*)",
     "--remove-unused": "remove the functions, declarations and capabilities that no entry point or export needs",
     "--compact-bindings": "number each set's bindings from 0, in order; sets keep their numbers",
-    "--canonical-ids": "number ids by what they stand for",
+    "--canonical-ids": "number ids by content, so that modules that differ only in ids become equal",
 }
 
 
@@ -28,7 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     many: dict[str, Any] = {"action": "append", "default": [], "type": assignment}
     add = parser.add_argument
     add("--specialize", **many, metavar="ID=VALUE", help="set a specialization constant's default, by id or by name")
-    add("--rebind", **many, metavar="0:1=2:0", help="move a binding, or with 0=2 all other bindings of a set")
+    add("--rebind", **many, metavar="0:1=2:0", help="move a binding; 0=2 moves the rest of set 0 to set 2")
     add("--keep-entry", action="append", metavar="NAME[:STAGE]", help="keep only this entry point and what it uses")
     add("--rename-entry", **many, metavar="OLD=NEW", help="rename the entry points of that name")
     for flag, summary in _SWITCHES.items():

@@ -24,7 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add(
         "--pipeline",
         action=argparse.BooleanOptionalAction,
-        help="write the layout of the pipeline as tables, or fail (default: if several inputs make up a pipeline)",
+        help="write the pipeline layout, and fail if the stages do not match (default: only if several match)",
     )
     add("--entry", action="append", default=[], metavar="NAME", help="take only these entry points into the pipeline")
     add("--unsized-count", type=int, metavar="N", help="in the tables, the descriptors of an array with no length")

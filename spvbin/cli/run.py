@@ -29,7 +29,11 @@ from spvbin.schema.layout import MAGIC
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("input", metavar="IN", help="a binary, a .mlir or .py file, or - for standard input")
     parser.add_argument(
-        "arguments", nargs="*", default=[], metavar="ARG", help="for a kernel of spvbin's: .npy files and numbers"
+        "arguments",
+        nargs="*",
+        default=[],
+        metavar="ARG",
+        help="the arguments of a kernel that spvbin built: .npy files and numbers",
     )
     parser.add_argument("--entry", metavar="NAME", help="the kernel or entry point, if there are several")
     parser.add_argument("--groups", type=_counts, metavar="X,Y,Z", help="workgroups; a loop kernel needs none")

@@ -39,6 +39,8 @@ def compile(
     """Compile MLIR text: memref kernels, or a `spirv.module`. The keywords are the flags of `spvbin build`."""
     if not isinstance(text, str):
         raise SpvbinError(f"compile takes MLIR text, not {type(text).__name__}; read the file first")
+    if text.endswith(".mlir") and len(text.split()) == 1:
+        raise SpvbinError("compile takes MLIR text, not a path; read the file first")
     size = None if workgroup_size is None else as_size(workgroup_size)
     root = read(Source(filename, text.removeprefix("\ufeff")), entry)
     options = Options(target_env, vectorize, size, strict_float, fast_math, debug)

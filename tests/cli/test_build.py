@@ -34,9 +34,11 @@ def test_a_file_gives_the_same_binary_however_it_was_saved(saved):
         (KERNEL.replace("%yv : f32", "%yw : f32").encode(), b"k.mlir:16:29: error: "),
         (b"\x03\x02\x23\x07" + bytes(16), b"k.mlir: error: this is a SPIR-V binary"),
         (b"ML\xefR\x0d", b"k.mlir: error: this is MLIR bytecode"),
+        (b"// A shader.\n#version 450\n", b"k.mlir: error: this is GLSL"),
+        (b"; SPIR-V\nOpCapability Shader\n", b"k.mlir: error: this is SPIR-V assembly text"),
         (b"", b"k.mlir:1:1: error: this file has no kernel"),
     ],
-    ids=["typo", "binary", "bytecode", "empty"],
+    ids=["typo", "binary", "bytecode", "glsl", "assembly", "empty"],
 )
 def test_a_failure_keeps_the_earlier_output(tmp_path, data, message):
     (tmp_path / "k.mlir").write_bytes(data)
@@ -109,3 +111,9 @@ def test_text_goes_to_standard_output_by_default():
 def test_a_missing_file_is_named():
     done = spvbin_cli("build", "absent.mlir", "-o", "-")
     assert (done.returncode, done.stderr) == (1, b"absent.mlir: error: No such file or directory\n")
+
+
+def test_help_lists_the_commands_or_the_flags_of_one():
+    bare, everything, one = spvbin_cli(), spvbin_cli("help"), spvbin_cli("help", "build")
+    assert (bare.returncode, everything.returncode, one.returncode) == (2, 0, 0)
+    assert b"reflect" in everything.stdout and bare.stderr == everything.stdout and b"--one-dispatch" in one.stdout
