@@ -217,6 +217,15 @@ def triangle(a: static(40, 16), out: static(40, 40)):
                 out[i, j] += a[i, k] * a[j, k]
 
 
+def mirrored(a: static(16, 40), out: static(40, 40)):
+    for i in range(40):
+        for j in range(i, 40):
+            out[i, j] = 0
+            for k in range(16):
+                out[i, j] += a[k, i] * a[k, j]
+            out[j, i] = out[i, j]
+
+
 def inner_rows(a: static(38, 16), b: static(16, 40), out: static(40, 40)):
     for i in range(40):
         for j in range(40):
@@ -227,7 +236,11 @@ def inner_rows(a: static(38, 16), b: static(16, 40), out: static(40, 40)):
 
 @pytest.mark.parametrize(
     ("loops", "shapes", "is_sunk"),
-    [(triangle, [(40, 16), (40, 40)], True), (inner_rows, [(38, 16), (16, 40), (40, 40)], False)],
+    [
+        (triangle, [(40, 16), (40, 40)], True),
+        (mirrored, [(16, 40), (40, 40)], True),
+        (inner_rows, [(38, 16), (16, 40), (40, 40)], False),
+    ],
 )
 def test_a_tile_on_a_boundary_is_staged_if_it_reads_in_bounds(device, loops, shapes, is_sunk):
     arguments, text = [numbers(*shape) for shape in shapes], spvbin.kernel(loops, checked=False).mlir()

@@ -168,7 +168,7 @@ class _Cut:
         accesses = shared_accesses([loop], self.memories)
         # The source promises nothing about two runs of the same loop.
         promise = loop if not repeated and is_promised(loop, accesses, self.memories) else None
-        for start in self._starts(accesses, index, lower):
+        for start in self._starts(accesses, index, lower, upper):
             end = start + upper - lower
             if not (bounds := self._bounds(start, end)):
                 self._refuse(loop, "its bounds are not known when the kernel starts")
@@ -189,9 +189,13 @@ class _Cut:
         self._refused.setdefault(loop, Obstacle(loop, cause))
         return False
 
-    def _starts(self, accesses: Sequence[Access], index: Value, lower: AffineExpr) -> list[AffineExpr]:
+    def _starts(
+        self, accesses: Sequence[Access], index: Value, lower: AffineExpr, upper: AffineExpr
+    ) -> list[AffineExpr]:
         """The points worth trying for a loop's first iteration, best first."""
         starts = [lower] if self._is_known(lower) else [AffineExpr(), lower]
+        if self._is_known(upper):  # A triangle is no wider unshifted, and its columns then stay columns.
+            starts.insert(0, lower)
         if self.loops:
             first = next(iter(self.loops.values())).bounds.lower
             distance = (first - lower).constant
