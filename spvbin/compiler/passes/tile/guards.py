@@ -10,11 +10,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from spvbin.compiler.analysis.accesses import is_in_bounds
 from spvbin.compiler.analysis.facts import Facts
 from spvbin.compiler.ir.core import Block, Operation
 from spvbin.compiler.ir.effects import is_speculatable
 from spvbin.compiler.passes.tile.band import Band
-from spvbin.compiler.passes.tile.if_conversion import is_in_bounds
 
 _HARMLESS = "scf.for", "scf.if", "scf.yield", "memref.load"
 

@@ -26,14 +26,6 @@ def convert_branches(body: Block, facts: Facts) -> Block | None:
     return _Converter(body, branches, facts).run().body if branches else None
 
 
-def is_in_bounds(load: Operation, place: Operation, facts: Facts) -> bool:
-    """Whether that follows from what is known at `place`."""
-    memref, indices, _ = MemoryAccess.of(load)
-    with facts.at(place):
-        ends = ((facts[index], facts.size(memref, axis) - 1) for axis, index in enumerate(indices))
-        return all(facts.proves(index) and facts.proves(last - index) for index, last in ends)
-
-
 def _only_reads(branch: Operation) -> bool:
     return all(op.name in ("scf.if", "scf.yield", "memref.load") or is_speculatable(op) for op in branch.walk())
 
