@@ -194,6 +194,7 @@ def test_a_bad_argument_is_named(device, arguments, match):
         ("print(x[0])", "write numbers into an array", "print"),
         ("raise ValueError", "use `assert`", "raise"),
         ("import math", "move this to the top", "import"),
+        ("out = []; out.append(x[0])", r"cannot change; make an array with np.empty\(\)", "out.append"),
         ("del x", "no `del`", "del"),
         ("x[0] = 'é' and missing", "name `missing` is not defined", "missing"),
         ("x[0] = math.nope(1)", "has no attribute 'nope'", "math.nope"),

@@ -40,7 +40,7 @@ def read_grid(w: Writer) -> None:
 
 def _require_explicit_style(w: Writer) -> None:
     if w.workgroup_size is None:
-        raise SpvbinError("this is for the explicit style; write @spvbin.kernel(workgroup_size=64), with your size")
+        raise SpvbinError("this needs the explicit style; write @spvbin.kernel(workgroup_size=64), with your size")
 
 
 def _grid_number(function: object, w: Writer, axis: object = 0) -> object:

@@ -240,6 +240,8 @@ class Expressions(ABC):
                 raise SpvbinError(ndarray.refusal(name) or problem)
             case tuple(), _ if name in getattr(owner, "_fields", ()):
                 return getattr(owner, name)
+            case FrozenList(), _ if hasattr(list, name) and not hasattr(tuple, name):
+                raise SpvbinError("a list in a kernel cannot change; make an array with np.empty(), and index it")
         if not is_constant(owner):
             raise SpvbinError(f"{describe(owner)} has no .{name} in a kernel; to convert it, write np.float32(x) or so")
         fetch = partial(self._computed, getattr, owner, name)

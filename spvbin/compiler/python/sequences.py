@@ -54,7 +54,9 @@ def items_of(w: Writer, thing: object) -> LazySequence:
             return LazySequence(len(thing), lambda at: _pick(w, thing, at))
         case np.ndarray(shape=(length, *_)):
             return LazySequence(length, partial(subscript, w, thing))
-    raise SpvbinError(f"expected a range, an array or a tuple, not {describe(thing)}")
+    argument = thing.value.name if isinstance(thing, Number) and thing.value in w.positions else None
+    hint = f", which is what the argument `{argument}` is" if argument else ""
+    raise SpvbinError(f"expected a range, an array or a tuple, not {describe(thing)}{hint}")
 
 
 def rounds_of(w: Writer, iterable: object, *, may_leave: bool) -> tuple[PythonRange, Callable[[Integer], object]]:

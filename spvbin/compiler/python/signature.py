@@ -63,7 +63,7 @@ def of_argument(argument: Any, image: Image | None) -> Parameter:
             raise SpvbinError("this int does not fit in 64 bits; pass a float")
         return ScalarParameter(LONG if kind == UINT else kind)
     if not (hasattr(argument, "shape") and isinstance(getattr(argument, "dtype", None), np.dtype)):
-        advice = "np.asarray() makes an array of it" if isinstance(argument, list | tuple) else "or use a closure"
+        advice = "np.asarray() makes an array of it" if isinstance(argument, list | tuple) else "read it from a closure"
         raise SpvbinError(f"a kernel takes numbers and NumPy arrays, not {describe(argument)}; {advice}")
     # The device packs a NumPy view as it copies it, but takes a view of its own memory as it lies.
     strided = not getattr(argument, "c_contiguous", True)

@@ -16,7 +16,7 @@ from spvbin.compiler.python.checks import ERRORS
 from spvbin.compiler.python.comparisons import compare
 from spvbin.compiler.python.kinds import INT, around_zero
 from spvbin.compiler.python.preconditions import Purpose
-from spvbin.compiler.python.values import Index, Integer, Number, Truth, as_size, atom, kind_of
+from spvbin.compiler.python.values import Index, Integer, Number, Truth, as_size, atom
 from spvbin.compiler.python.writer import Writer
 from spvbin.errors import SpvbinError
 
@@ -164,8 +164,17 @@ def product(w: Writer, shape: Sequence[Index]) -> Index:
     total: Integer = reduce(partial(integers.multiply, w), [1, *shape])
     if isinstance(total, int) and total > MAX_INDEX:
         raise SpvbinError(_TOO_LARGE)
+    if not isinstance(total, Number) or total.kind == INT:
+        return total
+    if w.preconditions.is_call and w.host.known[total.value]:  # A broadcast that is never stored may be this large.
+        return integers.bounded(w, total, Interval(0, MAX_INDEX), _TOO_LARGE)
     # A memref has no more scalars than an index can count.
-    return total if kind_of(total) == INT else integers.known_within(w, total, Interval(0, MAX_INDEX), w.expr(total))
+    return integers.known_within(w, total, Interval(0, MAX_INDEX), w.expr(total))
+
+
+def is_countable(w: Writer, shape: Sequence[Index]) -> bool:
+    """Whether 32 bits can count the elements."""
+    return w.fits(reduce(partial(integers.multiply, w), [1, *shape]), INT.span, Purpose.SHAPE)
 
 
 def natural(w: Writer, thing: object, problem: str = "negative dimensions are not allowed") -> Index:

@@ -15,7 +15,7 @@ from spvbin.abi.expr import dim
 from spvbin.abi.memref import row_major
 from spvbin.compiler.analysis.intervals import MAX_INDEX, Interval
 from spvbin.compiler.ir.indexing import materialize, values_in
-from spvbin.compiler.python import arithmetic, arrays, control, memrefs, operators, sizes
+from spvbin.compiler.python import arithmetic, arrays, control, integers, memrefs, operators, sizes
 from spvbin.compiler.python.accumulators import REASSOC
 from spvbin.compiler.python.checks import Refusal
 from spvbin.compiler.python.comparisons import compare
@@ -163,15 +163,21 @@ def _last_writers(w: Writer, places: Places) -> ArrayView:
     return last
 
 
-def _would_run_in_order(w: Writer, places: Places) -> bool:
-    """Whether a loop of plain stores would be long, with neither it nor a loop around it spread."""
+def _is_worth_spreading(w: Writer, places: Places) -> bool:
+    """Whether finding the last writers beats a loop of plain stores, which the scheduler may keep in order."""
     lengths = [size for axis, size in enumerate(places.shape) if axis not in places.others]
     is_short = math.prod(size if isinstance(size, int) else math.inf for size in lengths) <= _SHORT_SCATTER
     differ = any(isinstance(each, ArrayView) and each.memories[0].is_progression for each in places.indices)
+    if is_short or differ or w.workgroup_size:
+        return False
+    if not w.loop_start:
+        return True
+    # If each round has a target of its own, or writes little of it, the loop around is the one to spread.
     memref = places.array.memories[0].memref
     is_outer = memref in w.positions or memref.definition in w.top.operations
-    is_same_each_round = is_outer and all(w.host.known[value] for value in values_in(*places.array.view.place))
-    return not (is_short or differ or w.workgroup_size) and (not w.loop_start or is_same_each_round)
+    is_shared = is_outer and all(w.host.known[value] for value in values_in(*places.array.view.place))
+    targets = sizes.product(w, places.array.shape[: len(places.indices)])
+    return is_shared and w.ordered(integers.floor_divide(w, targets, _SHORT_SCATTER), sizes.product(w, lengths))
 
 
 def put(w: Writer, place: ArrayView | Selection | Places, thing: object) -> None:
@@ -185,7 +191,7 @@ def put(w: Writer, place: ArrayView | Selection | Places, thing: object) -> None
     def store(element: ArrayView, number: Scalar) -> None:
         arrays.store(w, element, arithmetic.cast(w, number, target.kind))
 
-    return scatter(w, place, _as_source(w, thing, target), store, only_last=_would_run_in_order(w, place))
+    return scatter(w, place, _as_source(w, thing, target), store, only_last=_is_worth_spreading(w, place))
 
 
 def _as_source(w: Writer, thing: object, target: ArrayView) -> Operand:

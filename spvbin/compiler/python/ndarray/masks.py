@@ -8,13 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
 from spvbin.abi.types import I1
-from spvbin.compiler.analysis.intervals import MAX_INDEX, Interval
 from spvbin.compiler.python import arithmetic, arrays, integers, operators, sizes
 from spvbin.compiler.python.ndarray import elementwise, forms, reductions, views
 from spvbin.compiler.python.ndarray.conversion import as_array, axes_of, operand, with_shape
@@ -87,8 +86,7 @@ def apply(w: Writer, function: Callable[..., object], *operands: object) -> Sele
 
 
 def shape(w: Writer, selection: Selection) -> tuple[Integer, ...]:
-    total = scalar(reductions.reduced(np.add, w, selection.mask, dtype=np.int32))
-    count = integers.known_within(w, integers.of(w, total), Interval(0, MAX_INDEX))
+    count = integers.of(w, scalar(reductions.count_set(w, selection.mask)))
     return (*selection.array.shape[: selection.axes.start], count, *selection.array.shape[selection.axes.stop :])
 
 
@@ -121,5 +119,5 @@ ATTRIBUTES: dict[str, Callable[[Writer, Selection], object]] = {
     "dtype": lambda w, selection: selection.array.kind.dtype,
     "ndim": lambda w, selection: selection.ndim,
     "shape": shape,
-    "size": lambda w, selection: sizes.product(w, shape(w, selection)),
+    "size": lambda w, selection: reduce(partial(integers.multiply, w), shape(w, selection)),
 }

@@ -181,6 +181,7 @@ def _position(
     array = as_array(w, a)
     axes = axes_of(w, axis if axis is None else axis_of(w, axis, array.ndim), array.ndim)
     extreme = reduced(ufunc, w, array, tuple(axes), keepdims=True)
+    count = sizes.product(w, [array.shape[axis] for axis in axes])
 
     def term(element: Number, best: Number, *at: Index) -> Number:
         place = materialize(w, row_major([*map(atom, at)], [array.view.sizes[axis] for axis in axes]))
@@ -192,28 +193,31 @@ def _position(
     places = total_of(w, np.minimum, _INT32, array.shape, axes, term, array, extreme, *map(forms.Counter, axes))
     found = _finished(w, places, axes, keepdims, None)
     if isinstance(found, Number):  # As an index, it then needs no 64-bit arithmetic.
-        count = sizes.product(w, array.shape)
         found = integers.known_within(w, found, Interval(0, MAX_INDEX))
         if isinstance(found, Number) and w.ordered(1, count):
             w.declare(found, atom(count) - 1 - atom(found))
     return delivered(w, elementwise.cast(w, found, INTP), out)
 
 
-def _count(w: Writer, array: ArrayView, axis: object, keepdims: object, where: object) -> Operand:
-    """How many elements go into each result."""
-    if where is True:
-        return sizes.product(w, [array.shape[at] for at in axes_of(w, axis, array.ndim)])
-    mask = forms.stretched(w, as_array(w, where), sizes.settled(w, array.shape))
-    return reduced(np.add, w, mask, axis, np.int32, keepdims=keepdims)
+def count_set(w: Writer, mask: ArrayView, axis: object = None, keepdims: object = False) -> Operand:
+    """In 32 bits if those are enough."""
+    is_short = sizes.is_countable(w, [mask.shape[at] for at in axes_of(w, axis, mask.ndim)])
+    return reduced(np.add, w, mask, axis, np.int32 if is_short else np.int64, keepdims=keepdims)
+
+
+def _count(w: Writer, array: ArrayView, axis: object, keepdims: object, where: object, total: Operand) -> Operand:
+    """How many elements go into each total, as a float that can divide it."""
+    kind = promoted(total, 1.0)
+    if where is not True:
+        mask = forms.stretched(w, as_array(w, where), sizes.settled(w, array.shape))
+        return elementwise.cast(w, count_set(w, mask, axis, keepdims), kind)
+    lengths = (elementwise.cast(w, array.shape[at], kind) for at in axes_of(w, axis, array.ndim))
+    return reduce(partial(apply, np.multiply, w), [elementwise.cast(w, 1, kind), *lengths])
 
 
 def _sum_of(w: Writer, terms: object, axis: object, kind: Kind, keepdims: object, where: object) -> Operand:
     dtype = (widened(kind) if kind.is_float else kind).dtype
     return reduced(np.add, w, terms, axis, dtype, keepdims=keepdims, where=where)
-
-
-def _per(w: Writer, total: Operand, count: object) -> Operand:
-    return apply(np.divide, w, total, elementwise.cast(w, count, promoted(total, 1.0)))
 
 
 def _mean(
@@ -228,7 +232,8 @@ def _mean(
 ) -> Operand:
     array = as_array(w, a)
     kind = kind_or(dtype, array.kind if array.kind.is_float else _DOUBLE)
-    mean = _per(w, _sum_of(w, array, axis, kind, keepdims, where), _count(w, array, axis, keepdims, where))
+    total = _sum_of(w, array, axis, kind, keepdims, where)
+    mean = apply(np.divide, w, total, _count(w, array, axis, keepdims, where, total))
     return delivered(w, elementwise.cast(w, mean, kind), out)
 
 
@@ -249,11 +254,9 @@ def _variance(
     kind = kind_or(dtype, array.kind if array.kind.is_float else _DOUBLE)
     deviations = apply(np.subtract, w, array, _mean(w, array, axis, kind.dtype, keepdims=True, where=where))
     total = _sum_of(w, apply(np.square, w, deviations), axis, kind, keepdims, where)
-    count, lost = (
-        elementwise.cast(w, number, promoted(total, 1.0)) for number in (_count(w, array, axis, keepdims, where), ddof)
-    )
-    freedom = apply(np.maximum, w, apply(np.subtract, w, count, lost), 0)
-    return delivered(w, elementwise.cast(w, apply(finish, w, _per(w, total, freedom)), kind), out)
+    count = _count(w, array, axis, keepdims, where, total)
+    freedom = apply(np.maximum, w, apply(np.subtract, w, count, elementwise.cast(w, ddof, promoted(count))), 0)
+    return delivered(w, elementwise.cast(w, apply(finish, w, apply(np.divide, w, total, freedom)), kind), out)
 
 
 def _norm(w: Writer, x: object, ord: object = None, axis: object = None, keepdims: object = False) -> Operand:
@@ -307,8 +310,7 @@ def _accumulate(ufunc: np.ufunc, w: Writer, array: object, axis: object = 0, dty
 
 
 def _count_nonzero(w: Writer, a: object, axis: object = None, *, keepdims: object = False) -> Operand:
-    counts = reduced(np.add, w, elementwise.cast(w, a, NUMPY_BOOL), axis, np.int32, keepdims=keepdims)
-    return elementwise.cast(w, counts, INTP)
+    return elementwise.cast(w, count_set(w, as_array(w, a, NUMPY_BOOL), axis, keepdims), INTP)
 
 
 def _ptp(w: Writer, a: object, axis: object = None, out: object = None, keepdims: object = False) -> Operand:
