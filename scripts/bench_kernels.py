@@ -37,11 +37,13 @@ class Problem(NamedTuple):
     groups: tuple
     """The grid of the GLSL."""
     push: bytes = b""
+    words: tuple = ()
+    """The first arguments, if the GLSL takes them as another type."""
 
 
 def numbers(*shape):
     """Random multiples of 1/8, so that sums of them are exact in any order."""
-    return RANDOM.integers(-32, 32, shape, np.int8).astype(np.float32) / 8
+    return RANDOM.integers(-32, 32, shape, np.int8) * np.float32(1 / 8)
 
 
 def saxpy(size):
@@ -74,7 +76,8 @@ def matmul(size):
 
 def matmul_half(size):
     a, b, c = numbers(3, size, size)
-    return Problem([*np.float16([a, b, c])], np.float16(a @ b), (size // 128, size // 128))
+    halves = np.float16([a, b, c])
+    return Problem([*halves], np.float16(a @ b), (size // 128, size // 128), words=(*halves[:2].view(np.uint32),))
 
 
 def row_sum(size):
@@ -129,16 +132,17 @@ def with_arguments(module, problem, launch, arguments):
 
 def with_bindings(module, problem, launch, arguments):
     bindings = {position: value for position, value in enumerate(arguments) if not isinstance(value, float)}
-    return launch(module, bindings=bindings, push=problem.push, groups=problem.groups)
+    return launch(module, bindings=bindings | dict(enumerate(problem.words)), push=problem.push, groups=problem.groups)
 
 
 def measure(device, problem, rivals, seconds):
     """The seconds of one dispatch of each rival, which is a module and the way to call it."""
-    timers = {}
+    timers, problem = {}, problem._replace(words=[*map(device.array, problem.words)])
     for name, (module, call) in rivals.items():
         arguments = [value if isinstance(value, float) else device.array(value) for value in problem.arguments]
         call(module, problem, device.run, arguments)
-        if not np.allclose(arguments[-1].numpy(), problem.expected, rtol=1e-6, atol=0):
+        result = arguments[-1].numpy()
+        if not (np.array_equal(result, problem.expected) or np.allclose(result, problem.expected, rtol=1e-6, atol=0)):
             sys.exit(f"{name} gives a wrong result")
         timers[name] = partial(call, module, problem, partial(device.time, seconds=seconds))
     # They are all timed on the same buffers, so that where those lie favours none.

@@ -5,6 +5,9 @@ A time is the median of whole calls by the host's clock, each waited for, on arr
 Every result is checked against CuPy's, or against NumPy's if there is no CuPy. With neither library NumPy is the peer.
 The table is Markdown. The status is 1 if a result is wrong or missing, and with --limits if a ratio is past its limit.
 
+With --builds, a module that is built for the device is set beside the call, beside itself under Vulkan 1.2, and beside
+a portable one.
+
 A program's file has SIZES (small, quick and full), inputs(random, n), and its two spellings, loops and arrays. It may
 have a TOLERANCE, a LIMIT on its ratio to one peer, and a better spelling for a peer: for_cupy or for_jax.
 """
@@ -210,11 +213,12 @@ class Ratio(NamedTuple):
 
 def ratio_columns(options):
     columns = [Ratio(spelling, spelling, options.peers, PROGRAM_LIMIT) for spelling in options.spellings]
-    for spelling in options.spellings if options.builds else ():
+    if options.builds:
+        spelling = options.spellings[0]
         built = f"{spelling}, built"
-        columns.append(Ratio(f"{built} / call", built, [spelling]))
-        columns.append(Ratio(f"{spelling}, 1.2 / 1.4", f"{spelling}, under 1.2", [built], VERSION_LIMIT))
-        columns.append(Ratio(f"{spelling}, portable / built", f"{spelling}, portable", [built]))
+        columns.append(Ratio("Built / call", built, [spelling]))
+        columns.append(Ratio("1.2 / 1.4", f"{spelling}, under 1.2", [built], VERSION_LIMIT))
+        columns.append(Ratio("Portable / built", f"{spelling}, portable", [built]))
     return columns
 
 
@@ -279,7 +283,7 @@ def main():
     libraries = [name for name in ("CuPy", "JAX") if find_spec(name.lower())]
     peers = some_of([*libraries, "NumPy"])
     parser.add_argument("--peers", type=peers, default=libraries or ["NumPy"], help="default: CuPy,JAX, if installed")
-    parser.add_argument("--builds", action="store_true", help="also time built modules: portable, and under Vulkan 1.2")
+    parser.add_argument("--builds", action="store_true", help="also time built modules of the first spelling")
     parser.add_argument("--seconds", type=float, default=0.5, help="how long each timing runs")
     parser.add_argument("--timeout", type=float, default=120, help="after so many seconds a program is given up")
     parser.add_argument("--jobs", type=int, default=min(os.cpu_count(), 4), help="the programs on the device at once")
