@@ -1,23 +1,16 @@
 #!/usr/bin/env python3
-"""Time the compiler: on fixtures/programs at full size, and on generated programs of one length and ten times that.
+"""Show how compile time grows with a program's length: each kind of program at one length, and at ten times that.
 
-A time is spvbin's own CPU time, from source to module. The tables are Markdown. Linear growth gives a ratio of 10.
+A time is spvbin's own CPU time, from source text to module. The table is Markdown. Linear growth gives a ratio of 10.
 """
 
 import argparse
-import runpy
 import time
-from functools import partial
-from pathlib import Path
-
-import numpy as np
 
 import spvbin
 from spvbin.compiler import driver
 from spvbin.errors import Source
 from spvbin.jit import translate_file
-
-PROGRAMS = Path(__file__).resolve().parent.parent / "fixtures" / "programs"
 
 
 def python_kernel(parameters, lines):
@@ -94,30 +87,16 @@ def seconds(compile):
     return time.process_time() - start
 
 
-def show_programs(is_wanted):
-    print("| Program | Loops, seconds | Arrays, seconds |\n| --- | ---: | ---: |")
-    for path in sorted(path for path in PROGRAMS.glob("*.py") if is_wanted(path.stem)):
-        program = runpy.run_path(str(path))
-        inputs = program["inputs"](lambda *shape: np.zeros(shape, np.float32), program["SIZES"][-1])
-        loops, arrays = (seconds(partial(spvbin.kernel(program[way]).module, *inputs)) for way in ("loops", "arrays"))
-        print(f"| {path.stem} | {loops:.2f} | {arrays:.2f} |", flush=True)
-
-
-def show_growth(is_wanted):
-    print("\n| Program | Length | Seconds | Ten times as long | Ratio |\n| --- | ---: | ---: | ---: | ---: |")
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("words", nargs="*", metavar="WORD", help="part of a kind's name (default: all)")
+    words = parser.parse_args().words or [""]
+    print("| Program | Length | Seconds | Ten times as long | Ratio |\n| --- | ---: | ---: | ---: | ---: |")
     for kind, count in KINDS.items():
-        if is_wanted(kind.__name__):
+        if any(word in kind.__name__ for word in words):
             _, short, long = (seconds(kind(n)) for n in (count, count, 10 * count))  # The first imports the passes.
             name = kind.__name__.replace("_", " ")
             print(f"| {name} | {count:,} | {short:.2f} | {long:.2f} | {long / short:.1f} |", flush=True)
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("words", nargs="*", metavar="WORD", help="part of a program's name (default: all)")
-    words = parser.parse_args().words or [""]
-    for show in show_programs, show_growth:
-        show(lambda name: any(word in name for word in words))
 
 
 if __name__ == "__main__":
