@@ -36,9 +36,9 @@ if TYPE_CHECKING:
 
 
 class Builder(TypesAndConstants):
-    """Builds a new module, or goes on with `module` and changes it in place.
+    """Builds a new module, or changes `module` in place.
 
-    `target_env` caps the SPIR-V version. `max_version`, `capabilities` and `extensions` bound what may be derived:
+    `target_env` caps the SPIR-V version. `max_version`, `capabilities` and `extensions` limit what it may use:
     a call that needs more raises. The addressing and memory models are derived too, unless they are given.
     """
 
@@ -99,7 +99,7 @@ class Builder(TypesAndConstants):
         self.draft.decorate(target, decorations)
 
     def line(self, file: str | None, line: int = 0, column: int = 0) -> None:
-        """Say where the instructions that follow come from. A `file` of None ends that."""
+        """Set the source position of the instructions that follow. A `file` of None clears it."""
         place = check_integer(line, "a line"), check_integer(column, "a column")
         instruction, current = None if file is None else encode("OpLine", self.string(file), *place), self._cursor.line
         if not (instruction and current and instruction.words == current.words):
@@ -116,7 +116,7 @@ class Builder(TypesAndConstants):
     ) -> Value:
         """A pointer to a new variable. One in Function storage goes to the top of the open function.
 
-        There its initializer takes effect once a call, even if the variable is made inside a loop.
+        Its initializer then runs once for each call, even if the variable is made inside a loop.
         """
         self.draft.check_data(type, "a variable")
         pointer = self.pointer_type(type, storage_class)
@@ -169,7 +169,7 @@ class Builder(TypesAndConstants):
         control: str | int = "None",
         **decorations: Any,
     ) -> Function:
-        """A new function, whose body is emitted by `with` it. That may be done in the middle of another."""
+        """A new function, whose body is emitted in a `with` block on it, even in the middle of another function."""
         draft, parameters = self.draft, check_list(parameters, "a function's parameters")
         for parameter in parameters:
             draft.check_data(parameter, "a parameter")
@@ -326,7 +326,7 @@ class Builder(TypesAndConstants):
         return label
 
     def place(self, label: Label) -> None:
-        """Go on in the block `label`. The one before it must have ended with a branch or another terminator."""
+        """Continue in the block `label`. The one before it must have ended with a branch or another terminator."""
         if not isinstance(label, Label):
             raise SpvbinError(f"a label is needed, not {label!r:.80}")
         self._cursor.use(label)
@@ -335,7 +335,7 @@ class Builder(TypesAndConstants):
         label.body.place(label)
 
     def build(self) -> Module:
-        """The module as it stands: a new one, or the one that was given. The builder can go on afterwards."""
+        """The module so far: a new one, or the one that was given. The builder stays usable."""
         return self._writer.build()
 
     @overload

@@ -26,7 +26,7 @@ class _Construct:
 
     @property
     def results(self) -> tuple[Value, ...]:
-        """The values that were handed out of it, once it has ended."""
+        """The values that the construct produced, once it has ended."""
         if not self._merge.placed:
             raise SpvbinError("results are known only after the `with` block")
         if not self._merge.can_join:
@@ -55,7 +55,7 @@ class _Choice(_Construct):
         self._arm_scope: ValueScope | None = None
 
     def yield_(self, *values: Operand) -> None:
-        """End the arm, and hand values to `results`. Every arm that does not leave otherwise yields the same types."""
+        """End the arm with these `results`. All arms that reach their end must yield the same types."""
         if self._cursor.body.scopes[-1] is not self._arm_scope:
             raise SpvbinError("yield_ must be called directly in an arm of its own selection")
         self._body.open_block()
@@ -170,7 +170,7 @@ class Loop(_Construct):
         self.carried = self._header.arguments
 
     def while_(self, condition: Value, *results: Operand) -> None:
-        """Go on if `condition` holds, and otherwise leave the loop with `results`."""
+        """Continue if `condition` holds, and otherwise leave the loop with `results`."""
         body = self._check_innermost("while_")
         condition, following = self._cursor.condition(condition), Label(body)
         edges = [(following, []), (self._merge, self._handed_out(results, "while_"))]
@@ -178,11 +178,11 @@ class Loop(_Construct):
         body.place_joined(following)
 
     def break_(self, *results: Operand) -> None:
-        """Leave the loop with `results`. Every way out hands over the same types."""
+        """Leave the loop with `results`. Every exit must give the same types."""
         self._check_innermost("break_").branch(self._merge, self._handed_out(results, "break_"))
 
     def continue_(self, *carried: Operand) -> None:
-        """Begin the next iteration with new carried values. A loop that carries none does so at its end anyway."""
+        """Begin the next iteration with new carried values. A loop without any needs no such call."""
         body = self._check_innermost("continue_")
         body.branch(self._latch, self._cursor.values(carried, [one.type for one in self.carried], "continue_"))
 

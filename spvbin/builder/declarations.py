@@ -129,7 +129,7 @@ class TypesAndConstants:
         return self.draft.type("OpTypePointer", storage_class, pointee, decorations=stride_decorations(stride))
 
     def forward_pointer(self, storage_class: str | int) -> Type:
-        """A pointer to a struct that is yet to be made, and may hold it. `complete_pointer` must follow."""
+        """A pointer to a struct that is not made yet, so that it can hold one. `complete_pointer` must follow."""
         return self.draft.forward_pointer(enumerant_name("StorageClass", storage_class))
 
     def complete_pointer(self, pointer: Type, pointee: Type) -> None:

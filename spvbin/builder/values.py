@@ -90,7 +90,7 @@ class Type(Entity):
 
     @property
     def scalar(self) -> Type:
-        """The component of a vector or cooperative matrix. Any other type is its own."""
+        """The component of a vector or cooperative matrix. For any other type, the type itself."""
         component: Type = self.fields.get("component_type", self)
         return component
 
@@ -217,6 +217,8 @@ class Value(Entity, Swizzles):
     __sub__, __rsub__ = _binary("-")
     __mul__, __rmul__ = _binary("*")
     __truediv__, __rtruediv__ = _binary("/")
+    __floordiv__, __rfloordiv__ = _binary("//")
+    __mod__, __rmod__ = _binary("%")
     __and__, __rand__ = _binary("&")
     __or__, __ror__ = _binary("|")
     __xor__, __rxor__ = _binary("^")
@@ -239,7 +241,7 @@ class Value(Entity, Swizzles):
 
     def _apply(self, symbol: str, *operands: Operand) -> Value:
         scalar = self.type.scalar
-        opname = _OPERATORS[symbol].get("uint" if scalar.kind == "int" and not scalar.signed else scalar.kind)
+        opname = _OPERATORS.get(symbol, {}).get("uint" if scalar.kind == "int" and not scalar.signed else scalar.kind)
         if not opname:
             raise SpvbinError(f"{symbol} is not defined on {self.type}; name the instruction with Builder.op")
         types = [one.type for one in operands if isinstance(one, Value)]

@@ -159,6 +159,8 @@ def test_an_argument_of_any_type_works_or_is_refused(name):
         (lambda b: spvbin.Builder(capabilities="Shader"), "capabilities must be a list"),
         (lambda b: spvbin.Builder(min_version="1.3"), r"a pair such as \(1, 3\)"),
         (lambda b: spvbin.Builder("shader.spv"), "such as spvbin.load returns"),
+        (lambda b: b.constant(b.i32, 7) % 2, "% is not defined on i32; name the instruction"),
+        (lambda b: 7 // b.constant(b.i32, 2), "// is not defined on i32; name the instruction"),
         (lambda b: b.value(1), r"Builder\(module\)"),
     ],
 )
