@@ -57,7 +57,7 @@ class Device:
     """A Vulkan device that runs compute modules on NumPy arrays. Threads may share one.
 
     `name` is part of a device's name, or its position in Vulkan's list. Without it a GPU is preferred.
-    `vulkan_version` is the newest version to use: drivers compile differently by what an application asks for.
+    `vulkan_version` is the newest version to use: drivers may compile differently for each version.
     `robust_access` keeps a stray access inside its buffer, which costs some kernels time.
     """
 
@@ -164,7 +164,7 @@ class Device:
         return made
 
     def close(self) -> None:
-        """Free all that is on the device, its arrays included."""
+        """Free everything on the device, including its arrays."""
         self._logical.close()
         self._executable.cache_clear()
 

@@ -39,7 +39,7 @@ def embed(
     """The text of a C header or of a Rust module, for one module or several. Every name in it starts with `name`.
 
     `strip` takes debug information out of the words, and the source keeps the names. Several modules that are the
-    stages of one pipeline get its layout as tables; `pipeline` demands those, or leaves them out. In the tables, an
+    stages of one pipeline get its layout as tables; `pipeline` forces those on or off. In the tables, an
     array with no length has `unsized_count` descriptors, and `entries` chooses as for `reflect_pipeline`.
     """
     if language not in _WRITERS:

@@ -18,7 +18,7 @@ from spvbin.module import Module
 
 
 def link(modules: Modules, *, library: bool = False) -> Module:
-    """One module with the entry points of all. Each of `modules` is a `Module` or whatever `load` takes.
+    """One module with the entry points of all the `modules`.
 
     Exports are kept if there is no entry point. With `library` they always are, and imports may stay unresolved.
     """

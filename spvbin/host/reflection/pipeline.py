@@ -25,7 +25,7 @@ class PipelineReflection(Reflection):
 def reflect_pipeline(modules: Modules, *, entries: Collection[str] = ()) -> PipelineReflection:
     """Merge the stages of some modules, in any order. Stages that do not match are an error that names both.
 
-    Every entry point is a stage, except that a module which has any of `entries` gives only those.
+    Every entry point is a stage, but from a module that has any of `entries`, only those are taken.
     """
     interfaces = read_modules(modules)
     layout = lay_out_pipeline(shaders_of(interfaces, entries))

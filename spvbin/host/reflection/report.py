@@ -40,7 +40,7 @@ class Reflection:
 
 
 def reflect(module: ModuleSource, *, entry: str | None = None) -> Reflection:
-    """Tell how to bind a module. The keys shared with SPIRV-Cross describe `entry`, or else the first entry point."""
+    """Report how to bind a module. The keys shared with SPIRV-Cross describe `entry`, or else the first entry point."""
     interface = Interface(private_copy(module))
     with assuming_valid():
         chosen = next(
