@@ -57,8 +57,7 @@ def test_one_array_may_be_given_twice(device):
             y[i] += x[i - 1]
 
     x = ones(5)
-    with pytest.warns(spvbin.SpvbinWarning):
-        device.run(spvbin.kernel(f), x, x)
+    device.run(spvbin.kernel(f), x, x)
     assert x.tolist() == [1, 2, 3, 4, 5]
 
 

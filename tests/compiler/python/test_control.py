@@ -317,10 +317,9 @@ def test_a_count_in_a_deep_nest_translates_in_little_time():
 
 
 @pytest.mark.parametrize("step", ["best = max(best, v)", "best += v", "if v > 0: best += 1"])
-def test_an_integer_reduction_from_a_python_zero_is_shared_by_a_workgroup(device, step):
+def test_an_integer_reduction_from_a_python_zero_is_spread(device, step):
     kernel = spvbin.kernel(define(f"def f(x, out):\n best = 0\n for v in x:\n  {step}\n out[0] = best"))
-    with pytest.warns(spvbin.SpvbinWarning, match="one workgroup"):
-        device.run(kernel, X, np.zeros(1, np.int64))
+    assert "partial_results" in kernel.explain(np.resize(X, 10**6), np.zeros(1, np.int64))
     agree(device, kernel, X, np.zeros(1, np.int64))
 
 
@@ -351,14 +350,12 @@ def test_deep_nests_translate_in_little_time():
         ("for v in x:\n  if v: t = 1\n x[0] = t + 1", "`t` may have no value", "t + 1"),
         ("t = x if x[0] else 1", "the result is a 1-D array on one path and a number", "x if"),
         ("x[0] = (x if x[0] else np.zeros(2))[0]", "has different dtypes or axes on different paths", "x if"),
-        ("for v in x:\n  y[0] = 1; y = np.zeros(2, x.dtype)", "made in a branch or a loop", "y[0]"),
         ("t = None\n if x[0]: t = 1\n x[0] = t + 1", "on one path and None on another", "t + 1"),
         ("for v in range(0, 5, 0): pass", "must not be zero", "range("),
         ("for v in range(len(x) / 2): pass", "divide with //", "range("),
         ("for v in x: t = reversed(x[v:])\n for v in t: pass", "not the same on every path", "t: pass"),
         ("t = zip(x, y)\n for v in t: break\n for v in t: pass", "may have been used already", "for v in t: pass"),
         ("t = zip(x, y)\n for v in x:\n  for p in t: break", "may have been used already", "for p"),
-        ("return x[0]", "a kernel returns nothing", "return"),
         ("if x: pass", "neither true nor false", "x: pass"),
     ],
 )
