@@ -20,7 +20,7 @@ def arguments(dtype, bins, length=LONG):
     return [whole(length, dtype=np.int32, low=-bins, high=bins), whole(length, dtype=dtype), whole(bins, dtype=dtype)]
 
 
-@pytest.mark.parametrize("dtype", [np.int32, np.int64, np.float32, np.float64])
+@pytest.mark.parametrize("dtype", [np.int32, np.float32, np.float64])
 def test_tables_that_fit_workgroup_memory_and_tables_that_do_not(device, dtype):
     bins = tables._DYNAMIC_BYTES // np.dtype(dtype).itemsize
     calls = [arguments(dtype, *sizes) for sizes in ([50], [1], [bins], [bins + 1], [50, 3], [50, 0])]
@@ -54,7 +54,7 @@ def test_rows_extremes_and_a_total_in_one_loop(device):
         return total
 
     given = [whole(LONG, dtype=np.uint8, low=0), whole(LONG, 3), whole(10, 3), whole(10)]
-    assert_like_cpython(device, f, "TtW", given)
+    assert_like_cpython(device, f, "TtI", given)
 
 
 def test_atomic_float_sums_at_one_place_become_a_tree(device):

@@ -16,9 +16,9 @@ from typing import NamedTuple
 
 from spvbin.abi.types import I1, INDEX, ScalarType
 from spvbin.compiler.analysis.accesses import Memories, is_in_bounds
-from spvbin.compiler.analysis.uniformity import varying
+from spvbin.compiler.analysis.uniformity import controls, varying
 from spvbin.compiler.ir.core import Block, Operation, Value, defined_in
-from spvbin.compiler.ir.effects import READS, is_pure
+from spvbin.compiler.ir.effects import LOOPS, READS, is_pure
 from spvbin.compiler.ir.emitter import Emitter, constant_of
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter
 from spvbin.compiler.passes.reductions.partials import load_if_exists, without_effects, yields_from_effects
@@ -104,7 +104,9 @@ def _test_of(search: _Search, loop: Operation, memories: Memories) -> Block | No
     test = without_effects(whole)
     test.arguments = [test.arguments[search.counter]]
     moving, reads = varying(test, test.arguments), [op for op in test.walk() if op.name in READS]
-    is_plain = all(op.name == "memref.load" for op in reads) and all(op.name != "scf.while" for op in test.walk())
+    loops = [op for op in test.walk() if op.name in LOOPS]  # Past the stop, the data might make one endless.
+    is_plain = all(op.name == "memref.load" for op in reads)
+    is_plain &= all(op.name == "scf.for" and moving.isdisjoint(controls(op)) for op in loops)
     is_steady = memories.touched(holder_of(test))[0].isdisjoint(memories.touched(loop)[1])
     # An array's length bounds the work that is wasted.
     return test if is_plain and is_steady and any(op.result in moving for op in reads) else None
