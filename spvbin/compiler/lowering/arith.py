@@ -118,6 +118,8 @@ def lower_bitwise(ctx: Lowering, op: Operation) -> Value:
 
 @lowers(*_EXTREMES)
 def lower_extreme(ctx: Lowering, op: Operation) -> Value:
+    if op.name == "arith.maxui" and not ctx.facts.is_nonnegative(*op.operands):
+        return workarounds.unsigned_maximum(ctx.builder, *ctx.operands(op))
     return workarounds.extreme(ctx.builder, _EXTREMES[op.name], *ctx.operands(op))
 
 

@@ -20,6 +20,12 @@ def magnitude(builder: Builder, value: Value) -> Value:
     return builder.glsl.UMin(value, builder.op.SNegate(value))
 
 
+def unsigned_maximum(builder: Builder, left: Value, right: Value) -> Value:
+    """The driver takes a signed minimum of UMax for a clamp, and then knows high bits to be zero that are not."""
+    sign = builder.constant(left.type, 1 << left.type.scalar.width - 1)
+    return builder.glsl.SMax(left ^ sign, right ^ sign) ^ sign
+
+
 def extreme(builder: Builder, name: str, left: Value, right: Value) -> Value:
     """The driver loses a select that follows the minimum or maximum of a vector of 16-bit floats."""
     if left.type.lanes == 1 or (left.type.scalar.kind, left.type.width) != ("float", 16):

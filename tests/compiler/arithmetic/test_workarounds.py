@@ -18,6 +18,7 @@ SMALL_DIVIDEND = Case(
         (binary("arith.divui", "i64"), "UMin"),
         (binary("arith.remui", "i64"), "UMin"),
         (binary("arith.divsi", "i64"), "SMax"),
+        (binary("arith.maxui", "i32"), "SMax"),
         (unary("math.absi", "i32"), "UMin"),
         (unary("math.ctpop", "i8"), "OpBitFieldUExtract"),
         (SMALL_DIVIDEND, "OpUGreaterThanEqual"),

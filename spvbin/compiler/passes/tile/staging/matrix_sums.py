@@ -35,6 +35,8 @@ _SHAPES = {
 """The efficiency of a tile of so many subgroups down and across, each with so many matrices down and across."""
 _DEPTHS = {4: 1.0, 2: 0.9, 1: 0.7}
 """Likewise for the matrices along a chunk."""
+_MAX_WORDS_AHEAD = 48
+"""The registers that an invocation has to spare for the next chunk. Unless rows are aligned, a half takes one."""
 _PADDINGS = -0.0, 0.0
 """Their product changes no sum, not even its sign."""
 
@@ -53,7 +55,11 @@ def on_matrices(contraction: Contraction, memories: Memories, device: DeviceLimi
     def bytes_of(shape: TileShape) -> int:
         return bytes_in([_outbox(shape, matrix), *(type for panel in panels(shape) for type in panel.types)])
 
-    shape = choose_shape(contraction, _shapes(matrix, device.subgroup_size), device, bytes_of)
+    def has_registers(shape: TileShape) -> bool:
+        words = (width / (2 if reading.is_aligned else 1) for reading, width in zip(readings, shape[:2], strict=True))
+        return sum(words) * shape.depth <= _MAX_WORDS_AHEAD * shape.invocations
+
+    shape = choose_shape(contraction, filter(has_registers, _shapes(matrix, device.subgroup_size)), device, bytes_of)
     return shape and StagingPlan(contraction, shape, panels(shape), partial(_MatrixSums, shape, matrix, panels(shape)))
 
 
