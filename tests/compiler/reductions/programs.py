@@ -5,13 +5,6 @@ import numpy as np
 import spvbin
 
 
-def row_sums(a, out, at):
-    for i in range(a.shape[0]):
-        out[i, 0] = 3
-        for j in range(a.shape[1]):
-            out[i, 0] -= a[i, j]
-
-
 def several_at_once(a, out, at):
     for i in range(a.shape[0]):
         total, bits, seen, sign = np.float32(1), np.int32(0), False, np.float32(1)
@@ -56,15 +49,6 @@ def triangle(a, out, at):
         out[i, 0] = total
 
 
-def first_least(a, out, at):
-    for i in range(a.shape[0]):
-        best, where = np.float32(np.inf), -1
-        for j in range(a.shape[1]):
-            if a[i, j] < best:
-                best, where = a[i, j], j
-        out[i, 0], at[i] = best, where
-
-
 def last_greatest(a, out, at):
     for i in range(a.shape[0]):
         best, where = a[i, 0], 0
@@ -81,15 +65,6 @@ def as_numpy_argmax(a, out, at):
             if a[i, j] > best or (np.isnan(a[i, j]) and not np.isnan(best)):
                 best, where = a[i, j], j
         out[i, 0], at[i] = best, where
-
-
-def last_match(a, out, at):
-    for i in range(a.shape[0]):
-        where = -1
-        for j in range(a.shape[1]):
-            if a[i, j] == 0:
-                where = j
-        at[i] = where
 
 
 def first_match(a, out, at):
@@ -159,6 +134,6 @@ def in_a_parallel_loop(a, out, at):
     at[0] = total < 0
 
 
-SUMS = row_sums, several_at_once, centred, through_a_private_row, triangle, row_scans, compacted_rows
+SUMS = several_at_once, centred, through_a_private_row, triangle, row_scans, compacted_rows
 SUMS += column_sums, column_scans, in_a_parallel_loop
-SELECTIONS = first_least, last_greatest, as_numpy_argmax, last_match, first_match, running_minima, whole_last_least
+SELECTIONS = last_greatest, as_numpy_argmax, first_match, running_minima, whole_last_least

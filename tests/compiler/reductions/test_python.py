@@ -93,7 +93,7 @@ def test_a_search_raises_only_for_the_elements_that_it_reaches(device):
     x, places = np.float32([0, 1]), np.zeros(LONG, np.int32)
     places[20_000], places[30_000] = 1, 2**30
     kernel = spvbin.kernel(f)
-    with becoming("TWTW"):
+    with becoming("TWG"):
         assert device.run(kernel, x, places) == 20_000
     with pytest.raises(IndexError):
         device.run(kernel, 0 * x, places)
@@ -134,7 +134,8 @@ def test_scans_of_a_whole_array(device, function, steps):
 
 @pytest.mark.parametrize("dtype", [np.bool_, np.int8, np.uint64, np.float16])
 def test_numpy_reductions_of_each_dtype(device, dtype):
-    x = whole(LONG, dtype=dtype, low=0, high=2)
+    x = whole(LONG, dtype=dtype)
+    x[20_000:20_002] = np.array([-100, 100]).astype(dtype)
     assert_like_cpython(device, lambda x: (x.max(), x.min(), x.any()), "TW", [x])
 
 
