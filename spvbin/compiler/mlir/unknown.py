@@ -21,10 +21,16 @@ _FROM_TOSA = (
 _COMMANDS = {
     "complex": "mlir-opt --convert-complex-to-standard --canonicalize",
     "shape": "mlir-opt --convert-shape-to-std --convert-shape-constraints --canonicalize",
-    "stablehlo": "iree-opt --iree-stablehlo-input-transformation-pipeline",
+    "quant": "mlir-opt --lower-quant-ops --strip-func-quant-types --canonicalize",
+    **dict.fromkeys(("stablehlo", "chlo"), "iree-opt --iree-stablehlo-input-transformation-pipeline"),
     "torch": f"iree-opt --torch-function-to-torch-backend-pipeline {_FROM_TORCH}",
     "torch.operator": f"iree-opt --torch-onnx-to-torch-backend-pipeline {_FROM_TORCH}",
     "tosa": f"mlir-opt --pass-pipeline='builtin.module(func.func({_FROM_TOSA}))'",
+}
+# By dialect, where there is no such command.
+_ADVICE = {
+    "ml_program": "make the global an arith.constant, or pass it as an argument",
+    "onnx": "import the .onnx file with iree-import-onnx, which writes the torch dialect",
 }
 _RENAMED = {
     "arith.maxf": "arith.maximumf",
@@ -63,6 +69,8 @@ def problem(name: str) -> str:
         return f"{name} is not supported"
     if command := _COMMANDS.get(name) or _COMMANDS.get(prefix):
         return f"{name[:80]} is not supported in a kernel; run `{command}` first"
+    if prefix in _ADVICE:
+        return f"{name[:80]} is not supported in a kernel; {_ADVICE[prefix]}"
     if name in _RENAMED:
         return f"{name} is not an operation of MLIR 22; use {_RENAMED[name]}"
     if dot and prefix not in DIALECTS:

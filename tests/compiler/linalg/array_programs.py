@@ -18,6 +18,8 @@ LENGTHS = {"%n": N, "%less": N - 1, "%half": N // 2, "%c3": 3, "%c1": 1}
 OPERATORS = {"addi": np.add, "subi": np.subtract, "muli": np.multiply, "xori": np.bitwise_xor, "maxsi": np.maximum}
 MAPS = {"i, j": lambda a: a, "j, i": lambda a: a.T, "i, 0": lambda a: a, "0, j": lambda a: a}
 ARGUMENTS = ["%a", "%b", "%c"]
+REFUSALS = "a copy of its own", "its sizes must follow"
+"""Of memrefs: a loop passes on a new one under two names, or a result is whichever argument a loop chose."""
 
 
 class Window(NamedTuple):
@@ -272,13 +274,13 @@ def execute(steps, state):
 
 
 def judge(device, seed, statements=4, **options):
-    """`agreed`, or `refused` where a loop passes on a new memref under two names. Anything else fails."""
+    """`agreed`, or `refused` for one of REFUSALS. Anything else fails."""
     program = ArrayProgram(seed, statements)
     try:
         with warnings.catch_warnings(action="ignore", category=spvbin.SpvbinWarning):
             module = build(program.text, **options)
     except spvbin.SourceError as error:
-        assert program.kind == "memref" and "a copy of its own" in error.problem, error
+        assert program.kind == "memref" and any(reason in error.problem for reason in REFUSALS), error
         return ["refused"]
     arguments, expected = program.inputs(), program.inputs()
     np.testing.assert_equal([*device.run(module, *arguments), *arguments], [*program.run(expected), *expected])

@@ -55,7 +55,7 @@ EXPRESSIONS = [
 ]
 UPDATES = forms("""$N[$index] = $X; $N[$index, $index] = $X; $V[...] = $E; $N[$index] $op= $X; $N[$index] $op= $V
     $N[$index, $index] $op= $E; $N[1:] $op= $N[:-1]; $V[...] = $V; np.$ufunc($E, $X, out=$V); $N[$E $test $X] = $number
-    $N[$E $test $X] $op= $number; np.add.at($N, p, $X); $N[p] = $number; np.matmul($E, $E, out=$V)""")
+    $N[$E $test $X] $op= $number; np.add.at($N, p, $X); $N[p] = $number; np.matmul($N[:, :], $E, out=$N)""")
 REBINDINGS = forms("$N = $N $op $X; $N $op= $X; $N = np.where($E $test $X, $E, $N)")
 HEADS = forms("for i in range($length):; for i in range(1, len($N)):; for i in range(len($N)):; if $E.sum() > 3:")
 ENDINGS = forms("""$E; $E; $E; $E / 3; $E.mean($along); np.var($E, $along); $E.std($along); np.sqrt(abs($E))

@@ -55,6 +55,18 @@ CASES = {
         %r = tensor.insert_slice %s into %t[1] [5] [1] : t<5> into t<6>""",
         lambda a, b: -b[[0, 0, 1, 2, 3, 4]],
     ),
+    "a slice that is changed and put back": (
+        "t<6>",
+        """%t = arith.negf %b : t<6> %s = tensor.extract_slice %t[2] [3] [1] : t<6> to t<3>
+        %u = tensor.insert %zero into %s[%c1] : t<3> %r = tensor.insert_slice %u into %t[2] [3] [1] : t<3> into t<6>""",
+        lambda a, b: changed(-b, 3, 0),
+    ),
+    "a slice that is changed and put elsewhere": (
+        "t<6>",
+        """%t = arith.negf %b : t<6> %s = tensor.extract_slice %t[3] [3] [1] : t<6> to t<3>
+        %u = tensor.insert %zero into %s[%c1] : t<3> %r = tensor.insert_slice %u into %t[0] [3] [1] : t<3> into t<6>""",
+        lambda a, b: changed(-b[[3, 4, 5, 3, 4, 5]], 1, 0),
+    ),
     "expand_shape": (
         "t<?x2x3>",
         ROW + "%r = tensor.expand_shape %a [[0], [1, 2]] output_shape [%n, 2, 3] : t<?x6> into t<?x2x3>",

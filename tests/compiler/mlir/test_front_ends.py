@@ -61,6 +61,12 @@ OTHER_DIALECTS = {
         }}""",
         2 * X,
     ),
+    "quant": (
+        f"""%whole = arith.fptosi %x : {T} to tensor<4x6xi8>
+        %q = quant.scast %whole : tensor<4x6xi8> to tensor<4x6x!quant.uniform<i8:f32, 0.25>>
+        %y = quant.dcast %q : tensor<4x6x!quant.uniform<i8:f32, 0.25>> to {T}""",
+        np.trunc(X) / 4,
+    ),
     "complex": (
         f"""%y = linalg.map ins(%x : {T}) outs(%x : {T}) (%in: f32, %out: f32) {{
           %z = complex.create %in, %in : complex<f32>

@@ -57,9 +57,10 @@ class Bufferizer(Rewriter):
         self._nesting = Nesting(function)
         self._storage: dict[Value, _Storage] = {}
         self._readers: defaultdict[Value, list[Operation]] = defaultdict(list)
+        masks = {op.body.operations[0]: op for op in function.walk() if op.name == "vector.mask"}
         for op in function.walk():
             for operand in op.operands if op.name not in ("tensor.dim", "tensor.rank") else ():
-                self._readers[operand].append(op)
+                self._readers[operand].append(masks.get(op, op))
 
     def run(self) -> Operation:
         function, type = super().run(), self.function["function_type"]
@@ -154,7 +155,16 @@ class Bufferizer(Rewriter):
             return False
         readers = {other: self._readers[other] for other in storage.tensors}
         storage.tensors = [t for t, ops in readers.items() if ops and nesting.start[ops[-1]] > nesting.start[op]]
-        return not any(nesting.runs_after(reader, op) for other in storage.tensors for reader in readers[other][::-1])
+        later = (reader for other in storage.tensors for reader in readers[other][::-1])
+        return not any(nesting.runs_after(reader, op) and not _puts_back(reader, op, tensor) for reader in later)
+
+
+def _puts_back(insertion: Operation, update: Operation, part: Value) -> bool:
+    """Whether it inserts the update's result just where `part` came from, and so never reads what was there."""
+    if insertion.name != "tensor.insert_slice" or not (extraction := part.made_by("tensor.extract_slice")):
+        return False
+    is_same_place = insertion.operands[1:] == extraction.operands and insertion.attributes == extraction.attributes
+    return is_same_place and [insertion.source] == update.results
 
 
 def is_tensor(value: Value) -> bool:
@@ -211,10 +221,23 @@ def _vector_read(rw: Bufferizer, op: Operation) -> Replacement:
 
 @RULES("vector.transfer_write")
 def _transfer_write(rw: Bufferizer, op: Operation) -> Replacement:
-    vector, _, indices, mask = ([rw[value] for value in group] for group in op.groups)
-    target = rw.updated(op, op.operands[1])
-    rw.grouped(op.name, [vector, [target], indices, mask], **op.attributes)
+    _write_into(rw, op, target := rw.updated(op, op.operands[1]))
     return target
+
+
+@RULES("vector.mask")
+def _masked_write(rw: Bufferizer, op: Operation) -> Replacement:
+    """Its region holds one operation, so any copy of the destination stands before it."""
+    if (write := op.body.operations[0]).name != "vector.transfer_write":
+        raise op.error("on tensors, vector.mask is supported only around a transfer; remove it")
+    target = rw.updated(op, write.operands[1])
+    rw.op(op.name, rw.operands(op), [], [rw.region([], lambda: _write_into(rw, write, target), "vector.yield")])
+    return target
+
+
+def _write_into(rw: Bufferizer, write: Operation, target: Value) -> None:
+    vector, _, indices, mask = ([rw[value] for value in group] for group in write.groups)
+    rw.grouped(write.name, [vector, [target], indices, mask], **write.attributes)
 
 
 @RULES("bufferization.to_tensor")

@@ -59,13 +59,14 @@ def _exchanges(loop: Operation, references: References, sizes: Sizes) -> dict[Op
     """The nests of the loop's body that can go."""
     found: dict[Operation, _Copy] = {}
     body = loop.blocks[-1]
-    dead = {op.result for op in body.operations if op.name == "memref.alloc"}
+    dead = {op.result for op in body.operations if op.name == "memref.alloc"}  # Nothing later reads what they hold.
     for op in reversed(body.operations):
         copy = _whole_copy(op, references, sizes)
         if copy and copy.source in dead and not references.nesting.is_inside(copy.target, loop):
             found[op] = copy
-        dead.difference_update(memory for each in _accesses(op) for memory in references.memories(each))
-        dead.update([copy.target] if op in found and copy else [])
+            dead = dead - {copy.source} | {copy.target}
+        else:
+            dead.difference_update(memory for each in _accesses(op) for memory in references.memories(each))
     buffers = {memref for copy in found.values() for memref in copy}
     accesses = [op for op in _accesses(loop) if not buffers.isdisjoint(references.memories(op))]
     elements = [references.elements.get(op) for op in accesses]
