@@ -10,7 +10,7 @@ computed on the spot, calls are inlined, and whatever touches a stand-in emits o
 | `statements`, `expressions`, `liveness`, `inlining` | the syntax |
 | `library`, `prelude`, `explicit`, `ndarray/` | the functions that a kernel may call |
 | `sequences`, `arrays`, `ranges` | iteration, views, and subscripts with their bounds |
-| `memrefs`, `sizes` | the memory behind arrays, and the lengths of their axes |
+| `memrefs`, `sizes`, `recomputing` | the memory behind arrays, and the lengths of their axes |
 | `operators` | operations on numbers whose type may depend on the path |
 | `control`, `merging`, `slots`, `invariants` | branches and loops, and the variables that meet in them |
 | `arithmetic`, `integers`, `floats`, `comparisons` | NumPy's scalars, and Python's own ints and floats |

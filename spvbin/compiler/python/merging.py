@@ -16,13 +16,13 @@ from spvbin.abi.memref import MemRefType, Strided
 from spvbin.abi.types import F32, INDEX
 from spvbin.compiler.analysis.intervals import Interval
 from spvbin.compiler.analysis.views import View, has_divisions
-from spvbin.compiler.ir.core import Operation, Value
-from spvbin.compiler.ir.effects import is_speculatable
+from spvbin.compiler.ir.core import Value
 from spvbin.compiler.ir.indexing import values_in
 from spvbin.compiler.python import integers, memrefs, sizes
 from spvbin.compiler.python.comparisons import SINGLE_INTEGERS, is_single
 from spvbin.compiler.python.kinds import FLOAT, INT, LONG, SINGLE, Kind, around_zero, clipped, holding, hull
 from spvbin.compiler.python.preconditions import Purpose
+from spvbin.compiler.python.recomputing import steps_to
 from spvbin.compiler.python.slots import MISSING, MemrefSlot, NumberSlot, Path, RecomputedSlot, Slot
 from spvbin.compiler.python.values import (
     ArrayView,
@@ -143,20 +143,9 @@ class Merger:
             first = sizes.known(w, first)
             if isinstance(first, int) or self.is_older(first.value):
                 return first
-            if steps := self._steps_to(first.value):
+            if steps := steps_to(first.value, self.is_older):
                 return RecomputedSlot(steps)
         return NumberSlot(path, INT)
-
-    def _steps_to(self, value: Value) -> list[Operation] | None:
-        """The operations that compute it from older values, if they may run anywhere."""
-        steps, pending = set(), [value]
-        while pending:
-            if not self.is_older(value := pending.pop()) and (op := value.definition) not in steps:
-                if not (op and is_speculatable(op) and len(op.results) == 1):
-                    return None
-                steps.add(op)
-                pending += op.operands
-        return sorted(steps, key=lambda op: op.result.key)
 
     def variable(self, candidates: Sequence[object], name: str) -> object:
         present = [candidate for candidate in candidates if candidate is not MISSING]

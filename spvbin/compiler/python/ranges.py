@@ -141,9 +141,17 @@ def sliced(w: Writer, part: slice, size: Index) -> tuple[Index, Index, Index]:
         count = integers.narrowed(w, subtract(w, end, start))
     else:
         count = length(w, PythonRange(start, end, step))
+    if step == 1 and first is not None and stop is not None and not w.preconditions.is_call:
+        count = _at_most_one(w, count, first, stop)
     if backward is False and first is not None and w.ordered(0, first):
         start = first
     return start, step, count if kind_of(count) == INT else known_within(w, count, Interval(0, MAX_INDEX))
+
+
+def _at_most_one(w: Writer, count: Integer, first: Index, stop: Index) -> Integer:
+    """Shows that `x[k:k + 1]` has no more than one element, whatever the sign of `k`, and so is meant to broadcast."""
+    low, high = w.expr(first), w.expr(stop)
+    return minimum(w, count, 1) if low is not None and high is not None and (high - low).constant == 1 else count
 
 
 def from_end(w: Writer, length: Integer, at: Integer) -> Integer:

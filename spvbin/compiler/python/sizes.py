@@ -9,13 +9,14 @@ from spvbin.abi.expr import AffineExpr
 from spvbin.compiler.analysis.intervals import MAX_INDEX, Interval
 from spvbin.compiler.ir.core import Value
 from spvbin.compiler.ir.effects import is_pure
-from spvbin.compiler.ir.emitter import constant_of
+from spvbin.compiler.ir.emitter import Emitter, constant_of
 from spvbin.compiler.ir.indexing import replaced, values_in
 from spvbin.compiler.python import integers, operators
 from spvbin.compiler.python.checks import ERRORS
 from spvbin.compiler.python.comparisons import compare
 from spvbin.compiler.python.kinds import INT, around_zero
 from spvbin.compiler.python.preconditions import Purpose
+from spvbin.compiler.python.recomputing import recompute, steps_to
 from spvbin.compiler.python.values import Index, Integer, Number, Truth, as_size, atom
 from spvbin.compiler.python.writer import Writer
 from spvbin.errors import SpvbinError
@@ -133,7 +134,9 @@ def require_equal(w: Writer, first: Index, second: Index, problem: str, error: t
 
 def require_broadcast(w: Writer, size: Index, target: Index) -> Truth:
     fits = w.either(_compare_sizes(w, size, 1), _compare_sizes(w, size, target))
-    return require(w, fits, "the shapes of these arrays differ: cannot broadcast a size of {} to {}", size, target)
+    return _insist(w, fits) or require(
+        w, fits, "the shapes of these arrays differ: cannot broadcast a size of {} to {}", size, target
+    )
 
 
 def _compare_sizes(w: Writer, first: Index, second: Index) -> Truth:
@@ -157,7 +160,33 @@ def _broadcast_sizes(w: Writer, first: Index, second: Index) -> Index:
         return first
     if isinstance(second, int) or is_one(w, first):
         return second
+    if insist_on_equal(w, first, second):
+        return first
     return integers.choose(w, compare(w, "eq", first, 1), second, first)
+
+
+def insist_on_equal(w: Writer, first: Index, second: Index) -> bool:
+    """For a module, where no precondition can say so, as of clamped slices. Allowing for 1 would make strides vary."""
+    if w.preconditions.is_call or any(w.ordered(size, 1, by_proof=True) for size in (first, second)):
+        return False
+    pair = frozenset(atom(known(w, size)) for size in (first, second))
+    if pair not in w.equal_pairs and _insist(w, _compare_sizes(w, first, second)):
+        w.equal_pairs.add(pair)
+    return pair in w.equal_pairs
+
+
+def _insist(w: Writer, holds: Truth) -> bool:
+    """Have a module's host check this before anything runs, if it can."""
+    if w.preconditions.is_call or w.workgroup_size or w.open_branches or not isinstance(holds, Number):
+        return False
+    if not w.host.known[holds.value] or (w.preconditions.has_values and not w.preconditions.peek(holds)):
+        return False
+    if not (steps := steps_to(holds.value, w.host.is_quantity)):
+        return False
+    start = Emitter(w.location)
+    start.op("cf.assert", [recompute(start, steps)], msg=f"the shapes of the arrays at line {w.location.line} differ")
+    w.top.operations += start.block.operations
+    return True
 
 
 def product(w: Writer, shape: Sequence[Index]) -> Index:

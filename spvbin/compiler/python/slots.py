@@ -16,6 +16,7 @@ from spvbin.compiler.ir.indexing import materialize
 from spvbin.compiler.ir.view_builders import emit_cast
 from spvbin.compiler.python import integers, memrefs
 from spvbin.compiler.python.kinds import FLOAT, INT, SINGLE, Kind, clipped
+from spvbin.compiler.python.recomputing import recompute
 from spvbin.compiler.python.values import (
     Drift,
     Number,
@@ -125,11 +126,7 @@ class RecomputedSlot(Slot):
         return []
 
     def receive(self, w: Writer, supply: Iterator[Value]) -> Number:
-        copies: dict[Value, Value] = {}
-        for op in self.steps:
-            operands = [copies.get(operand, operand) for operand in op.operands]
-            copies[op.result] = w.value(op.name, operands, op.result.type, **op.attributes)
-        return Number(copies[self.steps[-1].result], INT)
+        return Number(recompute(w, self.steps), INT)
 
 
 @dataclass(frozen=True)

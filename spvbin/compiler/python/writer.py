@@ -64,6 +64,8 @@ class Writer(Emitter):
         self.memory_numbers = count()
         self.equal_sizes: dict[Value, AffineExpr] = {}
         """For a size or an argument, the number or the older one that a precondition makes it equal to."""
+        self.equal_pairs: set[frozenset[AffineExpr]] = set()
+        """The lengths that a module's assertions make equal."""
         self.tables: dict[Constant, int] = {}
         self.open_branches = 0
         self.costs = 0

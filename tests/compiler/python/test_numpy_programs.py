@@ -123,6 +123,35 @@ def test_an_annotated_array_kernel_builds_once_for_all_sizes_that_fit(device):
         device.run(module, random(5, 7), random(6, 3), random(1, 3), 0.3)
 
 
+@spvbin.kernel
+def rescale(a: gpu.Array2D[np.float32], factors: gpu.Array2D[np.float32]):
+    a *= factors
+
+
+def test_a_module_broadcasts_an_argument_that_it_applies_in_place(device):
+    module = rescale.module()
+    assert [entry.name for entry in module.find("OpEntryPoint")] == ["rescale"]
+    for factors in random(5, 6), random(5, 1), random(1, 6):
+        device.run(module, a := random(5, 6), factors)
+        assert_same(a, random(5, 6) * factors)
+    with pytest.raises(spvbin.SpvbinError, match="shapes of the arrays at line"):
+        device.run(module, random(5, 6), random(5, 2))
+
+
+@spvbin.kernel
+def differences(x: gpu.Array2D[np.float32], n: int, k: int):
+    return x[2 : n + 2] - 2 * x[1 : n + 1] + x[:n] - x[k : k + 1]
+
+
+@pytest.mark.usefixtures("plain_schedule")
+def test_a_module_checks_the_lengths_of_slices_before_it_runs(device):
+    module, x = differences.module(), random(9, 4)
+    for n, k in (7, 0), (1, -2), (0, 8):
+        assert_same(device.run(module, x, n, k), differences.py_func(x, n, k), atol=1e-6)
+    with pytest.raises(spvbin.SpvbinError, match="shapes of the arrays at line"):
+        device.run(module, x, 8, 0)
+
+
 @pytest.mark.usefixtures("plain_schedule")
 def test_results_lie_where_the_arguments_do(device):
     kernel, x = spvbin.kernel(lambda x: (x, x[1:] * 2, x.sum(), len(x))), device.array(np.int32([1, 2, 3]))

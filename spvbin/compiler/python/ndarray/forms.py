@@ -18,6 +18,7 @@ from spvbin.compiler.ir.core import Block, Value
 from spvbin.compiler.ir.structured import element_of, loop_index
 from spvbin.compiler.python import arrays, control, memrefs, operators, sizes
 from spvbin.compiler.python.kinds import INT, Kind
+from spvbin.compiler.python.preconditions import Purpose
 from spvbin.compiler.python.sizes import Shape
 from spvbin.compiler.python.values import ArrayView, Index, Number, Scalar, Variant, atom, kind_of, scalar
 from spvbin.compiler.python.writer import Writer
@@ -47,16 +48,24 @@ def unwrapped(w: Writer, array: ArrayView) -> ArrayView | Number:
     return array if array.ndim else arrays.load(w, array)
 
 
-def stretched(w: Writer, array: ArrayView, shape: Shape, axes: Sequence[int] | None = None) -> ArrayView:
-    """The array broadcast to a shape, with its own axes along `axes`, or else along the last ones."""
+def stretched(
+    w: Writer, array: ArrayView, shape: Shape, axes: Sequence[int] | None = None, *, is_open: bool = False
+) -> ArrayView:
+    """The array broadcast to a shape, with its own axes along `axes`, or else along the last ones.
+
+    If `is_open`, nothing new is assumed about which axes have a length of 1.
+    """
+    purpose = Purpose.SPEED if is_open else Purpose.SHAPE
     axes = range(len(shape) - array.ndim, len(shape)) if axes is None else axes
     indices: list[AffineExpr | int] = []
     valid = array.valid
     for size, axis in zip(sizes.settled(w, array.shape), axes, strict=True):
-        if size != 1 and axis >= 0 and sizes.are_equal(w, size, shape[axis]):
+        if size != 1 and axis >= 0 and sizes.are_equal(w, size, shape[axis], purpose):
             indices.append(dim(axis))
         elif sizes.is_one(w, size):
             indices.append(0)
+        elif axis >= 0 and not is_open and sizes.insist_on_equal(w, size, shape[axis]):
+            indices.append(dim(axis))
         else:
             valid = w.both(valid, sizes.require_broadcast(w, size, shape[axis] if axis >= 0 else 1))
             step = w.select(w.cmpi("eq", w.convert(size, INT), 1), w.constant(0), 1)
@@ -98,7 +107,7 @@ def converted(w: Writer, array: ArrayView, kind: Kind) -> ArrayView:
 
 def map_into(w: Writer, target: ArrayView, body: Body, *operands: Operand | Counter) -> None:
     """Set each element of the target. All that the operands hold is read first, as in NumPy."""
-    shape, inputs = broadcast(w, operands, target.shape)
+    shape, inputs = broadcast(w, _with_open_source(w, target, operands), target.shape)
     target = stretched(w, target, shape)
     if any(isinstance(each, ArrayView) and memrefs.may_overlap(w, target, each) for each in inputs):
         result = tabulate(w, shape, lambda *elements: operators.cast(w, body(*elements), target.kind), *inputs)
@@ -116,6 +125,15 @@ def map_into(w: Writer, target: ArrayView, body: Body, *operands: Operand | Coun
         return nest.emit(into, lambda _: operators.cast(w, body(*nest.elements()), into.kind))
 
     return arrays.if_valid(w, target, emit)
+
+
+def _with_open_source(w: Writer, target: ArrayView, operands: Sequence[Operand | Counter]) -> list[Operand | Counter]:
+    """A module that is built from annotations takes `a[:] = b` and `a *= b` for any argument `b` that broadcasts."""
+    sources = [each for each in operands if isinstance(each, ArrayView) and each is not target]
+    if w.preconditions.has_values or len(sources) != 1 or sources[0].memories[0].memref not in w.positions:
+        return [*operands]
+    source = stretched(w, sources[0], sizes.settled(w, target.shape), is_open=True)
+    return [source if each is sources[0] else each for each in operands]
 
 
 def fold(
