@@ -99,6 +99,19 @@ def test_a_search_raises_only_for_the_elements_that_it_reaches(device):
         device.run(kernel, 0 * x, places)
 
 
+def test_a_search_of_a_matrix(device):
+    def f(a):
+        for i in range(a.shape[0]):
+            for j in range(a.shape[1]):
+                if a[i, j] > 9:
+                    return i, j
+        return -1, -1
+
+    nothing, found = whole(260, 300), whole(260, 300)
+    found[200, 299] = found[201, 0] = 10
+    assert_like_cpython(device, f, "TW", [nothing], [found], [nothing + 20])
+
+
 def test_any_and_all(device):
     x = whole(LONG)
     assert_like_cpython(device, lambda x: any(x > 9) or all(x), "TWTW", [x], [x + 1], [x - 10], [x[:0]])

@@ -20,6 +20,7 @@ from spvbin.compiler.analysis.uniformity import controls, varying
 from spvbin.compiler.ir.core import Block, Operation, Value, defined_in
 from spvbin.compiler.ir.effects import LOOPS, READS, is_pure
 from spvbin.compiler.ir.emitter import Emitter, constant_of
+from spvbin.compiler.ir.indexing import as_expr
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter
 from spvbin.compiler.passes.reductions.partials import load_if_exists, without_effects, yields_from_effects
 from spvbin.compiler.passes.tile.band import holder_of, paste, simplify_block
@@ -50,10 +51,17 @@ def as_counted_loops(op: Operation, memories: Memories) -> list[Operation] | Non
 
 
 def _restated(loop: Operation, memories: Memories) -> list[Operation] | None:
-    if not (search := _match(loop)) or not (test := _test_of(search, loop, memories)):
+    if not (search := _match(loop)):
         return None
-    emit = Emitter(loop.location)
-    lower, upper = loop.operands[search.counter], search.upper
+    emit, round = Emitter(loop.location), search.round
+    lower, upper, counter = loop.operands[search.counter], search.upper, round.arguments[search.counter]
+    # A search of a matrix has one for each row inside.
+    memories.facts.declare(counter, as_expr(counter) - as_expr(lower), as_expr(upper) - 1 - as_expr(counter))
+    memories.facts.read(round.operations)
+    round.operations = [new for old in round.operations for new in as_counted_loops(old, memories) or [old]]
+    search = search._replace(round=simplify_block(round))
+    if not (test := _test_of(search, loop, memories)):
+        return None
 
     def least(counter: Value, stop: Value) -> list[Value]:
         return [emit.arith("minsi", stop, emit.select(paste(emit, test, [counter])[0], upper, counter))]
