@@ -27,6 +27,8 @@ from spvbin.errors import Source
 SPEED = Path(__file__).resolve().parent.parent / "fixtures" / "speed"
 FULL_SIZE = 8192
 ROUNDS = 2
+WARM_UP_SECONDS = 0.6
+"""A GPU that has been idle takes about half a second to reach its full clock."""
 RANDOM = np.random.default_rng(1)
 
 
@@ -126,13 +128,14 @@ def compile_mlir(name, size, full_size, limits):
     return driver.compile_ir(driver.read(Source(f"{name}.mlir", text)), driver.Options(device=limits))
 
 
-def with_arguments(module, problem, launch, arguments):
-    return launch(module, *arguments)
+def with_arguments(module, problem, launch, arguments, **keywords):
+    return launch(module, *arguments, **keywords)
 
 
-def with_bindings(module, problem, launch, arguments):
+def with_bindings(module, problem, launch, arguments, **keywords):
     bindings = {position: value for position, value in enumerate(arguments) if not isinstance(value, float)}
-    return launch(module, bindings=bindings | dict(enumerate(problem.words)), push=problem.push, groups=problem.groups)
+    bindings |= dict(enumerate(problem.words))
+    return launch(module, bindings=bindings, push=problem.push, groups=problem.groups, **keywords)
 
 
 def measure(device, problem, rivals, seconds):
@@ -144,9 +147,10 @@ def measure(device, problem, rivals, seconds):
         result = arguments[-1].numpy()
         if not (np.array_equal(result, problem.expected) or np.allclose(result, problem.expected, rtol=1e-6, atol=0)):
             sys.exit(f"{name} gives a wrong result")
-        timers[name] = partial(call, module, problem, partial(device.time, seconds=seconds))
+        timers[name] = partial(call, module, problem, device.time)
+    next(iter(timers.values()))(arguments, seconds=WARM_UP_SECONDS)
     # They are all timed on the same buffers, so that where those lie favours none.
-    rounds = [{name: timer(arguments) for name, timer in timers.items()} for _ in range(ROUNDS)]
+    rounds = [{name: timer(arguments, seconds=seconds) for name, timer in timers.items()} for _ in range(ROUNDS)]
     return {name: min(times[name] for times in rounds) for name in rivals}
 
 

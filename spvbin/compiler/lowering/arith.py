@@ -113,6 +113,8 @@ def lower_bitwise(ctx: Lowering, op: Operation) -> Value:
     is_boolean = scalar_of(op.result.type) == I1
     if op.name == "arith.xori" and constant_of(op.right) == (1 if is_boolean else -1):
         return ~ctx[op.left]
+    if op.name == "arith.andi" and constant_of(op.right) == 1 and ctx[op.left].type.scalar.width == 64:
+        return workarounds.low_bit(ctx.builder, ctx[op.left])
     return ctx.builder.emit(_BITWISE_OR_LOGICAL[op.name][is_boolean], *ctx.operands(op))
 
 

@@ -26,6 +26,12 @@ def unsigned_maximum(builder: Builder, left: Value, right: Value) -> Value:
     return builder.glsl.SMax(left ^ sign, right ^ sign) ^ sign
 
 
+def low_bit(builder: Builder, value: Value) -> Value:
+    """The driver tests that of a 64-bit integer against junk, once it has merged the test with an exclusive or."""
+    word = builder.op.UConvert(value, result_type=builder.scalar_or_vector(builder.u32, value.type.lanes))
+    return builder.op.UConvert(builder.op.BitFieldUExtract(word, 0, 1), result_type=value.type)
+
+
 def extreme(builder: Builder, name: str, left: Value, right: Value) -> Value:
     """The driver loses a select that follows the minimum or maximum of a vector of 16-bit floats."""
     if left.type.lanes == 1 or (left.type.scalar.kind, left.type.width) != ("float", 16):

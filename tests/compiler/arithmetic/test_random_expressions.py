@@ -99,7 +99,7 @@ class Expression:
         return self.binary(name, a, self.select(is_zero_or_minus_one, self.constant(b.type, -4), b))
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", [*range(16), 200, 619])  # The last two need workarounds on NVIDIA's driver.
 @pytest.mark.usefixtures("current_driver")
 def test_random_expressions_give_what_unbounded_integers_do(device, seed):
     rng = random.Random(seed)

@@ -19,6 +19,7 @@ SMALL_DIVIDEND = Case(
         (binary("arith.remui", "i64"), "UMin"),
         (binary("arith.divsi", "i64"), "SMax"),
         (binary("arith.maxui", "i32"), "SMax"),
+        (Case("%one = arith.constant [[1]] : !i64\n%r = arith.andi %a, %one : !i64", "i64"), "OpBitFieldUExtract"),
         (unary("math.absi", "i32"), "UMin"),
         (unary("math.ctpop", "i8"), "OpBitFieldUExtract"),
         (SMALL_DIVIDEND, "OpUGreaterThanEqual"),
