@@ -3,8 +3,8 @@
     for j in range(n):                %new = arith.addf %total, %x fastmath<reassoc>
         total += x[j]         ->
 
-The accumulator is a variable or an array's element. One that the loop also reads, as a prefix sum or a compensated sum
-is, keeps its order.
+The accumulator is a variable, an array's element, or an array that reductions are added to. One that the loop also
+reads, as a prefix sum or a compensated sum is, keeps its order.
 """
 
 from __future__ import annotations
@@ -12,10 +12,13 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from spvbin.abi.memref import MemRefType
 from spvbin.abi.types import FloatType
+from spvbin.compiler.analysis.origins import Origins
 from spvbin.compiler.ir.accessors import ForLoop, MemoryAccess
 from spvbin.compiler.ir.core import Operation, Value
 from spvbin.compiler.ir.effects import flows
+from spvbin.compiler.ir.structured import GenericOp
 
 REASSOC = frozenset({"reassoc"})
 
@@ -24,10 +27,10 @@ _KINDS = {"arith.addf": "sum", "arith.subf": "sum", "arith.mulf": "product"}
 
 def mark_accumulators(function: Operation) -> None:
     """Works in place."""
-    uses = _Uses(function)
+    uses, origins = _Uses(function), Origins(function)
     for loop in (op for op in function.walk() if op.name == "scf.for"):
         carried = (update for total in ForLoop.of(loop).carried for update in uses.updates(loop, total))
-        for update in [*carried, *_element_updates(loop, uses)]:
+        for update in [*carried, *_element_updates(loop, uses), *_array_updates(loop, origins)]:
             update.attributes["fastmath"] = REASSOC
 
 
@@ -91,3 +94,17 @@ def _element_updates(loop: Operation, uses: _Uses) -> Iterator[Operation]:
     for load, chain in chains.items():
         if tuple(load.operands) not in read and ForLoop.of(loop).counter not in MemoryAccess.of(load).indices:
             yield from chain
+
+
+def _array_updates(loop: Operation, origins: Origins) -> Iterator[Operation]:
+    """Those like `total += a @ b`, where the loop does nothing else with `total`."""
+    generics = {op: GenericOp.of(op) for op in loop.body.operations if op.name == "linalg.generic"}
+    sums = {memory for one in generics.values() if "reduction" in one.iterators for memory in origins.of(*one.outputs)}
+    for op, (inputs, outputs, _, _, body) in generics.items():
+        update, *rest = body.operations
+        is_sum = update.name == "arith.addf" and len(rest) == 1 and update.operands == body.arguments[:2]
+        if is_sum and inputs[0] is outputs[0] and sums.intersection(origins.of(inputs[1])):
+            others = (value for other in loop.walk() if other is not op for value in other.operands)
+            memrefs = (value for value in others if isinstance(value.type, MemRefType))
+            if set(origins.of(*outputs)).isdisjoint(origins.of(*memrefs)):
+                yield update

@@ -256,6 +256,32 @@ def test_a_tile_on_a_boundary_is_staged_if_it_reads_in_bounds(device, loops, sha
         simulate(kernel, copies(arguments), (1, 1, 1))
 
 
+def taps(signal, filters, start):
+    total = start.copy()
+    for tap in range(3):
+        total += signal[tap : tap + len(total)] @ filters[tap]
+    return total
+
+
+def damped_taps(signal, filters, start):
+    total = start.copy()
+    for tap in range(3):
+        total += signal[tap : tap + len(total)] @ filters[tap]
+        total *= 2
+    return total
+
+
+@pytest.mark.parametrize("function", [taps, damped_taps])
+def test_a_sum_of_products_is_one_contraction(device, function):
+    signal, filters, start = (numbers(*shape, dtype=np.float32) for shape in [(22, 6), (3, 6, 21), (20, 21)])
+    signal[:3], filters[:, :, 0], start[0, 0] = 0, -1, -0.0
+    module = spvbin.kernel(function).module(signal, filters, start)
+    assert is_staged(module) == (function is taps)
+    result = device.run(module, signal, filters, start)
+    np.testing.assert_array_equal(result, function(signal, filters, start))
+    assert not np.signbit(result[0, 0])
+
+
 def test_no_staging_where_it_does_not_pay():
     assert not is_staged(build(einsum("ik,kj->ij", {"i": 64, "j": 64, "k": 8})))
     assert not is_staged(build(einsum("ik,kj->ij", dict.fromkeys("ijk", 20)), PORTABLE._replace(is_cpu=True)))

@@ -25,8 +25,6 @@ from spvbin.compiler.passes.schedule.tasks import Task, Tasks
 
 _LEAST_GAIN = 2
 """The estimates are rough, so a loop stays whole unless another way seems this much faster."""
-_FEW_STEPS = 32
-"""So many are worth trying for the sake of a product inside, such as one for each tap of a filter."""
 
 
 class Form(NamedTuple):
@@ -108,11 +106,11 @@ class Forms:
     def _faster(self, op: Operation, task: Task) -> _Choice | None:
         to_beat = task.time / _LEAST_GAIN
         on_whole_device = (task.time - DISPATCH) * task.parallelism / DEVICE_INVOCATIONS
-        ways = []
         if DISPATCH + on_whole_device < to_beat:
             ways = [self._distributed, self._split_at_pivots, self._stepped]
-        elif DISPATCH + on_whole_device / REUSE < to_beat and _may_hide_product(task):
-            ways = [self._distributed, self._stepped] if self._lengths.trips(op) <= _FEW_STEPS else [self._distributed]
+        else:
+            may_hide_product = task.rank + task.inner_depth > 2 and not task.is_contraction
+            ways = [self._distributed] * (may_hide_product and DISPATCH + on_whole_device / REUSE < to_beat)
         best = None
         for way in ways:
             if (choice := way(op, task, to_beat)) and choice.time < to_beat:
@@ -201,7 +199,3 @@ class _Choice(NamedTuple):
 def _has_nests(op: Operation) -> bool:
     """Whether the host could run it, and would have something to dispatch."""
     return StepWriter.takes(op) and any(is_heavy(inner) for block in op.blocks for inner in block.operations)
-
-
-def _may_hide_product(task: Task) -> bool:
-    return task.inner_depth > 0 and task.rank + task.inner_depth > 2 and not task.is_contraction

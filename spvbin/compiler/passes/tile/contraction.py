@@ -32,6 +32,7 @@ from spvbin.compiler.passes.tile.band import Axis, Band
 from spvbin.compiler.passes.tile.guards import sink_guards
 from spvbin.compiler.passes.tile.if_conversion import convert_branches
 from spvbin.compiler.passes.tile.interior import Assumption, Order, interior
+from spvbin.compiler.passes.tile.nested_sums import join_nested_sums
 from spvbin.compiler.passes.tile.references import by_contiguity
 from spvbin.compiler.passes.tile.registers import in_registers
 
@@ -92,13 +93,15 @@ def _without_assumptions(found: Contraction, band: Band, memories: Memories) -> 
 
 
 def _forms(band: Band, memories: Memories) -> Iterator[tuple[Band, Sequence[Assumption]]]:
-    """The band as it is, and then without the branches that may hide a contraction."""
+    """The band as it is, and then without the branches and partial sums that may hide a contraction."""
     prepared = partial(in_registers, band, memories=memories, loops_run=True)
     yield (form := prepared(band.body)), ()
     # Fused nests of different lengths leave guards around the loop.
     body, assumptions = interior(band, set(band.body.arguments), memories.facts)
     if assumptions:
         yield (form := prepared(body)), assumptions
+    if joined := join_nested_sums(form.body):
+        yield (form := prepared(joined)), assumptions
     if converted := convert_branches(form.body, memories.facts):
         yield prepared(converted), assumptions
 
