@@ -128,7 +128,8 @@ def _normalize_loops(entry: Entry, _: Options) -> Entry:
     from spvbin.compiler.analysis.certain_accesses import certain_accesses
     from spvbin.compiler.passes.schedule.normalize import normalize_loops
 
-    return entry._replace(accesses=certain_accesses(entry.function), function=normalize_loops(entry.function))
+    normal = normalize_loops(entry.function, entry.symbols)
+    return entry._replace(accesses=certain_accesses(entry.function), function=normal)
 
 
 def _schedule(entry: Entry, options: Options) -> Entry:

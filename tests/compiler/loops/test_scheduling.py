@@ -206,11 +206,51 @@ def swapped_buffers_around_a_temporary(steps, u, v):
         u, v = v, u
 
 
+@becomes("I{GGGI}", (5000,), (5000,), (3,))
+def a_fill_that_ends_the_last_round(a, b, rounds):
+    done = 0
+    while done < abs(rounds[0]) % 3 + 1:
+        for i in range(len(a)):
+            b[i] = a[len(a) - 1 - i] + 1
+        for i in range(len(a)):
+            a[i] = b[len(a) - 1 - i]
+        for i in range(len(b)):
+            b[i] = 7
+        done += 1
+
+
 @pytest.mark.parametrize(("function", "arguments", "expected"), CASES)
 def test_a_function_becomes_the_steps_that_it_needs(device, function, arguments, expected):
     text = spvbin.kernel(function).mlir(*arguments)
     assert plan(text) == expected
     assert_runs_like(device, text, function, arguments, [None, (3, 2, 1)])
+
+
+def test_a_while_loop_under_a_test_of_data_may_make_no_round(device):
+    def f(a, b, settings):
+        if settings[0]:
+            done = 0
+            while done < settings[1]:
+                for i in range(len(a)):
+                    b[i] = a[len(a) - 1 - i] + 1
+                for i in range(len(a)):
+                    a[i] = b[i]
+                done += 1
+
+    text = spvbin.kernel(f).mlir(numbers(5000), numbers(5000), numbers(2))
+    assert "{GGI}" in plan(text)
+    for settings in (1, 0), (0, 2), (1, 2):
+        assert_runs_like(device, text, f, [numbers(5000), numbers(5000), np.int32(settings)], [None])
+
+
+def test_a_global_in_workgroup_memory_outlasts_its_nest(device):
+    table, row = "memref<99xi32, 3>", "memref<?xi32>"
+    body = f"""%g = memref.get_global @g : {table}  %n = memref.dim %a, %c0 : {row}
+        scf.for %i = %c0 to %c99 step %c1 {{ %v = memref.load %a[%i] : {row}  memref.store %v, %g[%i] : {table} }}
+        scf.for %i = %c0 to %n step %c1 {{ %j = arith.remui %i, %c99 : index
+            %v = memref.load %g[%j] : {table}  memref.store %v, %a[%i] : {row} }}"""
+    text = f'memref.global "private" @g : {table} = uninitialized\n' + function(f"%a: {row}", body)
+    assert_runs_like(device, text, lambda a: np.copyto(a, np.tile(a[:99], 9)), [numbers(9 * 99)])
 
 
 def test_one_dispatch_is_right_on_any_grid(device):

@@ -79,13 +79,17 @@ class Fuser:
             yield joined
 
 
-def with_fills_sunk(operations: Iterable[Operation], memories: Memories) -> list[Operation]:
-    """Each nest that reads nothing waits for the first use of what it writes, with which it can most likely fuse."""
+def with_fills_sunk(operations: Iterable[Operation], memories: Memories, flag: Value | None) -> list[Operation]:
+    """Each nest that reads nothing waits for the first use of what it writes, with which it can most likely fuse.
+
+    None waits past the store to the `flag` of the loop around it, as the last round runs no dispatch after that.
+    """
     ordered: list[Operation] = []
     waiting: dict[Memory, Operation] = {}
     for op in operations:
         reads, writes = memories.touched(op)
-        ordered += [waiting.pop(memory) for memory in list(waiting) if memory in reads or memory in writes]
+        due = waiting.keys() if flag in op.operands else reads | writes
+        ordered += [waiting.pop(memory) for memory in list(waiting) if memory in due]
         if is_heavy(op) and not op.results and len(writes) == 1 and _only_stores(op):
             waiting[writes.pop()] = op
         else:

@@ -7,6 +7,7 @@ from functools import partial
 
 from spvbin.abi.expr import AffineExpr
 from spvbin.abi.memref import MemRefType
+from spvbin.abi.types import I32
 from spvbin.compiler.ir.accessors import GpuLaunch
 from spvbin.compiler.ir.core import Block, Operation, Value, free_in
 from spvbin.compiler.ir.emitter import Emitter
@@ -42,8 +43,9 @@ class _HostWriter(Emitter):
         super().__init__(function.location, Block(function.body.arguments))
         self.planner, self.host = planner, planner.host
 
-    def write(self, steps: Iterable[PlannedStep], guards: Sequence[Value] = ()) -> None:
+    def write(self, steps: Sequence[PlannedStep], guards: Sequence[Value] = ()) -> None:
         """`guards` are the conditions around the steps that only the device knows, so each dispatch tests them."""
+        guarded_flags = {flag_of(step.op) for step in steps if guards and isinstance(step, PlannedControl)}
         for step in steps:
             if isinstance(step, PlannedDispatch):
                 self.location = step.task.location
@@ -56,6 +58,14 @@ class _HostWriter(Emitter):
                 self._given_launch(step, guards)
             else:
                 self.append(step)
+                for flag in filter(guarded_flags.__contains__, step.results):
+                    self._clear(flag)
+
+    def _clear(self, flag: Value) -> None:
+        """The dispatch that starts its loop may be skipped, and the loop must then make no round."""
+        emit = Emitter(self.location)
+        emit.if_(is_first_group(emit), lambda: store_scalar(emit, emit.constant(0, I32), flag))
+        self.launch(DispatchCode(emit.block.operations, (1, 1, 1), [], "one invocation"), ())
 
     def _control(self, step: PlannedControl, guards: Sequence[Value]) -> None:
         op, bodies, _ = step
@@ -64,10 +74,7 @@ class _HostWriter(Emitter):
             for body, truth in zip(bodies, (1, 0), strict=False):
                 self.write(body, [*guards, self._test(op.condition, truth)])
             return
-        if guards and (flag := flag_of(op)):  # The dispatch that would have set the flag may have been skipped.
-            emit = Emitter(op.location)
-            emit.if_(is_first_group(emit), lambda: store_scalar(emit, emit.all_of(guards), flag))
-            self.launch(DispatchCode(emit.block.operations, (1, 1, 1), [], "one invocation"), ())
+        if flag_of(op):  # It is set only if the guards hold.
             guards = ()
         for block, body in zip(op.blocks[-len(bodies) :], bodies, strict=True):
             terminator, block.operations = block.terminator, []

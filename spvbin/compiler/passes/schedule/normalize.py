@@ -11,15 +11,16 @@ from __future__ import annotations
 
 from itertools import count
 
-from spvbin.abi.memref import MemRefType
+from spvbin.abi.memref import MemRefType, Space
 from spvbin.abi.types import I32, I64, INDEX
 from spvbin.compiler.analysis.intervals import MAX_INDEX
 from spvbin.compiler.analysis.views import Extent, look_through, size_asked_by
+from spvbin.compiler.discovery import Symbols
 from spvbin.compiler.ir.accessors import ForLoop, MemoryAccess
 from spvbin.compiler.ir.attributes import Constant
 from spvbin.compiler.ir.core import Block, Operation, Value
 from spvbin.compiler.ir.effects import ALLOCATIONS, is_speculatable
-from spvbin.compiler.ir.emitter import constant_of
+from spvbin.compiler.ir.emitter import Emitter, constant_of
 from spvbin.compiler.ir.indexing import as_expr, materialize, to_index
 from spvbin.compiler.ir.private import ALLOCATION
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter, Rules
@@ -35,8 +36,8 @@ RULES: Rules[_Normalizer, Replacement] = Rules()
 _INTEGERS = (INDEX, I32, I64)
 
 
-def normalize_loops(function: Operation) -> Operation:
-    normal = _Normalizer(function).run()
+def normalize_loops(function: Operation, symbols: Symbols) -> Operation:
+    normal = _Normalizer(function, symbols).run()
     _lift_invariants(normal.body)
     normal = simplify(normal)
     privatize_scratch(normal.body)
@@ -47,9 +48,16 @@ def normalize_loops(function: Operation) -> Operation:
 
 
 class _Normalizer(Rewriter):
-    def __init__(self, function: Operation) -> None:
+    def __init__(self, function: Operation, symbols: Symbols) -> None:
         super().__init__(function, RULES)
-        self.allocations = count()
+        self.symbols, self.allocations = symbols, count()
+        self.globals: dict[str, Operation] = {}
+        """The allocation that stands for each global in workgroup memory."""
+
+    def run(self) -> Operation:
+        normal = super().run()
+        normal.body.operations[:0] = self.globals.values()
+        return normal
 
     def rewrite(self, op: Operation) -> Replacement:
         if op.name == "gpu.launch":  # It stays as the source wrote it.
@@ -71,6 +79,18 @@ def _allocation(rw: _Normalizer, op: Operation) -> Replacement:
     copy = rw.copy(op)
     copy.attributes[ALLOCATION] = Constant.of(next(rw.allocations), I32)
     return copy.results
+
+
+@RULES("memref.get_global")
+def _global(rw: _Normalizer, op: Operation) -> Replacement:
+    """Workgroup memory lasts for one dispatch, and the scheduler keeps the users of an allocation in one."""
+    is_table = isinstance(rw.symbols[op["name"]].get("initial_value"), Constant)
+    if is_table or op.result.typed(MemRefType).space is not Space.WORKGROUP:
+        return rw.copy(op).results
+    if op["name"] not in rw.globals:
+        number = {ALLOCATION: Constant.of(next(rw.allocations), I32)}
+        rw.globals[op["name"]] = Emitter(op.location).grouped("memref.alloc", [[], []], [op.result.type], **number)
+    return rw.globals[op["name"]].results
 
 
 @RULES("memref.load", "memref.store", "memref.atomic_rmw")

@@ -35,7 +35,7 @@ class Planner:
         forms = self._forms
         host, work = forms.refine(operations)
         memories = self.tasks.memories.within(work)
-        statements = Statements(with_fills_sunk(work, memories), memories)
+        statements = Statements(with_fills_sunk(work, memories, flag), memories)
         self.repeated |= {value: statements.operations[at] for value, at in statements.repeated.items()}
         groups = list(self._groups(statements, flag))
         unshared = _unshared_temporaries(host, statements, groups)
