@@ -31,6 +31,8 @@ OPERATORS: dict[str, Callable[..., int]] = {
     # Division rounds down, and by zero gives zero, so that every expression has a value.
     "floordiv": lambda a, b: a // b if b else 0,
     "mod": lambda a, b: a % b if b else 0,
+    # The signed number of `width` bits that has the same low bits. The width is a literal.
+    "wrap": lambda a, width: (a + 2 ** (width - 1)) % 2**width - 2 ** (width - 1),
     "min": min,
     "max": max,
     "lt": lambda a, b: int(a < b),
@@ -130,6 +132,6 @@ def from_record(record: object, quantities: Sequence[bool], counter_count: int =
             if position < counter_count if kind == "d" else position < len(quantities) and quantities[position]:
                 return Variable(kind, position)
         case [str(name), *operands] if name in OPERATORS and len(operands) == 2 + (name == "select"):
-            if depth < MAX_DEPTH:
+            if depth < MAX_DEPTH and (name != "wrap" or operands[1] in range(1, 65)):
                 return Applied(name, tuple(from_record(one, quantities, counter_count, depth + 1) for one in operands))
     raise ValueError("an integer expression is malformed")

@@ -81,6 +81,8 @@ def random_expression(generator, depth):
     if not depth or generator.random() < 0.15:
         return generator.choice([N, LENGTH, N, LENGTH, 0, 1, -1, 3, -7, 2**20, 2**31 - 1])
     name = generator.choice([*OPERATORS])
+    if name == "wrap":
+        return Applied(name, (random_expression(generator, depth - 1), generator.choice([8, 32, 64])))
     return Applied(name, tuple(random_expression(generator, depth - 1) for _ in range(2 + (name == "select"))))
 
 
@@ -96,6 +98,7 @@ def test_sizes_are_exact_and_saturate_beyond_64_bits(tmp_path):
     exprs = [one for one in trees if all(fits(one, case) for case in cases)]
     cube = Applied("mul", (Applied("mul", (N, N)), LENGTH))
     exprs += [Applied("lt", (Applied("sub", (Applied("add", (cube, N)), LENGTH)), 2**40))]
+    exprs += [Applied("wrap", (Applied("sub", (cube, N)), width)) for width in (32, 64)]
     sizes = [tuple(exprs[start : start + 32]) for start in range(0, len(exprs), 32)]
     results = [KernelResult(f"r{at}", MemRefType((None,) * len(r), I32), (1, at), r) for at, r in enumerate(sizes)]
     modules = {"k": program([step("a")], results=results, a="")}

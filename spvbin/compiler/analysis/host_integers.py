@@ -1,13 +1,14 @@
 """The integers of a function that the host can work out before anything runs, as exact expressions.
 
 They follow from the integer arguments, the memrefs' sizes and the counters of the loops that the host itself runs.
-Arithmetic of up to 32 bits wraps around as on the device. That of `index` and `i64` is trusted not to overflow.
+Arithmetic wraps around as on the device, except that `index` arithmetic is trusted not to overflow on its way to a size
+or a loop's bound. No such promise covers the condition of a branch.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from spvbin.abi.expr import AffineExpr, Variable
@@ -34,8 +35,9 @@ _COUNTER = "counter"
 class HostIntegers:
     """An integer is read as signed, and an `i1` as 0 or 1. The function may grow while this is in use."""
 
-    def __init__(self, function: Operation, facts: Facts | None = None) -> None:
+    def __init__(self, function: Operation, facts: Facts | None = None, *, for_conditions: bool = False) -> None:
         self.facts = facts or Facts.of(function)
+        self._function, self._for_conditions = function, for_conditions
         self._known: Memo[Value | Extent, IntegerExpr | None] = Memo(self._inputs, self._bounded)
         given: dict[Any, IntegerExpr] = {key: from_affine(symbol) for key, symbol in host_symbols(function).items()}
         self.sizes = {expr for key, expr in given.items() if isinstance(key, Extent)}
@@ -51,12 +53,20 @@ class HostIntegers:
     def expression(self, value: Value, counters: Mapping[Value, IntegerExpr] = {}) -> IntegerExpr | None:
         return _with_counters(self._known[value], counters)
 
+    def condition(self, value: Value, counters: Mapping[Value, IntegerExpr] = {}) -> IntegerExpr | None:
+        """Like `expression`, for what a branch goes by."""
+        return self._conditions.expression(value, counters)
+
+    @cached_property
+    def _conditions(self) -> HostIntegers:
+        return self if self._for_conditions else HostIntegers(self._function, self.facts, for_conditions=True)
+
     def size(self, memref: Value, axis: int) -> IntegerExpr | None:
         return _with_counters(self._of_affine(sizes_of(memref)[axis]), {})
 
     def enters(self, op: Operation, block: Block, counters: Mapping[Value, IntegerExpr] = {}) -> IntegerExpr | None:
         """1 if a branch or a loop runs this block of its own at all, and otherwise 0."""
-        if op.name == "scf.if" and (condition := self.expression(op.condition, counters)) is not None:
+        if op.name == "scf.if" and (condition := self.condition(op.condition, counters)) is not None:
             return condition if block is op.body else apply("eq", condition, 0)
         if op.name != "scf.for" or (loop := ForLoop.of(op)).is_unsigned:
             return None
@@ -90,7 +100,7 @@ class HostIntegers:
     def _inputs(self, number: Value | Extent) -> Iterable[Value | Extent]:
         if isinstance(number, Extent):
             choice = number.memref.made_by(*_CHOICES)
-            return [choice.condition, *unknowns_in(*_sizes_chosen(choice, number))] if choice else ()
+            return unknowns_in(*_sizes_chosen(choice, number)) if choice else ()
         if (expr := self._restated(number)) is not None:
             return unknowns_in(expr)
         return number.definition.operands if number.definition and number.definition.name in _RULES else ()
@@ -104,7 +114,7 @@ class HostIntegers:
         if not (choice := extent.memref.made_by(*_CHOICES)):
             return None
         first, second = map(self._of_affine, _sizes_chosen(choice, extent))
-        condition = 1 if first == second else self._known[choice.condition]
+        condition = 1 if first == second else self._conditions._known[choice.condition]
         return (
             None if condition is None or first is None or second is None else apply("select", condition, first, second)
         )
@@ -118,24 +128,34 @@ class HostIntegers:
             return int(number)
         if (expr := self._restated(value)) is not None:
             is_hash = any(abs(factor) >= 2**32 for product, factor in expr.terms.items() if product)
-            return None if is_hash or (found := self._of_affine(expr)) is None else self._fitted(found, value)
+            if is_hash or (found := self._of_affine(expr)) is None:
+                return None
+            return self._fitted(found, value, is_polynomial=bool(value.made_by(*RING)))
         operands = [self._known[operand] for operand in self._inputs(value)]
         if op.name not in _RULES or None in operands or len(op.results) > 1:
             return None
         return _RULES[op.name](self, op, *operands)
 
-    def _fitted(self, expr: IntegerExpr, value: Value) -> IntegerExpr:
-        """`expr` is the value before it wraps around."""
-        op, width = value.definition, scalar_of(value.type).width
+    def _fitted(self, expr: IntegerExpr, value: Value, *, is_polynomial: bool = False) -> IntegerExpr:
+        """`expr` is the value before it wraps around. In a polynomial, its operands have not wrapped either."""
+        facts, op, width = self.facts, value.definition, scalar_of(value.type).width
         if width == 1:
             return apply("mod", expr, 2)
-        is_safe = (op and cannot_wrap(op)) or self.facts.interval(value) != Interval.of(value.type)
-        return expr if is_safe or value.type == INDEX or width > 32 else wrap(expr, width)
+        if value.type == INDEX and not self._for_conditions:
+            return expr
+        if self._for_conditions and not Interval.of(INDEX).holds(facts.interval(value)):
+            is_exact = False  # A kernel that repeats the test must learn that it takes 64 bits.
+        elif is_polynomial:
+            is_exact = facts.expanded(value) == facts[value]
+        else:
+            is_exact = bool(op and cannot_wrap(op)) or facts.interval(value) != Interval.of(value.type)
+        return expr if is_exact else apply("wrap", expr, width)
 
     def _unsigned(self, expr: IntegerExpr, value: Value) -> IntegerExpr | None:
         width = scalar_of(value.type).width
         with self.facts.at(value):  # The answer is kept, so it must not rest on the conditions around whoever asks.
-            if width == 1 or self.facts.proves(self.facts.unwrapped(value)):
+            number = self.facts[value] if self._for_conditions else self.facts.unwrapped(value)
+            if width == 1 or self.facts.proves(number):
                 return expr
         return apply("mod", expr, 2**width) if width <= 32 else None
 
@@ -152,7 +172,7 @@ class HostIntegers:
             return None
         width = scalar_of(op.result.type).width
         fits = width == 1 or numbers == [*operands] or self.facts.is_nonnegative(op.result)
-        return found if fits else wrap(found, width)
+        return found if fits else apply("wrap", found, width)
 
     def _cast(self, op: Operation, source: IntegerExpr) -> IntegerExpr | None:
         before, after = scalar_of(op.source.type), scalar_of(op.result.type)
@@ -160,7 +180,7 @@ class HostIntegers:
             is_unsigned = before == IntegerType(before.width, "u")
             if after != IntegerType(before.width) or (is_unsigned and before.width == 64):
                 return None
-            return wrap(source, after.width) if is_unsigned else source
+            return apply("wrap", source, after.width) if is_unsigned else source
         if after.width > before.width and op.name.endswith("ui"):
             return self._unsigned(source, op.source)
         if after.width >= before.width:
@@ -193,12 +213,6 @@ class HostIntegers:
     def _ring(self, op: Operation, left: IntegerExpr, right: IntegerExpr) -> IntegerExpr | None:
         """Where the polynomial has grown too large to be kept."""
         return self._fitted(apply(op.name.removeprefix("arith.")[:3], left, right), op.result)
-
-
-def wrap(expr: IntegerExpr, width: int) -> IntegerExpr:
-    """The signed number of this width that has the same low bits."""
-    half = 2 ** (width - 1)
-    return apply("sub", apply("mod", apply("add", expr, half), 2 * half), half)
 
 
 def _truncating_division(left: IntegerExpr, right: IntegerExpr) -> IntegerExpr:

@@ -10,7 +10,7 @@ from spvbin.abi.expr import Variable
 from spvbin.abi.integers import Applied, IntegerExpr, apply
 
 _LARGEST = 2**63 - 1
-_ARITHMETIC = {"add": "+", "sub": "-", "mul": "*"}
+ARITHMETIC = {"add": "+", "sub": "-", "mul": "*"}
 COMPARISONS = {"lt": "<", "le": "<=", "eq": "==", "ne": "!="}
 """These are helpers too, since compilers warn of a comparison that the operands' types decide."""
 
@@ -22,7 +22,10 @@ class Operand(NamedTuple):
 
 
 class ExpressionWriter:
-    """Arithmetic that cannot overflow is written infix. The rest calls helper functions, which saturate."""
+    """Arithmetic that cannot overflow is written infix. The rest calls helper functions.
+
+    These saturate, except where only the low bits of the result are wanted.
+    """
 
     def __init__(self, helper: str, definitions: Mapping[str, str]) -> None:
         """`helper` is the pattern of a helper's name. `definitions` has each helper, with `NAME` for its name."""
@@ -40,18 +43,24 @@ class ExpressionWriter:
         """The definitions of those called so far."""
         return (self._definitions[name].replace("NAME", self._helper.format(name)) for name in sorted(self._used))
 
-    def _operand(self, expr: IntegerExpr, variables: Mapping[Variable, Operand], *, nested: bool = True) -> Operand:
+    def _operand(
+        self, expr: IntegerExpr, variables: Mapping[Variable, Operand], *, nested: bool, wraps: bool = False
+    ) -> Operand:
         if isinstance(expr, Variable):
             return variables[expr]
         if isinstance(expr, int):
             number = max(-_LARGEST, min(expr, _LARGEST))
             return Operand(str(number), abs(number))
-        is_arithmetic = expr.operator in _ARITHMETIC
-        texts, sizes = zip(*(self._operand(one, variables, nested=is_arithmetic) for one in expr.operands), strict=True)
+        is_arithmetic = expr.operator in ARITHMETIC
+        wraps = wraps if is_arithmetic else expr.operator == "wrap"
+        operands = (self._operand(one, variables, nested=is_arithmetic, wraps=wraps) for one in expr.operands)
+        texts, sizes = zip(*operands, strict=True)
+        if expr.operator == "wrap":
+            return Operand(self.call("wrap", *texts), 2 ** (sizes[1] - 1))
         magnitude = prod(sizes) if expr.operator == "mul" else sum(sizes) if is_arithmetic else max(*sizes, 1)
         if not is_arithmetic or magnitude > _LARGEST:
-            return Operand(self.call(expr.operator, *texts), magnitude)
-        text = f" {_ARITHMETIC[expr.operator]} ".join(texts)
+            return Operand(self.call(f"wrapping_{expr.operator}" if wraps else expr.operator, *texts), magnitude)
+        text = f" {ARITHMETIC[expr.operator]} ".join(texts)
         return Operand(f"({text})" if nested else text, magnitude)
 
 

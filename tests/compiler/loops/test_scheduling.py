@@ -206,7 +206,7 @@ def swapped_buffers_around_a_temporary(steps, u, v):
         u, v = v, u
 
 
-@becomes("I{GGGI}", (5000,), (5000,), (3,))
+@becomes("(I{W}|I{GGGI})", (5000,), (5000,), (3,))
 def a_fill_that_ends_the_last_round(a, b, rounds):
     done = 0
     while done < abs(rounds[0]) % 3 + 1:

@@ -9,7 +9,7 @@ from spvbin.abi.integers import evaluate
 from spvbin.compiler import driver
 from spvbin.compiler.analysis.host_integers import HostIntegers
 from spvbin.errors import Source
-from tests.compiler.programs.harness import build, function
+from tests.compiler.programs.harness import build, described, function
 
 NUMBERS = [0, 1, -1, 7, -7, 100, 2**31 - 1, -(2**31), -(2**31) + 1, 123456789]
 BINARY = ["addi", "subi", "muli", "minsi", "maxsi", "minui", "maxui"]
@@ -58,3 +58,30 @@ def test_what_is_asked_under_a_condition_holds_outside_it():
     values, host = {value.name: value for op in main.walk() for value in op.results}, HostIntegers(main)
     assert evaluate(host.upper_bound(values["size"]), [30]) == 10
     assert evaluate(host.expression(values["third"]), [-3]) == (2**32 - 3) // 3
+
+
+@pytest.mark.parametrize(("type", "numbers"), [("index", [5, 50_000, 2**16]), ("i64", [5, 50_000, 2**32, 3 * 2**30])])
+def test_a_branch_between_steps_sees_a_product_wrap_around(device, type, numbers):
+    def reverse(source, target):
+        return f"""scf.for %i = %c0 to %n step %c1 {{ %j = arith.subi %last, %i : index
+            %v = memref.load {source}[%j] : ROW  %w = arith.addf %v, %v : f32  memref.store %w, {target}[%i] : ROW }}"""
+
+    body = f"""%n = memref.dim %a, %c0 : ROW  %last = arith.subi %n, %c1 : index
+        %square = arith.muli %k, %k : {type}  %zero = arith.constant 0 : {type}
+        %is_positive = arith.cmpi sgt, %square, %zero : {type}
+        scf.if %is_positive {{ {reverse("%a", "%t")} {reverse("%t", "%a")} }}"""
+    module = build(function(f"%k: {type}, %a: ROW, %t: ROW", body))
+    assert described(module).steps
+    for k in numbers:
+        device.run(module, k, a := np.ones(9, np.float32), np.zeros(9, np.float32))
+        assert (a == (4 if np.square(np.array([k], np.int32 if type == "index" else np.int64)) > 0 else 1)).all()
+
+
+@pytest.mark.parametrize(("type", "dtype"), [("i32", np.int32), ("i64", np.int64)])
+def test_a_promise_not_to_overflow_says_nothing_of_the_operands(type, dtype):
+    body = f"""%square = arith.muli %k, %k : {type}  %one = arith.constant 1 : {type}
+        %next = arith.addi %square, %one overflow<nsw> : {type}"""
+    (main,) = driver.read(Source("test.mlir", function(f"%k: {type}", body))).body.operations
+    k = np.array([np.iinfo(dtype).max // 3])
+    (value,) = (op.result for op in main.walk() if op.name == "arith.addi")
+    assert evaluate(HostIntegers(main).expression(value), k) == np.square(k.astype(dtype)) + 1

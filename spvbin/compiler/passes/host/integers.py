@@ -26,9 +26,10 @@ def emit_integer(emit: Emitter, expr: IntegerExpr, quantities: Sequence[Quantity
             return quantity(quantities[part.position])
         if not isinstance(part, Applied):
             return emit.constant(part, type)
-        if type == INDEX and (unwrapped := _inside_wrap(part)) is not None:
-            return value(unwrapped)
         first, second, *third = map(value, part.operands)
+        if part.operator == "wrap":
+            excess = emit.arith("subi", emit.constant(type.width, type), second)
+            return emit.arith("shrsi", emit.arith("shli", first, excess), excess)
         if third:
             return emit.select(emit.cmpi("ne", first, 0), second, *third)
         if part.operator in _ARITHMETIC:
@@ -56,19 +57,11 @@ def emit_integer(emit: Emitter, expr: IntegerExpr, quantities: Sequence[Quantity
     return to_index(emit, value(expr))
 
 
-def _inside_wrap(expr: Applied) -> IntegerExpr | None:
-    """What `expr` wraps around to 32 bits, which a kernel's arithmetic does by itself."""
-    match expr:
-        case Applied("sub", (Applied("mod", (Applied("add", (inner, 0x8000_0000)), 0x1_0000_0000)), 0x8000_0000)):
-            return inner
-    return None
-
-
 def _needs_64_bits(expr: IntegerExpr, quantities: Sequence[Quantity]) -> bool:
     if isinstance(expr, Variable):
         type = quantities[expr.position].type
         return scalar_of(type).width > 32
     if not isinstance(expr, Applied):
         return not Interval.of(I32).holds(Interval(expr, expr))
-    parts = expr.operands if (inner := _inside_wrap(expr)) is None else [inner]
-    return any(_needs_64_bits(part, quantities) for part in parts)
+    is_wide = expr.operator == "wrap" and expr.operands[1] not in range(INDEX.width + 1)
+    return is_wide or any(_needs_64_bits(part, quantities) for part in expr.operands)

@@ -93,7 +93,7 @@ class _ResultWriter(Rewriter):
         """Control flow may choose the memref, if the host can tell how, or if all choices have one size."""
         if (size := self._host.size(memref, axis)) is not None or memref not in self._carried:
             return size
-        if (branch := memref.made_by("scf.if")) and (condition := self._host.expression(branch.condition)) is not None:
+        if (branch := memref.made_by("scf.if")) and (condition := self._host.condition(branch.condition)) is not None:
             first, second = (self._size(side, axis) for side in self._carried[memref])
             return None if first is None or second is None else apply("select", condition, first, second)
         choices = [memref]

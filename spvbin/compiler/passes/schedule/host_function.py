@@ -70,7 +70,7 @@ class _HostWriter(Emitter):
     def _control(self, step: PlannedControl, guards: Sequence[Value]) -> None:
         op, bodies, _ = step
         self.location = op.location
-        if op.name == "scf.if" and not self.host.knows(op.condition):
+        if op.name == "scf.if" and not self.host.decides(op.condition):
             for body, truth in zip(bodies, (1, 0), strict=False):
                 self.write(body, [*guards, self._test(op.condition, truth)])
             return

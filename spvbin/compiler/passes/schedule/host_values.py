@@ -22,6 +22,11 @@ class HostValues:
         """Whether the host can compute it before the dispatch that needs it."""
         return value in self._values and self._integers.knows(value, self._counters)
 
+    def decides(self, condition: Value) -> bool:
+        """Whether the host can tell which way a branch goes."""
+        counters = dict.fromkeys(self._counters, 0)
+        return condition in self._values and self._integers.condition(condition, counters) is not None
+
     def is_fixed(self, value: Value) -> bool:
         """Whether the host can compute it before anything runs, as it must the size of the scratch buffer."""
         return value in self._values and self._integers.knows(value)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 
 from spvbin.abi.program import MAX_GROUPS
-from spvbin.host.embedding.expressions import COMPARISONS, ExpressionWriter
+from spvbin.host.embedding.expressions import ARITHMETIC, COMPARISONS, ExpressionWriter
 
 _MAY_BE_UNUSED = "#ifdef __GNUC__\n__attribute__((unused))\n#endif"
 _ROUNDED_UP = "a % b && (a < 0) != (b < 0)"
@@ -17,6 +17,8 @@ _BINARY = {
         ? a * b : (a < 0) == (b < 0) ? INT64_MAX : INT64_MIN""",
     "floordiv": f"!b ? 0 : b == -1 && a == INT64_MIN ? INT64_MAX : a / b - ({_ROUNDED_UP})",
     "mod": f"!b || b == -1 ? 0 : a % b + ({_ROUNDED_UP} ? b : 0)",
+    **{f"wrapping_{name}": f"(int64_t)((uint64_t)a {sign} (uint64_t)b)" for name, sign in ARITHMETIC.items()},
+    "wrap": "(int64_t)((uint64_t)a << (64 - b)) >> (64 - b)",
     **{name: f"a {sign} b" for name, sign in COMPARISONS.items()},
     "min": "a < b ? a : b",
     "max": "a > b ? a : b",

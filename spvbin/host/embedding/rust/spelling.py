@@ -6,11 +6,13 @@ import re
 from collections.abc import Iterable
 
 from spvbin.abi.program import MAX_GROUPS
-from spvbin.host.embedding.expressions import COMPARISONS, ExpressionWriter
+from spvbin.host.embedding.expressions import ARITHMETIC, COMPARISONS, ExpressionWriter
 
 _ROUNDED_UP = "a.wrapping_rem(b) != 0 && (a < 0) != (b < 0)"
 _BINARY = {
-    **{name: f"a.saturating_{name}(b)" for name in ("add", "sub", "mul")},
+    **{name: f"a.saturating_{name}(b)" for name in ARITHMETIC},
+    **{f"wrapping_{name}": f"a.wrapping_{name}(b)" for name in ARITHMETIC},
+    "wrap": "(a << (64 - b)) >> (64 - b)",
     "floordiv": f"if b == 0 {{ 0 }} else {{ a.saturating_div(b) - i64::from({_ROUNDED_UP}) }}",
     "mod": f"if b == 0 {{ 0 }} else {{ a.wrapping_rem(b) + b * i64::from({_ROUNDED_UP}) }}",
     **{name: f"i64::from(a {sign} b)" for name, sign in COMPARISONS.items()},
