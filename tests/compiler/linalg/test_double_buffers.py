@@ -27,3 +27,19 @@ def test_gives_what_numpy_does_after_any_number_of_rounds(device, name):
     nests = (op for op in fused(kernel.mlir(start, 9), "double-buffer").body.operations if op.name in LOOPS)
     (rounds,) = (op for op in nests if not op.get("spvbin.parallel"))
     assert sum(op.name == "memref.store" for op in rounds.walk()) == stores
+
+
+@pytest.mark.parametrize("rebinding", ["u = v.copy()", "u, v = v, u"])
+def test_arrays_may_be_rebound_after_a_break(device, rebinding):
+    function = define(f"""
+        def f(x, n):
+            u, v = x.copy(), 2 * x
+            for _ in range(9):
+                v[1:] = u[1:] + u[:-1]
+                if v.max() > n:
+                    break
+                {rebinding}
+            return u, v
+        """)
+    for limit in 10, 20:
+        agree(device, function, np.arange(50, dtype=np.int32) % 3, limit)

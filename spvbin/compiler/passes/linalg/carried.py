@@ -15,6 +15,7 @@ from __future__ import annotations
 
 from spvbin.abi.expr import AffineExpr
 from spvbin.abi.memref import MemRefType
+from spvbin.compiler.analysis.origins import Origins
 from spvbin.compiler.analysis.views import Extent
 from spvbin.compiler.ir.core import Block, Operation, Value
 from spvbin.compiler.ir.effects import LOOPS, Flow, flows
@@ -34,15 +35,22 @@ _CHOSEN = "the arrays that a branch on data chooses between must have one size"
 def hoist_carried(function: Operation) -> Operation:
     if not any(isinstance(v.type, MemRefType) for op in function.walk() if op.regions for v in _passed(op)):
         return function
-    return _Hoister(Rewriter(simplify(function), {"arith.select": _select_as_branch}).run()).run()
+    return _Hoister(_SelectionExpander(simplify(function)).run()).run()
 
 
-def _select_as_branch(rw: Rewriter, op: Operation) -> Replacement:
-    """A choice of a temporary, so that it gets a buffer as a branch's result does."""
-    condition, first, second = rw.operands(op)
-    if not (first.made_by("memref.alloc") or second.made_by("memref.alloc")):
-        return rw.copy(op).results
-    return rw.if_(condition, lambda: [first], lambda: [second])
+class _SelectionExpander(Rewriter):
+    """Writes a selection of a temporary as a branch, whose result can get a buffer."""
+
+    def __init__(self, function: Operation) -> None:
+        super().__init__(function)
+        self.origins = Origins(function)
+
+    def rewrite(self, op: Operation) -> Replacement:
+        selects_memref = op.name == "arith.select" and isinstance(op.result.type, MemRefType)
+        if not (selects_memref and any(origin.made_by("memref.alloc") for origin in self.origins.of(op.result))):
+            return self.copy(op).results
+        condition, first, second = self.operands(op)
+        return self.if_(condition, lambda: [first], lambda: [second])
 
 
 def _passed(op: Operation) -> list[Value]:
