@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
-"""Time the plain loop nests of fixtures/speed beside their hand-tuned GLSL twins, on a Vulkan device.
+"""Time the plain loop nests of fixtures/speed beside their hand-tuned GLSL, on a Vulkan device.
 
-Every result is checked against NumPy first. Rivals run turn about, and the best median of each counts.
+Every result is checked against NumPy first. The rivals alternate, and the best median of each counts.
 With --limits the status is 1 if a ratio is past its limit; the limits are meant for a GPU.
 """
 
@@ -13,7 +13,6 @@ import sys
 import tempfile
 from collections.abc import Callable
 from functools import partial
-from html import escape
 from pathlib import Path
 from typing import NamedTuple
 
@@ -170,22 +169,6 @@ def rows(device, benchmark, size, seconds, limits):
         yield f"{name} in Python", times["Python"], "MLIR", times[name], benchmark.python_limit
 
 
-def chart(device_name, ratios):
-    """An SVG with one bar for each kernel's time over its peer's."""
-    left, unit, height = 220, 190, 50 + 22 * len(ratios)
-    parts = [f'<text x="8" y="18" font-weight="bold">Time relative to the peer on {escape(device_name)}</text>']
-    for row, (name, ratio) in enumerate(ratios.items()):
-        y, end = 32 + 22 * row, left + round(unit * min(ratio, 2))
-        parts.append(f'<text x="{left - 8}" y="{y + 12}" text-anchor="end">{name}</text>')
-        parts.append(f'<rect x="{left}" y="{y}" width="{end - left}" height="16" fill="#4a7fb5"/>')
-        parts.append(f'<text x="{left + 6}" y="{y + 12}" fill="white">{ratio:.2f}</text>')
-    parts.append(f'<path d="M{left + unit} 26V{height - 18}" stroke="black" stroke-dasharray="3"/>')
-    parts.append(f'<text x="{left + unit}" y="{height - 5}" text-anchor="middle">as fast as the peer</text>')
-    style = 'font-family="sans-serif" font-size="12"'
-    head = f'<svg xmlns="http://www.w3.org/2000/svg" width="620" height="{height}" {style}>'
-    return "\n".join([head, '<rect width="100%" height="100%" fill="white"/>', *parts, "</svg>\n"])
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", help="part of a device's name")
@@ -196,9 +179,8 @@ def main():
     parser.add_argument("--no-robust-access", action="store_true", help="open the device without robustBufferAccess")
     parser.add_argument("--vulkan-version", default="1.4", help="the apiVersion to ask for")
     parser.add_argument("--portable", action="store_true", help="build for Vulkan's minimum, and not for the device")
-    parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="also draw the ratios")
     options = parser.parse_args()
-    exceeded, ratios, is_robust = False, {}, not options.no_robust_access
+    exceeded, is_robust = False, not options.no_robust_access
     with spvbin.Device(options.device, vulkan_version=options.vulkan_version, robust_access=is_robust) as device:
         limits = PORTABLE if options.portable else device._profile
         print(f"{device.name}\n{'kernel':18}{'size':>6}{'µs':>11}  peer{'µs':>11}{'ratio':>7}{'limit':>7}")
@@ -210,9 +192,6 @@ def main():
                 times = f"{ours * 1e6:11.1f}  {peer}{theirs * 1e6:11.1f}"
                 print(f"{name:18}{size:6}{times}{ours / theirs:7.2f}{limit or '':>7}", flush=True)
                 exceeded |= limit is not None and ours / theirs > limit
-                ratios[f"{name}, against {peer}"] = ours / theirs
-        if options.chart:
-            options.chart.write_text(chart(device.name, ratios))
     return int(exceeded and options.limits)
 
 

@@ -19,6 +19,7 @@ import runpy
 import sys
 from contextlib import contextmanager
 from functools import cache, partial
+from html import escape
 from importlib.util import find_spec
 from pathlib import Path
 from statistics import geometric_mean, median
@@ -27,7 +28,6 @@ from types import FunctionType
 from typing import NamedTuple
 
 import numpy as np
-from bench_kernels import chart
 
 import spvbin
 from spvbin.compiler import driver
@@ -39,8 +39,9 @@ MEAN_LIMIT, PROGRAM_LIMIT, VERSION_LIMIT = 1.0, 1.6, 1.15
 
 
 def median_seconds(call, seconds):
+    """A long program's first three calls record its commands, so there are enough to outvote those."""
     times, end = [], perf_counter() + seconds
-    while len(times) < 3 or perf_counter() < end:
+    while len(times) < 7 or perf_counter() < end:
         start = perf_counter()
         call()
         times.append(perf_counter() - start)
@@ -239,7 +240,7 @@ def print_row(cells):
 
 
 def compare(paths, options):
-    """Print the table. Return each ratio to the peers by name, the failures, and the ratios that are past a limit."""
+    """Print the table. Return each spelling's ratios by program, the failures, and the ratios that are past a limit."""
     columns, timed = ratio_columns(options), [*options.peers, *options.spellings]
     ours = dict.fromkeys(column.rival for column in columns)
     titles = [*(f"{rival}, µs" for rival in timed), *(column.title for column in columns), "Compiling, s"]
@@ -261,8 +262,28 @@ def compare(paths, options):
     print_row(["Geometric mean", "", *[""] * len(timed), *cells, ""])
     late = (spelling for spelling in options.spellings if means.get(spelling, 0) > MEAN_LIMIT)
     exceeded += [f"the mean of {spelling} is {means[spelling]:.2f}, past {MEAN_LIMIT}" for spelling in late]
-    bars = {f"{name}, {spelling}": ratio for spelling in options.spellings for name, ratio in ratios[spelling].items()}
-    return dict(sorted(bars.items())), failures, exceeded
+    return {spelling: ratios[spelling] for spelling in options.spellings}, failures, exceeded
+
+
+def chart(device_name, ratios):
+    """An SVG with a bar for each spelling of each program, from the fastest to the slowest."""
+    names = sorted(set().union(*ratios.values()), key=lambda name: max(of.get(name, 0) for of in ratios.values()))
+    left, top, unit, pitch = 140, 48, 160, 24
+    bottom = top + pitch * len(names)
+    parts = [f'<text x="8" y="18" font-weight="bold">Time over that of the faster peer, {escape(device_name)}</text>']
+    for row, name in enumerate(names):
+        parts.append(f'<text x="{left - 8}" y="{top + pitch * row + 14}" text-anchor="end">{escape(name)}</text>')
+    for at, ((spelling, of), colour) in enumerate(zip(ratios.items(), ["#2f5f95", "#d9822b"], strict=False)):
+        parts.append(f'<text x="{left + 60 * at}" y="{top - 10}" fill="{colour}">■ {spelling}</text>')
+        for name, ratio in of.items():
+            y, width = top + pitch * names.index(name) + 10 * at, round(unit * min(ratio, 2.8))
+            parts.append(f'<rect x="{left}" y="{y}" width="{width}" height="9" fill="{colour}"/>')
+            parts.append(f'<text x="{left + width + 4}" y="{y + 8}" font-size="9">{ratio:.2f}</text>')
+    parts.append(f'<path d="M{left + unit} {top - 4}V{bottom}" stroke="black" stroke-dasharray="3"/>')
+    parts.append(f'<text x="{left + unit}" y="{bottom + 14}" text-anchor="middle">as fast as the peer</text>')
+    style = 'font-family="sans-serif" font-size="12"'
+    head = f'<svg xmlns="http://www.w3.org/2000/svg" width="630" height="{bottom + 22}" {style}>'
+    return "\n".join([head, '<rect width="100%" height="100%" fill="white"/>', *parts, "</svg>\n"])
 
 
 def some_of(choices):
@@ -300,10 +321,10 @@ def main():
     except spvbin.SpvbinError as error:
         return f"error: {error}"
     print(f"{device_name}. `loops` and `arrays` are times over that of the faster peer.\n")
-    bars, failures, exceeded = compare(paths or sorted(PROGRAMS.glob("*.py")), options)
+    ratios, failures, exceeded = compare(paths or sorted(PROGRAMS.glob("*.py")), options)
     print("".join(f"\n- {line}" for line in failures + (exceeded if options.limits else [])))
     if options.chart:
-        options.chart.write_text(chart(device_name, bars))
+        options.chart.write_text(chart(device_name, ratios), encoding="utf-8")
     return int(bool(failures or (exceeded and options.limits)))
 
 

@@ -7,4 +7,6 @@
 
 `plan` makes the body of a tile: `tiling` chooses its shape, and `interior`, `registers`, `unroll` and `vectorize`
 transform it. `emission` places it in the loops that `distribution` shares among the invocations.
+
+A band that `contraction` can take apart gets a tile for each workgroup instead: see `staging`.
 """
