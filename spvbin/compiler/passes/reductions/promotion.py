@@ -18,6 +18,7 @@ from itertools import combinations, starmap
 from spvbin.abi.memref import MemRefType
 from spvbin.abi.types import I1, ScalarType
 from spvbin.compiler.analysis.accesses import Memories, Memory
+from spvbin.compiler.analysis.uniformity import varying
 from spvbin.compiler.ir.accessors import ForLoop, MemoryAccess
 from spvbin.compiler.ir.combining import neutral
 from spvbin.compiler.ir.core import Block, Operation, Value, defined_in, used_in
@@ -110,7 +111,7 @@ def fixed_elements(loop: Operation, memories: Memories) -> dict[Operation, Addre
 
 
 def _recurrences(loop: Operation, memories: Memories) -> dict[Operation, Operation]:
-    """The loads of what the iteration before has stored, each with that store."""
+    """The loads of what the iteration before has stored, each with that store, which depends on it."""
     counter, local, facts = ForLoop.of(loop).counter, defined_in(loop.body.operations), memories.facts
     found: dict[Operation, Operation] = {}
     for accesses in _by_memory(loop, memories):
@@ -123,7 +124,8 @@ def _recurrences(loop: Operation, memories: Memories) -> dict[Operation, Operati
         ):
             earlier = [replaced(place, {counter: as_expr(counter) - 1}) for place in places]
             loads = (op for op in accesses if op.results and op in loop.body.operations)
-            found |= {load: store for load in loads if list(map(facts.expanded, _address(load)[1:])) == earlier}
+            loads = (load for load in loads if list(map(facts.expanded, _address(load)[1:])) == earlier)
+            found |= {load: store for load in loads if store.operands[0] in varying(loop.body, load.results)}
     return found
 
 
