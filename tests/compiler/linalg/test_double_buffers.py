@@ -41,5 +41,7 @@ def test_arrays_may_be_rebound_after_a_break(device, rebinding):
                 {rebinding}
             return u, v
         """)
+    kernel = spvbin.kernel(function)
+    assert "while" in kernel.explain(np.zeros(100_000, np.int32), 10)  # The grid runs its rounds.
     for limit in 10, 20:
-        agree(device, function, np.arange(50, dtype=np.int32) % 3, limit)
+        agree(device, kernel, np.arange(50, dtype=np.int32) % 3, limit)

@@ -13,6 +13,8 @@ but it is that buffer in place of the new allocation.
 
 from __future__ import annotations
 
+from collections import defaultdict
+
 from spvbin.abi.expr import AffineExpr
 from spvbin.abi.memref import MemRefType
 from spvbin.compiler.analysis.origins import Origins
@@ -39,18 +41,32 @@ def hoist_carried(function: Operation) -> Operation:
 
 
 class _SelectionExpander(Rewriter):
-    """Writes a selection of a temporary as a branch, whose result can get a buffer."""
+    """Writes selections of temporaries as branches, whose results can get buffers.
+
+    Those on one condition share a branch, which then passes on each memref of an exchange just once.
+    """
 
     def __init__(self, function: Operation) -> None:
         super().__init__(function)
-        self.origins = Origins(function)
+        origins = Origins(function)
+        self.peers: dict[Operation, list[Operation]] = {}
+        for block in (block for holder in function.walk() for block in holder.blocks):
+            by_condition: defaultdict[Value, list[Operation]] = defaultdict(list)
+            for op in block.operations:
+                selects_memref = op.name == "arith.select" and isinstance(op.result.type, MemRefType)
+                if selects_memref and any(origin.made_by("memref.alloc") for origin in origins.of(op.result)):
+                    self.peers[op] = by_condition[op.condition]
+                    self.peers[op].append(op)
 
     def rewrite(self, op: Operation) -> Replacement:
-        selects_memref = op.name == "arith.select" and isinstance(op.result.type, MemRefType)
-        if not (selects_memref and any(origin.made_by("memref.alloc") for origin in self.origins.of(op.result))):
+        if op not in self.peers:
             return self.copy(op).results
-        condition, first, second = self.operands(op)
-        return self.if_(condition, lambda: [first], lambda: [second])
+        if op.result not in self.values:
+            waiting = (peer for peer in self.peers[op] if peer.result not in self.values)
+            ready = [peer for peer in waiting if all(operand in self.values for operand in peer.operands)]
+            _, firsts, seconds = zip(*map(self.operands, ready), strict=True)
+            self.bind([peer.result for peer in ready], self.if_(self[op.condition], lambda: firsts, lambda: seconds))
+        return None
 
 
 def _passed(op: Operation) -> list[Value]:

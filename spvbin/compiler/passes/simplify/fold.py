@@ -178,6 +178,10 @@ def _fold_cmpi(emit: Folder, op: Operation) -> Value | None:
         return emit.constant(predicate[-2:] in ("eq", "le", "ge"), op.result.type)
     if _bits(right) == 0 and predicate in ("ult", "uge"):
         return emit.constant(predicate == "uge", op.result.type)
+    if predicate == "eq" and (choice := left.made_by("arith.select")) and choice.condition.type == op.result.type:
+        first, second, wanted = map(_bits, (*choice.operands[1:], right))
+        if None not in (first, second) and first != second and wanted in (first, second):
+            return choice.condition if wanted == first else emit.arith("xori", choice.condition, 1)
     if predicate in ("eq", "ne") or (predicate[0] == "u" and not emit.facts.is_nonnegative(left, right)):
         return None
     truths = {RELATIONS[predicate[1:]](a, b) for a in emit.facts.interval(left) for b in emit.facts.interval(right)}
