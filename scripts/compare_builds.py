@@ -16,24 +16,21 @@ from collections import Counter
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-PYTHON_HEADER = "import numpy as np\nimport spvbin\nfrom numpy.typing import NDArray\n"
 
 
 def write_sources(folder: Path, count: int) -> None:
     sys.path.insert(0, str(ROOT))
     from tests.compiler.loops.nests import Program
-    from tests.compiler.python.test_random_programs import Author
+    from tests.compiler.loops.phased import PhasedProgram
 
-    for part in "kernels", "speed", "python":
+    for part in "kernels", "speed", "python", "models":
         for path in (ROOT / "fixtures" / part).iterdir():
             if path.suffix in (".mlir", ".py"):
                 (folder / f"{part}_{path.name}").write_text(path.read_text())
     for seed in range(count):
         (folder / f"nest_{seed}.mlir").write_text(Program(seed).text)
-    kernel = "@spvbin.kernel\ndef f(x: NDArray[np.int32], out: NDArray[np.int32], a: int, b: int):"
     for seed in range(count // 10):
-        text = Author(seed).program().replace("def f(x, out, a, b):", kernel)
-        (folder / f"program_{seed}.py").write_text(PYTHON_HEADER + text)
+        (folder / f"program_{seed}.mlir").write_text(PhasedProgram(seed).text)
 
 
 def listings(commit: str | None, sources: Path) -> dict[str, list[str]]:
@@ -82,7 +79,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("old", help="a commit")
     parser.add_argument("new", nargs="?", help="another (default: the working tree)")
-    parser.add_argument("--nests", type=int, default=300, help="how many to generate, with a tenth as many in Python")
+    parser.add_argument("--nests", type=int, default=300, help="how many to generate, with a tenth as many whole programs")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as sources:
         write_sources(Path(sources), args.nests)

@@ -1,7 +1,7 @@
 """Finds the launches that must wait for those before them.
 
-Memory is told apart by binding, as Vulkan's synchronization validation does it. So all temporaries count as one, which
-also covers those that share their room.
+All temporaries count as one memory. Vulkan's synchronization validation sees only whole bindings, so it would report a
+hazard between two steps that use different parts of the scratch buffer. This also covers those that share their room.
 """
 
 from __future__ import annotations
