@@ -113,7 +113,8 @@ class InlinedCall(Expressions):
     def _execute(self, statement: ast.stmt) -> None:
         match statement:
             case ast.Assign([ast.Subscript() as place], ast.BinOp() as update) if _reads_own_target(place, update):
-                self._update(place, update.op, update.right, in_place=False)
+                with self.at(update):
+                    self._update(place, update.op, update.right, in_place=False)
             case ast.Assign(targets, value):
                 result = self.evaluate(value)
                 for target in targets:
@@ -335,10 +336,12 @@ class _LoopState:
         bounds, item = sequences.rounds_of(w, iterable, may_leave=self.leaves)
         if isinstance(iterable, PythonRange) and iterable.is_parallel and not self._accumulates_arrays():
             bounds = replace(bounds, is_parallel=True)
+        was_concurrent, w.is_concurrent = w.is_concurrent, w.is_concurrent or bounds.is_parallel
         try:
             final = self._counted(self.initial, bounds, item, may_peel=not self.leaves)
         except _FirstRoundDiffers:
             final = self._peeled(bounds, item)
+        w.is_concurrent = was_concurrent
         if isinstance(iterable, LazySequence):
             iterable.finish(operators.truth(w, final.get(_LOOPING, True)))
         return final

@@ -68,6 +68,8 @@ class Writer(Emitter):
         """The lengths that a module's assertions make equal."""
         self.tables: dict[Constant, int] = {}
         self.open_branches = 0
+        self.is_concurrent = workgroup_size is not None
+        """Whether the source itself lets other invocations run meanwhile, as a `prange` does."""
         self.costs = 0
         """How many checks and wide ints have been emitted that narrower spans might have spared."""
         self.drift_guesses: dict[Hashable, Drift] = {}

@@ -271,7 +271,7 @@ def test_python_floats_are_doubles_where_they_become_integers(device):
         ("x[0] / 2 & 1", "NumPy has no bitwise_and for np.float64 and int", "x[0] / 2"),
         ("len(x) % 0", "by zero", "len(x)"),
         ("math.sqrt(-1)", "ValueError", "math.sqrt"),
-        ("x[0] + 1j", "expected a number", "x[0] +"),
+        ("x[0] + 1j", "no complex numbers", "x[0] +"),
         ("np.int8(x[0]) ** -1", "no negative power", "np.int8"),
     ],
 )

@@ -41,6 +41,7 @@ CASES = {
         np.sqrt(a, out=b, where=a > 0)
         np.clip(i, -k, 3, out=i)
         np.sum(b, axis=0, out=x)
+        np.copyto(a, x, where=m)
     """,
     "writes through views": """
         a.reshape(-1)[::5] = 9

@@ -30,6 +30,12 @@ def test_a_prange_is_spread_whatever_its_indices(device, promise, bounds):
     np.testing.assert_array_equal(actual, expected)
 
 
+@pytest.mark.parametrize("statement", ["y[labels == i] = i", "np.add(labels, 1, out=y, where=labels == i)"])
+def test_the_rounds_of_a_prange_may_write_through_masks_that_are_apart(device, statement):
+    function = define(f"def f(labels, y):\n for i in spvbin.prange(300): {statement}")
+    agree(device, function, np.arange(400, dtype=np.int32)[::-1], np.full(400, -1, np.int32))
+
+
 @pytest.mark.parametrize("statement", ["y += a[i]", "y[:] += a[i]", "y[0] += a[i, 0]"])
 def test_a_prange_may_accumulate_into_an_array(device, statement):
     function = define(f"def f(a, y):\n for i in spvbin.prange(len(a)): {statement}")

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from spvbin.compiler.python import arithmetic, arrays, operators
+from spvbin.compiler.python import arithmetic, arrays, control, operators
 from spvbin.compiler.python.arithmetic import NUMPY_BOOL
 from spvbin.compiler.python.checks import Refusal
 from spvbin.compiler.python.kinds import Kind
@@ -23,7 +23,7 @@ from spvbin.compiler.python.ndarray.conversion import (
     whole_constant,
 )
 from spvbin.compiler.python.ndarray.forms import Operand
-from spvbin.compiler.python.values import ArrayView, Number, Scalar, cases_of, kind_of, numpy_type
+from spvbin.compiler.python.values import ArrayView, Index, Number, Scalar, cases_of, kind_of, numpy_type
 from spvbin.compiler.python.writer import Writer
 from spvbin.errors import SpvbinError
 
@@ -53,12 +53,32 @@ def apply(
         require_castable(kind_of(number := body(*elements)), target.kind)
         return arithmetic.cast(w, number, target.kind)
 
-    if where is True:
-        forms.map_into(w, target, castable, *operands)
-    else:
-        masked = lambda is_chosen, old, *elements: select(w, is_chosen, castable(*elements), old)  # noqa: E731
-        forms.map_into(w, target, masked, operand(w, where), target, *operands)
+    map_where(w, target, operand(w, where), castable, *operands)
     return target
+
+
+def map_where(w: Writer, target: ArrayView, mask: Operand, body: forms.Body, *operands: Operand) -> None:
+    """Set the elements of the target that the mask selects."""
+
+    def converted(*elements: Scalar) -> Number:
+        return operators.cast(w, body(*elements), target.kind)
+
+    def chosen(is_set: Scalar, old: Number, *elements: Scalar) -> Number:
+        return select(w, is_set, converted(*elements), old)
+
+    if mask is True:
+        return forms.map_into(w, target, body, *operands)
+    if not w.is_concurrent:
+        return forms.map_into(w, target, chosen, mask, target, *operands)
+    # Writing back what an element held could undo another invocation's write.
+    new = forms.tabulate(w, target.shape, converted, *operands)
+    flags = forms.tabulate(w, target.shape, lambda is_set: operators.cast(w, is_set, NUMPY_BOOL), mask)
+
+    def store(*at: Index) -> None:
+        is_set, number = (arrays.load(w, arrays.element_at(each, *at)) for each in (flags, new))
+        arrays.store(w, arrays.guarded(w, arrays.element_at(target, *at), operators.truth(w, is_set)), number)
+
+    return control.for_each_index(w, new.shape, store)
 
 
 def _on_scalars(ufunc: np.ufunc, w: Writer, *numbers: Scalar) -> Scalar:

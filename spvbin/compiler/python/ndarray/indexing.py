@@ -260,7 +260,7 @@ def _take(w: Writer, a: object, indices: object, axis: object = None) -> object:
 def _copyto(w: Writer, dst: object, src: object, *, where: object = True) -> None:
     target = arrays.writable(dst)
     require_castable(promoted(operand(w, src), target), target.kind)
-    assign(w, target, src if where is True else elementwise.where(w, where, _as_source(w, src, target), target))
+    elementwise.map_where(w, target, operand(w, where), lambda new: new, _as_source(w, src, target))
 
 
 def _fill_diagonal(w: Writer, a: object, val: object) -> None:

@@ -9,12 +9,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial, reduce
-from typing import Any
 
 import numpy as np
 
 from spvbin.abi.types import I1
-from spvbin.compiler.python import arithmetic, arrays, integers, operators, sizes
+from spvbin.compiler.python import arrays, integers, operators, sizes
 from spvbin.compiler.python.ndarray import elementwise, forms, reductions, views
 from spvbin.compiler.python.ndarray.conversion import as_array, axes_of, operand, with_shape
 from spvbin.compiler.python.ndarray.forms import Operand
@@ -72,10 +71,7 @@ def _aligned(w: Writer, model: Selection, thing: object) -> Operand:
 
 
 def assign(w: Writer, target: Selection, source: Operand | Selection) -> None:
-    def chosen(is_set: Any, new: Any, old: Any) -> object:
-        return elementwise.select(w, is_set, arithmetic.cast(w, new, target.array.kind), old)
-
-    forms.map_into(w, target.array, chosen, _whole_mask(w, target), _aligned(w, target, source), target.array)
+    elementwise.map_where(w, target.array, _whole_mask(w, target), lambda new: new, _aligned(w, target, source))
 
 
 def apply(w: Writer, function: Callable[..., object], *operands: object) -> Selection:
