@@ -79,7 +79,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("old", help="a commit")
     parser.add_argument("new", nargs="?", help="another (default: the working tree)")
-    parser.add_argument("--nests", type=int, default=300, help="how many to generate, with a tenth as many whole programs")
+    parser.add_argument(
+        "--nests", type=int, default=300, help="how many to generate, with a tenth as many whole programs"
+    )
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as sources:
         write_sources(Path(sources), args.nests)

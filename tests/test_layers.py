@@ -16,12 +16,16 @@ LAYERS += ["host compiler", "jit listing", "testing", "cli", "__init__ __main__"
 HEIGHTS = {name: height for height, names in enumerate(LAYERS) for name in names.split()}
 
 
-def imported_layers(path):
+# Likewise for the packages of compiler/passes.
+PASSES = ["simplify cells", "arithmetic flatten host linalg tile vectors", "reductions outline", "schedule"]
+
+
+def imported_layers(path, package="spvbin."):
     for node in ast.walk(ast.parse(path.read_text())):
         if isinstance(node, ast.ImportFrom | ast.Import):
             for alias in node.names:
                 parts = f"{node.module}.{alias.name}" if isinstance(node, ast.ImportFrom) else f"{alias.name}."
-                if parts.startswith("spvbin.") and (layer := parts.split(".")[1]):
+                if parts.startswith(package) and (layer := parts.removeprefix(package).split(".")[0]):
                     yield layer
 
 
@@ -32,6 +36,14 @@ def test_imports_point_down_the_layers():
         if own != "__init__":
             upward += [(path, to) for to in imported_layers(path) if to != own and HEIGHTS[to] >= HEIGHTS[own]]
     assert upward == []
+
+
+def test_the_packages_of_passes_import_each_other_in_one_direction():
+    heights = {name: height for height, names in enumerate(PASSES) for name in names.split()}
+    for path in (ROOT / "spvbin/compiler/passes").glob("*/**/*.py"):
+        own = path.relative_to(ROOT / "spvbin/compiler/passes").parts[0]
+        others = heights.keys() & imported_layers(path, "spvbin.compiler.passes.")
+        assert all(heights[other] < heights[own] for other in others - {own}), path
 
 
 @pytest.mark.parametrize("name", spvbin.__all__)

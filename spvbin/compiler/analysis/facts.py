@@ -185,6 +185,10 @@ class Facts:
         """Like `self[value]`, for a loop's bound or an index, whose `index` arithmetic is promised not to overflow."""
         return self._deductions.unwrapped[value]
 
+    def length(self, loop: ForLoop) -> AffineExpr:
+        """How often a loop that steps by one runs. If it does not run, this may be negative."""
+        return self.unwrapped(loop.upper) - self.unwrapped(loop.lower)
+
     def subscript(self, value: Value) -> AffineExpr:
         """Like `unwrapped`, for an index that an access in the current scope keeps in bounds.
 

@@ -167,6 +167,11 @@ class Operation:
         return f"<{self.name} at {self.location}>"
 
 
+def yielding(operations: Iterable[Operation], location: Location, values: Iterable[Value] = ()) -> Block:
+    """A block of these operations, which ends by yielding the values."""
+    return Block([], [*operations, Operation("scf.yield", location, values)])
+
+
 def defined_in(operations: Iterable[Operation]) -> set[Value]:
     values: set[Value] = set()
     for op in Block(operations=operations).walk():

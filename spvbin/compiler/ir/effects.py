@@ -33,6 +33,8 @@ WRITES = (
 ATOMICS = _named("memref", "atomic_rmw generic_atomic_rmw") | _named("spvbin", "atomic")
 ALLOCATIONS = _named("memref", "alloc alloca") | _named("spvbin", "allocate")
 LOOPS = _named("scf", "for while")
+BRANCHES = _named("scf", "if index_switch")
+BRANCHES_AND_LOOPS = BRANCHES | LOOPS
 INVOCATION_IDS = _named(
     "gpu", "thread_id block_id global_id block_dim grid_dim lane_id subgroup_id num_subgroups subgroup_size"
 )
@@ -75,7 +77,7 @@ class Flow(NamedTuple):
 
 
 def flows(op: Operation) -> Iterator[Flow]:
-    if op.name in ("scf.if", "scf.index_switch"):
+    if op.name in BRANCHES:
         for at, result in enumerate(op.results):
             yield Flow([(block.terminator, at) for block in op.blocks], [result])
     elif op.name == "scf.for":

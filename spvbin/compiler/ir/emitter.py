@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import reduce
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 from spvbin.abi.types import I1, INDEX, Type, shaped_like
 from spvbin.compiler.ir.attributes import Constant
 from spvbin.compiler.ir.core import Block, Operation, Region, Value
+from spvbin.compiler.ir.private import PARALLEL
 from spvbin.errors import Location
 
 Body = Callable[..., Sequence[Value] | None]
@@ -57,6 +58,9 @@ class Emitter:
     def constant(self, numbers: float | Iterable[float], type: Type = INDEX) -> Value:
         return self.value("arith.constant", [], type, value=Constant.of(numbers, type))
 
+    def dim(self, memref: Value, axis: int) -> Value:
+        return self.value("memref.dim", [memref, self.constant(axis)], INDEX)
+
     def arith(self, name: str, first: Value, *rest: Value | float) -> Value:
         """`arith.NAME`, where a Python number takes the type of `first`."""
         return self.value(f"arith.{name}", [first, *(self._like(first, other) for other in rest)])
@@ -102,12 +106,40 @@ class Emitter:
         regions = [self.region([], then), self.region([], otherwise) if otherwise else []]
         return self.op("scf.if", [condition], _yielded(regions[0]), regions).results
 
-    def for_(self, lower: Value, upper: Value, step: Value, initial: Sequence[Value], body: Body) -> list[Value]:
-        """`body` takes the induction variable and then the carried values."""
+    def for_(
+        self,
+        lower: Value,
+        upper: Value,
+        step: Value,
+        initial: Sequence[Value],
+        body: Body,
+        marks: Mapping[str, Any] = {},
+    ) -> list[Value]:
+        """`body` takes the induction variable and then the carried values. `marks` are the loop's attributes."""
         types = [value.type for value in initial]
-        return self.op(
-            "scf.for", [lower, upper, step, *initial], types, [self.region([lower.type, *types], body)]
-        ).results
+        region = self.region([lower.type, *types], body)
+        return self.op("scf.for", [lower, upper, step, *initial], types, [region], **marks).results
+
+    def nest(
+        self,
+        ranges: Sequence[tuple[Value, Value, Value]],
+        initial: Sequence[Value],
+        body: Body,
+        marks: Mapping[str, Any] = {},
+    ) -> Sequence[Value]:
+        """One loop for each lower bound, upper bound and step. `body` takes the indices and the carried values."""
+
+        def loops(indices: list[Value], carried: Sequence[Value]) -> Sequence[Value]:
+            if len(indices) == len(ranges):
+                return body(indices, carried) or ()
+            return self.for_(*ranges[len(indices)], carried, lambda i, *inner: loops([*indices, i], inner), marks)
+
+        return loops([], initial)
+
+    def for_each_point(self, sizes: Sequence[Value], body: Body) -> None:
+        """A nest over a box, whose points are promised to be independent. `body` takes the list of indices."""
+        ranges = [(self.constant(0), size, self.constant(1)) for size in sizes]
+        self.nest(ranges, [], lambda indices, _: body(indices), {PARALLEL: True})
 
     def while_(self, initial: Sequence[Value], before: Body, after: Body) -> list[Value]:
         """`before` returns whether to go on, and then the values for `after` or for the results."""

@@ -33,8 +33,14 @@ class Rules(dict[str, Callable[[Context, Operation], Result]], Generic[Context, 
 class Rewriter(Emitter):
     """Copies operations, but for those that have a rule. `self[old]` is the value that now stands for `old`."""
 
-    def __init__(self, function: Operation, rules: Mapping[str, Callable[[Any, Operation], Any]] = {}) -> None:
-        super().__init__(function.location)
+    def __init__(
+        self,
+        function: Operation,
+        rules: Mapping[str, Callable[[Any, Operation], Any]] = {},
+        *,
+        into: Block | None = None,
+    ) -> None:
+        super().__init__(function.location, into)
         self.function, self.rules = function, rules
         self.values: dict[Value, Value] = {}
 

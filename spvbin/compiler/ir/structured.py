@@ -94,7 +94,7 @@ def allocate(emit: Emitter, sizes: Sequence[int | Value], element: Type) -> Valu
 
 def emit_sizes(emit: Emitter, memref: Value) -> list[int | Value]:
     shape = enumerate(shape_of(memref.type))
-    return [emit.value("memref.dim", [memref, emit.constant(axis)], INDEX) if n is None else n for axis, n in shape]
+    return [emit.dim(memref, axis) if n is None else n for axis, n in shape]
 
 
 def shape_of(type: Type) -> tuple[int | None, ...]:

@@ -7,14 +7,14 @@ affine.parallel (%i) = (0) to (8) {           scf.for %i = %c0 to %c8 step %c1 {
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import reduce
 from itertools import accumulate, pairwise
 
 from spvbin.abi.affine import AffineMap
 from spvbin.abi.expr import AffineExpr
 from spvbin.abi.memref import MemRefType, row_major
-from spvbin.abi.types import I1, INDEX, VectorType
+from spvbin.abi.types import I1, VectorType
 from spvbin.compiler.ir.combining import combiner, neutral
 from spvbin.compiler.ir.core import Operation, Value
 from spvbin.compiler.ir.indexing import apply_map, as_expr, materialize, to_index
@@ -39,26 +39,6 @@ class _Expander(Rewriter):
 
     def combine(self, name: str, values: Sequence[Value]) -> Value:
         return reduce(lambda left, right: self.arith(name, left, right), values)
-
-    def nest(
-        self,
-        ranges: Sequence[tuple[Value, Value, Value]],
-        carried: Sequence[Value],
-        body: Callable[[Sequence[Value], Sequence[Value]], Sequence[Value]],
-        *,
-        parallel: bool = True,
-    ) -> Sequence[Value]:
-        """One loop for each lower bound, upper bound and step. `body` takes all the indices and the carried values."""
-
-        def loops(indices: list[Value], carried: Sequence[Value]) -> Sequence[Value]:
-            if len(indices) == len(ranges):
-                return body(indices, carried)
-            results = self.for_(*ranges[len(indices)], carried, lambda i, *inner: loops([*indices, i], inner))
-            if parallel:
-                self.block.operations[-1].attributes[PARALLEL] = True
-            return results
-
-        return loops([], carried)
 
 
 @RULES("affine.apply")
@@ -147,7 +127,8 @@ def _affine_parallel(rw: _Expander, op: Operation) -> Replacement:
     ranges = list(zip(lower, upper, map(rw.constant, op["steps"]), strict=True))
     kinds = zip(op["reductions"], op.results, strict=True)
     # As in MLIR, a sum of nothing is the positive zero.
-    return rw.nest(ranges, [rw.constant(neutral(kind, total.type) or 0, total.type) for kind, total in kinds], body)
+    initial = [rw.constant(neutral(kind, total.type) or 0, total.type) for kind, total in kinds]
+    return rw.nest(ranges, initial, body, {PARALLEL: True})
 
 
 @RULES("scf.parallel")
@@ -157,7 +138,7 @@ def _scf_parallel(rw: _Expander, op: Operation) -> Replacement:
         return [rw.inline(reduction, [total, part])[0] for reduction, total, part in parts]
 
     lower, upper, steps, initial = ([rw[value] for value in group] for group in op.groups)
-    return rw.nest(list(zip(lower, upper, steps, strict=True)), initial, body)
+    return rw.nest(list(zip(lower, upper, steps, strict=True)), initial, body, {PARALLEL: True})
 
 
 @RULES("scf.forall")
@@ -177,7 +158,9 @@ def _forall(rw: _Expander, op: Operation) -> Replacement:
         [materialize(rw, expr) for expr in rw.mixed(op[f"static{name}"], dynamic)]
         for name, dynamic in zip(("LowerBound", "UpperBound", "Step"), op.groups, strict=False)
     )
-    return rw.nest(list(zip(lower, upper, steps, strict=True)), [rw[tensor] for tensor in op.groups[3]], body)
+    return rw.nest(
+        list(zip(lower, upper, steps, strict=True)), [rw[tensor] for tensor in op.groups[3]], body, {PARALLEL: True}
+    )
 
 
 @RULES("vector.extract")
@@ -209,6 +192,6 @@ def _copy(rw: _Expander, op: Operation) -> Replacement:
         rw.op("memref.store", [rw.value("memref.load", [source, *indices], type.element), target, *indices])
         return []
 
-    sizes = [rw.value("memref.dim", [source, rw.constant(axis)], INDEX) for axis in range(type.rank)]
+    sizes = [rw.dim(source, axis) for axis in range(type.rank)]
     ranges = [(rw.constant(0), size, rw.constant(1)) for size in sizes]
-    return rw.nest(ranges, [], body, parallel=False)  # The two may be views that overlap.
+    return rw.nest(ranges, [], body)  # The two may be views that overlap.

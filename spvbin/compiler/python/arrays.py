@@ -8,7 +8,7 @@ from functools import partial
 
 from spvbin.abi.expr import AffineExpr, dim
 from spvbin.abi.memref import MemRefType
-from spvbin.abi.types import INDEX, Type, scalar_of
+from spvbin.abi.types import Type, scalar_of
 from spvbin.compiler.ir.core import Value
 from spvbin.compiler.ir.indexing import materialize
 from spvbin.compiler.python import control, operators, ranges
@@ -37,7 +37,7 @@ from spvbin.errors import SpvbinError
 
 def of_memref(w: Writer, memref: Value, kind: Kind, channels: int) -> ArrayView:
     shape = tuple(
-        AffineExpr.of(w.value("memref.dim", [memref, w.constant(axis)], INDEX) if size is None else size)
+        AffineExpr.of(w.dim(memref, axis) if size is None else size)
         for axis, size in enumerate(memref.typed(MemRefType).shape)
     )
     return ArrayView.whole(Backing(memref, next(w.memory_numbers), kind, shape, channels))

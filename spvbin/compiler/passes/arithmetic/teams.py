@@ -158,10 +158,8 @@ class Team:
 
     def _repeat(self, numbers: range, values: Sequence[Value], step: _Step) -> Sequence[Value]:
         """The driver unrolls this loop much faster than spvbin would compile the copies."""
-        bounds = [self.emit.constant(number) for number in (numbers.start, numbers.stop, 1)]
-        results = self.emit.for_(bounds[0], bounds[1], bounds[2], values, lambda number, *total: step(number, total))
-        self.emit.block.operations[-1].attributes[UNROLL] = True
-        return results
+        start, stop, one = map(self.emit.constant, (numbers.start, numbers.stop, 1))
+        return self.emit.for_(start, stop, one, values, lambda number, *total: step(number, total), {UNROLL: True})
 
     def _barrier(self) -> None:
         self.emit.op("gpu.barrier", **{WORKGROUP_ONLY: True})

@@ -44,7 +44,7 @@ def emit_integer(emit: Emitter, expr: IntegerExpr, quantities: Sequence[Quantity
     def quantity(given: Quantity) -> Value:
         number = arguments[given.argument]
         if given.parameter:
-            number = emit.value("memref.dim", [number, emit.constant(given.parameter.position)], INDEX)
+            number = emit.dim(number, given.parameter.position)
         scalar = scalar_of(number.type)
         if isinstance(scalar, IntegerType) and scalar.sign:
             number = emit.value("builtin.unrealized_conversion_cast", [number], IntegerType(scalar.width))

@@ -18,7 +18,6 @@ from spvbin.compiler.ir.effects import ALLOCATIONS, is_pure
 from spvbin.compiler.ir.emitter import constant_of
 from spvbin.compiler.ir.private import ANY_GRID, SCRATCH
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter
-from spvbin.compiler.passes.host.loops import parallel_loops
 
 
 def settle_launches(function: Operation, *, one_dispatch: bool) -> Operation:
@@ -60,7 +59,7 @@ def _launch(rw: Rewriter, op: Operation, *, may_be_step: bool) -> Replacement:
     def point(indices: Sequence[Value]) -> None:
         rw.inline(op.body, [*indices[:3], *indices[3:], *grid, *block])
 
-    parallel_loops(rw, [*grid, *block], point)
+    rw.for_each_point([*grid, *block], point)
     return None
 
 

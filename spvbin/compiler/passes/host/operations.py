@@ -16,7 +16,6 @@ from spvbin.compiler.ir.core import Operation, Value
 from spvbin.compiler.ir.emitter import constant_of
 from spvbin.compiler.ir.private import ANY_GRID, NOTE, SUBGROUP_SIZE
 from spvbin.compiler.ir.rewriter import Replacement, Rules
-from spvbin.compiler.passes.host.loops import parallel_loops
 
 if TYPE_CHECKING:
     from spvbin.compiler.passes.inline import Inliner
@@ -56,14 +55,12 @@ def _memcpy(rw: Inliner, op: Operation) -> Replacement:
 @RULES("gpu.memset")
 def _memset(rw: Inliner, op: Operation) -> Replacement:
     *_, target, value = rw.operands(op)
-    sizes = [
-        rw.value("memref.dim", [target, rw.constant(axis)], INDEX) for axis in range(target.typed(MemRefType).rank)
-    ]
+    sizes = [rw.dim(target, axis) for axis in range(target.typed(MemRefType).rank)]
 
     def fill(indices: Sequence[Value]) -> None:
         rw.op("memref.store", [value, target, *indices])
 
-    parallel_loops(rw, sizes, fill)
+    rw.for_each_point(sizes, fill)
     return _tokens(rw, op.results)
 
 

@@ -18,7 +18,6 @@ from spvbin.compiler.ir.private import RESULT
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter
 from spvbin.compiler.ir.types import FunctionType
 from spvbin.compiler.passes.host.integers import emit_integer
-from spvbin.compiler.passes.host.loops import parallel_loops
 from spvbin.compiler.signature import quantities_of
 from spvbin.errors import SpvbinError, located
 
@@ -127,4 +126,4 @@ class _ResultWriter(Rewriter):
                 "memref.store", [self.value("memref.load", [self[value], *indices], type.element), buffer, *indices]
             )
 
-        parallel_loops(self, sizes, copy)
+        self.for_each_point(sizes, copy)

@@ -13,7 +13,6 @@ from typing import Any
 
 from spvbin.abi.expr import AffineExpr
 from spvbin.abi.memref import MemRefType
-from spvbin.abi.types import INDEX
 from spvbin.compiler.analysis.facts import Facts
 from spvbin.compiler.analysis.host_integers import HostIntegers
 from spvbin.compiler.analysis.origins import rotation_of
@@ -161,7 +160,7 @@ class SizeRewriter(Rewriter):
             if before and atom in self.choices:
                 branch, sizes = self.choices[atom]
                 return self._choose(branch, visible(branch.source), [self.emit_size(size, before) for size in sizes])
-            return self.value("memref.dim", [visible(atom.memref), self.constant(atom.axis)], INDEX)
+            return self.dim(visible(atom.memref), atom.axis)
 
         return materialize(self, size.substitute(number))
 

@@ -193,10 +193,8 @@ class _Nest:
         def iteration(counter: Value, *carried: Value) -> list[Value]:
             return self._loops(inner, {**point, loop: as_expr(counter)}, carried, body)
 
-        results = rw.for_(rw.constant(0), self.bounds[loop], rw.constant(1), initial, iteration)
-        if loop in self.parallel:
-            rw.block.operations[-1].attributes[PARALLEL] = True
-        return results
+        marks = {PARALLEL: True} if loop in self.parallel else {}
+        return rw.for_(rw.constant(0), self.bounds[loop], rw.constant(1), initial, iteration, marks)
 
     def _load(self, operand: Value, map: AffineMap, point: Point) -> Value:
         if not isinstance(operand.type, MemRefType):

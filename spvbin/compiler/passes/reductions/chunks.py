@@ -10,12 +10,12 @@ from typing import NamedTuple
 from spvbin.abi.expr import AffineExpr
 from spvbin.compiler.analysis.facts import Facts
 from spvbin.compiler.analysis.intervals import MAX_INDEX
+from spvbin.compiler.analysis.nests import is_heavy, iterations
 from spvbin.compiler.ir.accessors import ForLoop
 from spvbin.compiler.ir.core import Operation, Value, defined_in
 from spvbin.compiler.ir.emitter import Emitter
 from spvbin.compiler.ir.indexing import compute, slope, values_in
 from spvbin.compiler.passes.reductions.sharing import is_product, walks_own_rows
-from spvbin.compiler.passes.schedule.parallel_axes import is_heavy, iterations
 from spvbin.compiler.passes.tile.band import Band
 from spvbin.compiler.passes.tile.references import references
 

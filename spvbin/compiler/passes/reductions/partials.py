@@ -153,7 +153,7 @@ def load_if_exists(emit: Emitter, address: Sequence[Value]) -> Value:
     """For an element that the source might never have come to. Outside the memref, the value is undefined."""
     memref, *indices = address
     element = memref.typed(MemRefType).element
-    sizes = (emit.value("memref.dim", [memref, emit.constant(axis)], INDEX) for axis in range(len(indices)))
+    sizes = (emit.dim(memref, axis) for axis in range(len(indices)))
     exists = emit.all_of([emit.cmpi("ult", index, size) for index, size in zip(indices, sizes, strict=True)])
     load, poison = partial(emit.op, "memref.load", address, [element]), partial(emit.op, "ub.poison", [], [element])
     return emit.if_(exists, lambda: load().results, lambda: poison().results)[0]

@@ -13,12 +13,12 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from spvbin.compiler.analysis.accesses import Memories
+from spvbin.compiler.analysis.nests import is_heavy
 from spvbin.compiler.analysis.uniformity import varying
 from spvbin.compiler.ir.accessors import ForLoop
 from spvbin.compiler.ir.core import Block, Operation, Value
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter
 from spvbin.compiler.passes.reductions.partials import mark_like, rank_of, without_effects, yields_from_effects
-from spvbin.compiler.passes.schedule.parallel_axes import is_heavy
 from spvbin.compiler.passes.tile.band import Band, holder_of, paste
 
 _ORDERS = ("lt", "le", "gt", "ge")

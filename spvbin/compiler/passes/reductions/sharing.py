@@ -243,9 +243,7 @@ class _Sharer:
             return self._step(self.body, emit.arith("addi", first, number), exists, state)
 
         rounds = emit.arith("ceildivui", count, team.width)
-        results = emit.for_(emit.constant(0), rounds, emit.constant(1), state, one_round)
-        emit.block.operations[-1].attributes["unsignedCmp"] = True
-        return results
+        return emit.for_(emit.constant(0), rounds, emit.constant(1), state, one_round, {"unsignedCmp": True})
 
     def _step(self, body: Block, index: Value, exists: Value, state: Sequence[Value]) -> Sequence[Value]:
         if not self.is_scan:

@@ -21,6 +21,7 @@ from spvbin.abi.types import INDEX, Type
 from spvbin.compiler.analysis.accesses import Memories, Memory
 from spvbin.compiler.analysis.accumulators import has_effect
 from spvbin.compiler.analysis.dependence import COMMUTING
+from spvbin.compiler.analysis.nests import is_heavy, iterations
 from spvbin.compiler.analysis.uniformity import controls
 from spvbin.compiler.ir.accessors import ForLoop
 from spvbin.compiler.ir.core import Block, Operation, Value, defined_in, used_in
@@ -30,12 +31,11 @@ from spvbin.compiler.ir.indexing import as_expr, compute
 from spvbin.compiler.ir.paths import Path, paths
 from spvbin.compiler.ir.private import PARALLEL
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter
+from spvbin.compiler.passes.cells import load_scalar, store_scalar, stored_type
 from spvbin.compiler.passes.reductions import partials
 from spvbin.compiler.passes.reductions.chunks import Chunks, Number, Sizes, choose_chunks
 from spvbin.compiler.passes.reductions.promotion import with_carried_accumulators
 from spvbin.compiler.passes.reductions.sharing import SharedLoop, can_share
-from spvbin.compiler.passes.schedule.cells import load_scalar, store_scalar, stored_type
-from spvbin.compiler.passes.schedule.parallel_axes import is_heavy, iterations
 from spvbin.compiler.passes.tile.band import Axis, Band, holder_of, paste
 
 Stage = Callable[[Emitter], Sequence[Value]]

@@ -39,8 +39,7 @@ class Lengths:
     def trips(self, loop: Operation, unknown: float = TYPICAL_LENGTH) -> float:
         if loop.name != "scf.for":
             return unknown
-        parts = ForLoop.of(loop)
-        return self._length(self._facts.unwrapped(parts.upper) - self._facts.unwrapped(parts.lower), unknown)
+        return self._length(self._facts.length(ForLoop.of(loop)), unknown)
 
     def points(self, band: Band, unknown: float = TYPICAL_LENGTH) -> float:
         return prod(max(self._length(axis.upper - axis.lower, unknown), 1) for axis in band.axes)

@@ -10,12 +10,13 @@ from spvbin.compiler.analysis.accesses import Access
 from spvbin.compiler.analysis.accumulators import find_accumulators, fold_between
 from spvbin.compiler.analysis.dependence import Conflict
 from spvbin.compiler.analysis.independence import conflict_in
+from spvbin.compiler.analysis.nests import is_heavy
 from spvbin.compiler.ir.accessors import ForLoop, accessed_memref
 from spvbin.compiler.ir.core import Operation, Value
 from spvbin.compiler.ir.effects import ATOMICS
 from spvbin.compiler.ir.emitter import Emitter
 from spvbin.compiler.passes.schedule.cost import SMALL_WORK
-from spvbin.compiler.passes.schedule.parallel_axes import Obstacle, find_band, is_heavy, walks_memory
+from spvbin.compiler.passes.schedule.parallel_axes import Obstacle, find_band, walks_memory
 from spvbin.compiler.passes.schedule.phases import Phases
 from spvbin.compiler.passes.schedule.tasks import Task
 from spvbin.errors import warn

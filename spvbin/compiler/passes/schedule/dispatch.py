@@ -10,7 +10,7 @@ from typing import NamedTuple
 from spvbin.abi.expr import AffineExpr
 from spvbin.abi.memref import MemRefType, Space
 from spvbin.compiler.analysis.accesses import Memories
-from spvbin.compiler.ir.core import Block, Operation, Value
+from spvbin.compiler.ir.core import Block, Operation, Value, yielding
 from spvbin.compiler.ir.emitter import Emitter
 from spvbin.compiler.passes.arithmetic.teams import Exchange, Team
 from spvbin.compiler.passes.reductions.promotion import carry_accumulators
@@ -85,12 +85,12 @@ class _DispatchWriter(Emitter):
             work = list(self.task.search.operations)
             work = hoist_large(work, self.host, self.memories, self.known) if self.known else work
             self.memories = self.memories.within([*self.task.prologue, *work])
-            band = Band((), Block([], [*work, Operation("scf.yield", self.location)]))
+            band = Band((), yielding(work, self.location))
             self._serial = in_registers(band, band.body, self.memories).body.operations[:-1]
         return self._serial
 
     def phases(self) -> Phases | None:
-        band = Band((), Block([], [*self.serial_work(), Operation("scf.yield", self.location)]))
+        band = Band((), yielding(self.serial_work(), self.location))
         phases = Phases(carry_accumulators(band, self.memories).body.operations[:-1], self.memories)
         return phases if phases.worthwhile else None
 

@@ -16,13 +16,14 @@ from spvbin.abi.memref import MemRefType
 from spvbin.compiler.analysis.accesses import Memories
 from spvbin.compiler.analysis.dependence import Assignment, Dependences
 from spvbin.compiler.analysis.independence import is_promised
+from spvbin.compiler.analysis.nests import is_heavy
 from spvbin.compiler.ir.accessors import ForLoop
-from spvbin.compiler.ir.core import Block, Operation, Value, defined_in, free_in, used_in
+from spvbin.compiler.ir.core import Operation, Value, defined_in, free_in, used_in, yielding
 from spvbin.compiler.ir.emitter import Emitter
 from spvbin.compiler.ir.indexing import as_expr
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter
-from spvbin.compiler.passes.schedule.cells import load_scalar, store_scalar, stored_type
-from spvbin.compiler.passes.schedule.parallel_axes import is_heavy, walks_memory
+from spvbin.compiler.passes.cells import load_scalar, store_scalar, stored_type
+from spvbin.compiler.passes.schedule.parallel_axes import walks_memory
 from spvbin.compiler.passes.schedule.statements import Statements
 from spvbin.compiler.passes.schedule.temporaries import (
     Known,
@@ -30,7 +31,7 @@ from spvbin.compiler.passes.schedule.temporaries import (
     Relocator,
     allocate,
     bounded_sizes,
-    is_plain,
+    is_movable_allocation,
     takes_elements,
     users_of,
 )
@@ -46,7 +47,7 @@ def distribute_loop(op: Operation, emit: Emitter, memories: Memories, known: Kno
         return None
     facts, loop = memories.facts, ForLoop.of(op)
     with facts.at(op):
-        length = facts.upper_bound(facts.unwrapped(loop.upper) - facts.unwrapped(loop.lower), known)
+        length = facts.upper_bound(facts.length(loop), known)
     if length is None:
         return None
     op = _InnerFirst(op, memories, known).run()
@@ -82,7 +83,7 @@ class _InnerFirst(Rewriter):
 def _with_rows(op: Operation, length: AffineExpr, emit: Emitter, memories: Memories, known: Known) -> Operation:
     """The loop with each of its own temporaries as one row of a larger one."""
     loop, users, relocations = ForLoop.of(op), users_of([op]), dict[Value, Relocation]()
-    for memory in (inner.result for inner in op.body.operations if is_plain(inner)):
+    for memory in (inner.result for inner in op.body.operations if is_movable_allocation(inner)):
         sizes = bounded_sizes(memory, memories, known) if takes_elements(users[memory]) else None
         if sizes is not None and prod(size.constant or 1 for size in (length, *sizes)) <= _MOST_ELEMENTS:
             rows = allocate(emit, memories, memory, [length, *sizes])
@@ -132,10 +133,9 @@ def _emit_pieces(
     def body(
         operations: Sequence[Operation], yielded: Sequence[Value], passed: Sequence[Value], *given: Value
     ) -> list[Value]:
-        copier, row = Rewriter(op), emit.arith("subi", given[0], loop.lower)
-        copier.block = emit.block
+        copier, row = Rewriter(op, into=emit.block), emit.arith("subi", given[0], loop.lower)
         copier.bind(op.body.arguments[: len(given)], given)
-        block = Block([], [*operations, Operation("scf.yield", op.location, yielded)])
+        block = yielding(operations, op.location, yielded)
         for value in filter(arrays.__contains__, free_in(block.operations)):
             copier.bind([value], [load_scalar(emit, value.type, arrays[value], row)])
         results = copier.inline(block)
@@ -148,10 +148,8 @@ def _emit_pieces(
         is_last = piece is pieces[-1]
         yielded, passed = (op.body.terminator.operands, []) if is_last else ([], statements.escaping(piece))
         for value in passed:
-            arrays[value] = allocate(
-                emit, memories, Value(MemRefType((), stored_type(value.type)), value.name), [length]
-            )
+            cell = Value(MemRefType((), stored_type(value.type)), value.name)
+            arrays[value] = allocate(emit, memories, cell, [length])
         fill = partial(body, statements.closure(piece, yielded), yielded, passed)
-        results = emit.for_(loop.lower, loop.upper, loop.step, loop.initial if is_last else [], fill)
-        emit.block.operations[-1].attributes = dict(op.attributes)
+        results = emit.for_(loop.lower, loop.upper, loop.step, loop.initial if is_last else [], fill, op.attributes)
     return results

@@ -6,17 +6,18 @@ from collections.abc import Callable, Sequence
 from math import inf
 from typing import NamedTuple
 
+from spvbin.compiler.analysis.nests import is_heavy
 from spvbin.compiler.ir.core import Operation, Value
 from spvbin.compiler.ir.effects import LOOPS
 from spvbin.compiler.ir.emitter import Emitter
 from spvbin.compiler.ir.private import NOTE
-from spvbin.compiler.passes.reductions.exposure import expose
 from spvbin.compiler.passes.reductions.searches import as_counted_loops
 from spvbin.compiler.passes.schedule.cost import DEVICE_INVOCATIONS, DISPATCH, LONG_RUN, REUSE, SMALL_WORK
 from spvbin.compiler.passes.schedule.diagnostics import explain
+from spvbin.compiler.passes.schedule.exposure import expose
 from spvbin.compiler.passes.schedule.fission import distribute_loop
 from spvbin.compiler.passes.schedule.host_values import HostValues
-from spvbin.compiler.passes.schedule.parallel_axes import Obstacle, is_heavy
+from spvbin.compiler.passes.schedule.parallel_axes import Obstacle
 from spvbin.compiler.passes.schedule.pivots import split_at_pivots
 from spvbin.compiler.passes.schedule.plan import PlannedControl, PlannedStep, time_of
 from spvbin.compiler.passes.schedule.statements import Statements

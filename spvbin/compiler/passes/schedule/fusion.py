@@ -7,9 +7,10 @@ from itertools import chain, groupby
 from typing import NamedTuple
 
 from spvbin.compiler.analysis.accesses import Memories, Memory
+from spvbin.compiler.analysis.nests import is_heavy
 from spvbin.compiler.ir.core import Operation, Value, used_in
 from spvbin.compiler.passes.schedule.cost import DISPATCH
-from spvbin.compiler.passes.schedule.parallel_axes import Obstacle, is_heavy
+from spvbin.compiler.passes.schedule.parallel_axes import Obstacle
 from spvbin.compiler.passes.schedule.statements import Statements
 from spvbin.compiler.passes.schedule.tasks import Task, Tasks
 

@@ -15,7 +15,7 @@ from spvbin.compiler.ir.indexing import compute, values_in
 from spvbin.compiler.ir.private import ANY_GRID, NOTE, SUBGROUP_SIZE
 from spvbin.compiler.ir.rewriter import Rewriter
 from spvbin.compiler.options import Options
-from spvbin.compiler.passes.schedule.cells import load_scalar, store_scalar
+from spvbin.compiler.passes.cells import load_scalar, store_scalar
 from spvbin.compiler.passes.schedule.dispatch import DispatchCode, write_dispatch
 from spvbin.compiler.passes.schedule.plan import PlannedControl, PlannedDispatch, PlannedStep
 from spvbin.compiler.passes.schedule.planner import Planner
@@ -114,8 +114,7 @@ class _HostWriter(Emitter):
         self, block: Block, operations: Sequence[Operation], guards: Sequence[Value], local: Mapping[Value, MemRefType]
     ) -> None:
         """The operations, after what fetches or recomputes the values that earlier dispatches left."""
-        copier = Rewriter(Operation("gpu.launch", self.location))
-        copier.block = block
+        copier = Rewriter(Operation("gpu.launch", self.location), into=block)
         for memory, type in local.items():
             copier.bind([memory], [self.planner.tasks.memories.allocate(copier, type)])
 

@@ -9,7 +9,7 @@ from spvbin.compiler.analysis.host_integers import HostIntegers
 from spvbin.compiler.ir.core import Operation, Value
 from spvbin.compiler.ir.effects import ALLOCATIONS, is_pure
 from spvbin.compiler.ir.private import SCRATCH
-from spvbin.compiler.passes.schedule.temporaries import is_plain
+from spvbin.compiler.passes.schedule.temporaries import is_movable_allocation
 
 
 class HostValues:
@@ -53,4 +53,4 @@ class HostValues:
         if SCRATCH in op.attributes:
             return True
         is_bounded = (self.knows(size) and self._integers.upper_bound(size) is not None for size in op.operands)
-        return self._has_scratch and is_plain(op) and all(is_bounded)
+        return self._has_scratch and is_movable_allocation(op) and all(is_bounded)

@@ -25,7 +25,7 @@ from spvbin.compiler.ir.indexing import as_expr, materialize, to_index
 from spvbin.compiler.ir.private import ALLOCATION
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter, Rules
 from spvbin.compiler.ir.terms import Term
-from spvbin.compiler.passes.schedule.cells import promote_cells
+from spvbin.compiler.passes.cells import promote_cells
 from spvbin.compiler.passes.schedule.privatize import privatize_scratch
 from spvbin.compiler.passes.schedule.swaps import resolve_swaps
 from spvbin.compiler.passes.simplify import simplify
@@ -104,9 +104,7 @@ def _access(rw: _Normalizer, op: Operation) -> Replacement:
 @RULES("memref.dim")
 def _dim(rw: _Normalizer, op: Operation) -> Replacement:
     def ask(atom: Value | Extent) -> Value:
-        if isinstance(atom, Extent) and (made := atom.memref.made_by(*ALLOCATIONS)):
-            return made.operands[atom.memref.typed(MemRefType).shape[: atom.axis].count(None)]
-        return atom if isinstance(atom, Value) else rw.value("memref.dim", [atom.memref, rw.constant(atom.axis)], INDEX)
+        return atom if isinstance(atom, Value) else rw.dim(atom.memref, atom.axis)
 
     size = size_asked_by(copy := rw.copy(op).result)
     return copy if size is None else materialize(rw, size.substitute(ask))
@@ -140,9 +138,8 @@ def _for(rw: _Normalizer, op: Operation) -> Replacement:
         return rw.inline(op.body, [index, *carried])
 
     bounds = (to_index(rw, loop.lower), to_index(rw, loop.upper)) if in_place else (rw.constant(0), _trips(rw, loop))
-    results = rw.for_(*bounds, rw.constant(1), loop.initial, body)
-    rw.block.operations[-1].attributes = {key: value for key, value in op.attributes.items() if key != "unsignedCmp"}
-    return results
+    marks = {key: value for key, value in op.attributes.items() if key != "unsignedCmp"}
+    return rw.for_(*bounds, rw.constant(1), loop.initial, body, marks)
 
 
 def _trips(rw: _Normalizer, loop: ForLoop) -> Value:

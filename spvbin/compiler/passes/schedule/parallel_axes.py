@@ -8,7 +8,6 @@ neighbouring nests, shifts them against each other, and moves an inner loop outs
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -20,20 +19,18 @@ from spvbin.compiler.analysis.dependence import Assignment, Conflict, Dependence
 from spvbin.compiler.analysis.facts import Facts
 from spvbin.compiler.analysis.independence import is_promised, shared_accesses
 from spvbin.compiler.analysis.intervals import MAX_INDEX, Interval
-from spvbin.compiler.ir.accessors import ForLoop, trip_count
-from spvbin.compiler.ir.core import Block, Operation, Value, defined_in, used_in
-from spvbin.compiler.ir.effects import LOOPS
+from spvbin.compiler.analysis.nests import depth, is_heavy
+from spvbin.compiler.ir.accessors import ForLoop
+from spvbin.compiler.ir.core import Block, Operation, Value, defined_in, used_in, yielding
+from spvbin.compiler.ir.effects import BRANCHES_AND_LOOPS, LOOPS
 from spvbin.compiler.ir.emitter import Emitter
 from spvbin.compiler.ir.indexing import as_expr, compute, values_in
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter
 from spvbin.compiler.passes.tile.band import Axis, Band, holder_of
 from spvbin.compiler.passes.tile.references import references
 
-BRANCHES_AND_LOOPS = ("scf.for", "scf.while", "scf.if", "scf.index_switch")
-
 _MAX_AXES = 8
 _MAX_ATTEMPTS = 4
-_CHEAP_ITERATIONS = 16
 _NEARBY = 64
 
 
@@ -58,7 +55,7 @@ class BandSearch(NamedTuple):
 
 def find_band(operations: Sequence[Operation], memories: Memories, emit: Emitter) -> BandSearch:
     """The operations as a band. The ends of its axes are computed into `emit`."""
-    band = Band((), Block([], [*operations, Operation("scf.yield", emit.location)]))
+    band = Band((), yielding(operations, emit.location))
     obstacles, tests = [], []
     while len(band.axes) < _MAX_AXES:
         search = _Cut(band, memories)
@@ -75,20 +72,6 @@ def walks_memory(loop: Operation, facts: Facts) -> bool:
     """Whether its counter is in a subscript of an argument, so that it makes no more iterations than there are data."""
     subscripts = (one for one in references(loop.body, facts) if not one.memref.definition)
     return loop.name == "scf.for" and any(one.follows(ForLoop.of(loop).counter) for one in subscripts)
-
-
-def is_heavy(op: Operation) -> bool:
-    """Whether it holds more iterations than are worth repeating at every point."""
-    return iterations(op) > _CHEAP_ITERATIONS
-
-
-def iterations(op: Operation) -> float:
-    """At most how many iterations the innermost loops in it make together."""
-    inside = sum(iterations(inner) for block in op.blocks for inner in block.operations if inner.regions)
-    if op.name not in LOOPS:
-        return inside
-    count = trip_count(op)
-    return math.inf if count is None else count * max(inside, 1) if count else 0
 
 
 class _Piece(NamedTuple):
@@ -302,12 +285,6 @@ def _busy_length(loops: dict[Operation, _Piece]) -> AffineExpr:
         constant = length.offset
         lengths[length - constant] = max(constant, lengths.get(length - constant, constant))
     return total(varying + constant for varying, constant in list(lengths.items())[:3])
-
-
-def depth(op: Operation) -> int:
-    """How deep its loops are nested."""
-    inside = (depth(inner) for block in op.blocks for inner in block.operations if inner.regions)
-    return (op.name in LOOPS) + max(inside, default=0)
 
 
 def _extreme(exprs: list[AffineExpr], sign: int, facts: Facts, emit: Emitter) -> AffineExpr:

@@ -9,12 +9,14 @@ from typing import NamedTuple
 
 from spvbin.abi.memref import MemRefType
 from spvbin.compiler.analysis.accesses import Memories, Memory
+from spvbin.compiler.analysis.nests import is_heavy
 from spvbin.compiler.ir.accessors import trip_count
 from spvbin.compiler.ir.core import Operation, Value, defined_in
+from spvbin.compiler.ir.effects import BRANCHES_AND_LOOPS
 from spvbin.compiler.ir.emitter import Emitter
 from spvbin.compiler.passes.arithmetic.teams import Exchange, Team
 from spvbin.compiler.passes.reductions.sharing import SharedLoop, can_share, reads_along_rows, share
-from spvbin.compiler.passes.schedule.parallel_axes import BRANCHES_AND_LOOPS, BandSearch, find_band, is_heavy
+from spvbin.compiler.passes.schedule.parallel_axes import BandSearch, find_band
 from spvbin.compiler.passes.tile.tiling import WORKGROUP_INVOCATIONS
 
 FEW_POINTS = 8

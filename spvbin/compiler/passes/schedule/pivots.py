@@ -13,12 +13,12 @@ from itertools import product
 
 from spvbin.abi.expr import AffineExpr
 from spvbin.compiler.analysis.accesses import Memories
+from spvbin.compiler.analysis.nests import is_heavy
 from spvbin.compiler.ir.accessors import ForLoop
-from spvbin.compiler.ir.core import Operation, Value, defined_in
+from spvbin.compiler.ir.core import Block, Operation, Value, defined_in
 from spvbin.compiler.ir.emitter import Emitter
 from spvbin.compiler.ir.indexing import as_expr, compute, slope, values_in
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter
-from spvbin.compiler.passes.schedule.parallel_axes import is_heavy
 
 _MOST_PIVOTS = 2
 """Each makes three copies of the code."""
@@ -32,8 +32,7 @@ def split_at_pivots(nest: Operation, emit: Emitter, memories: Memories) -> list[
     pivots = {loop: pivot for loop in loops if (pivot := _pivot(loop, local, memories)) is not None}
     if not 0 < len(pivots) <= _MOST_PIVOTS:
         return None
-    splitter = _Splitter(nest, pivots)
-    splitter.block = emit.block
+    splitter = _Splitter(nest, pivots, emit.block)
     splitter.visit([nest])
     return [splitter[result] for result in nest.results]
 
@@ -56,8 +55,8 @@ def _pivot(op: Operation, local: set[Value], memories: Memories) -> AffineExpr |
 
 
 class _Splitter(Rewriter):
-    def __init__(self, nest: Operation, pivots: dict[Operation, AffineExpr]) -> None:
-        super().__init__(nest)
+    def __init__(self, nest: Operation, pivots: dict[Operation, AffineExpr], into: Block) -> None:
+        super().__init__(nest, into=into)
         self.pivots = pivots
 
     def rewrite(self, op: Operation) -> Replacement:

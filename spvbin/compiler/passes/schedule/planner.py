@@ -8,13 +8,13 @@ from itertools import chain, groupby
 
 from spvbin.compiler.analysis.accesses import Memories
 from spvbin.compiler.analysis.facts import Facts
+from spvbin.compiler.analysis.nests import is_heavy
 from spvbin.compiler.ir.core import Operation, Value, used_in
 from spvbin.compiler.ir.private import SCRATCH
 from spvbin.compiler.options import Options
 from spvbin.compiler.passes.schedule.forms import Forms
 from spvbin.compiler.passes.schedule.fusion import Fuser, Group, with_fills_sunk
 from spvbin.compiler.passes.schedule.host_values import HostValues
-from spvbin.compiler.passes.schedule.parallel_axes import is_heavy
 from spvbin.compiler.passes.schedule.plan import PlannedDispatch, PlannedStep
 from spvbin.compiler.passes.schedule.statements import Statements
 from spvbin.compiler.passes.schedule.step_loops import flag_of, holds_launch

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from spvbin.compiler.analysis.accesses import Memories, Memory
+from spvbin.compiler.analysis.nests import is_heavy, iterations
 from spvbin.compiler.ir.core import Operation, Value, used_in
-from spvbin.compiler.ir.effects import ALLOCATIONS, READS, WRITES, is_pure
-from spvbin.compiler.passes.schedule.parallel_axes import BRANCHES_AND_LOOPS, is_heavy, iterations
+from spvbin.compiler.ir.effects import ALLOCATIONS, BRANCHES_AND_LOOPS, READS, WRITES, is_pure
 
 _MAX_TABLE_ITERATIONS = 4096
 _PLAIN = {*READS, *WRITES, *ALLOCATIONS, *BRANCHES_AND_LOOPS, "scf.yield"}

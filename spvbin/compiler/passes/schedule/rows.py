@@ -21,6 +21,7 @@ from spvbin.abi.memref import MemRefType, Space
 from spvbin.abi.types import INDEX, size_bytes
 from spvbin.compiler.analysis.accesses import Memories, is_private
 from spvbin.compiler.analysis.facts import Facts
+from spvbin.compiler.analysis.nests import is_heavy
 from spvbin.compiler.analysis.uniformity import controls, varying
 from spvbin.compiler.ir.core import Block, Operation, Value, defined_in
 from spvbin.compiler.ir.effects import ALLOCATIONS, ATOMICS
@@ -32,7 +33,6 @@ from spvbin.compiler.passes.arithmetic.teams import Exchange, Team
 from spvbin.compiler.passes.reductions.promotion import with_carried_accumulators
 from spvbin.compiler.passes.reductions.sharing import SharedLoop, crosses_rows, walks_own_rows
 from spvbin.compiler.passes.schedule.cost import Lengths
-from spvbin.compiler.passes.schedule.parallel_axes import is_heavy
 from spvbin.compiler.passes.schedule.phases import PhaseEmitter, Phases
 from spvbin.compiler.passes.tile.band import Band, holder_of, paste
 from spvbin.compiler.passes.tile.distribution import Side, Workers, distribute, is_first_group, local_workers

@@ -9,12 +9,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from spvbin.compiler.analysis.accesses import Memories, Memory
+from spvbin.compiler.analysis.nests import depth, is_heavy
 from spvbin.compiler.ir.accessors import ForLoop, accessed_memref
 from spvbin.compiler.ir.core import Block, Operation, Value, used_in
 from spvbin.compiler.ir.private import PARALLEL
 from spvbin.compiler.ir.rewriter import Rewriter
 from spvbin.compiler.passes.reductions.sharing import can_share
-from spvbin.compiler.passes.schedule.parallel_axes import depth, is_heavy
 
 _MOST_RESULTS = 8
 
@@ -79,9 +79,8 @@ def _joined(first: Operation, second: Operation, memories: Memories) -> Operatio
         ours, theirs = carried[: len(one.carried)], carried[len(one.carried) :]
         return [*copier.inline(first.body, [counter, *ours]), *copier.inline(second.body, [counter, *theirs])]
 
-    copier.for_(one.lower, one.upper, one.step, [*one.initial, *other.initial], body)
-    loop = copier.block.operations[-1]
-    loop.attributes = dict(first.attributes)
+    copier.for_(one.lower, one.upper, one.step, [*one.initial, *other.initial], body, first.attributes)
+    (loop,) = copier.block.operations
     loop.set_results([*first.results, *second.results])
     with memories.facts.at(first):
         memories.facts.read([loop])

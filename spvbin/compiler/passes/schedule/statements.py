@@ -7,9 +7,9 @@ from math import inf
 
 from spvbin.abi.types import ScalarType
 from spvbin.compiler.analysis.accesses import Memories, Memory
+from spvbin.compiler.analysis.nests import is_heavy
 from spvbin.compiler.ir.core import Operation, Value, free_in, used_in
 from spvbin.compiler.ir.effects import READS, is_pure
-from spvbin.compiler.passes.schedule.parallel_axes import is_heavy
 
 
 class Statements:

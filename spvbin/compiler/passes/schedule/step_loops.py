@@ -16,6 +16,7 @@ from functools import partial, reduce
 from spvbin.abi.expr import AffineExpr
 from spvbin.abi.types import I1, I32, ScalarType
 from spvbin.compiler.analysis.accesses import Memories
+from spvbin.compiler.analysis.nests import is_heavy
 from spvbin.compiler.ir.accessors import ForLoop
 from spvbin.compiler.ir.core import Block, Operation, Value, defined_in
 from spvbin.compiler.ir.effects import LOOPS
@@ -23,10 +24,9 @@ from spvbin.compiler.ir.emitter import Emitter
 from spvbin.compiler.ir.indexing import compute
 from spvbin.compiler.ir.private import NOTE
 from spvbin.compiler.ir.rewriter import Rewriter
-from spvbin.compiler.passes.schedule.cells import allocate_cell, load_scalar, store_scalar
+from spvbin.compiler.passes.cells import allocate_cell, load_scalar, store_scalar
 from spvbin.compiler.passes.schedule.cost import SMALL_WORK
-from spvbin.compiler.passes.schedule.parallel_axes import is_heavy
-from spvbin.compiler.passes.schedule.temporaries import Known, is_plain
+from spvbin.compiler.passes.schedule.temporaries import Known, is_movable_allocation
 
 ROUNDS_PER_DISPATCH = 256
 """With small rounds, this many stay far below a driver's watchdog."""
@@ -42,9 +42,7 @@ def has_small_rounds(loop: Operation, emit: Emitter, memories: Memories, known: 
     def length(op: Operation) -> AffineExpr | None:
         if op.name != "scf.for":
             return AffineExpr.of(_UNCOUNTED_TRIPS)
-        parts = ForLoop.of(op)
-        trips = facts.unwrapped(parts.upper) - facts.unwrapped(parts.lower)
-        return facts.upper_bound(trips, lambda value: value not in local and known(value))
+        return facts.upper_bound(facts.length(ForLoop.of(op)), lambda value: value not in local and known(value))
 
     def nests(op: Operation) -> list[tuple[AffineExpr | None, ...]]:
         """The lengths of the loops on each way down."""
@@ -58,7 +56,10 @@ def has_small_rounds(loop: Operation, emit: Emitter, memories: Memories, known: 
         for trips in nest:
             if trips is None:
                 return False
-            fixed, varying = (fixed, [*varying, trips]) if trips.constant is None else (fixed * trips.constant, varying)
+            if trips.constant is None:
+                varying.append(trips)
+            else:
+                fixed *= trips.constant
         if fixed > SMALL_WORK:
             return False
         if varying:  # Each product is capped first, so that none overflows.
@@ -191,7 +192,7 @@ class StepWriter(Rewriter):
     def _batch(self, lower: Value, upper: Value, round: Callable[[Value], None]) -> None:
         """The round's temporaries come first, since its invocations are to share them."""
         local = defined_in([self.function])
-        own = [op for block in self.function.blocks for op in block.operations if is_plain(op)]
+        own = [op for block in self.function.blocks for op in block.operations if is_movable_allocation(op)]
         self.visit(hoisted := [op for op in own if local.isdisjoint(op.operands)])
         self._hoisted = set(hoisted)
         self.for_(lower, upper, self.constant(1), [], round)
@@ -205,7 +206,7 @@ def flag_of(loop: Operation) -> Value | None:
 
 
 def holds_launch(op: Operation) -> bool:
-    return any(inner.name == "gpu.launch" for inner in Block(operations=[op]).walk())
+    return any(inner.name == "gpu.launch" for inner in op.walk())
 
 
 def _has_work(block: Block) -> bool:

@@ -13,12 +13,12 @@ from functools import partial
 from typing import NamedTuple
 
 from spvbin.abi.memref import MemRefType
+from spvbin.compiler.analysis.nests import is_heavy
 from spvbin.compiler.analysis.origins import rotation_of
 from spvbin.compiler.ir.accessors import ForLoop
 from spvbin.compiler.ir.core import Block, Operation, Value, free_in, used_in
 from spvbin.compiler.ir.effects import ALLOCATIONS, flows, is_speculatable
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter
-from spvbin.compiler.passes.schedule.parallel_axes import is_heavy
 
 
 class _ByTurn(NamedTuple):
@@ -128,10 +128,10 @@ class _SwapResolver(Rewriter):
             def turn_at(counter: Value) -> Value:
                 return self.arith("remui", self.arith("subi", counter, loop.lower), period)
 
-            results = self.for_(
-                loop.lower, loop.upper, loop.step, loop.initial, lambda i, *rest: run(op.body, [i, *rest], turn_at(i))
-            )
-            self.block.operations[-1].attributes = dict(op.attributes)
+            def body(counter: Value, *carried: Value) -> list[Value]:
+                return run(op.body, [counter, *carried], turn_at(counter))
+
+            results = self.for_(loop.lower, loop.upper, loop.step, loop.initial, body, op.attributes)
             receive(op.results, results, turn_at(self.arith("maxsi", loop.upper, loop.lower)))
         else:
             before, after = op.blocks

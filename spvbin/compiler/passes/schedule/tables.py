@@ -22,6 +22,7 @@ from spvbin.abi.types import INDEX, size_bytes
 from spvbin.compiler.analysis.accesses import Memories, Memory
 from spvbin.compiler.analysis.dependence import COMMUTING
 from spvbin.compiler.analysis.facts import Facts
+from spvbin.compiler.analysis.nests import is_heavy, iterations
 from spvbin.compiler.ir.accessors import MemoryAccess
 from spvbin.compiler.ir.combining import neutral
 from spvbin.compiler.ir.core import Block, Operation, Value, defined_in, used_in
@@ -31,7 +32,6 @@ from spvbin.compiler.ir.private import PARALLEL, UNORDERED
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter
 from spvbin.compiler.ir.terms import Term
 from spvbin.compiler.options import Options
-from spvbin.compiler.passes.schedule.parallel_axes import is_heavy, iterations
 from spvbin.compiler.passes.schedule.rows import team_per_point
 from spvbin.compiler.passes.tile.band import Axis, Band, holder_of, paste
 from spvbin.compiler.passes.tile.distribution import local_workers
@@ -119,8 +119,7 @@ def _in_runs(band: Band, setup: Emitter, facts: Facts) -> Band:
         paste(emit, band.body, point)
 
     trips = emit.arith("minui", emit.arith("subi", length, passed), _RUN)
-    emit.for_(emit.constant(0), trips, emit.constant(1), [], visit)
-    emit.block.operations[-1].attributes[PARALLEL] = True
+    emit.for_(emit.constant(0), trips, emit.constant(1), [], visit, {PARALLEL: True})
     emit.op("scf.yield")
     axes = (*band.axes[:at], Axis(AffineExpr(), as_expr(runs)), *band.axes[at + 1 :])
     return Band(axes, emit.block).with_body(emit.block, facts)
@@ -151,10 +150,7 @@ def _updated_tables(band: Band, memories: Memories) -> dict[Value, str]:
 def _allocate(emit: Emitter, whole: Value, kind: str, length: int, memories: Memories) -> _LocalTable:
     type = whole.typed(MemRefType)
     local = memories.allocate(emit, MemRefType((length,), type.element, memory_space=Space.WORKGROUP.value))
-    sizes = [
-        emit.value("memref.dim", [whole, emit.constant(axis)], INDEX) if size is None else emit.constant(size)
-        for axis, size in enumerate(type.shape)
-    ]
+    sizes = [emit.dim(whole, axis) if size is None else emit.constant(size) for axis, size in enumerate(type.shape)]
     return _LocalTable(whole, kind, local, sizes, emit.cmpi("ule", _product(emit, sizes), length))
 
 

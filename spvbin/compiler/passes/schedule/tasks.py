@@ -7,12 +7,13 @@ from functools import cached_property
 from math import inf
 
 from spvbin.compiler.analysis.accesses import Memories
-from spvbin.compiler.ir.core import Block, Operation, Value
+from spvbin.compiler.analysis.nests import depth, is_heavy
+from spvbin.compiler.ir.core import Operation, Value, yielding
 from spvbin.compiler.ir.emitter import Emitter
 from spvbin.compiler.options import Options
-from spvbin.compiler.passes.schedule.cells import allocate_cell, store_scalar
+from spvbin.compiler.passes.cells import allocate_cell, store_scalar
 from spvbin.compiler.passes.schedule.cost import DEVICE_INVOCATIONS, DISPATCH, REUSE, SMALL_WORK, Lengths
-from spvbin.compiler.passes.schedule.parallel_axes import BandSearch, Obstacle, depth, find_band, is_heavy
+from spvbin.compiler.passes.schedule.parallel_axes import BandSearch, Obstacle, find_band
 from spvbin.compiler.passes.schedule.prologue import split_prologue
 from spvbin.compiler.passes.schedule.rows import shares_rows
 from spvbin.compiler.passes.tile.band import Band
@@ -32,7 +33,7 @@ class Task:
         for tables in (False, True) if self.memories.private and spread else (False,):
             self.prologue, work = split_prologue(operations, self.memories, tables=tables)
             setup = Emitter(self.location)
-            whole = Band((), Block([], [*work, Operation("scf.yield", self.location)]))
+            whole = Band((), yielding(work, self.location))
             self.search = find_band(work, self.memories, setup) if spread else BandSearch(whole, None, None, work, ())
             self.prologue += setup.block.operations
             if self.search.band.axes:

@@ -17,14 +17,15 @@ from spvbin.abi.expr import AffineExpr
 from spvbin.abi.memref import MemRefType, Space
 from spvbin.abi.types import size_bytes
 from spvbin.compiler.analysis.accesses import Memories, is_private
+from spvbin.compiler.analysis.views import sizes_of
 from spvbin.compiler.ir.accessors import MemoryAccess
-from spvbin.compiler.ir.core import Block, Operation, Value, defined_in
+from spvbin.compiler.ir.core import Block, Operation, Value, defined_in, yielding
 from spvbin.compiler.ir.effects import ALLOCATIONS
 from spvbin.compiler.ir.emitter import Emitter
-from spvbin.compiler.ir.indexing import as_expr, compute, mixed_list, values_in
+from spvbin.compiler.ir.indexing import as_expr, compute, values_in
 from spvbin.compiler.ir.private import PARALLEL
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter
-from spvbin.compiler.passes.schedule.cells import promote_cells
+from spvbin.compiler.passes.cells import promote_cells
 from spvbin.compiler.passes.tile.band import Band, holder_of
 
 PRIVATE_BYTES = 16 * 1024
@@ -47,15 +48,10 @@ class Relocation(NamedTuple):
     """The indices that come before those."""
 
 
-def is_plain(op: Operation) -> bool:
+def is_movable_allocation(op: Operation) -> bool:
     """Whether it allocates memory that may as well lie in the scratch buffer."""
     type = op.result.typed(MemRefType) if op.name in ALLOCATIONS else None
     return type is not None and type == MemRefType(type.shape, type.element)
-
-
-def sizes_of(memory: Value) -> list[AffineExpr]:
-    assert memory.definition
-    return mixed_list(memory.typed(MemRefType).shape, memory.definition.groups[0])
 
 
 def static_bytes(type: MemRefType) -> float:
@@ -117,7 +113,7 @@ def fit_to_band(
     Points are independent, so each can have its own copy of any temporary. None if one has no place.
     """
     facts, users, local = memories.facts, users_of(band.body.operations), defined_in(band.body.operations)
-    inner = [op.result for op in band.body.walk() if is_plain(op) and is_private(op.result)]
+    inner = [op.result for op in band.body.walk() if is_movable_allocation(op) and is_private(op.result)]
     front, relocations, room = Emitter(host.location), dict[Value, Relocation](), float(PRIVATE_BYTES)
 
     def is_fixed(axis: int, accesses: Sequence[Operation]) -> bool:
@@ -159,7 +155,7 @@ def hoist_large(operations: Sequence[Operation], host: Emitter, memories: Memori
     """For work that runs in order: one place in the scratch buffer for each allocation that cannot be private."""
     users, relocations, room = users_of(operations), dict[Value, Relocation](), float(PRIVATE_BYTES)
     for op in Block(operations=operations).walk():
-        if not (is_plain(op) and is_private(op.result)):
+        if not (is_movable_allocation(op) and is_private(op.result)):
             continue
         type = op.result.typed(MemRefType)
         if static_bytes(type) <= room:
@@ -174,7 +170,7 @@ def hoist_large(operations: Sequence[Operation], host: Emitter, memories: Memori
         relocations[op.result] = Relocation(allocate(host, memories, op.result, sizes), range(type.rank))
     if not relocations:
         return list(operations)
-    block = Block([], [*operations, Operation("scf.yield", host.location)])
+    block = yielding(operations, host.location)
     for op in (relocated := Relocator(holder_of(block), relocations).run()).walk():
         op.attributes.pop(PARALLEL, None)  # The promise was about iterations with memory of their own.
     memories.facts.read(relocated.body.operations)

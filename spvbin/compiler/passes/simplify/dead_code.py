@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from spvbin.compiler.ir.core import Operation, Value
-from spvbin.compiler.ir.effects import ALLOCATIONS, READS, Flow, flows, is_pure
+from spvbin.compiler.ir.effects import ALLOCATIONS, BRANCHES_AND_LOOPS, READS, Flow, flows, is_pure
 
-_STRUCTURED = ("scf.if", "scf.for", "scf.while", "scf.index_switch", "affine.if", "affine.for")
-_SILENT = {*READS, *ALLOCATIONS, *_STRUCTURED, "linalg.index"}
+_SILENT = {*READS, *ALLOCATIONS, *BRANCHES_AND_LOOPS, "affine.if", "affine.for", "linalg.index"}
 
 
 def drop_dead_code(function: Operation) -> None:

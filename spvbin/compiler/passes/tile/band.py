@@ -62,6 +62,4 @@ def simplify_block(block: Block) -> Block:
 
 def paste(emit: Emitter, body: Block, point: Sequence[Value]) -> list[Value]:
     """Emit a copy of `body` at `point`, and return what it yields."""
-    copier = Rewriter(holder_of(body))
-    copier.block = emit.block
-    return copier.inline(body, point)
+    return Rewriter(holder_of(body), into=emit.block).inline(body, point)

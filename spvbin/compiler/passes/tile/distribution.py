@@ -101,8 +101,7 @@ def distribute(
             nest(inner, point | digits | {axes[-1]: number})
 
         total = reduce(partial(emit.arith, "muli"), (counts[axis] for axis in axes))
-        emit.for_(shares[axes].number, total, shares[axes].total, [], round)
-        emit.block.operations[-1].attributes["unsignedCmp"] = True
+        emit.for_(shares[axes].number, total, shares[axes].total, [], round, {"unsignedCmp": True})
 
     emit.if_(emit.all_of(tests), lambda: nest(list(shares), {}))
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from spvbin.abi.shapes import slice_strides
-from spvbin.abi.types import I1, INDEX
+from spvbin.abi.types import I1
 from spvbin.compiler.ir.core import Value
 from spvbin.compiler.passes.vectors.lanes import Lanes, native_type, piece_spans
 from spvbin.compiler.passes.vectors.unroller import Unroller
@@ -30,7 +30,7 @@ def access_in_loop(window: Window, data: Lanes, *, loads: bool) -> list[Value]:
         for dim, size, stride in zip(window.dims, window.shape, slice_strides(window.shape, ()), strict=True):
             assert dim is not None
             indices[dim] = u.arith("addi", indices[dim], u.arith("remui", u.arith("divui", number, stride), size))
-            tests.append(u.cmpi("ult", indices[dim], u.value("memref.dim", [memref, u.constant(dim)], INDEX)))
+            tests.append(u.cmpi("ult", indices[dim], u.dim(memref, dim)))
         own = filler or u.value("memref.load", [lanes, number], data.element)
 
         def access() -> list[Value]:

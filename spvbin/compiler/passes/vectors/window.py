@@ -10,7 +10,7 @@ from typing import Any
 from spvbin.abi.expr import total
 from spvbin.abi.memref import MemRefType
 from spvbin.abi.shapes import slice_strides
-from spvbin.abi.types import INDEX, ScalarType, VectorType, size_bytes
+from spvbin.abi.types import ScalarType, VectorType, size_bytes
 from spvbin.compiler.ir.core import Value
 from spvbin.compiler.ir.indexing import as_expr, materialize
 from spvbin.compiler.passes.vectors.guards import Guard, GuardedAccess, Run, all_of, exceeding
@@ -59,7 +59,7 @@ class Window:
         u.facts.assume_unwrapped(self.indices[dim], len(offsets))
         start, start_expr = u[self.indices[dim]], u.facts[self.indices[dim]]
         if (static := self.sizes[dim]) is None:
-            size = u.value("memref.dim", [u[self.memref], u.constant(dim)], INDEX)
+            size = u.dim(u[self.memref], dim)
             room_expr = u.facts.size(self.memref, dim) - start_expr
         else:
             size, room_expr = u.constant(static), static - start_expr

@@ -11,7 +11,7 @@ from spvbin.compiler.ir.accessors import ForLoop
 from spvbin.compiler.ir.core import Block, Operation, Value
 from spvbin.compiler.ir.emitter import constant_of
 from spvbin.compiler.ir.indexing import compute
-from spvbin.compiler.ir.private import PARALLEL, PRECISE
+from spvbin.compiler.ir.private import PRECISE
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter
 from spvbin.compiler.ir.structured import allocate
 from spvbin.compiler.passes.linalg.fusion.plan import FusionPlan
@@ -77,14 +77,10 @@ class _Inliner(Rewriter):
         sizes = {axis: self[ForLoop.of(loop).upper] for axis, loop in producer.loops.items()}
         memref = allocate(self, [constant_of(size) or size for size in sizes.values()], producer.element.type)
 
-        def nest(place: dict[int, Value]) -> None:
-            if (axis := next((axis for axis in sizes if axis not in place), None)) is None:
-                self.op("memref.store", [self._element(producer, place), memref, *place.values()])
-            else:
-                self.for_(self.constant(0), sizes[axis], self.constant(1), [], lambda at: nest({**place, axis: at}))
-                self.block.operations[-1].attributes[PARALLEL] = True
+        def store(indices: list[Value]) -> None:
+            self.op("memref.store", [self._element(producer, dict(zip(sizes, indices, strict=True))), memref, *indices])
 
-        nest({})
+        self.for_each_point([*sizes.values()], store)
         return memref
 
 

@@ -135,9 +135,8 @@ def repeat(
 ) -> list[Value]:
     """A loop from zero. If `count` is a number the driver is asked to unroll it, which it does faster than we would."""
     end = emit.constant(count) if isinstance(count, int) else count
-    results = emit.for_(emit.constant(0), end, emit.constant(1), carried, body)
-    emit.block.operations[-1].attributes |= {UNROLL: True} if isinstance(count, int) else {}
-    return results
+    marks = {UNROLL: True} if isinstance(count, int) else {}
+    return emit.for_(emit.constant(0), end, emit.constant(1), carried, body, marks)
 
 
 def barrier(emit: Emitter) -> None:

@@ -12,12 +12,10 @@ from spvbin.abi.memref import MemRefType
 from spvbin.abi.types import F32, I32, FloatType, ScalarType, Type, size_bytes
 from spvbin.compiler.analysis.accesses import Memories, is_private
 from spvbin.compiler.ir.accessors import MemoryAccess
-from spvbin.compiler.ir.core import Block, Operation, Value, defined_in, used_in
-from spvbin.compiler.ir.effects import ALLOCATIONS, LOOPS
+from spvbin.compiler.ir.core import Block, Operation, Value, defined_in, used_in, yielding
+from spvbin.compiler.ir.effects import ALLOCATIONS, BRANCHES_AND_LOOPS, LOOPS
 from spvbin.compiler.ir.emitter import Emitter
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter
-
-_STRUCTURED = (*LOOPS, "scf.if", "scf.index_switch")
 
 
 def stored_type(type: Type) -> Type:
@@ -48,7 +46,7 @@ def promote_cells(function: Operation) -> Operation:
     cells = {op.result for op in function.walk() if op.name in ALLOCATIONS and _is_private_cell(op.result)}
     for op in function.walk() if cells else ():
         if op.name not in ("memref.load", "memref.store"):
-            cells -= set(op.operands) if op.name in _STRUCTURED or op is function else used_in([op])
+            cells -= set(op.operands) if op.name in BRANCHES_AND_LOOPS or op is function else used_in([op])
     return _CellPromoter(function, cells).run() if cells else function
 
 
@@ -64,7 +62,7 @@ class _CellPromoter(Rewriter):
         self.contents: dict[Value, Value] = {}
 
     def rewrite(self, op: Operation) -> Replacement:
-        if op.name in _STRUCTURED and (changed := self._changed_by(op)):
+        if op.name in BRANCHES_AND_LOOPS and (changed := self._changed_by(op)):
             return self._carry(op, changed)
         if not self.cells.isdisjoint(op.results):
             self.contents[op.result] = self.constant(0, op.result.typed(MemRefType).element)
@@ -85,7 +83,7 @@ class _CellPromoter(Rewriter):
         before, is_loop = [self.contents[cell] for cell in cells], op.name in LOOPS
         regions = []
         for region in op.regions:
-            (block,) = region or [Block([], [Operation("scf.yield", op.location)])]
+            (block,) = region or [yielding([], op.location)]
             arguments, carried = [Value(one.type) for one in block.arguments], [Value(one.type) for one in before]
             self.contents |= zip(cells, carried if is_loop else before, strict=True)
             with self.inside(Block([*arguments, *(carried if is_loop else ())])) as copy:

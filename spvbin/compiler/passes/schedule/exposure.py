@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 
 from spvbin.compiler.analysis.accesses import Memories
-from spvbin.compiler.ir.core import Block, Operation, Value
+from spvbin.compiler.ir.core import Operation, Value, yielding
 from spvbin.compiler.ir.effects import ATOMICS
 from spvbin.compiler.ir.emitter import Emitter
 from spvbin.compiler.options import Options
@@ -30,7 +30,7 @@ def expose(
 ) -> list[Operation] | None:
     """`band` is that of `nest`. What comes back defines the nest's results, and is not to be exposed again."""
     sizes = Sizes(emit := Emitter(nest.location), memories.facts, host_knows)
-    whole = Band((), Block([], [nest, Operation("scf.yield", nest.location, nest.results)]))
+    whole = Band((), yielding([nest], nest.location, nest.results))
     stage = _as_scatter(whole, band, memories, options, sizes)
     if not stage and not options.one_dispatch:
         # Atomic sums at one place let the loop spread, but only to wait for each other.
