@@ -82,7 +82,7 @@ def _program_record(kernel: KernelDescription) -> dict[str, Any]:
         if isinstance(step, DispatchStep):
             grid = grids.setdefault((step.workgroup_size, step.subgroup_size, step.groups), len(grids))
             return {"run": step.entry_point, "grid": grid} | ({} if step.barrier else {"barrier": False})
-        head = {"repeat": to_record(step.count)} if isinstance(step, LoopStep) else {"while": step.flag_offset}
+        head = {"repeat": to_record(step.rounds)} if isinstance(step, LoopStep) else {"while": step.flag_offset}
         return {**head, "steps": [*map(step_record, step.steps)]}
 
     record: dict[str, Any] = {}

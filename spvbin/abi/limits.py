@@ -11,7 +11,6 @@ from spvbin.errors import SpvbinError
 _TYPE_FEATURES = {name: [f"shader{name}"] for name in ("Float16", "Float64", "Int8", "Int16", "Int64")}
 _TYPE_FEATURES["Int64Atomics"] = ["shaderBufferInt64Atomics", "shaderSharedInt64Atomics"]
 _FLOAT_ATOMICS = [f"shader{memory}Float{width}AtomicAdd" for memory in ("Buffer", "Shared") for width in (32, 64)]
-_SUBGROUP_OPERATIONS = "basic", "vote", "arithmetic", "ballot", "shuffle", "shuffle_relative", "clustered"
 
 
 class MatrixShape(NamedTuple):
@@ -44,7 +43,6 @@ class DeviceLimits(NamedTuple):
     """The size that a pipeline can require, with full subgroups. It holds only in a dispatch that does require it."""
     subgroups: int = 0
     """The most in a workgroup of such a dispatch."""
-    subgroup_operations: frozenset[str] = frozenset({"basic"})
     matrix_shape: MatrixShape | None = None
     """The largest. A device that has one also has `subgroup_size`, `Float16` and Vulkan's memory model."""
     float_atomics: frozenset[str] = frozenset()
@@ -68,7 +66,6 @@ class DeviceLimits(NamedTuple):
             if subgroup_size.bit_count() != 1 or subgroup_size > 128:
                 raise ValueError(f"no Vulkan device has subgroups of {subgroup_size}")
         needed = "cooperativeMatrix", "vulkanMemoryModel", "shaderFloat16", "storageBuffer16BitAccess"
-        operations = report["subgroupSupportedOperations"]
         if len(sizes := report["maxComputeWorkGroupSize"]) != 3:
             raise ValueError("`maxComputeWorkGroupSize` does not have three numbers")
         return DeviceLimits(
@@ -79,7 +76,6 @@ class DeviceLimits(NamedTuple):
             _count(report["maxComputeSharedMemorySize"], PORTABLE.workgroup_bytes),
             subgroup_size,
             _count(report["maxComputeWorkgroupSubgroups"]) if subgroup_size else 0,
-            frozenset(one for one in _SUBGROUP_OPERATIONS if f"VK_SUBGROUP_FEATURE_{one.upper()}_BIT" in operations),
             matrix_shape if subgroup_size and all(map(report.get, needed)) else None,
             frozenset(filter(report.get, _FLOAT_ATOMICS)),
             frozenset(type for type, features in _TYPE_FEATURES.items() if not all(map(report.get, features))),

@@ -36,13 +36,13 @@ class DispatchStep(NamedTuple):
 
 
 class LoopStep(NamedTuple):
-    """Runs its steps `count` times, or not at all if that is not positive. A branch is a loop of at most one round.
+    """Runs its steps `rounds` times, or not at all if that is not positive. A branch is a loop of at most one round.
 
     Its counter goes from 0. Inside `depth` other `LoopStep`s it is the variable `d<depth>`, and the `i32` at the
     kernel's `counter_offset(depth)` among the push constants.
     """
 
-    count: IntegerExpr  # type: ignore[assignment]
+    rounds: IntegerExpr
     steps: tuple[Step, ...]
 
 

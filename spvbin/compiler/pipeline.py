@@ -6,6 +6,7 @@ The larger ones are imported only when needed, to start quickly.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from pkgutil import resolve_name
 
 from spvbin.abi.types import VectorType
 from spvbin.compiler.discovery import Entry, abi_fields, chosen_workgroup_size, with_launch_sizes
@@ -34,17 +35,19 @@ def _on_function(transform: Callable[[Operation], Operation]) -> Pass:
     return lambda entry, _: entry._replace(function=transform(entry.function))
 
 
+def _if_it_has(wanted: str, name: str) -> Pass:
+    """The pass `module:function` of `passes`, for a function that has this operation or this dialect."""
+
+    def transform(function: Operation) -> Operation:
+        is_needed = any(wanted in (op.name, op.name.partition(".")[0]) for op in function.walk())
+        return resolve_name(f"spvbin.compiler.passes.{name}")(function) if is_needed else function
+
+    return _on_function(transform)
+
+
 def _inline(entry: Entry, _: Options) -> Entry:
     function, symbols = inline_calls(entry.function, entry.symbols)
     return entry._replace(function=function, symbols=symbols)
-
-
-def _generalize(function: Operation) -> Operation:
-    if not any(op.name.startswith("linalg.") for op in function.walk()):
-        return function
-    from spvbin.compiler.passes.linalg.generalize import generalize
-
-    return generalize(function)
 
 
 def _bufferize(entry: Entry, _: Options) -> Entry:
@@ -60,40 +63,8 @@ def _bufferize(entry: Entry, _: Options) -> Entry:
     return entry
 
 
-def _hoist_carried(function: Operation) -> Operation:
-    if not any(op.name == "memref.alloc" for op in function.walk()):
-        return function
-    from spvbin.compiler.passes.linalg.carried import hoist_carried
-
-    return hoist_carried(function)
-
-
-def _linalg_to_loops(function: Operation) -> Operation:
-    if not any(op.name == "linalg.generic" for op in function.walk()):
-        return function
-    from spvbin.compiler.passes.linalg.to_loops import linalg_to_loops
-
-    return linalg_to_loops(function)
-
-
 def _fold_splat_tables(entry: Entry, _: Options) -> Entry:
     return entry._replace(function=fold_splat_tables(entry.function, entry.symbols))
-
-
-def _fuse_producers(function: Operation) -> Operation:
-    if not any(op.name == "memref.alloc" for op in function.walk()):
-        return function
-    from spvbin.compiler.passes.linalg.fusion import fuse_producers
-
-    return fuse_producers(function)
-
-
-def _double_buffer(function: Operation) -> Operation:
-    if not any(op.name == "memref.alloc" for op in function.walk()):
-        return function
-    from spvbin.compiler.passes.linalg.double_buffers import double_buffer
-
-    return double_buffer(function)
 
 
 def _set_float_flags(entry: Entry, options: Options) -> Entry:
@@ -175,15 +146,15 @@ def _flatten(entry: Entry, options: Options) -> Entry:
 
 TO_GPU: dict[str, Pass] = {
     "inline": _inline,
-    "generalize": _on_function(_generalize),
+    "generalize": _if_it_has("linalg", "linalg.generalize:generalize"),
     "expand-index": _on_function(expand_index),
     "expand-affine": _on_function(expand_affine),
     "bufferize": _bufferize,
-    "hoist-carried": _on_function(_hoist_carried),
-    "linalg-to-loops": _on_function(_linalg_to_loops),
+    "hoist-carried": _if_it_has("memref.alloc", "linalg.carried:hoist_carried"),
+    "linalg-to-loops": _if_it_has("linalg.generic", "linalg.to_loops:linalg_to_loops"),
     "fold-splat-tables": _fold_splat_tables,
-    "fuse-producers": _on_function(_fuse_producers),
-    "double-buffer": _on_function(_double_buffer),
+    "fuse-producers": _if_it_has("memref.alloc", "linalg.fusion:fuse_producers"),
+    "double-buffer": _if_it_has("memref.alloc", "linalg.double_buffers:double_buffer"),
     "set-float-flags": _set_float_flags,
     "prepare-host": _prepare_host,
     "normalize-loops": _normalize_loops,

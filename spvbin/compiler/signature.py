@@ -195,12 +195,8 @@ def host_symbols(function: Operation) -> dict[object, AffineExpr]:
     symbols: dict[object, AffineExpr] = {}
     for at, quantity in enumerate(quantities_of(function)):
         argument, parameter = function.body.arguments[quantity.argument], quantity.parameter
-        key = (
-            argument
-            if not parameter
-            else Extent(argument, parameter.position)
-            if parameter.kind == "size"
-            else quantity
-        )
-        symbols[key] = symbol(at)
+        if not parameter:
+            symbols[argument] = symbol(at)
+        else:
+            symbols[Extent(argument, parameter.position) if parameter.kind == "size" else quantity] = symbol(at)
     return symbols

@@ -14,10 +14,9 @@ def profile(**changes):
     """In vulkaninfo's structure, with only what spvbin reads."""
     limits = {"maxComputeSharedMemorySize": 49152, "maxComputeWorkGroupInvocations": 1024}
     limits["maxComputeWorkGroupSize"] = [1024, 1024, 64]
-    operations = ["VK_SUBGROUP_FEATURE_BASIC_BIT", "VK_SUBGROUP_FEATURE_SHUFFLE_BIT"]
     properties = {
         "VkPhysicalDeviceProperties": {"deviceName": "Card", "deviceType": "VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU"},
-        "VkPhysicalDeviceVulkan11Properties": {"subgroupSize": 32, "subgroupSupportedOperations": operations},
+        "VkPhysicalDeviceVulkan11Properties": {"subgroupSize": 32},
         "VkPhysicalDeviceVulkan12Properties": {"driverID": "VK_DRIVER_ID_NVIDIA_PROPRIETARY"},
         "VkPhysicalDeviceVulkan13Properties": {
             "maxComputeWorkgroupSubgroups": 64,
@@ -46,7 +45,6 @@ def test_a_profile_gives_the_limits():
         workgroup_bytes=49152,
         subgroup_size=32,
         subgroups=64,
-        subgroup_operations=frozenset({"basic", "shuffle"}),
         matrix_shape=MatrixShape(16, 16, 16),
         float_atomics=frozenset({"shaderBufferFloat32AtomicAdd"}),
         missing_types=frozenset({"Float64", "Int64Atomics"}),

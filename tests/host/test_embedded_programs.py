@@ -33,7 +33,7 @@ def interpret(steps, n, counters=()):
         if isinstance(one, DispatchStep):
             yield f"{one.entry_point} {one.grid([n, 0], counters)[0]} {one.barrier:d}"
         elif isinstance(one, LoopStep):
-            for round in range(evaluate(one.count, [n, 0], counters)):
+            for round in range(evaluate(one.rounds, [n, 0], counters)):
                 yield from interpret(one.steps, n, (*counters, round))
         else:
             yield from interpret(one.steps, n, counters)

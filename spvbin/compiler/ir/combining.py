@@ -23,12 +23,6 @@ def atomic_kind(kind: str) -> str:
     return next((short for short, name in _SHORT_KINDS.items() if name == kind), kind)
 
 
-def untyped(kind: str) -> str:
-    """A kind as the gpu and vector dialects spell it."""
-    name = combiner(kind)
-    return name[:-1] if name[:-1] in _UNTYPED_KINDS else name
-
-
 def neutral(kind: str, type: Type) -> float:
     """The number that changes nothing when it is combined."""
     sign_bit = 1 << scalar_of(type).width - 1

@@ -99,7 +99,7 @@ class Execution:
             elif type(step) is LoopStep:
                 # If no step reads the counter, the batches of a long loop are all alike, and are recorded once.
                 is_read = len(push) < self._recording.pipelines.push_bytes
-                for counter in range(evaluate(step.count, self._launch.quantities, counters)):
+                for counter in range(evaluate(step.rounds, self._launch.quantities, counters)):
                     inner = push + pack("I", counter % 2**32) if is_read else push
                     self._walk(step.steps, inner, (*counters, counter), flags)
             elif type(step) is WhileStep:

@@ -119,9 +119,6 @@ class Hardware:
         report = {name: getattr(self.limits, name) for name in self.limits._types} | self.properties
         report |= dict.fromkeys(self.features, True)
         report |= {"deviceName": self.name, "deviceType": self.is_cpu and "VK_PHYSICAL_DEVICE_TYPE_CPU"}
-        bits = [name for name in vulkan_table()["constants"] if name.startswith("VK_SUBGROUP_FEATURE_")]
-        operations = self.properties["subgroupSupportedOperations"]
-        report["subgroupSupportedOperations"] = [name for name in bits if operations & getattr(vk, name)]
         if self.subgroup_sizes:
             report["requiredSubgroupSizeStages"] = ["VK_SHADER_STAGE_COMPUTE_BIT"]
         return DeviceLimits.of(report, max(self.matrix_shapes(), key=lambda shape: (prod(shape), shape), default=None))

@@ -175,7 +175,7 @@ class KernelPlan:
                 self.steps.append(StepRow("dispatch", number, barrier=step.barrier, counts=step.groups or ()))
                 continue
             if isinstance(step, LoopStep):
-                head = StepRow("repeat", depth, counts=(step.count,))
+                head = StepRow("repeat", depth, counts=(step.rounds,))
             else:
                 head = StepRow("while", self.flag_offsets.setdefault(step.flag_offset, len(self.flag_offsets)))
             start = len(self.steps)

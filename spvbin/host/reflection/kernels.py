@@ -72,7 +72,7 @@ def _program_expressions(kernel: KernelDescription) -> Iterator[integers.Integer
         if isinstance(step, DispatchStep):
             yield from step.groups or ()
         elif isinstance(step, LoopStep):
-            yield step.count
+            yield step.rounds
 
 
 def _result(speller: Speller, result: KernelResult) -> Record:
@@ -88,7 +88,7 @@ def _step(kernel: KernelDescription, speller: Speller, step: Step, depth: int) -
     if isinstance(step, LoopStep):
         counter = {"name": f"round{depth}", "type": "i32", "offset": kernel.counter_offset(depth)}
         steps = [_step(kernel, speller, inner, depth + 1) for inner in step.steps]
-        return {"repeat": _expression(speller, step.count), "counter": counter, "steps": steps}
+        return {"repeat": _expression(speller, step.rounds), "counter": counter, "steps": steps}
     return {"while": step.flag_offset, "steps": [_step(kernel, speller, inner, depth) for inner in step.steps]}
 
 

@@ -18,6 +18,7 @@ from spvbin.errors import located
 _MAX_KEPT = 64
 _MAX_KEPT_BY_ONE_DISPATCH = 1024
 """A function that needs nothing else of its host is worth a slower table, as it then stays one plain entry point."""
+_STRUCT_CODES = {1: "B", 2: "H", 4: "I", 8: "Q"}
 
 
 class ConstantsPlan(NamedTuple):
@@ -42,7 +43,7 @@ def plan_constants(function: Operation, symbols: Mapping[str, Operation], *, is_
     for name, (initial, type, count) in tables.items():
         if count > _MAX_KEPT:
             starts[name] = len(data) // BUFFER_UNIT_BYTES
-            code = "BH.I...Q"[size_bytes(scalar_of(type.element)) - 1]
+            code = _STRUCT_CODES[size_bytes(scalar_of(type.element))]
             data += struct.pack(f"<{count}{code}", *laid_out(initial, type, count))
             data += bytes(-len(data) % BUFFER_UNIT_BYTES)
     return ConstantsPlan(starts, bytes(data))

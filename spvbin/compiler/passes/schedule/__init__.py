@@ -6,7 +6,7 @@
       scf.for %i { C(%i - 1, %i + 1) }         }
     }
 
-`planner` takes one block at a time. `forms` gives each nest its fastest form, by the estimates of `cost`, and `fusion`
-groups the nests into tasks. `parallel_axes` finds each task's band, `dispatch` writes its code, and `host_function`
-puts the steps together.
+`planner` takes one block at a time. `forms` gives each nest its fastest form, by the estimates of `cost`: it tries
+`exposure` for reductions, `fission`, `pivots` and `step_loops`. `fusion` then groups the nests into `tasks`.
+`parallel_axes` finds each task's band, `dispatch` writes its code, and `host_function` puts the steps together.
 """

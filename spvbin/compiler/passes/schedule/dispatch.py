@@ -49,12 +49,10 @@ def write_dispatch(step: PlannedDispatch, host: Emitter, known: Known) -> Dispat
     if phases and (not band.axes or phases.width >= WORKGROUP_INVOCATIONS):
         shortfall = diagnostics.on_workgroup(task, phases) if step.is_from_source else None
         code = writer.on_workgroup(phases, sets_flag=step.sets_flag)
+    elif band.axes and (spread := writer.on_grid()):
+        code, shortfall = spread, diagnostics.on_grid(task) if step.is_from_source else None
     else:
-        spread = writer.on_grid() if band.axes else None
-        code, diagnose = (
-            (spread, diagnostics.on_grid) if spread else (writer.on_invocation(), diagnostics.on_invocation)
-        )
-        shortfall = diagnose(task) if step.is_from_source else None
+        code, shortfall = writer.on_invocation(), diagnostics.on_invocation(task) if step.is_from_source else None
     if not shortfall:
         return code
     shortfall.warn()

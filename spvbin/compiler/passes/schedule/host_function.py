@@ -24,6 +24,9 @@ from spvbin.compiler.passes.schedule.step_loops import flag_of
 from spvbin.compiler.passes.simplify.dead_code import drop_dead_code
 from spvbin.compiler.passes.tile.distribution import is_first_group
 
+_GUESSED_GROUPS = {1: 1024, 2: 64, 3: 16}
+"""Along each of so many dimensions, where only the device can tell the best number."""
+
 
 def schedule(function: Operation, options: Options) -> Operation:
     """`function` is normalized. Its operations are moved and changed in place, so this works on a copy."""
@@ -99,7 +102,7 @@ class _HostWriter(Emitter):
     def _count(self, groups: AffineExpr, rank: int) -> Value:
         """It affects only speed, so it may be a guess."""
         is_known = all(map(self.host.knows, values_in(groups)))
-        return compute(self, groups) if is_known else self.constant(_GUESS[rank])
+        return compute(self, groups) if is_known else self.constant(_GUESSED_GROUPS[rank])
 
     def _given_launch(self, op: Operation, guards: Sequence[Value]) -> None:
         if not all(map(self.host.knows, op.operands)):
@@ -137,7 +140,3 @@ class _HostWriter(Emitter):
                 copier.visit(operations)
 
         guarded(guards)
-
-
-_GUESS = {1: 1024, 2: 64, 3: 16}
-"""The number of groups along each of so many dimensions, where only the device can tell the best."""
