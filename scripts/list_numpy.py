@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from spvbin.compiler.python import ndarray
+from spvbin.compiler.python import ndarray, prelude
 
 _HEAD = """## Functions
 
@@ -33,6 +33,8 @@ def name_of(function: object) -> str | None:
 
 def section() -> str:
     topics = [item(topic, filter(None, map(name_of, table))) for topic, table in ndarray.BY_TOPIC.items()]
+    composed = (each for each in prelude.DEFINITIONS if getattr(np, getattr(each, "__name__", ""), None) is each)
+    topics.append(item("Made of those", filter(None, map(name_of, composed))))
     methods = {getattr(each, "__name__", "") for each in ndarray.FUNCTIONS if name_of(each) is None}
     others = [*(f"`.{name}()`" for name in ndarray.METHODS if not hasattr(np, name))]
     others += (f"`.{name}`" for name in ndarray.ATTRIBUTES)

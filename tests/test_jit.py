@@ -202,7 +202,7 @@ def test_a_bad_argument_is_named(device, arguments, match):
         ("x[0] = math.sin(x[0], 2)", r"math.sin\(\): too many", "math.sin"),
         ("x[0] = recurse(x[0])", "calls itself", "recurse(n - 1)"),
         ("x[0] = sometimes(x[0])", r"what sometimes\(\) returns is None on one path", "sometimes(x[0])"),
-        ("x[0] = " + " + ".join(["x[0]"] * 700), "nested too deeply", "x[0] +"),
+        ("x[0] = " + " + ".join(["x[0]"] * 700), "nested too deeply", "x[0] ="),
     ],
     ids=lambda text: text[:24],
 )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial, reduce
@@ -199,6 +200,7 @@ HANDLERS: dict[object, Handler] = {
     abs: _abs,
     bool: operators.truth,
     len: _len,
+    operator.index: operators.integer,
     list: partial(_as_tuple, FrozenList),
     tuple: partial(_as_tuple, tuple),
     range: _range,

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import math
+import operator
 from typing import Any
+
+import numpy as np
 
 
 def require(holds: Any, error: type[Exception], message: str) -> None:
@@ -192,6 +195,42 @@ def _isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> bool
     return a == b or (math.isfinite(a - b) and abs(a - b) <= max(rel_tol * max(abs(a), abs(b)), abs_tol))
 
 
+def _numpy_divmod(a: Any, b: Any, /) -> Any:
+    return np.floor_divide(a, b), np.remainder(a, b)
+
+
+def _average(a: Any, axis: Any = None, weights: Any = None) -> Any:
+    values = np.asarray(a)
+    if weights is None:
+        return values.mean(axis)
+    shares = np.asarray(weights, np.result_type(values * 1.0, np.asarray(weights)))
+    if shares.ndim != values.ndim:
+        values, axis = np.moveaxis(values, axis, -1), -1
+    require(shares.shape == values.shape[-shares.ndim :], ValueError, "the weights do not fit the array")
+    total = shares.sum(axis)
+    require(np.all(total != 0), ZeroDivisionError, "the weights sum to zero")
+    return (values * shares).sum(axis) / total
+
+
+def _histogram(a: Any, bins: Any = 10, range: Any = None, *, weights: Any = None) -> Any:
+    """For a number of bins of one width."""
+    values = np.ravel(a)
+    require(operator.index(bins) >= 1, ValueError, "there must be at least one bin")
+    low, high = (values.min(), values.max()) if range is None else range
+    require(np.isfinite(low) and np.isfinite(high) and low <= high, ValueError, "the range must be finite, and rise")
+    margin = 0.5 if low == high else 0.0
+    low, high = low - margin, high + margin
+    edges = np.linspace(low, high, bins + 1, dtype=np.result_type(low, high, values))
+    is_inside = (values >= low) & (values <= high)
+    guess = np.where(is_inside, (values - low) / (high - low) * bins, 0).astype(np.int32).clip(0, bins - 1)
+    # Rounding may have put a value that is on an edge into the wrong bin.
+    places = (guess - (values < edges[guess]) + (values >= edges[guess + 1])).clip(0, bins - 1)
+    terms = np.int32(1) if weights is None else np.ravel(weights)
+    totals = np.zeros(bins, terms.dtype)
+    np.add.at(totals, places, np.where(is_inside, terms, 0))
+    return totals.astype(np.intp) if weights is None else totals, edges
+
+
 REDUCTIONS: dict[object, Any] = {min: _least, max: _greatest}
 """For calls with one argument."""
 
@@ -218,4 +257,7 @@ DEFINITIONS: dict[object, Any] = {
     math.ldexp: _ldexp,
     math.modf: _modf,
     math.isclose: _isclose,
+    np.average: _average,
+    np.divmod: _numpy_divmod,
+    np.histogram: _histogram,
 }

@@ -140,6 +140,12 @@ GROUPS = {
         a.max().std()
         np.std(c, axis=(1, 2), keepdims=True)
     """,
+    "histograms": """
+        np.histogram(i, 4 * k)
+        np.histogram(a, 5, (-1, 1), weights=a)
+        np.average(a, 0, at + 2)
+        np.divmod(i, 4)
+    """,
     "norms": """
         np.linalg.norm(a)
         np.linalg.norm(i, axis=1)

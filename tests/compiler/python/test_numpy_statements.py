@@ -184,7 +184,6 @@ def test_a_call_raises_what_numpy_raises(device, statement):
         ("return np.where(m)", r"np.where\(condition, x, y\)"),
         ("return x.nonzero()", "keep a mask"),
         ("return np.bincount(at)", "np.add.at"),
-        ("return np.histogram(x)", "np.add.at"),
         ("return np.repeat(x, at)", "give one count"),
         ("return np.zeros(at[0])", "as large as it may get"),
         ("return x[: at[0]]", "as large as it may get"),

@@ -52,7 +52,5 @@ def refusal(function: object) -> str | None:
     name = function if isinstance(function, str) else getattr(function, "__name__", "")
     if name in _SIZED_BY_DATA and (isinstance(function, str) or function is getattr(np, name)):
         return f"the size of what {name}() gives depends on data; {_SIZED_BY_DATA[name]}"
-    if function is np.histogram:
-        return f"a kernel has no np.histogram(); work out each element's bin, and {_COUNT}"
     homes = getattr(function, "__module__", None), type(getattr(function, "__self__", None)).__module__
     return next((why for home, why in _OUT_OF_SCOPE.items() if any(str(own).startswith(home) for own in homes)), None)
