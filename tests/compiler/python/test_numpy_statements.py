@@ -227,7 +227,7 @@ def test_a_long_scatter_is_spread_and_the_last_write_to_a_place_stays(device):
 @pytest.mark.usefixtures("plain_schedule")
 def test_a_broadcast_that_is_never_stored_is_not_miscounted(device):
     x = np.zeros(2**16, np.float32)
-    with pytest.raises(OverflowError, match="2..31 - 1 elements"):
+    with pytest.raises(OverflowError, match=r"2\*\*31 - 1 elements"):
         device.run(spvbin.kernel(lambda x: (x[:, None] - x).size), x)
     count = spvbin.kernel(lambda x: np.count_nonzero(x[:, None] < x))
     assert "memref<i64>" in count.mlir(x) and "memref<i64>" not in count.mlir(x[:100])
