@@ -22,6 +22,7 @@ GENERATORS = {
     "nests": ("tests.compiler.loops.test_wrapping", "check"),
     "reductions": ("tests.compiler.reductions.generated", "check"),
     "programs": ("tests.compiler.loops.phased", "check"),
+    "control": ("tests.compiler.loops.control", "check"),
     "numpy": ("tests.compiler.linalg.numpy_programs", "judge"),
     "arrays": ("tests.compiler.linalg.array_programs", "judge"),
 }

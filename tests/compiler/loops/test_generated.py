@@ -4,6 +4,7 @@ from collections import Counter
 
 import pytest
 
+from tests.compiler.loops import control
 from tests.compiler.loops.harness import GRIDS, assert_same, build, outcome, transformed
 from tests.compiler.loops.nests import Program
 from tests.compiler.loops.phased import PhasedProgram, check, eager_scheduling
@@ -53,6 +54,11 @@ def test_whole_programs_do_not_race_within_dispatches_or_between_them(seed):
 @pytest.mark.parametrize("seed", range(30, 36))
 def test_whole_programs_give_the_sequential_result(device, seed):
     check(device, seed)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_loops_and_branches_around_dispatches_give_the_sequential_result(device, seed):
+    control.check(device, seed)
 
 
 def test_the_generator_reaches_every_way_of_running():

@@ -291,6 +291,23 @@ def test_a_row_of_any_length_gets_a_place_for_each_point(device):
     assert_runs_like(device, text, f, [a])
 
 
+def test_vectors_may_use_a_temporary_whose_size_is_only_bounded(device):
+    row, table = "memref<?xi32>", "memref<2x?xi32>"
+    body = f"""%n = memref.dim %a, %c0 : {row}  %pad = arith.constant 1 : i32
+        scf.for %i = %c1 to %n step %c1 {{ %last = arith.subi %i, %c1 : index  %t = memref.alloc(%i) : {table}
+            scf.for %j = %c0 to %i step %c1 {{
+                %v = memref.load %a[%j] : {row}  memref.store %v, %t[%c1, %j] : {table} }}
+            %lanes = vector.transfer_read %t[%c1, %c0], %pad : {table}, vector<4xi32>
+            %sum = vector.reduction <add>, %lanes : vector<4xi32> into i32
+            memref.store %sum, %a[%i] : {row} }}"""
+
+    def reference(a):
+        for i in range(1, len(a)):
+            a[i] = a[: min(i, 4)].sum() + max(4 - i, 0)
+
+    assert_runs_like(device, function(f"%a: {row}", body), reference, [numbers(30)], [None])
+
+
 def test_a_size_that_depends_on_data_is_refused_at_its_line():
     body = """%n = memref.load %a[%c0] : memref<?xindex>
         %t = memref.alloc(%n) : memref<?xindex>

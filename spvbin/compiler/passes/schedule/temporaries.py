@@ -25,6 +25,7 @@ from spvbin.compiler.ir.emitter import Emitter
 from spvbin.compiler.ir.indexing import as_expr, compute, values_in
 from spvbin.compiler.ir.private import PARALLEL
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter
+from spvbin.compiler.ir.view_builders import emit_reshape, mixed_sizes
 from spvbin.compiler.passes.cells import promote_cells
 from spvbin.compiler.passes.tile.band import Band, holder_of
 
@@ -42,8 +43,8 @@ class Relocation(NamedTuple):
     """Where the elements of a temporary go."""
 
     memory: Value
-    kept: Sequence[int]
-    """The axes that remain."""
+    kept: Sequence[int] | None
+    """The axes that remain. With None the temporary becomes a view of the start of `memory`, in its own shape."""
     leading: Sequence[AffineExpr] = ()
     """The indices that come before those."""
 
@@ -96,10 +97,14 @@ class Relocator(Rewriter):
 
     def rewrite(self, op: Operation) -> Replacement:
         if op.name in ALLOCATIONS and op.result in self.relocations:
-            return self.relocations[op.result].memory
+            memory, kept, _ = self.relocations[op.result]
+            sizes = mixed_sizes(op.result.typed(MemRefType).shape, self.operands(op))
+            return emit_reshape(self, memory, sizes) if kept is None else memory
         if not takes_elements([op]) or (access := MemoryAccess.of(op)).memref not in self.relocations:
             return self.copy(op).results
         memory, kept, leading = self.relocations[access.memref]
+        if kept is None:
+            return self.copy(op).results
         indices = [*(compute(self, at, self.__getitem__) for at in leading), *(self[access.indices[a]] for a in kept)]
         stored = [self[access.stored]] if access.stored else []
         return self.op(op.name, [*stored, memory, *indices], [result.type for result in op.results]).results
@@ -161,13 +166,14 @@ def hoist_large(operations: Sequence[Operation], host: Emitter, memories: Memori
         if static_bytes(type) <= room:
             room -= static_bytes(type)
             continue
-        sizes = sizes_of(op.result) if all(map(known, op.operands)) else bounded_sizes(op.result, memories, known)
-        if sizes is None or not (all(map(known, op.operands)) or takes_elements(users[op.result])):
+        is_known = all(map(known, op.operands))
+        if (sizes := sizes_of(op.result) if is_known else bounded_sizes(op.result, memories, known)) is None:
             raise op.error(
                 "this size depends on data, so the host cannot set aside the memory; "
                 "allocate the most that may be needed, by a size that follows from the arguments"
             )
-        relocations[op.result] = Relocation(allocate(host, memories, op.result, sizes), range(type.rank))
+        kept = range(type.rank) if is_known or takes_elements(users[op.result]) else None
+        relocations[op.result] = Relocation(allocate(host, memories, op.result, sizes), kept)
     if not relocations:
         return list(operations)
     block = yielding(operations, host.location)
