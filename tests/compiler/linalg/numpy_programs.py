@@ -205,4 +205,6 @@ def judge(device, seed):
     return ["agreed"]
 
 
-REFUSALS = ("overlaps argument",)
+REFUSALS = "overlaps argument", "a size of 0 is not", "expected a 1-D array", "does not fit in uint"
+"""A written argument shares memory. Or NumPy lets a mistake pass: an empty mask of another shape, a product that is
+broadcast to `out`, or a negative number that `where` wraps around."""
