@@ -6,7 +6,9 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from spvbin.compiler.ir.core import Operation, Value
+from spvbin.compiler.passes.schedule.cost import DISPATCH
 from spvbin.compiler.passes.schedule.tasks import Task
+from spvbin.compiler.passes.tile.tiling import WORKGROUP_INVOCATIONS
 
 
 class PlannedDispatch(NamedTuple):
@@ -17,6 +19,13 @@ class PlannedDispatch(NamedTuple):
     """False for the stages of a reduction, about whose loops there is nothing to tell the user."""
     sets_flag: bool
     """Whether it decides if the loop around it goes on."""
+
+    @property
+    def time(self) -> float:
+        """A workgroup shares the last stage of a reduction, which the task takes for one invocation's work."""
+        if self.is_from_source or self.task.rank:
+            return self.task.time
+        return DISPATCH + (self.task.time - DISPATCH) / WORKGROUP_INVOCATIONS
 
 
 class PlannedControl(NamedTuple):
@@ -32,5 +41,4 @@ PlannedStep = Operation | PlannedDispatch | PlannedControl
 
 
 def time_of(steps: Iterable[PlannedStep]) -> float:
-    planned = (step for step in steps if not isinstance(step, Operation))
-    return sum(step.time if isinstance(step, PlannedControl) else step.task.time for step in planned)
+    return sum(step.time for step in steps if not isinstance(step, Operation))
