@@ -46,6 +46,30 @@ def test_the_order_of_the_operands_of_max_decides_what_a_nan_does(device):
     assert_like_cpython(device, f, "TW", *calls)
 
 
+def test_a_maximum_that_restarts_at_each_nan_is_spread_over_a_nest(device):
+    def f(a, out):
+        top, total = np.float32(0), np.float32(0)
+        for i in range(a.shape[0]):
+            for j in range(a.shape[1]):
+                out[i, j] = 2 * a[i, j]
+                top, total = max(a[i, j], top), total + 1
+        return top, total
+
+    x = np.linspace(5, -5, 200 * 201, dtype=np.float32)
+    inputs = (with_nans(x, *places).reshape(200, 201) for places in ([], [0], [7, 30_000], [200], [len(x) - 1]))
+    assert_like_cpython(device, f, "(TT|T)TW", *([a, np.zeros_like(a)] for a in inputs))
+
+
+def test_steps_that_only_reduce_use_the_grid_when_they_are_long(device):
+    def f(a, b):
+        x = np.zeros(len(a), np.float32)
+        for i in range(len(a)):
+            x[i] = a[i] @ np.minimum(b, x[i - 1] % 5 + 1)
+        return x
+
+    assert_like_cpython(device, f, "G((W)|(TW))", [whole(5, 30), whole(30)], [whole(3, 20_001), whole(20_001)])
+
+
 def test_of_equal_zeros_the_first_stays(device):
     top = spvbin.kernel(lambda x: max(x))
     x = np.full(LONG, -1, np.float32)

@@ -159,6 +159,8 @@ def _grain(loop: Operation, band: Band, facts: Facts) -> _Grain | None:
     if inner:
         by_teams = band.axes and any(walks_own_rows(one, band, facts) for one in inner)
         return (_BY_TEAMS if by_teams else _BY_INVOCATIONS)._replace(unit=1)
+    if any(op.name == "scf.while" for op in loop.body.walk()):  # Each iteration is worth an invocation.
+        return _BY_INVOCATIONS._replace(unit=1)
     if walks_own_rows(loop, band, facts):
         return _BY_TEAMS
     is_streaming = any(r.runs_along(index) for r in references(loop.body, facts) for index in band.body.arguments)
