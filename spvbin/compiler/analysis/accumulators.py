@@ -15,7 +15,7 @@ from spvbin.compiler.analysis.accesses import Memories
 from spvbin.compiler.analysis.conditions import NEGATED
 from spvbin.compiler.analysis.uniformity import controls, varying
 from spvbin.compiler.ir.accessors import ForLoop
-from spvbin.compiler.ir.core import Block, Operation, Value
+from spvbin.compiler.ir.core import Block, Operation, Value, defined_in
 from spvbin.compiler.ir.effects import ALLOCATIONS, READS, is_pure
 from spvbin.compiler.ir.emitter import constant_of
 from spvbin.compiler.ir.private import PARALLEL
@@ -88,6 +88,12 @@ def fold_between(block: Block, start: Value, end: Value) -> str | None:
     """The kind of fold that leads from `start` to `end`, if one does."""
     rule = _Trace(varying(block, [start]), False, lambda _: False).run((end,), (start,))
     return rule if isinstance(rule, str) else None
+
+
+def preference_in(block: Block, choice: Operation, new: Value, kept: Value, *, taken: Value) -> Preference | None:
+    """When a selection gives `taken`, if the two keys alone decide that."""
+    trace = _Trace(defined_in(block.operations), False, lambda _: False)
+    return _Condition(new, kept, trace).preference(choice.condition, choice.operands[1] is taken)
 
 
 def are_alike(

@@ -68,3 +68,46 @@ def test_rows_of_unknown_length_may_get_a_workgroup_each():
     body = f"linalg.reduce {{ arith.addf }} ins(%a : {matrix}) outs(%out : {ROW}) dimensions = [1]"
     module = driver.read(Source("kernel.mlir", function(f"%a: {matrix}, %out: {ROW}", body)))
     assert "grid: a_size0 workgroups" in driver.explain(module, driver.Options())
+
+
+ARGMAX_UPDATES = {
+    "torch": """%top = arith.maximumf %v, %best : f32
+        %better = arith.cmpf ogt, %v, %best : f32
+        %next = arith.select %better, %here, %at : i32""",
+    "jax": """%greater = arith.cmpf ogt, %best, %v : f32
+        %nan = arith.cmpf une, %best, %best : f32
+        %stays = arith.ori %greater, %nan : i1
+        %equal = arith.cmpf oeq, %best, %v : f32
+        %earlier = arith.cmpi slt, %at, %here : i32
+        %tie = arith.andi %equal, %earlier : i1
+        %keeps = arith.ori %stays, %tie : i1
+        %top = arith.select %stays, %best, %v : f32
+        %next = arith.select %keeps, %at, %here : i32""",
+}
+
+
+@pytest.mark.filterwarnings("error::spvbin.SpvbinWarning")
+@pytest.mark.parametrize("front_end", ARGMAX_UPDATES)
+def test_an_argmax_as_front_ends_spell_it(device, front_end):
+    rows, tops, places = f"tensor<3x{LONG}xf32>", "tensor<3xf32>", "tensor<3xi32>"
+    text = f"""#row = affine_map<(i, j) -> (i)>
+    func.func @main(%a: {rows}) -> ({tops}, {places}) {{
+      %lowest = arith.constant dense<0xFF800000> : {tops}
+      %first = arith.constant dense<0> : {places}
+      %r:2 = linalg.generic
+          {{indexing_maps = [affine_map<(i, j) -> (i, j)>, #row, #row], iterator_types = ["parallel", "reduction"]}}
+          ins(%a : {rows}) outs(%lowest, %first : {tops}, {places}) {{
+      ^bb0(%v: f32, %best: f32, %at: i32):
+        %j = linalg.index 1 : index
+        %here = arith.index_cast %j : index to i32
+        {ARGMAX_UPDATES[front_end]}
+        linalg.yield %top, %next : f32, i32
+      }} -> ({tops}, {places})
+      return %r#0, %r#1 : {tops}, {places}
+    }}"""
+    with becoming("TI"):
+        module = build(text)
+    a = whole(3, LONG, high=5000)
+    a[1], a[2, -1] = -np.inf, 5000
+    top, place = device.run(module, a)
+    assert (top.tolist(), place.tolist()) == (a.max(1).tolist(), a.argmax(1).tolist())

@@ -225,8 +225,8 @@ class _Nest:
 
 
 def _float_updates(total: Value, updated: Value) -> list[Operation]:
-    """The additions, or the multiplications, that lead from `total` to `updated`."""
-    last = updated.made_by("arith.addf", "arith.mulf")
+    """The float operations of one kind that lead from `total` to `updated`."""
+    last = updated.made_by("arith.addf", "arith.mulf", "arith.maximumf", "arith.minimumf")
     paths, seen = [[last]] if last else [], set[Operation]()
     for path in paths:  # It grows meanwhile.
         if total in path[-1].operands:

@@ -4,21 +4,26 @@ scf.for %i iter_args(%best) {                     scf.for %i iter_args(%best, %k
   %better = %x[%i] < %x[%best]            ->        %better = %x[%i] < %key
   yield select %better, %i, %best                   yield select %better, %i, %best;  select %better, %x[%i], %key
 }                                                 }
+
+Front ends' arg-maxima carry the best element already, but update it by a rule of its own. The place gets a copy of it.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
-from spvbin.abi.types import I1
+from spvbin.abi.types import I1, I32, I64
 from spvbin.compiler.analysis.accesses import Memories
-from spvbin.compiler.analysis.accumulators import are_alike
+from spvbin.compiler.analysis.accumulators import are_alike, observers, preference_in
 from spvbin.compiler.analysis.facts import Facts
 from spvbin.compiler.analysis.uniformity import varying
 from spvbin.compiler.ir.accessors import ForLoop
 from spvbin.compiler.ir.core import Block, Operation, Value, defined_in
+from spvbin.compiler.ir.effects import is_pure
+from spvbin.compiler.ir.emitter import constant_of
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter
 from spvbin.compiler.passes.reductions.partials import mark_like
 from spvbin.compiler.passes.tile.band import Band, holder_of
@@ -39,14 +44,15 @@ class _Key(NamedTuple):
     kept: Value
     new: Value
     recipe: Sequence[Operation]
-    """Computes `kept` from the place."""
+    """Computes `kept` from the place. Empty if the loop carries `kept`."""
 
 
 def with_carried_keys(band: Band, memories: Memories) -> Band:
     facts = memories.facts
-    if truths := {test: truth for place in _places(band.body) for test, truth in _decided_checks(place, facts)}:
+    decided = (chain(_decided_checks(place, facts), _decided_ties(place)) for place in _places(band.body))
+    if truths := dict(chain(*decided)):
         band = band.with_body(_Rewriter(band.body, truths, ()).run().body, facts)
-    keys = [key for place in _places(band.body) for key in _keys(place, memories)]
+    keys = [key for place in _places(band.body) for key in chain(_keys(place, memories), _copies(place))]
     return band.with_body(_Rewriter(band.body, {}, keys).run().body, facts) if keys else band
 
 
@@ -72,6 +78,48 @@ def _decided_checks(place: _Place, facts: Facts) -> Iterator[tuple[Operation, bo
             yield from [(test, test["predicate"] == "ult")] if is_inside else ()
 
 
+def _decided_ties(place: _Place) -> Iterator[tuple[Operation, bool]]:
+    """The tests of which place is earlier. The kept one is, unless they are equal, and then either will do."""
+    parts, body, cast = ForLoop.of(place.loop), place.loop.body, place.new.made_by("arith.index_cast")
+    is_counter = place.new is parts.counter or (cast and cast.source is parts.counter and place.new.type in (I32, I64))
+    if not is_counter or constant_of(place.initial) != 0 or constant_of(parts.lower) != 0:
+        return
+    for test in (op for op in body.operations if op.name == "arith.cmpi" and {*op.operands} == {place.kept, place.new}):
+        follow = varying(body, test.results)
+        only_chooses = follow.intersection(body.terminator.operands) == {place.choice.result}
+        if test["predicate"] not in ("eq", "ne") and only_chooses and not any(observers(body, follow)):
+            yield test, (test["predicate"][1] == "l") == (test.left is place.kept)
+
+
+def _copies(place: _Place) -> Iterator[_Key]:
+    """The carried extreme by which the place is chosen, if a key that follows the place would compare as it does."""
+    body = place.loop.body
+    for kept, yielded in zip(ForLoop.of(place.loop).carried, body.terminator.operands, strict=True):
+        update = yielded.made_by("arith.select", "arith.maximumf", "arith.minimumf")
+        if (
+            not update
+            or kept is place.kept
+            or kept not in update.operands[-2:]
+            or place.choice.condition in update.operands
+        ):
+            continue
+        new = update.operands[-1 if update.operands[-2] is kept else -2]
+        if not (ours := preference_in(body, place.choice, new, kept, taken=place.new)) or ours.while_kept:
+            continue
+        if update.name == "arith.select":
+            theirs = preference_in(body, update, new, kept, taken=new)
+            agree = theirs and theirs._replace(equal=ours.equal, both_are_nan=ours.both_are_nan) == ours
+        else:  # Passing over each NaN gives what the source would if they came last.
+            is_free = "reassoc" in update.get("fastmath", ()) and not (ours.new_is_nan or ours.kept_is_nan)
+            agree = is_free and ours.greater == (update.name == "arith.maximumf")
+        if agree and new not in varying(body, body.arguments[1:]) and _can_repeat(place.choice.condition, new, body):
+            yield _Key(place, kept, new, ())
+
+
+def _can_repeat(condition: Value, new: Value, body: Block) -> bool:
+    return all(is_pure(op) for op in _recipe(condition, body, given=[new]))
+
+
 def _keys(place: _Place, memories: Memories) -> Iterator[_Key]:
     if not (test := place.choice.condition.made_by("arith.cmpi", "arith.cmpf")):
         return
@@ -91,12 +139,12 @@ def _keys(place: _Place, memories: Memories) -> Iterator[_Key]:
             yield _Key(place, kept, new, recipe)
 
 
-def _recipe(value: Value, body: Block) -> list[Operation]:
+def _recipe(value: Value, body: Block, given: Sequence[Value] = ()) -> list[Operation]:
     wanted, recipe = {value}, []
     for op in reversed(body.operations):
         if not wanted.isdisjoint(op.results):
             recipe.append(op)
-            wanted.update(op.operands)
+            wanted.update(operand for operand in op.operands if operand not in given)
     return recipe[::-1]
 
 
@@ -117,11 +165,24 @@ class _Rewriter(Rewriter):
         parts, count = ForLoop.of(op, self.operands(op)), len(op.results)
 
         def body(counter: Value, *state: Value) -> list[Value]:
-            self.carried.update(zip((key.kept.definition for key in keys), state[count:], strict=True))
-            return [*self.inline(op.body, [counter, *state[:count]]), *map(self._next, keys)]
+            held = list(zip(keys, state[count:], strict=True))
+            self.carried.update((key.kept.definition, value) for key, value in held if key.recipe)
+            yielded = self.inline(op.body, [counter, *state[:count]])
+            for key, value in held:
+                if not key.recipe:  # Choose again, by the copy.
+                    self.values[key.kept] = value
+                    self.visit(_recipe(key.place.choice.result, op.body, given=[key.new, key.place.new]))
+                    yielded[parts.carried.index(key.place.kept)] = self[key.place.choice.result]
+                yielded.append(self._next(key))
+            return yielded
 
         runs = self.cmpi("slt", parts.lower, parts.upper)
-        firsts = [self.if_(runs, partial(self._first, key), partial(self._unused, key))[0] for key in keys]
+        firsts = [
+            self.if_(runs, partial(self._first, key), partial(self._unused, key))[0]
+            if key.recipe
+            else parts.initial[parts.carried.index(key.kept)]
+            for key in keys
+        ]
         results = self.for_(parts.lower, parts.upper, parts.step, [*parts.initial, *firsts], body)
         mark_like(self.block.operations[-1], op)
         return results[:count]
