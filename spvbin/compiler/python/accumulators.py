@@ -3,7 +3,7 @@
     for j in range(n):                %new = arith.addf %total, %x fastmath<reassoc>
         total += x[j]         ->
 
-The accumulator is a variable, an array's element, or an array that reductions are added to. One that the loop also
+The accumulator is a variable, an array's element, or a whole array. One that the loop also
 reads, as a prefix sum or a compensated sum is, keeps its order.
 """
 
@@ -16,8 +16,8 @@ from spvbin.abi.memref import MemRefType
 from spvbin.abi.types import FloatType
 from spvbin.compiler.analysis.origins import Origins
 from spvbin.compiler.ir.accessors import ForLoop, MemoryAccess
-from spvbin.compiler.ir.core import Operation, Value
-from spvbin.compiler.ir.effects import flows
+from spvbin.compiler.ir.core import Operation, Value, defined_in
+from spvbin.compiler.ir.effects import VIEWS, flows
 from spvbin.compiler.ir.structured import GenericOp
 
 REASSOC = frozenset({"reassoc"})
@@ -97,14 +97,31 @@ def _element_updates(loop: Operation, uses: _Uses) -> Iterator[Operation]:
 
 
 def _array_updates(loop: Operation, origins: Origins) -> Iterator[Operation]:
-    """Those like `total += a @ b`, where the loop does nothing else with `total`."""
-    generics = {op: GenericOp.of(op) for op in loop.body.operations if op.name == "linalg.generic"}
-    sums = {memory for one in generics.values() if "reduction" in one.iterators for memory in origins.of(*one.outputs)}
-    for op, (inputs, outputs, _, _, body) in generics.items():
-        update, *rest = body.operations
-        is_sum = update.name == "arith.addf" and len(rest) == 1 and update.operands == body.arguments[:2]
-        if is_sum and inputs[0] is outputs[0] and sums.intersection(origins.of(inputs[1])):
-            others = (value for other in loop.walk() if other is not op for value in other.operands)
-            memrefs = (value for value in others if isinstance(value.type, MemRefType))
-            if set(origins.of(*outputs)).isdisjoint(origins.of(*memrefs)):
-                yield update
+    """Those like `total += a[i]` or `totals[k] += a[i]`, where the loop does nothing else with that array."""
+    counter, local = ForLoop.of(loop).counter, defined_in([loop])
+    updates: defaultdict[Value, list[Operation]] = defaultdict(list)
+    others: list[Value] = []
+    for op in (op for op in loop.walk() if op.name not in VIEWS and op.name != "memref.dim"):
+        operands = op.operands
+        if update := _update_in_place(op):
+            total, *operands, _ = operands
+            view = total.made_by(*VIEWS)
+            if view and counter in view.operands:  # Each round has a part of its own.
+                others.append(total)
+            for memory in origins.of(total):
+                updates[memory].append(update)
+        others += (value for value in operands if isinstance(value.type, MemRefType))
+    used = local.union(origins.of(*others))
+    unfit = {op for memory, ops in updates.items() if memory in used or not _are_of_one_kind(ops) for op in ops}
+    return (op for ops in updates.values() for op in ops if op not in unfit)
+
+
+def _update_in_place(op: Operation) -> Operation | None:
+    """What accumulates into each element of an array that is both the first input and the output."""
+    if op.name != "linalg.generic":
+        return None
+    inputs, outputs, _, _, body = GenericOp.of(op)
+    update, element = body.terminator.operands[0].made_by(*_KINDS), body.arguments[0]
+    is_read_once = sum(inner.operands.count(element) for inner in op.walk()) == 1
+    is_update = update and update.operands[0] is element and is_read_once
+    return update if is_update and [*inputs[:1]] == [*outputs] else None
