@@ -17,8 +17,8 @@ _TROUBLE = 2
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "The status is 0 if only ids differ, 1 if anything else does, and 2 if a file cannot be read."
-    parser.add_argument("old", metavar="OLD", help="binaries; one may be - for standard input")
-    parser.add_argument("new", metavar="NEW", help="binaries; one may be - for standard input")
+    parser.add_argument("old", metavar="OLD", help="a binary, or - for standard input")
+    parser.add_argument("new", metavar="NEW", help="the binary to compare it with, or -")
     parser.add_argument("-U", "--unified", type=int, default=3, metavar="N", help="lines of context (default: 3)")
     parser.add_argument("--color", action="store_true", help="colour the output even if it is not a terminal")
     parser.add_argument("--no-color", action="store_true", help="never colour")

@@ -89,11 +89,10 @@ def _apply(rw: Flattener, memory: Value, place: Sequence[AffineExpr], type: Type
 def _apply_within_word(rw: Flattener, memory: Value, index: Value, type: ScalarType, update: Update) -> Value:
     """Vulkan has no atomics below 32 bits, so the whole word around the element is swapped."""
     whole, reason = memory.typed(MemRefType), f"an atomic update of {type} rewrites the 32-bit word around it"
-    if memory.definition:
-        pass  # The buffer of a result or of the temporaries has whole words.
-    elif whole.parameters:
+    is_argument = not memory.definition  # The buffer of a result or of the temporaries has whole words.
+    if is_argument and whole.parameters:
         warn(f"{reason}, so the application must bind whole words for %{memory.name}", rw.location)
-    elif whole.footprint().stop * size_bytes(type) % 4:
+    elif is_argument and whole.footprint().stop * size_bytes(type) % 4:
         raise SpvbinError(f"{reason}, so it needs a buffer of whole words; pad the memref or use 32-bit elements")
     per_word = 4 // size_bytes(type)
     lane = rw.value("arith.index_cast", [rw.arith("andi", index, per_word - 1)], I32)
