@@ -9,6 +9,7 @@ from spvbin import builder as spv
 from spvbin import grammar
 from spvbin.abi.kernel import KernelDescription
 from spvbin.abi.memref import MemRefType, Space
+from spvbin.abi.read_only import settle_read_only
 from spvbin.compiler.discovery import Entry, abi_fields
 from spvbin.compiler.ir.core import Operation, used_in
 from spvbin.compiler.ir.private import FAST_MATH, STRICT_FLOAT
@@ -44,7 +45,9 @@ def lower_kernels(kernels: Sequence[NativeKernel], strings: Iterable[str], optio
     with located(kernels[0].entry.function.location):
         for text in strings:
             builder.string(text)
-        return builder.build()
+        module = builder.build()
+    settle_read_only(module)
+    return module
 
 
 def _bounds(targets: Sequence[Mapping[str, Any]]) -> dict[str, Any]:

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from spvbin.abi.description import is_description
+from spvbin.abi.read_only import settle_read_only
 from spvbin.host.declarations import assuming_valid
 from spvbin.host.inputs import Modules, NamedModule, named_copies
 from spvbin.host.linking.joining import Joined
@@ -34,5 +36,7 @@ def link_named(inputs: Sequence[NamedModule], *, library: bool) -> Module:
         merge_declarations(joined, shared_types)
         if not library and joined.module.find("OpEntryPoint"):
             remove_linkage(joined.module)
+        if any(is_description(string.string) for string in joined.module.find("OpString")):
+            settle_read_only(joined.module)
         joined.module.renumber()
     return joined.module

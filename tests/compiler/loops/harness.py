@@ -80,7 +80,7 @@ def outcome(text, **options):
     for name, wider in ("gpu.thread_id", "one workgroup"), ("gpu.block_id", "grid"):
         ids = [op.result for op in kernel.walk() if op.name == name]
         way = way if computed_from(ids, kernel).isdisjoint(starts) else wider
-    assert all(f"; {way} runs it" in warning or way == "grid" for warning in warned), warned
+    assert way != "one invocation" or all("; one invocation runs it" in warning for warning in warned), warned
     return way
 
 

@@ -317,7 +317,7 @@ def with_matrices(device):
 def test_products_of_halves_use_cooperative_matrices(device, with_matrices, spec, sizes, dynamic):
     module = build(
         einsum(spec, sizes, dynamic=dynamic, step=HALVES, operands="f16", sums="f32"),
-        with_matrices._replace(workgroup_bytes=4096),
+        with_matrices._replace(workgroup_bytes=64 * with_matrices.matrix_shape.m**2),
     )
     a, b, c = arrays(spec, sizes, np.float16, np.float32)
     a[..., -1, -1] = np.inf  # What stands in for the steps past the end must not spread it.

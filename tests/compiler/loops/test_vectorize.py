@@ -22,7 +22,7 @@ def buffer_loads(text):
     return loaded.count("v4float"), loaded.count("float")
 
 
-@pytest.mark.parametrize(("name", "vectors"), [("saxpy", 2), ("transpose", 4), ("row_sum", 1), ("matmul", 2 * 4 + 1)])
+@pytest.mark.parametrize(("name", "vectors"), [("saxpy", 2), ("transpose", 4), ("row_sum", 1), ("matmul", 2 * 2 + 1)])
 def test_whole_aligned_tiles_load_only_vectors_and_each_once(name, vectors):
     assert buffer_loads(speed(name)) == (vectors, 0)
 

@@ -84,6 +84,20 @@ def test_bindings_follow_positions_unless_the_source_names_them():
     assert [found.parameters[0] for found in module.find("OpDecorate", decoration="DescriptorSet")] == [0, 2]
 
 
+def test_a_binding_that_any_entry_point_writes_is_nowhere_read_only(device):
+    def copy(name, source, target):
+        return f"""func.func @{name}(%a: memref<f32>, %b: memref<f32>, %c: memref<f32>) {{
+            %v = memref.load %{source}[] : memref<f32>  memref.store %v, %{target}[] : memref<f32>  return }}"""
+
+    texts = copy("first", "a", "b"), copy("second", "b", "c")
+    for module in build("".join(texts)), spvbin.link([*map(build, texts)]):
+        assert set(decorated(module, "NonWritable")) == {0}
+        device.run(
+            module, np.zeros((), "f4"), np.broadcast_to(np.float32(3), ()), c := np.zeros((), "f4"), entry="second"
+        )
+        assert c == 3
+
+
 def test_a_binding_is_declared_twice_only_if_it_must_be(device):
     body = """%at = arith.muli %i, %c4 : index
         %v = vector.load %a[%at] : memref<9xf32>, vector<4xf32>
