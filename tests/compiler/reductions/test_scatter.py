@@ -81,3 +81,11 @@ def test_a_device_without_wide_atomics_counts_in_order(device, monkeypatch):
     monkeypatch.setattr(device, "_profile", device._profile._replace(missing_types=frozenset({"Int64Atomics"})))
     with becoming("I"), pytest.warns(spvbin.SpvbinWarning):
         device.run(spvbin.kernel(weighted), *arguments(np.int64, 50))
+
+
+def test_rows_are_added_at_checked_places(device):
+    def f(places, rows, sums):
+        for i in range(len(places)):
+            sums[places[i]] += rows[i]
+
+    assert_like_cpython(device, f, "Tt", [whole(3000, dtype=np.int32, low=-7, high=7), whole(3000, 5), whole(7, 5)])

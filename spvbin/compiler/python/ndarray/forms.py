@@ -120,7 +120,10 @@ def map_into(w: Writer, target: ArrayView, body: Body, *operands: Operand | Coun
     def emit(into: ArrayView) -> None:
         if not ((axes := memrefs.long_axes(shape)) and _covers(w, [into], axes)):
             return control.for_each_index(w, shape, partial(store, into), is_parallel=not into.is_image)
-        nest = _Generic(w, shape, inputs)
+        checked = (isinstance(each, ArrayView) and each.valid is target.valid for each in inputs)
+        nest = _Generic(
+            w, shape, [replace(each, valid=True) if ok else each for each, ok in zip(inputs, checked, strict=True)]
+        )
         w.writes[w.type_of(into.kind)] += 1
         return nest.emit(into, lambda _: operators.cast(w, body(*nest.elements()), into.kind))
 
