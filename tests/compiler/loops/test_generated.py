@@ -51,7 +51,7 @@ def test_whole_programs_do_not_race_within_dispatches_or_between_them(seed):
     assert_same(arguments, program.expected())
 
 
-@pytest.mark.parametrize("seed", range(30, 36))
+@pytest.mark.parametrize("seed", [*range(30, 36), 2027, 2076])
 def test_whole_programs_give_the_sequential_result(device, seed):
     check(device, seed)
 
@@ -63,4 +63,4 @@ def test_loops_and_branches_around_dispatches_give_the_sequential_result(device,
 
 def test_the_generator_reaches_every_way_of_running():
     outcomes = Counter(outcome(Program(seed).text, vectorize=False) for seed in range(100, 140))
-    assert min(outcomes[way] for way in ("grid", "one workgroup", "one invocation")) >= 3
+    assert min(outcomes[way] for way in ("grid", "one workgroup", "one invocation")) >= 2

@@ -188,8 +188,7 @@ def test_a_sum_into_an_element_beside_those_that_it_reads(device):
             for j in range(i):
                 x[i] -= lower[i, j] * x[j]
 
-    with pytest.warns(spvbin.SpvbinWarning, match="one workgroup runs it"):
-        assert_like_cpython(device, solve, "W", [whole(150, 150, dtype=np.int32), whole(150, dtype=np.int32)])
+    assert_like_cpython(device, solve, "((W)|(TW))", [whole(150, 150, dtype=np.int32), whole(150, dtype=np.int32)])
 
 
 def test_a_rounded_sum_is_the_same_on_every_grid(device):

@@ -21,6 +21,7 @@ from spvbin.compiler.ir.accessors import ForLoop
 from spvbin.compiler.ir.core import Operation, Value, defined_in, free_in, used_in, yielding
 from spvbin.compiler.ir.emitter import Emitter
 from spvbin.compiler.ir.indexing import as_expr
+from spvbin.compiler.ir.private import SCRATCH
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter
 from spvbin.compiler.passes.cells import load_scalar, store_scalar, stored_type
 from spvbin.compiler.passes.schedule.parallel_axes import walks_memory
@@ -53,6 +54,8 @@ def distribute_loop(op: Operation, emit: Emitter, memories: Memories, known: Kno
     op = _InnerFirst(op, memories, known).run()
     facts.read([op])
     op = _with_rows(op, length, emit, memories, known) if walks_memory(op, facts) else op
+    if any(SCRATCH in inner.attributes for inner in op.walk()):  # What passes between inner pieces has found no room.
+        return None
     facts.read([*emit.block.operations, op])
     memories = memories.within([op])
     statements = Statements(op.body.operations[:-1], memories, op.body.terminator.operands)

@@ -21,7 +21,7 @@ from spvbin.compiler.analysis.views import sizes_of
 from spvbin.compiler.ir.accessors import MemoryAccess
 from spvbin.compiler.ir.core import Block, Operation, Value, defined_in, yielding
 from spvbin.compiler.ir.effects import ALLOCATIONS
-from spvbin.compiler.ir.emitter import Emitter
+from spvbin.compiler.ir.emitter import Emitter, constant_of
 from spvbin.compiler.ir.indexing import as_expr, compute, values_in
 from spvbin.compiler.ir.private import PARALLEL
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter
@@ -83,11 +83,18 @@ def allocate(
 
 
 def bounded_sizes(memory: Value, memories: Memories, known: Known) -> list[AffineExpr] | None:
-    """Sizes that the host can compute, and that are never too small."""
+    """Sizes that the host can compute, and that are never too small once `allocate` has raised them to zero."""
     facts = memories.facts
+
+    def bound(size: AffineExpr) -> AffineExpr | None:
+        clamp = size.atom.made_by("arith.maxsi") if isinstance(size.atom, Value) else None
+        unclamped = facts.unwrapped(clamp.left) if clamp and constant_of(clamp.right) == 0 else size
+        found = facts.upper_bound(size, known)
+        return facts.upper_bound(unclamped, known) if found is None else found
+
     with facts.at(memory):
-        bounds = [facts.upper_bound(size.substitute(facts.unwrapped), known) for size in sizes_of(memory)]
-    return None if None in bounds else [bound for bound in bounds if bound is not None]
+        bounds = [bound(size.substitute(facts.unwrapped)) for size in sizes_of(memory)]
+    return None if None in bounds else [one for one in bounds if one is not None]
 
 
 class Relocator(Rewriter):
