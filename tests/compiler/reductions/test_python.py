@@ -222,3 +222,8 @@ def test_a_loop_with_more_iterations_than_an_index_holds_is_not_cut_into_chunks(
 
     with becoming("W"), pytest.warns(spvbin.SpvbinWarning):
         spvbin.kernel(f).module(-(2**30) - 8, 2**30 + 8)
+
+
+def test_a_wide_nest_is_not_fused_with_a_tall_one(device):
+    wide, tall = whole(2, 3000), whole(3000, 2)
+    assert_like_cpython(device, lambda a, b: (a * 2, b + 1), "GG", [wide, tall])

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, groupby
+from itertools import chain, groupby, product
 from typing import NamedTuple
 
 from spvbin.compiler.analysis.accesses import Memories, Memory
 from spvbin.compiler.analysis.nests import is_heavy
 from spvbin.compiler.ir.core import Operation, Value, used_in
+from spvbin.compiler.ir.effects import ATOMICS
 from spvbin.compiler.passes.schedule.cost import DISPATCH
 from spvbin.compiler.passes.schedule.parallel_axes import Obstacle
 from spvbin.compiler.passes.schedule.statements import Statements
@@ -64,6 +65,8 @@ class Fuser:
         fused = self._task(positions := first.positions + second.positions)
         if not fused.rank or fused.time > first.task.time + second.task.time:
             return None
+        if fused.search.is_sparse and not (fused.is_small or _share_elements(*pair)):
+            return None
         if fused.rank < rank and not (fused.is_small or (fused.shares_rows and fused.inner_depth == 1)):
             return None
         return Group(positions, fused, first.members + 1) if not products or fused.is_contraction else None
@@ -78,6 +81,15 @@ class Fuser:
             joined = self.on_one_workgroup([at for group in run for at in group.positions], slowest.search.obstacle)
             joined.task.time = DISPATCH + sum(group.task.time - DISPATCH for group in run)
             yield joined
+
+
+def _share_elements(first: Task, second: Task) -> bool:
+    """Whether one writes what the other uses. Fused, they then have like shapes, whatever their bounds say."""
+    ours, theirs = (
+        [access for access in task.memories.accesses(task.operations) if access.op.name not in ATOMICS]
+        for task in (first, second)
+    )
+    return any((one.writes or other.writes) and one.memories & other.memories for one, other in product(ours, theirs))
 
 
 def with_fills_sunk(operations: Iterable[Operation], memories: Memories, flag: Value | None) -> list[Operation]:

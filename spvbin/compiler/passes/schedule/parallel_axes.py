@@ -8,7 +8,8 @@ neighbouring nests, shifts them against each other, and moves an inner loop outs
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from math import inf
 from typing import NamedTuple
 
 from spvbin.abi.expr import AffineExpr, total
@@ -51,12 +52,14 @@ class BandSearch(NamedTuple):
     operations: Sequence[Operation]
     tests: Sequence[Value]
     """Unless these all hold, the end of an axis may overflow, and `operations` must run in order instead."""
+    is_sparse: bool = False
+    """Whether some sizes would leave nearly all of its points idle, as for a wide nest beside a tall one."""
 
 
 def find_band(operations: Sequence[Operation], memories: Memories, emit: Emitter) -> BandSearch:
     """The operations as a band. The ends of its axes are computed into `emit`."""
     band = Band((), yielding(operations, emit.location))
-    obstacles, tests = [], []
+    obstacles, tests, leaders = [], [], list[set[Hashable]]()
     while len(band.axes) < _MAX_AXES:
         search = _Cut(band, memories)
         found = search.run()
@@ -64,8 +67,10 @@ def find_band(operations: Sequence[Operation], memories: Memories, emit: Emitter
         if not found:
             break
         tests += [test for end in search.doubtful_ends() for test in _overflow_tests(end, emit)]
+        leaders += search.leaders()
         band = _extract(band, search, memories.facts, emit)
-    return BandSearch(band, obstacles[0], obstacles[-1], operations, tests)
+    is_sparse = len(leaders) > 1 and not set.intersection(*leaders)
+    return BandSearch(band, obstacles[0], obstacles[-1], operations, tests, is_sparse)
 
 
 def walks_memory(loop: Operation, facts: Facts) -> bool:
@@ -118,6 +123,18 @@ class _Cut:
     @property
     def pieces(self) -> list[_Piece]:
         return [*self.loops.values(), *self.statements]
+
+    def leaders(self) -> Iterator[set[Hashable]]:
+        """The writes of the pieces that span the axis, give or take a little. Nothing, if they all do."""
+
+        def is_longest(piece: _Piece) -> bool:
+            length = piece.bounds.upper - piece.bounds.lower + _NEARBY
+            others = (other.bounds.upper - other.bounds.lower for other in self.pieces)
+            return all((other.constant or inf) <= _NEARBY or self.facts.proves(length - other) for other in others)
+
+        if len(self.pieces) > 1 and len(longest := list(filter(is_longest, self.pieces))) < len(self.pieces):
+            accesses = self.memories.accesses(op for piece in longest for op in piece.operations)
+            yield {(access.op.location.offset, access.memories) for access in accesses if access.writes}
 
     def doubtful_ends(self) -> list[AffineExpr]:
         """The ends of the pieces that may not fit an index."""
