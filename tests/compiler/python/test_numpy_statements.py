@@ -231,3 +231,20 @@ def test_a_broadcast_that_is_never_stored_is_not_miscounted(device):
         device.run(spvbin.kernel(lambda x: (x[:, None] - x).size), x)
     count = spvbin.kernel(lambda x: np.count_nonzero(x[:, None] < x))
     assert "memref<i64>" in count.mlir(x) and "memref<i64>" not in count.mlir(x[:100])
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "k = (x > 9).sum(); x[:k] = x[:k][::-1]",
+        "k = x.argmax(); x[:k] = x[:k][::-1]",
+        "k = at[0]; x[k:] = 2 * x[k:][::-1]",
+        "k = x.argmax(); x[k:] = 2 * x[k:][::-1]",
+        "for k in at[1:3]: x[k:] = np.maximum(x[k:], x[: len(x) - k] + 1)",
+        "for i in range(3): x[i] = np.cumsum(x[at[i] : at[i + 1]]).sum()",
+        "k = 0\n for v in x: k += 1 if v > 9 else 0\n x[:k] = x[:k][::-1]",
+    ],
+)
+def test_a_temporary_may_be_as_long_as_a_slice_that_the_data_bounds(device, body):
+    function = define(f"def f(x, at):\n {body}")
+    agree(device, function, np.arange(40, dtype=np.float32) * 7 % 23, np.int32([-31, 5, 17, 99]))

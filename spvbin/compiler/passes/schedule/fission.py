@@ -17,6 +17,7 @@ from spvbin.compiler.analysis.accesses import Memories
 from spvbin.compiler.analysis.dependence import Assignment, Dependences
 from spvbin.compiler.analysis.independence import is_promised
 from spvbin.compiler.analysis.nests import is_heavy
+from spvbin.compiler.analysis.size_bounds import bounded_sizes
 from spvbin.compiler.ir.accessors import ForLoop
 from spvbin.compiler.ir.core import Operation, Value, defined_in, free_in, used_in, yielding
 from spvbin.compiler.ir.emitter import Emitter
@@ -31,7 +32,6 @@ from spvbin.compiler.passes.schedule.temporaries import (
     Relocation,
     Relocator,
     allocate,
-    bounded_sizes,
     is_movable_allocation,
     takes_elements,
     users_of,
@@ -87,7 +87,7 @@ def _with_rows(op: Operation, length: AffineExpr, emit: Emitter, memories: Memor
     """The loop with each of its own temporaries as one row of a larger one."""
     loop, users, relocations = ForLoop.of(op), users_of([op]), dict[Value, Relocation]()
     for memory in (inner.result for inner in op.body.operations if is_movable_allocation(inner)):
-        sizes = bounded_sizes(memory, memories, known) if takes_elements(users[memory]) else None
+        sizes = bounded_sizes(memory, memories.facts, known) if takes_elements(users[memory]) else None
         if sizes is not None and prod(size.constant or 1 for size in (length, *sizes)) <= _MOST_ELEMENTS:
             rows = allocate(emit, memories, memory, [length, *sizes])
             relocations[memory] = Relocation(rows, range(len(sizes)), [as_expr(loop.counter) - as_expr(loop.lower)])

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
+from spvbin.abi.memref import MemRefType
 from spvbin.compiler.analysis.facts import Facts
 from spvbin.compiler.analysis.host_integers import HostIntegers
-from spvbin.compiler.ir.core import Operation, Value
+from spvbin.compiler.analysis.size_bounds import bounded_sizes
+from spvbin.compiler.ir.core import Operation, Value, defined_in
 from spvbin.compiler.ir.effects import ALLOCATIONS, is_pure
+from spvbin.compiler.ir.emitter import Emitter
+from spvbin.compiler.ir.indexing import compute
 from spvbin.compiler.ir.private import SCRATCH
-from spvbin.compiler.passes.schedule.temporaries import is_movable_allocation
+from spvbin.compiler.passes.schedule.temporaries import is_movable_allocation, takes_elements, users_of
 
 
 class HostValues:
     def __init__(self, function: Operation, facts: Facts, *, has_scratch: bool) -> None:
         self._integers, self._has_scratch = HostIntegers(function, facts), has_scratch
+        self._facts = facts
         self._values = set(function.body.arguments)
         self._counters: set[Value] = set()
 
@@ -36,10 +41,12 @@ class HostValues:
         self._counters.update(loop.body.arguments)
         self._values.update(loop.body.arguments)
 
-    def take(self, operations: Iterable[Operation]) -> tuple[list[Operation], list[Operation]]:
+    def take(self, operations: Sequence[Operation]) -> tuple[list[Operation], list[Operation]]:
         """The operations that the host takes on, and the rest. In place, its allocations become scratch."""
         taken, rest = [], []
         for op in operations:
+            if self._has_scratch and is_movable_allocation(op) and not self._values.issuperset(op.operands):
+                taken += self._enlarge(op, operations)
             if not (self._values.issuperset(op.operands) and (is_pure(op) or self._fits_scratch(op))):
                 rest.append(op)
                 continue
@@ -48,6 +55,17 @@ class HostValues:
             taken.append(op)
             self._values.update(op.results)
         return taken, rest
+
+    def _enlarge(self, op: Operation, among: Sequence[Operation]) -> list[Operation]:
+        """In place, give a temporary whose size depends on data the most it may need. Returns the code for that."""
+        emit, shape = Emitter(op.location), op.result.typed(MemRefType).shape
+        sizes = bounded_sizes(op.result, self._facts, self.is_fixed)
+        if sizes and takes_elements(users_of(among)[op.result]):
+            dynamic = (size for size, static in zip(sizes, shape, strict=True) if static is None)
+            op.operands = [emit.arith("maxsi", compute(emit, size), 0) for size in dynamic]
+            self._facts.read(emit.block.operations)
+            self._values |= defined_in(emit.block.operations)
+        return emit.block.operations
 
     def _fits_scratch(self, op: Operation) -> bool:
         if SCRATCH in op.attributes:

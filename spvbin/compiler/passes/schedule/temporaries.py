@@ -17,11 +17,12 @@ from spvbin.abi.expr import AffineExpr
 from spvbin.abi.memref import MemRefType, Space
 from spvbin.abi.types import size_bytes
 from spvbin.compiler.analysis.accesses import Memories, is_private
+from spvbin.compiler.analysis.size_bounds import bounded_sizes
 from spvbin.compiler.analysis.views import sizes_of
 from spvbin.compiler.ir.accessors import MemoryAccess
 from spvbin.compiler.ir.core import Block, Operation, Value, defined_in, yielding
 from spvbin.compiler.ir.effects import ALLOCATIONS
-from spvbin.compiler.ir.emitter import Emitter, constant_of
+from spvbin.compiler.ir.emitter import Emitter
 from spvbin.compiler.ir.indexing import as_expr, compute, values_in
 from spvbin.compiler.ir.private import PARALLEL
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter
@@ -82,21 +83,6 @@ def allocate(
     return memory
 
 
-def bounded_sizes(memory: Value, memories: Memories, known: Known) -> list[AffineExpr] | None:
-    """Sizes that the host can compute, and that are never too small once `allocate` has raised them to zero."""
-    facts = memories.facts
-
-    def bound(size: AffineExpr) -> AffineExpr | None:
-        clamp = size.atom.made_by("arith.maxsi") if isinstance(size.atom, Value) else None
-        unclamped = facts.unwrapped(clamp.left) if clamp and constant_of(clamp.right) == 0 else size
-        found = facts.upper_bound(size, known)
-        return facts.upper_bound(unclamped, known) if found is None else found
-
-    with facts.at(memory):
-        bounds = [bound(size.substitute(facts.unwrapped)) for size in sizes_of(memory)]
-    return None if None in bounds else [one for one in bounds if one is not None]
-
-
 class Relocator(Rewriter):
     def __init__(self, holder: Operation, relocations: Mapping[Value, Relocation]) -> None:
         super().__init__(holder)
@@ -149,7 +135,7 @@ def fit_to_band(
             if not is_inner or len(kept) < type.rank or None in type.shape:
                 relocations[memory] = Relocation(allocate(front, memories, memory, bounds, scratch=False), kept)
         elif known and is_inner:
-            whole = bounded_sizes(memory, memories, known)
+            whole = bounded_sizes(memory, facts, known)
             extents = [facts.upper_bound(axis.upper - axis.lower, known) for axis in band.axes]
             if whole is None or None in extents:
                 return None
@@ -174,7 +160,7 @@ def hoist_large(operations: Sequence[Operation], host: Emitter, memories: Memori
             room -= static_bytes(type)
             continue
         is_known = all(map(known, op.operands))
-        if (sizes := sizes_of(op.result) if is_known else bounded_sizes(op.result, memories, known)) is None:
+        if (sizes := sizes_of(op.result) if is_known else bounded_sizes(op.result, memories.facts, known)) is None:
             raise op.error(
                 "this size depends on data, so the host cannot set aside the memory; "
                 "allocate the most that may be needed, by a size that follows from the arguments"

@@ -193,6 +193,8 @@ def _position(
     places = total_of(w, np.minimum, _INT32, array.shape, axes, term, array, extreme, *map(forms.Counter, axes))
     found = _finished(w, places, axes, keepdims, None)
     if isinstance(found, Number):  # As an index, it then needs no 64-bit arithmetic.
+        last = w.convert(Number(w.arith("maxsi", materialize(w, atom(count) - 1), 0), INT), _INT32)
+        found = Number(w.arith("minsi", found.value, last), _INT32)  # So that later passes know a bound too.
         found = integers.known_within(w, found, Interval(0, MAX_INDEX))
         if isinstance(found, Number) and w.ordered(1, count):
             w.declare(found, atom(count) - 1 - atom(found))

@@ -1,0 +1,85 @@
+"""Bounds the sizes of a temporary that depend on data, as those of `x[start:stop] * 2` may."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from spvbin.abi.expr import AffineExpr
+from spvbin.compiler.analysis.facts import Facts
+from spvbin.compiler.analysis.views import sizes_of
+from spvbin.compiler.ir.accessors import ForLoop
+from spvbin.compiler.ir.core import Operation, Value
+from spvbin.compiler.ir.indexing import as_expr, replaced, slope, values_in
+
+_CHOICES = "arith.select", "arith.minsi", "arith.maxsi", "scf.for"
+_MOST_CHOICES = 8
+_FAR = 2**30
+"""A bound above this comes from a type, and is no size to allocate."""
+
+
+def bounded_sizes(memory: Value, facts: Facts, known: Callable[[Value], bool]) -> list[AffineExpr] | None:
+    """Sizes of `known` values alone, which are never too small once they are raised to zero."""
+
+    def bound(size: AffineExpr) -> AffineExpr | None:
+        cases: dict[AffineExpr, None] = {}
+        for case in _bounds_by_case(size, facts, known, _MOST_CHOICES):
+            if case is None or case.offset > _FAR:
+                return None
+            cases[case] = None
+        found = [case for case in cases if case.constant is None or case.constant > 0] or [AffineExpr()]
+        most = max(case.constant or 0 for case in found)
+        candidates = [*found, *(case + most for case in found)]
+        return next((one for one in candidates if all(one == it or facts.proves(one - it) for it in found)), None)
+
+    with facts.at(memory):
+        bounds = [bound(size.substitute(facts.unwrapped)) for size in sizes_of(memory)]
+    return None if None in bounds else [one for one in bounds if one is not None]
+
+
+def _bounds_by_case(
+    size: AffineExpr, facts: Facts, known: Callable[[Value], bool], depth: int
+) -> list[AffineExpr | None]:
+    """A bound for each way that the choices in it can go."""
+    found = facts.upper_bound(size, known)
+    chosen = next((value for value in values_in(size) if not known(value) and value.made_by(*_CHOICES)), None)
+    if found is not None or not depth or not (chosen and (op := chosen.definition)):
+        return [found]
+    if op.name == "scf.for":
+        ends = _ends_of_loop(op, chosen, facts, may_count=(slope(size, chosen) or 0) > 0)
+        cases = (replaced(size, {chosen: end}) for end in ends)
+        return [bound for case in cases for bound in _bounds_by_case(case, facts, known, depth - 1)] or [None]
+    bounds: list[AffineExpr | None] = []
+    sides = [facts.unwrapped(operand) for operand in op.operands[-2:]]
+    for is_first, (side, other) in (True, sides), (False, sides[::-1]):
+        lead = side - other if op.name == "arith.maxsi" else other - side
+        with facts.scope():
+            if op.name == "arith.select":
+                facts.assume_condition(op.condition, is_first)
+            elif facts.proves(-lead - 1):
+                continue
+            else:
+                facts.assume(lead)
+            bounds += _bounds_by_case(replaced(size, {chosen: side}), facts, known, depth - 1)
+    return bounds
+
+
+def _ends_of_loop(loop: Operation, result: Value, facts: Facts, *, may_count: bool) -> list[AffineExpr]:
+    """What a loop can give, if it only chooses among values. If it counts iterations, the most that it can give."""
+    parts, at = ForLoop.of(loop), loop.results.index(result)
+    kept, initial = as_expr(parts.carried[at]), facts.unwrapped(parts.initial[at])
+    sides = dict.fromkeys(map(facts.unwrapped, _sides(loop.body.terminator.operands[at])))
+    updates = [side for side in sides if side != kept]
+    if set(parts.carried).isdisjoint(values_in(*updates)):
+        return [initial, *updates]
+    trips = facts.unwrapped(parts.upper) - facts.unwrapped(parts.lower)
+    counts = all(facts.proves(kept + 1 - update) for update in updates)
+    return [initial, initial + trips] if may_count and counts else []
+
+
+def _sides(value: Value) -> Iterator[Value]:
+    """The values among which branches, selections, minima and maxima choose."""
+    if not (op := value.made_by("arith.select", "arith.minsi", "arith.maxsi", "scf.if")):
+        yield value
+        return
+    for side in [block.terminator.operands[op.results.index(value)] for block in op.blocks] or op.operands[-2:]:
+        yield from _sides(side)
