@@ -12,8 +12,6 @@ _GLSL = {
     "math.absf": "FAbs",
     "math.ceil": "Ceil",
     "math.floor": "Floor",
-    "math.trunc": "Trunc",
-    "math.roundeven": "RoundEven",
     "math.sqrt": "Sqrt",
     "math.rsqrt": "InverseSqrt",
     "math.exp": "Exp",
@@ -27,12 +25,18 @@ _GLSL = {
     "math.acos": "Acos",
     "math.atan": "Atan",
 }
+_ROUNDINGS = {"math.trunc": "Trunc", "math.roundeven": "RoundEven"}
 _CORE = {"math.isnan": "OpIsNan", "math.isinf": "OpIsInf", "math.ctpop": "OpBitCount"}
 
 
 @lowers(*_GLSL)
 def lower_glsl(ctx: Lowering, op: Operation) -> Value:
     return ctx.builder.glsl[_GLSL[op.name]](*ctx.operands(op))
+
+
+@lowers(*_ROUNDINGS)
+def lower_rounding(ctx: Lowering, op: Operation) -> Value:
+    return workarounds.whole_number(ctx.builder, _ROUNDINGS[op.name], *ctx.operands(op))
 
 
 @lowers("math.absi")

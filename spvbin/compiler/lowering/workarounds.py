@@ -1,4 +1,4 @@
-"""Longer spellings of the instructions whose plain form NVIDIA's driver (580) gets wrong. All are exact."""
+"""Longer, exact spellings of the instructions that a driver gets wrong: NVIDIA's (580), unless another is named."""
 
 from __future__ import annotations
 
@@ -39,3 +39,16 @@ def extreme(builder: Builder, name: str, left: Value, right: Value) -> Value:
     floats = builder.vector_type(builder.f32, left.type.lanes)
     wide = [builder.op.FConvert(half, result_type=floats) for half in (left, right)]
     return builder.op.FConvert(builder.glsl[name](*wide), result_type=left.type)
+
+
+def whole_number(builder: Builder, name: str, value: Value) -> Value:
+    """Without AVX-512, lavapipe's Trunc and RoundEven leave a double of 2²⁴ or more as it is."""
+    if value.type.width < 64:
+        return builder.glsl[name](value)
+    below, above = builder.glsl.Floor(value), builder.glsl.Ceil(value)
+    if name == "Trunc":
+        return builder.op.Select(value < 0.0, above, below)
+    fraction, half = value - below, below * 0.5
+    builder.decorate(fraction, NoContraction=True)
+    is_odd = builder.glsl.Floor(half) < half
+    return builder.op.Select((fraction > 0.5) | ((fraction >= 0.5) & is_odd), above, below)
