@@ -16,7 +16,7 @@ from spvbin.compiler.ir.types import TensorType
 from spvbin.compiler.options import Options
 from spvbin.compiler.passes.arithmetic.arith import expand_arith, expand_index
 from spvbin.compiler.passes.arithmetic.collectives import expand_collectives
-from spvbin.compiler.passes.arithmetic.float_flags import set_float_flags
+from spvbin.compiler.passes.arithmetic.float_flags import keep_roundings, set_float_flags
 from spvbin.compiler.passes.arithmetic.fma import form_fma
 from spvbin.compiler.passes.arithmetic.math import expand_math
 from spvbin.compiler.passes.arithmetic.narrow_integers import widen_integers
@@ -170,6 +170,7 @@ TO_NATIVE: dict[str, Pass] = {
     "expand-collectives": _on_function(expand_collectives),
     "simplify": _on_function(simplify),
     "flatten": _flatten,
+    "keep-roundings": _on_function(keep_roundings),
     "expand-math": _on_function(expand_math),
     "expand-arith": _on_function(expand_arith),
     "widen-integers": _on_function(widen_integers),

@@ -277,3 +277,11 @@ def test_python_floats_are_doubles_where_they_become_integers(device):
 )
 def test_what_numpy_would_refuse_is_refused_at_its_place(expression, match, at):
     refused(define(f"def f(x):\n    x[0] = {expression}"), np.zeros(1, np.uint8), match=match, at=at)
+
+
+@pytest.mark.parametrize(("wide", "narrow"), [("f4", "f2"), ("f8", "f4"), ("f8", "f2"), ("i4", "f4"), ("i8", "f8")])
+def test_a_number_that_is_narrowed_and_widened_again_is_rounded(device, wide, narrow):
+    function = define(f"def f(x): return x.astype('{narrow}').astype('{wide}')")
+    floats = [0.1, -1 / 3, -0.0, 2049, 70000.1, 1e-30, np.inf, np.nan, 1e30]
+    values = floats if wide[0] == "f" else [7, 2**24 + 1, np.iinfo(wide).max // 2 - 2]
+    agree(device, function, np.array(values, wide))

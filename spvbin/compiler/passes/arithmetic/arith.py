@@ -237,6 +237,14 @@ def round_half_away(x: Term) -> Term:
 _ROUNDINGS = {"to_nearest_even": "roundeven", "downward": "floor", "upward": "ceil", "toward_zero": "trunc"}
 
 
+@RULES("arith.fptosi", "arith.fptoui")
+def _expand_to_integer(ctx: Expander, op: Operation) -> Expansion:
+    """Drivers drop a round trip through a float, and its rounding with it, unless some arithmetic comes between."""
+    if not op.source.made_by("arith.sitofp", "arith.uitofp"):
+        return None
+    return ctx.terms(op)[0].precisely("addf", 0).apply(op.name, to=scalar_of(op.result.type))
+
+
 @RULES("arith.truncf")
 def _expand_truncf(ctx: Expander, op: Operation) -> Expansion:
     mode = op.get("roundingmode")

@@ -51,6 +51,19 @@ def set_float_flags(function: Operation, *, strict: bool, fast: bool) -> Operati
     return flagged
 
 
+def keep_roundings(function: Operation) -> Operation:
+    """Drivers drop a narrowing that a widening follows. With a rounding mode, it is spelled out and stays."""
+    sources = (op.source.made_by("arith.truncf") for op in function.walk() if op.name == "arith.extf")
+    narrowings = {op for op in sources if op and not op.get("roundingmode")}
+    if function.get(FAST_MATH) or not narrowings:
+        return function
+    copy = Rewriter(function).run()
+    for before, after in zip(function.walk(), copy.walk(), strict=True):
+        if before in narrowings:
+            after.attributes["roundingmode"] = "to_nearest_even"
+    return copy
+
+
 class _Flagger(Rewriter):
     def __init__(self, function: Operation, flags: dict[Operation, frozenset[str]]) -> None:
         super().__init__(function)
