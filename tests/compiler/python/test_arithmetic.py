@@ -285,3 +285,7 @@ def test_a_number_that_is_narrowed_and_widened_again_is_rounded(device, wide, na
     floats = [0.1, -1 / 3, -0.0, 2049, 70000.1, 1e-30, np.inf, np.nan, 1e30]
     values = floats if wide[0] == "f" else [7, 2**24 + 1, np.iinfo(wide).max // 2 - 2]
     agree(device, function, np.array(values, wide))
+
+
+def test_an_integer_is_rounded_on_its_way_through_a_float32(device):
+    agree(device, lambda k: k.astype(np.float32) == k, np.int32([7, 2**24 + 1]))

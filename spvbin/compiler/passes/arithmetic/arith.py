@@ -237,9 +237,9 @@ def round_half_away(x: Term) -> Term:
 _ROUNDINGS = {"to_nearest_even": "roundeven", "downward": "floor", "upward": "ceil", "toward_zero": "trunc"}
 
 
-@RULES("arith.fptosi", "arith.fptoui")
-def _expand_to_integer(ctx: Expander, op: Operation) -> Expansion:
-    """Drivers drop a round trip through a float, and its rounding with it, unless some arithmetic comes between."""
+@RULES("arith.fptosi", "arith.fptoui", "arith.extf")
+def _expand_second_conversion(ctx: Expander, op: Operation) -> Expansion:
+    """Drivers skip the float between two conversions of an integer, and its rounding, unless a sum comes between."""
     if not op.source.made_by("arith.sitofp", "arith.uitofp"):
         return None
     return ctx.terms(op)[0].precisely("addf", 0).apply(op.name, to=scalar_of(op.result.type))
