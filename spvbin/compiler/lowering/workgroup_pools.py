@@ -40,9 +40,11 @@ def pool_workgroup_memory(kernels: Sequence[Lowering]) -> None:
     taken: Counter[Lowering] = Counter()
     for need in needs:
         taken[need.ctx] += need.size_bytes
+    # The padding between its arrays may be more than a kernel has room for.
+    needs = [need for need in needs if taken[need.ctx] <= need.ctx.options.device.workgroup_bytes]
     pools: defaultdict[spv.Type, list[list[_Need]]] = defaultdict(list)
     for need in sorted(needs, key=lambda need: -need.size_bytes):
-        room = max(need.ctx.options.device.workgroup_bytes - taken[need.ctx], 0)
+        room = need.ctx.options.device.workgroup_bytes - taken[need.ctx]
         for pool in pools[need.element]:
             if (growth := pool[0].size_bytes - need.size_bytes) <= room:
                 taken[need.ctx] += growth

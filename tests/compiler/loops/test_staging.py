@@ -368,10 +368,10 @@ def test_sharing_takes_no_kernel_past_the_limit(device):
             memref.store %w, %out[] : memref<f32>
             gpu.return }}"""
 
-    kernels = kernel("a", 2000, 8), kernel("b", 4, 4000), kernel("c", 3, 3)
+    kernels = kernel("a", 2000, 8), kernel("b", 4, 4000), kernel("c", 3, 3), kernel("d", 2001, 94)
     module = build(f"gpu.module @m {{ {' '.join(kernels)} }}", workgroup_size=(1, 1, 1))
     interface = Interface(module)
     assert all(interface.workgroup_bytes(entry) <= 16384 for entry in interface.compute_entries.values())
-    for name in "abc":
+    for name in "abcd":
         device.run(module, out := np.array(1, np.float32), entry=name, groups=1)
         assert out == 3
