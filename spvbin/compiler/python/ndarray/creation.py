@@ -121,7 +121,10 @@ def _arange(w: Writer, start: object, stop: object = None, step: object = None, 
         low, high, by = (w.exact(integers.narrowed(w, integers.of(w, number))) for number in (first, end, stride))
         bounds = PythonRange(low, high, ranges.nonzero_step(w, by))
         shape = sizes.of_new_array(w, high if (low, by) == (0, 1) and w.ordered(0, high) else ranges.length(w, bounds))
-        item = lambda at: operators.cast(w, operators.cast(w, ranges.item(w, bounds, at), own), kind)  # noqa: E731
+
+        def item(at: Index) -> Number:
+            return operators.cast(w, operators.cast(w, ranges.item(w, bounds, at), own), kind)
+
         array = forms.tabulate(w, shape, item, Counter(0))
         return replace(array, memories=(array.memories[0]._replace(is_progression=True),))
     rounds = _python(w, np.divide, _python(w, np.subtract, end, first), stride)
@@ -190,7 +193,10 @@ def _kept_where(relation: str, w: Writer, m: object, k: object = 0) -> ArrayView
     require_rank(w, array, [max(array.ndim, 1)])
     shape = array.shape * 2 if array.ndim == 1 else array.shape
     zero = arithmetic.cast(w, 0, array.kind)
-    kept = lambda element, *at: elementwise.select(w, test(*at), element, zero)  # noqa: E731
+
+    def kept(element: Number, *at: Index) -> Number:
+        return elementwise.select(w, test(*at), element, zero)
+
     return forms.tabulate(w, shape, kept, array, *forms.counters(shape)[-2:])
 
 

@@ -132,8 +132,11 @@ def where(w: Writer, condition: object, x: object = None, y: object = None, /) -
     chooser, *choices = (operand(w, each) for each in (condition, x, y))
     kind = promoted(*choices)
     choices = [each if isinstance(each, ArrayView) else operators.cast(w, each, kind) for each in choices]
-    body = lambda is_met, *both: select(w, is_met, *(operators.cast(w, n, kind) for n in both))  # noqa: E731
-    return forms.elementwise(w, body, chooser, *choices)
+
+    def chosen(is_met: Scalar, *both: Scalar) -> Number:
+        return select(w, is_met, *(operators.cast(w, number, kind) for number in both))
+
+    return forms.elementwise(w, chosen, chooser, *choices)
 
 
 def _clip(

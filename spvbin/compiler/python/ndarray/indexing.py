@@ -117,7 +117,10 @@ def get(w: Writer, array: ArrayView, key: object) -> object:
 def gather(w: Writer, places: Places) -> ArrayView:
     count = len(places.indices)
     _check(w, places)
-    load = lambda *numbers: arrays.load(w, places.element(w, numbers[:count], numbers[count:]))  # noqa: E731
+
+    def load(*numbers: Index) -> Scalar:
+        return arrays.load(w, places.element(w, numbers[:count], numbers[count:]))
+
     with w.repeating_checks():
         return forms.tabulate(w, places.shape, load, *places.indices, *forms.counters(places.shape))
 
