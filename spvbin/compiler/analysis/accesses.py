@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from copy import copy
-from itertools import chain, count
+from itertools import count
 from typing import NamedTuple
 
 from spvbin.abi.expr import AffineExpr
@@ -16,7 +16,7 @@ from spvbin.compiler.analysis.views import look_through
 from spvbin.compiler.ir.accessors import MemoryAccess, accessed_memref
 from spvbin.compiler.ir.attributes import Constant
 from spvbin.compiler.ir.core import Block, Operation, Value
-from spvbin.compiler.ir.effects import ALLOCATIONS, READS
+from spvbin.compiler.ir.effects import READS
 from spvbin.compiler.ir.emitter import Emitter
 from spvbin.compiler.ir.indexing import as_expr
 from spvbin.compiler.ir.private import ALLOCATION, SCRATCH
@@ -47,7 +47,6 @@ class Access(NamedTuple):
 class Memories:
     def __init__(self, function: Operation, facts: Facts) -> None:
         self.facts = facts
-        self._arguments = set(function.body.arguments)
         self._origins = Origins(function)
         self._carried = self._origins.of(*(one for one in self._origins.carried if isinstance(one.type, MemRefType)))
         self._numbers = count(-1, -1)
@@ -71,8 +70,9 @@ class Memories:
 
     def _sources(self, *memrefs: Value) -> set[Value]:
         """In copied code, a memref that control flow chooses may be any that is ever chosen."""
-        found = ([origin] if self._is_origin(origin) else self._carried for origin in self._origins.of(*memrefs))
-        return set(chain(*found))
+        origins = self._origins.of(*memrefs)
+        known = set(filter(self._origins.is_origin, origins))
+        return known if known.issuperset(origins) else known.union(self._carried)
 
     def allocate_cell(self, emit: Emitter, element: Type) -> Value:
         """Private memory for one element, which is about to be written."""
@@ -88,7 +88,7 @@ class Memories:
 
     def of(self, memref: Value) -> frozenset[Memory]:
         """The memories that it may be."""
-        return frozenset(map(_name, [memref] if self._is_origin(memref) else self._sources(memref)))
+        return frozenset(map(_name, [memref] if self._origins.is_origin(memref) else self._sources(memref)))
 
     def touched(self, op: Operation) -> tuple[set[Memory], set[Memory]]:
         """What `op` and all inside it may read, and may write, among the memories that the function writes."""
@@ -110,20 +110,14 @@ class Memories:
                 yield self._access(op, memref, memories)
 
     def is_injective(self, memref: Value) -> bool:
-        """Whether different indices are different elements, as they are in any argument that is written."""
-        type = memref.typed(MemRefType)
-        return self._is_origin(memref) or not (type.strided or type.maps)
-
-    def _is_origin(self, value: Value) -> bool:
-        op = value.definition
-        return op.name in ALLOCATIONS or op.name == "memref.get_global" if op else value in self._arguments
+        return self._origins.is_injective(memref)
 
     def _access(self, op: Operation, memref: Value | None, memories: frozenset[Memory]) -> Access:
         with self.facts.at(op):
             if memref is None:
                 return Access(op, memories, True, None, None, (), (), self.facts.conditions)
             first, *others = self._origins.of(memref)
-            origin = first if self._is_origin(first) and not others else None
+            origin = first if self._origins.is_origin(first) and not others else None
             indices, lanes = [as_expr(index) for index in MemoryAccess.of(op).indices], []
             for axis, size in _extents(op, memref.typed(MemRefType)):
                 lanes.append(lane := Value(INDEX))

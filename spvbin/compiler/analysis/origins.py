@@ -9,7 +9,7 @@ from spvbin.abi.memref import MemRefType
 from spvbin.abi.types import INDEX
 from spvbin.compiler.ir.accessors import accessed_memref
 from spvbin.compiler.ir.core import Operation, Value
-from spvbin.compiler.ir.effects import LOOPS, READS, VIEWS, flows
+from spvbin.compiler.ir.effects import ALLOCATIONS, LOOPS, READS, VIEWS, flows
 from spvbin.compiler.ir.structured import GenericOp
 
 PASSING = ("scf.", "arith.select", "func.return")
@@ -19,7 +19,7 @@ _LONGEST_PERIOD = 4
 
 class Origins:
     def __init__(self, function: Operation) -> None:
-        self._function = function
+        self._function, self._arguments = function, set(function.body.arguments)
         every_flow = (flow for op in function.walk() if op.regions for flow in flows(op))
         self.carried = {v: [op.operands[at] for op, at in sources] for sources, targets in every_flow for v in targets}
         """The values that control flow chooses, each with those that it may be."""
@@ -34,6 +34,15 @@ class Origins:
             pending += set(parents) - seen
             seen.update(parents)
         return sorted(origins, key=lambda value: value.key)
+
+    def is_origin(self, value: Value) -> bool:
+        op = value.definition
+        return op.name in ALLOCATIONS or op.name == "memref.get_global" if op else value in self._arguments
+
+    def is_injective(self, memref: Value) -> bool:
+        """Whether different indices are different elements, as they are in any argument that is written."""
+        type = memref.typed(MemRefType)
+        return self.is_origin(memref) or not (type.strided or type.maps)
 
     def written(self) -> set[Value]:
         return set(self.of(*(memref for op in self._function.walk() for memref in written_by(op))))

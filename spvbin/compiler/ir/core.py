@@ -5,7 +5,7 @@ There are no use lists and no parent links: a pass reads one tree and writes ano
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import accumulate, count, pairwise
 from typing import Any, TypeVar
 
@@ -183,6 +183,18 @@ def defined_in(operations: Iterable[Operation]) -> set[Value]:
 
 def used_in(operations: Iterable[Operation]) -> set[Value]:
     return {operand for op in Block(operations=operations).walk() for operand in op.operands}
+
+
+def leading_to(
+    values: Iterable[Value], operations: Sequence[Operation], given: Collection[Value] = ()
+) -> list[Operation]:
+    """The backward slice: those of the operations that are needed to compute the values from the given ones."""
+    needed, found = set(values).difference(given), []
+    for op in reversed(operations):
+        if not needed.isdisjoint(op.results):
+            found.append(op)
+            needed |= used_in([op]).difference(given)
+    return found[::-1]
 
 
 def free_in(operations: Sequence[Operation]) -> list[Value]:

@@ -14,6 +14,7 @@ from collections.abc import Mapping
 from functools import partial, reduce
 
 from spvbin.abi.types import I1, VectorType
+from spvbin.compiler.analysis.uniformity import varying
 from spvbin.compiler.ir.accessors import ForLoop, trip_count
 from spvbin.compiler.ir.core import Operation, Value
 from spvbin.compiler.ir.effects import READS, is_pure
@@ -41,10 +42,8 @@ def _masks(op: Operation) -> dict[Value, bool]:
     is_short = (trips := trip_count(op)) is not None and trips <= _FEW_ROUNDS
     if not masks or is_short or not loop.is_plain or not all(is_pure(each) or each.name in READS for each in code):
         return {}
-    varying = {loop.counter}
-    for each in code:
-        varying.update(() if varying.isdisjoint(each.operands) else each.results)
-    masks = {mask: idle for mask, idle in masks.items() if mask not in varying and _is_flat(mask)}
+    counted = varying(op.body, [loop.counter])
+    masks = {mask: idle for mask, idle in masks.items() if mask not in counted and _is_flat(mask)}
     return masks if masks and _changes_nothing(op, masks) else {}
 
 

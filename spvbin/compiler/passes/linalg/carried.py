@@ -20,12 +20,11 @@ from spvbin.abi.memref import MemRefType
 from spvbin.compiler.analysis.origins import Origins
 from spvbin.compiler.analysis.views import Extent
 from spvbin.compiler.ir.core import Block, Operation, Value
-from spvbin.compiler.ir.effects import LOOPS, Flow, flows
+from spvbin.compiler.ir.effects import BRANCHES, LOOPS, Flow, flows
 from spvbin.compiler.ir.private import PARALLEL
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter
 from spvbin.compiler.ir.structured import allocate, emit_copy, emit_duplicate
 from spvbin.compiler.ir.view_builders import emit_cast
-from spvbin.compiler.passes.linalg.nesting import BRANCHES
 from spvbin.compiler.passes.linalg.ownership import Ownership
 from spvbin.compiler.passes.linalg.sizes import SizeRewriter, Sizes
 from spvbin.compiler.passes.simplify import simplify

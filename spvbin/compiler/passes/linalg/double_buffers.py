@@ -64,7 +64,7 @@ def _exchanges(loop: Operation, references: References, sizes: Sizes) -> dict[Op
         copy = _whole_copy(op, references, sizes)
         if copy and copy.source in dead and not references.nesting.is_inside(copy.target, loop):
             found[op] = copy
-            dead = dead - {copy.source} | {copy.target}
+            dead = (dead - {copy.source}) | {copy.target}
         else:
             dead.difference_update(memory for each in _accesses(op) for memory in references.memories(each))
     buffers = {memref for copy in found.values() for memref in copy}
@@ -86,6 +86,7 @@ def _reads_a_neighbour(access: Operation, references: References) -> bool:
 
 
 def _whole_copy(nest: Operation, references: References, sizes: Sizes) -> _Copy | None:
+    """None unless all that the nest does is copy one large temporary into another like it."""
     match [op for op in _accesses(nest) if references.memories(op)]:
         case [load, store] if load.name == "memref.load" and store.name == "memref.store":
             (source, read), (target, written) = references.elements[load], references.elements[store]

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from spvbin.compiler.ir.core import Block, Operation, Value
-
-BRANCHES = ("scf.if", "scf.index_switch")
+from spvbin.compiler.ir.effects import BRANCHES
 
 
 class Nesting:

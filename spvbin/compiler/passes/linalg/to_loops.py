@@ -22,12 +22,11 @@ from spvbin.abi.expr import AffineExpr, Variable
 from spvbin.abi.memref import MemRefType
 from spvbin.compiler.analysis.views import look_through, size_asked_by
 from spvbin.compiler.ir.core import Block, Operation, Value, used_in
-from spvbin.compiler.ir.effects import ALLOCATIONS
+from spvbin.compiler.ir.effects import ALLOCATIONS, BRANCHES
 from spvbin.compiler.ir.indexing import as_expr, materialize
 from spvbin.compiler.ir.private import PARALLEL, SIZES_AGREE
 from spvbin.compiler.ir.rewriter import Replacement, Rules
 from spvbin.compiler.ir.structured import GenericOp, element_of
-from spvbin.compiler.passes.linalg.nesting import BRANCHES
 from spvbin.compiler.passes.linalg.sizes import SizeRewriter
 from spvbin.compiler.passes.linalg.versions import Versions
 from spvbin.compiler.passes.simplify import simplify

@@ -21,7 +21,7 @@ from spvbin.compiler.analysis.accumulators import are_alike, observers, preferen
 from spvbin.compiler.analysis.facts import Facts
 from spvbin.compiler.analysis.uniformity import varying
 from spvbin.compiler.ir.accessors import ForLoop
-from spvbin.compiler.ir.core import Block, Operation, Value, defined_in
+from spvbin.compiler.ir.core import Block, Operation, Value, defined_in, leading_to
 from spvbin.compiler.ir.effects import is_pure
 from spvbin.compiler.ir.emitter import constant_of
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter
@@ -117,7 +117,7 @@ def _copies(place: _Place) -> Iterator[_Key]:
 
 
 def _can_repeat(condition: Value, new: Value, body: Block) -> bool:
-    return all(is_pure(op) for op in _recipe(condition, body, given=[new]))
+    return all(is_pure(op) for op in leading_to([condition], body.operations, given=[new]))
 
 
 def _keys(place: _Place, memories: Memories) -> Iterator[_Key]:
@@ -133,19 +133,10 @@ def _keys(place: _Place, memories: Memories) -> Iterator[_Key]:
     for kept, new in test.operands, test.operands[::-1]:
         if kept is place.kept or kept not in follow_place or kept in moving or new in follow_place:
             continue
-        recipe = _recipe(kept, body)
+        recipe = leading_to([kept], body.operations)
         is_steady = all(not op.regions and written.isdisjoint(memories.touched(op)[0]) for op in recipe)
         if is_steady and are_alike(kept, new, is_unchanged, {place.kept: place.new}):
             yield _Key(place, kept, new, recipe)
-
-
-def _recipe(value: Value, body: Block, given: Sequence[Value] = ()) -> list[Operation]:
-    wanted, recipe = {value}, []
-    for op in reversed(body.operations):
-        if not wanted.isdisjoint(op.results):
-            recipe.append(op)
-            wanted.update(operand for operand in op.operands if operand not in given)
-    return recipe[::-1]
 
 
 class _Rewriter(Rewriter):
@@ -171,8 +162,9 @@ class _Rewriter(Rewriter):
             for key, value in held:
                 if not key.recipe:  # Choose again, by the copy.
                     self.values[key.kept] = value
-                    self.visit(_recipe(key.place.choice.result, op.body, given=[key.new, key.place.new]))
-                    yielded[parts.carried.index(key.place.kept)] = self[key.place.choice.result]
+                    chosen = key.place.choice.result
+                    self.visit(leading_to([chosen], op.body.operations, given=[key.new, key.place.new]))
+                    yielded[parts.carried.index(key.place.kept)] = self[chosen]
                 yielded.append(self._next(key))
             return yielded
 

@@ -13,7 +13,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import partial
-from itertools import combinations, starmap
+from itertools import combinations
 
 from spvbin.abi.memref import MemRefType
 from spvbin.abi.types import I1, ScalarType
@@ -77,9 +77,6 @@ def fixed_elements(loop: Operation, memories: Memories) -> dict[Operation, Addre
     found: dict[Operation, Address] = {}
     hidden = {inner for op in loop.walk() if op.regions and op.name not in ("scf.for", "scf.if") for inner in op.walk()}
 
-    def are_different(*addresses: Address) -> bool:
-        return any(map(are_apart, *(map(memories.facts.expanded, address[1:]) for address in addresses)))
-
     def is_sum(op: Operation) -> bool:
         is_free = op.get("kind") == "addi" or (op.get("kind") == "addf" and UNORDERED in op.attributes)
         return is_free and op.result not in used
@@ -100,12 +97,8 @@ def fixed_elements(loop: Operation, memories: Memories) -> dict[Operation, Addre
         addresses = set(map(_address, accesses))
         is_uniform = all(map(is_sum, accesses)) or all(op.name != "memref.atomic_rmw" for op in accesses)
         is_fixed = len(addresses) <= _MAX_ELEMENTS and all(map(local.isdisjoint, addresses))
-        if (
-            is_uniform
-            and is_fixed
-            and hidden.isdisjoint(accesses)
-            and all(starmap(are_different, combinations(addresses, 2)))
-        ):
+        apart = (are_apart(*pair, memories.facts) for pair in combinations(addresses, 2))
+        if is_uniform and is_fixed and hidden.isdisjoint(accesses) and all(apart):
             found |= {op: _address(op) for op in accesses}
     return found
 

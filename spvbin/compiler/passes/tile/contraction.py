@@ -26,7 +26,7 @@ from spvbin.abi.types import ScalarType
 from spvbin.compiler.analysis.accesses import Memories, Memory
 from spvbin.compiler.analysis.uniformity import varying
 from spvbin.compiler.ir.accessors import ForLoop, accessed_memref, trip_count
-from spvbin.compiler.ir.core import Block, Operation, Value, used_in
+from spvbin.compiler.ir.core import Block, Operation, Value, leading_to, used_in
 from spvbin.compiler.ir.effects import LOOPS, READS, is_pure
 from spvbin.compiler.passes.tile.band import Axis, Band
 from spvbin.compiler.passes.tile.guards import sink_guards
@@ -215,12 +215,8 @@ def _step(flat: Block, indices: Sequence[Value], inputs: Sequence[Value], yielde
 
 def _slice(block: Block, arguments: Sequence[Value], results: Sequence[Value]) -> Block:
     """The operations of `block` that lead from `arguments` to `results`."""
-    needed, operations = set(results).difference(arguments), []
-    for op in reversed(block.operations):
-        if not needed.isdisjoint(op.results):
-            operations.append(op)
-            needed |= used_in([op]).difference(arguments)
-    return Block(arguments, [*reversed(operations), Operation("scf.yield", block.terminator.location, results)])
+    operations = leading_to(results, block.operations, arguments)
+    return Block(arguments, [*operations, Operation("scf.yield", block.terminator.location, results)])
 
 
 def _in_order(values: Collection[Value]) -> list[Value]:

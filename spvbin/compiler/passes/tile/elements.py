@@ -38,7 +38,7 @@ class RowElement(NamedTuple):
         return [self._replace(column=start + lane) for lane in range(LANES)]
 
 
-Address = Callable[[RowElement], list[Value]]
+Addressing = Callable[[RowElement], list[Value]]
 """Emits the operands that name an element."""
 
 
@@ -49,7 +49,7 @@ class Loads:
         self._wanted = set(elements)
         self._loaded: dict[RowElement, Value] = {}
 
-    def get(self, emit: Emitter, element: RowElement, address: Address) -> Value:
+    def get(self, emit: Emitter, element: RowElement, address: Addressing) -> Value:
         if element not in self._loaded:
             scalar = element.memref.typed(MemRefType).element
             if self._wanted.issuperset(quad := element.quad):
@@ -61,7 +61,7 @@ class Loads:
         return self._loaded[element]
 
 
-def store_all(emit: Emitter, values: dict[RowElement, Value], address: Address) -> None:
+def store_all(emit: Emitter, values: dict[RowElement, Value], address: Addressing) -> None:
     for element, value in values.items():
         quad = element.quad
         if not all(member in values for member in quad):

@@ -8,9 +8,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
-from spvbin.abi.expr import AffineExpr
 from spvbin.abi.memref import MemRefType
 from spvbin.compiler.analysis.accesses import Memories, is_private
+from spvbin.compiler.analysis.facts import Facts
 from spvbin.compiler.ir.accessors import ForLoop, MemoryAccess, accessed_memref, trip_count
 from spvbin.compiler.ir.core import Block, Operation, Value, defined_in
 from spvbin.compiler.ir.effects import LOOPS, READS
@@ -63,7 +63,7 @@ def _may_touch(op: Operation, element: Address, memories: Memories) -> bool:
         return False
     if other is None or not (memref is element[0] and memories.is_injective(memref)):
         return True
-    return not any(map(are_apart, *(map(memories.facts.expanded, address[1:]) for address in (element, other))))
+    return not are_apart(element, other, memories.facts)
 
 
 def _is_disturbed(element: Address, operations: Sequence[Operation], memories: Memories, *, written: bool) -> bool:
@@ -71,9 +71,10 @@ def _is_disturbed(element: Address, operations: Sequence[Operation], memories: M
     return any(_may_touch(op, element, memories) for op in operations if written or op.name not in READS)
 
 
-def are_apart(one: AffineExpr, other: AffineExpr) -> bool:
-    """Whether they differ in the 32 bits of their constants, and in nothing else."""
-    return (one.offset - other.offset) % 2**32 != 0 and one.terms | {(): 0} == other.terms | {(): 0}
+def are_apart(first: Address, second: Address, facts: Facts) -> bool:
+    """Whether, along some axis, their indices differ in the 32 bits of their constants and in nothing else."""
+    pairs = zip(map(facts.expanded, first[1:]), map(facts.expanded, second[1:]), strict=True)
+    return any((a.offset - b.offset) % 2**32 and a.terms | {(): 0} == b.terms | {(): 0} for a, b in pairs)
 
 
 def _promote_in(block: Block, memories: Memories, loops_run: bool) -> None:

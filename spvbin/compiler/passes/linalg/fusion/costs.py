@@ -11,13 +11,12 @@ from spvbin.abi.types import INDEX
 from spvbin.compiler.analysis.views import has_divisions
 from spvbin.compiler.ir.accessors import ForLoop, trip_count
 from spvbin.compiler.ir.core import Operation, Value
-from spvbin.compiler.ir.effects import READS, VIEWS
+from spvbin.compiler.ir.effects import BRANCHES, READS, VIEWS
 from spvbin.compiler.ir.indexing import values_in
 from spvbin.compiler.ir.private import PARALLEL
 from spvbin.compiler.passes.linalg.fusion.producers import Producer
 from spvbin.compiler.passes.linalg.fusion.references import References, is_temporary
 from spvbin.compiler.passes.linalg.fusion.sites import Site
-from spvbin.compiler.passes.linalg.nesting import BRANCHES
 
 _STREAM = 8
 """Reading one more array of the temporary's own size."""
@@ -31,6 +30,8 @@ _BROADCAST = 12
 """The most that a small operand may add to each element of a pass over a large one."""
 _UNKNOWN_TRIPS = 1000
 _MAX_COPIES = 16
+_SATURATION = 1000
+"""A cone's counts stop here, since shared operands double them at each level."""
 
 _CASTS = "constant extf truncf extsi extui trunci sitofp uitofp index_cast index_castui bitcast"
 _FREE = {*(f"arith.{name}" for name in _CASTS.split()), *VIEWS, *READS, "memref.dim", "scf.yield"}
@@ -72,13 +73,13 @@ class Costs:
         copies = self.copies(sites)
         if producer.has_loop:
             return len(copies) == 1 and self._is_epilogue(producer, copies[0])
+        if len(copies) > _MAX_COPIES:
+            return False
         holders = [site.holders(producer, self._nesting) for site in copies]
         repeats = sum(map(self.trips, holders)) / max(self.trips(producer.loops.values()), 1)
         cone = self._cones[producer]
         divisions = sum(isinstance(a, Division) for site in copies[:1] for index in site.indices for a in index.atoms())
         cost = max(cone.cost + divisions * _DIVISION, 1)
-        if len(copies) > _MAX_COPIES:
-            return False
         if (repeats - 1) * cost <= (_RECOMPUTED if cone.streams else _RECOMPUTED_FROM_SMALL):
             return True
         is_one_pass = all(PARALLEL in op.attributes or op.name in BRANCHES for ops in holders for op in ops)
@@ -93,6 +94,7 @@ class Costs:
         return prod(self._trips(op) for op in holders if op.name not in BRANCHES)
 
     def _trips(self, loop: Operation) -> int:
+        """Guesses are divided by each other, so a loop over `m * n` must count as much as a nest over `m` and `n`."""
         if (count := trip_count(loop)) is not None:
             return count
         end = self._references.facts.index_polynomial(ForLoop.of(loop).upper) if loop.name == "scf.for" else None
@@ -119,7 +121,7 @@ class Costs:
                 cone = inlined.get(memref, _Cone(0, 1, is_temporary(memref)))
                 work, streams = work + cone.work, streams + cone.streams
                 reads_stored |= cone.reads_stored
-        return _Cone(min(work, _UNKNOWN_TRIPS), min(streams, _UNKNOWN_TRIPS), reads_stored)
+        return _Cone(min(work, _SATURATION), min(streams, _SATURATION), reads_stored)
 
 
 def _work(op: Operation) -> int:

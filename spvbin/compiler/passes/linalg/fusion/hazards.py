@@ -6,14 +6,13 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 
 from spvbin.abi.expr import AffineExpr
-from spvbin.abi.memref import MemRefType
 from spvbin.compiler.ir.accessors import ForLoop
-from spvbin.compiler.ir.core import Operation, Value
+from spvbin.compiler.ir.core import Operation
+from spvbin.compiler.ir.effects import BRANCHES
 from spvbin.compiler.ir.indexing import slope, values_in
 from spvbin.compiler.passes.linalg.fusion.producers import Producer
 from spvbin.compiler.passes.linalg.fusion.references import References
 from spvbin.compiler.passes.linalg.fusion.sites import Site, Tracer
-from spvbin.compiler.passes.linalg.nesting import BRANCHES
 
 _MAX_WRITES = 16
 """Past this many writes to a memory between a producer and a site, no proof is tried."""
@@ -49,7 +48,7 @@ class Hazards:
         (memref, written), (other, own) = references.elements[write], references.elements[read]
         if memref is not other:
             return references.take_turns(memref, other)
-        if not self._is_injective(memref):
+        if not references.origins.is_injective(memref):
             return False
         if nesting.start[write] > nesting.start[site.anchor]:
             pairs = zip(written, self._tracer.site_of(read, producer, site).indices, strict=True)
@@ -65,8 +64,3 @@ class Hazards:
         if loop.name != "scf.for" or not slope(index, counter := ForLoop.of(loop).counter):
             return False
         return not any(self._nesting.is_inside(value, outermost) for value in values_in(index) if value is not counter)
-
-    def _is_injective(self, memref: Value) -> bool:
-        """Whether different indices are different elements, as they are in any argument that is written."""
-        type = memref.typed(MemRefType)
-        return memref in self._nesting.function.body.arguments or not (type.strided or type.maps)

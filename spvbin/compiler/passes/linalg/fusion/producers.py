@@ -9,7 +9,7 @@ from functools import cached_property
 
 from spvbin.abi.expr import AffineExpr
 from spvbin.compiler.ir.accessors import ForLoop
-from spvbin.compiler.ir.core import Block, Operation, Value, used_in
+from spvbin.compiler.ir.core import Block, Operation, Value, leading_to, used_in
 from spvbin.compiler.ir.effects import LOOPS, READS, is_pure
 from spvbin.compiler.ir.emitter import constant_of
 from spvbin.compiler.passes.linalg.fusion.references import References, is_temporary
@@ -48,7 +48,7 @@ class Producer:
 
     def part(self, value: Value) -> Producer:
         """One of the values in its code, as an array over just the loops that it depends on."""
-        code = _needed_for(value, self.code)
+        code = leading_to([value], self.code)
         used = used_in(code)
         return Producer(self.nest, {a: op for a, op in self.loops.items() if self.counters[a] in used}, code, value)
 
@@ -85,16 +85,7 @@ def producer_of(store: Operation, references: References, sizes: Sizes) -> Produ
         if (constant_of(loop.lower), constant_of(loop.step), sizes.of_value(loop.upper)) != (0, 1, lengths[axis]):
             return None
         loops, code, nest = {axis: op, **loops}, [*op.body.operations[: op.body.operations.index(nest)], *code], op
-    return Producer(nest, loops, _needed_for(store.source, code), store.source)
-
-
-def _needed_for(value: Value, operations: Sequence[Operation]) -> list[Operation]:
-    needed, code = {value}, []
-    for op in reversed(operations):
-        if not needed.isdisjoint(op.results):
-            needed |= used_in([op])
-            code.append(op)
-    return code[::-1]
+    return Producer(nest, loops, leading_to([store.source], code), store.source)
 
 
 def _only_defines(nest: Operation, stores: Mapping[Operation, Producer], references: References) -> bool:

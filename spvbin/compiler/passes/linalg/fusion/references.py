@@ -25,7 +25,7 @@ class Element(NamedTuple):
 
 class References:
     def __init__(self, function: Operation) -> None:
-        self.nesting, self.facts, self._origins = Nesting(function), Facts.of(function), Origins(function)
+        self.nesting, self.facts, self.origins = Nesting(function), Facts.of(function), Origins(function)
         self.elements: dict[Operation, Element] = {}
         """That of each plain load and store."""
         self.writers: defaultdict[Hashable, list[Operation]] = defaultdict(list)
@@ -51,7 +51,7 @@ class References:
         return all(set(self._memories_of(one)).isdisjoint(self._memories_of(other)) for one, other in pairs)
 
     def _memories_of(self, *memrefs: Value) -> list[Hashable]:
-        origins = self._origins.of(*memrefs)
+        origins = self.origins.of(*memrefs)
         return [table["name"] if (table := origin.made_by("memref.get_global")) else origin for origin in origins]
 
     def proves(self, fact: AffineExpr) -> bool:
