@@ -259,7 +259,7 @@ class Expressions(ABC):
             with self._unless_it_raises(operands):
                 return self._computed(operators.IN_PYTHON[ufunc], *operands)
         if any(isinstance(operand, Selection) for operand in operands):
-            return masks.apply(w, partial(self.operate, op, out=out), *operands)
+            return masks.apply(w, ufunc, partial(self.operate, op, out=out), *operands)
         if any(map(is_array, operands)):
             return elementwise.operate(w, ufunc, *operands, out=out)
         first, *rest = map(numeric, operands)
@@ -360,7 +360,7 @@ class Expressions(ABC):
     def _on_selection(self, function: Any, name: str, arguments: Sequence[object], keywords: dict[str, Any]) -> object:
         is_elementwise = isinstance(function, np.ufunc) and len(arguments) == function.nin and not function.signature
         if not keywords and (is_elementwise or function in masks.ELEMENTWISE):
-            return masks.apply(self.w, lambda *whole: self._call(function, name, whole, {}), *arguments)
+            return masks.apply(self.w, function, lambda *whole: self._call(function, name, whole, {}), *arguments)
         if function not in masks.FUNCTIONS or not (arguments and isinstance(arguments[0], Selection)):
             raise SpvbinError(SIZE_FROM_MASK)
         bind(library.HANDLERS[function], name, (self.w, *arguments), keywords)

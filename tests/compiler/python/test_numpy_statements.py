@@ -70,6 +70,12 @@ CASES = {
         c[1, :, c[0, 0] > 0] = x
         x[MASK] = b[0][MASK]
     """,
+    "negative exponents that a mask leaves out": """
+        natural = i >= 0
+        i[natural] **= i[natural] // 3
+        np.power(2, i, out=i, where=(i >= 0) & (i < 9))
+        return np.power(3, at[at > 0]).sum()
+    """,
     "reductions of what a mask selects": """
         return a[a > 0].sum(), a[m].mean(axis=0), np.max(i[i < 0]), c[:, m].std((1, 2)), x[x > 99].prod()
     """,

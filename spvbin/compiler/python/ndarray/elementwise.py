@@ -44,6 +44,8 @@ def apply(
     if out is None and dtype is None and not any(isinstance(each, ArrayView) for each in operands):
         result: Operand = operators.in_each_case(w, partial(_on_scalars, ufunc, w), operands)
         return result
+    if where is not True:
+        operands = only_where(w, ufunc, operand(w, where), operands)
     body, operands = prepared(w, ufunc, operands, dtype)
     if out is None:
         return forms.elementwise(w, body, *operands)
@@ -55,6 +57,14 @@ def apply(
 
     map_where(w, target, operand(w, where), castable, *operands)
     return target
+
+
+def only_where(w: Writer, function: object, mask: Operand, operands: list[Operand]) -> list[Operand]:
+    """Operands that raise nothing at the elements that the mask leaves out, as an integer's negative power would."""
+    exponent = operands[-1]
+    if function is np.power and isinstance(exponent, ArrayView) and exponent.kind.is_signed:
+        return [operands[0], where(w, mask, exponent, 0)]
+    return operands
 
 
 def map_where(w: Writer, target: ArrayView, mask: Operand, body: forms.Body, *operands: Operand) -> None:

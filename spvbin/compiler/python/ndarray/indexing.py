@@ -236,7 +236,7 @@ def _at(ufunc: np.ufunc, w: Writer, a: object, indices: object, b: object = None
     """Unlike `a[indices] += b`, this counts a place as often as it is named."""
     place = locate(w, arrays.writable(a), indices)
     if isinstance(place, Selection):
-        return put(w, place, masks.apply(w, partial(elementwise.apply, ufunc, w), place, b))
+        return put(w, place, masks.apply(w, ufunc, partial(elementwise.apply, ufunc, w), place, b))
     array = place if isinstance(place, ArrayView) else place.array
     body, (_, term) = elementwise.prepared(w, ufunc, [array, operand(w, b)])
     if isinstance(place, ArrayView):

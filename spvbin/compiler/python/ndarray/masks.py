@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 
@@ -74,10 +75,11 @@ def assign(w: Writer, target: Selection, source: Operand | Selection) -> None:
     elementwise.map_where(w, target.array, _whole_mask(w, target), lambda new: new, _aligned(w, target, source))
 
 
-def apply(w: Writer, function: Callable[..., object], *operands: object) -> Selection:
-    """An elementwise function is computed for all the elements, selected or not."""
+def apply(w: Writer, function: object, compute: Callable[..., object], *operands: object) -> Selection:
+    """An elementwise function, which `compute` carries out for all the elements, selected or not."""
     first = next(each for each in operands if isinstance(each, Selection))
-    result = function(*(None if each is None else _aligned(w, first, each) for each in operands))
+    whole: list[Any] = [None if each is None else _aligned(w, first, each) for each in operands]
+    result = compute(*elementwise.only_where(w, function, _whole_mask(w, first), whole))
     return replace(first, array=as_array(w, result))
 
 
