@@ -84,9 +84,8 @@ class LoopMerger(Merger):
     def int_slot(self, options: list[Scalar], path: Path) -> NumberSlot:
         if path not in self._invariants:
             is_long_sum = any(isinstance(number, Number) and number.high for number in options)
-            self._invariants[path] = _Invariant(
-                integers.HUGE if is_long_sum else _widened(hull(*map(stored_span, options)))
-            )
+            first_guess = integers.HUGE if is_long_sum else _widened(hull(*map(stored_span, options)))
+            self._invariants[path] = _Invariant(first_guess)
         kind = holding(span := self._invariants[path].span)
         if span == integers.HUGE:
             return NumberSlot(path, kind, span, is_long_sum=True)
@@ -134,10 +133,9 @@ class LoopMerger(Merger):
         """A variable that turns out to have several types may stay a constant in its first, as `total = 0.0` does."""
         if isinstance(slot := self.current.get(name), NumberSlot) and isinstance(thing, Variant):
             others = {kind: case for kind, case in thing.cases.items() if kind != slot.kind.python_type}
-            if isinstance(
-                self.pattern([self.initial.get(name, MISSING), Variant(thing.tag, others)], (name,)), VariantPattern
-            ):
-                return Variant(thing.tag, others)
+            news = Variant(thing.tag, others)
+            if isinstance(self.pattern([self.initial.get(name, MISSING), news], (name,)), VariantPattern):
+                return news
         return thing
 
     def yielded(self) -> list[Value]:

@@ -64,10 +64,14 @@ class NumberSlot(Slot):
     drifts: Mapping[Value, Drift] = field(default_factory=dict, compare=False)
 
     def types(self, w: Writer) -> list[Type]:
-        extras = (
-            [I64] * self.is_long_sum + [INDEX] * self.has_low + [I1] * self.overflows + [INDEX] * bool(self.saturation)
-        )
-        return [w.type_of(self.kind), *extras, *[F32] * (self.precision is not None)]
+        extras = [
+            (I64, self.is_long_sum),
+            (INDEX, self.has_low),
+            (I1, self.overflows),
+            (INDEX, self.saturation != 0),
+            (F32, self.precision is not None),
+        ]
+        return [w.type_of(self.kind), *(type for type, is_wanted in extras if is_wanted)]
 
     def send(self, w: Writer, number: Any, /) -> list[Value]:
         if isinstance(number, AffineExpr):

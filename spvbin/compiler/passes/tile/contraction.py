@@ -27,7 +27,7 @@ from spvbin.compiler.analysis.accesses import Memories, Memory
 from spvbin.compiler.analysis.uniformity import varying
 from spvbin.compiler.ir.accessors import ForLoop, accessed_memref, trip_count
 from spvbin.compiler.ir.core import Block, Operation, Value, leading_to, used_in
-from spvbin.compiler.ir.effects import LOOPS, READS, is_pure
+from spvbin.compiler.ir.effects import ALLOCATIONS, LOOPS, READS, is_pure
 from spvbin.compiler.passes.tile.band import Axis, Band
 from spvbin.compiler.passes.tile.guards import sink_guards
 from spvbin.compiler.passes.tile.if_conversion import convert_branches
@@ -121,9 +121,9 @@ def _take_apart(band: Band, memories: Memories, assumptions: Sequence[Assumption
     in_rows, in_columns = (set().union(*(follows[at] for at in group)) for group in groups)
     in_sums = varying(flat, [value for loop in loops for value in loop.carried])
     yielded = nest[-1].body.terminator.operands
-    mixed = in_rows & in_columns | in_sums
+    mixed = (in_rows & in_columns) | in_sums
     needed = used_in(op for op in _slice(flat, [], yielded).operations if not mixed.isdisjoint(op.results))
-    left, right = (_in_order((needed | set(yielded)) & side - mixed) for side in (in_rows, in_columns))
+    left, right = (_in_order(needed.union(yielded) & (side - mixed)) for side in (in_rows, in_columns))
     ends = [end for loop in loops for end in (loop.lower, loop.upper)]
     exprs = list(map(memories.facts.unwrapped, ends))
     contraction = Contraction(
@@ -191,12 +191,11 @@ def _may_reorder(
     early = Block([], [*shared, *contraction.initial.operations]).walk()
     if not all(is_pure(op) or op.name in READS or op.name.startswith("scf.") for op in early):
         return False
-    if any(op.name == "memref.alloca" or op.name == "memref.alloc" for op in contraction.final.walk()):
+    if any(op.name in ALLOCATIONS for op in contraction.final.walk()):
         return False
-    first, ever = (_writes(operations, memories) for operations in (before, contraction.final.operations))
-    return ever.isdisjoint(_reads(shared, memories)) and first.isdisjoint(
-        _reads(contraction.initial.operations, memories)
-    )
+    if not _writes(before, memories).isdisjoint(_reads(contraction.initial.operations, memories)):
+        return False
+    return _writes(contraction.final.operations, memories).isdisjoint(_reads(shared, memories))
 
 
 def _reads(operations: Iterable[Operation], memories: Memories) -> set[Memory]:

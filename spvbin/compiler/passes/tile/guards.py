@@ -1,9 +1,11 @@
 """Moves a loop that only reads out of the branch around it, so that all the points of a tile can run it together.
 
-scf.if %j <= %i {                               %sum = scf.for %k { ... %a[%i, %k] * %a[%j, %k] }
-  %sum = scf.for %k { ... }             ->      scf.if %j <= %i {
-  memref.store %sum, %c[%i, %j]                   memref.store %sum, %c[%i, %j]
-}                                               }
+    scf.if %j <= %i {                               %sum = scf.for %k { ... %a[%i, %k] * %a[%j, %k] }
+      %sum = scf.for %k { ... }             ->      scf.if %j <= %i {
+      memref.store %sum, %c[%i, %j]                   memref.store %sum, %c[%i, %j]
+    }                                               }
+
+The loop then also runs where the branch is not taken, so what it reads must be in bounds there too.
 """
 
 from __future__ import annotations

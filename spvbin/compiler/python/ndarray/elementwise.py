@@ -165,7 +165,8 @@ def _clip(
     for ufunc, *given in (np.maximum, a_min, min), (np.minimum, a_max, max):
         for bound in (bound for bound in given if bound is not None):
             if kind.is_integer and type(bound) is int:  # One that no element can pass need not fit their type.
-                bound = int(ufunc(bound, kind.span[ufunc is np.minimum], dtype=object))
+                limit = kind.span.high if ufunc is np.minimum else kind.span.low
+                bound = int(ufunc(bound, limit, dtype=object))
             result = apply(ufunc, w, result, bound)
     return delivered(w, apply(np.positive, w, result) if result is a else result, out, casts_freely=False)
 

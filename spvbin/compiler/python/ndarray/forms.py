@@ -117,13 +117,16 @@ def map_into(w: Writer, target: ArrayView, body: Body, *operands: Operand | Coun
         number = body(*(element(w, each, at.__getitem__) for each in inputs))
         arrays.store(w, arrays.element_at(into, *at), operators.cast(w, number, into.kind))
 
+    def unguarded(operand: Operand | Counter) -> Operand | Counter:
+        """What is valid whenever the target is needs no test of its own."""
+        if isinstance(operand, ArrayView) and operand.valid is target.valid:
+            return replace(operand, valid=True)
+        return operand
+
     def emit(into: ArrayView) -> None:
         if not ((axes := memrefs.long_axes(shape)) and _covers(w, [into], axes)):
             return control.for_each_index(w, shape, partial(store, into), is_parallel=not into.is_image)
-        checked = (isinstance(each, ArrayView) and each.valid is target.valid for each in inputs)
-        nest = _Generic(
-            w, shape, [replace(each, valid=True) if ok else each for each, ok in zip(inputs, checked, strict=True)]
-        )
+        nest = _Generic(w, shape, [*map(unguarded, inputs)])
         w.writes[w.type_of(into.kind)] += 1
         return nest.emit(into, lambda _: operators.cast(w, body(*nest.elements()), into.kind))
 

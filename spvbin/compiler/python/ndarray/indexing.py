@@ -140,8 +140,9 @@ def scatter(
     """
 
     def unaffected(each: Operand) -> Operand:
-        is_at_risk = isinstance(each, ArrayView) and memrefs.may_share_memory(each, places.array)
-        return forms.copy(w, each) if isinstance(each, ArrayView) and is_at_risk else each
+        if isinstance(each, ArrayView) and memrefs.may_share_memory(each, places.array):
+            return forms.copy(w, each)
+        return each
 
     _, (source, *indices) = forms.broadcast(w, [unaffected(each) for each in (source, *places.indices)], places.shape)
     places = places._replace(indices=indices)

@@ -68,11 +68,12 @@ class Panel:
         if reading.along_steps and reading.is_aligned and not natural:
             self.patch = LANES, min(max(width * shape.depth // LANES // shape.invocations, 1), LANES)
         rows, length = (width, shape.depth) if self.rows_are_points else (shape.depth, width)
-        self.types = [
-            MemRefType((rows, length + skew), type, memory_space=Space.WORKGROUP.value)
-            for type in (value.type for value in reading.operand.body.terminator.operands)
-            for skew in [max(_BANK_BYTES // _bytes(type), LANES) if natural or reading.along_steps else 0]
-        ]
+
+        def array_of(type: Type) -> MemRefType:
+            skew = max(_BANK_BYTES // _bytes(type), LANES) if natural or reading.along_steps else 0
+            return MemRefType((rows, length + skew), type, memory_space=Space.WORKGROUP.value)
+
+        self.types = [array_of(value.type) for value in reading.operand.body.terminator.operands]
 
     def point(self, emit: Emitter, vector: Value, lane: Value) -> Value:
         """The offset in the tile of the point that has a lane of a row's vector."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import product
 
 from spvbin.abi.limits import DeviceLimits
 from spvbin.abi.memref import MemRefType
@@ -118,11 +119,11 @@ class _RegisterSums:
         def one_step(offset: Value, *sums: Value) -> list[Value]:
             indices = self.tile.arguments(len(self.tile.contraction.dimensions), steps.at(offset))
             lefts, rights, results = list(vectors(0, offset)), list(vectors(1, offset)), list[Value]()
-            for left in (
-                [self._broadcast(lane_of(emit, v, lane)) for v in vs] for vs in lefts for lane in range(LANES)
-            ):
+            for vectors_of_rows, lane in product(lefts, range(LANES)):
+                left = [self._broadcast(lane_of(emit, vector, lane)) for vector in vectors_of_rows]
                 for right in rights:
-                    results += paste(emit, self.step, [*indices, *left, *right, *sums[len(results) :][:carried]])
+                    own = sums[len(results) : len(results) + carried]
+                    results += paste(emit, self.step, [*indices, *left, *right, *own])
             return results
 
         return repeat(emit, count or shape.depth, one_step, sums)
