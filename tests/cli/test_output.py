@@ -113,7 +113,7 @@ def test_an_output_that_is_spelt_as_a_folder_is_one(shell, tmp_path):
         ("reflect k.spv > /dev/full", "<stdout>: error: No space left on device"),
         ("dis k.spv -o /dev/full", "/dev/full: error: No space left on device"),
         ("dis k.spv -o k.mlir/out", "k.mlir/out: error: Not a directory"),
-        ("dis d -o k.mlir", "k.mlir: error: Not a directory"),
+        ("dis d -o k.spvasm", "k.spvasm: error: Not a directory"),
         ("dis k.spv -o absent/out", "absent/out: error: No such file or directory"),
         ("as k.spvasm -o ''", "'': error: No such file or directory"),
         ("run k.spv 2 x.npy y.npy -o new/", "new/: error: Is a directory"),

@@ -120,7 +120,7 @@ def test_the_modules_of_several_gpu_modules_are_joined(device, passes):
     ("text", "message"),
     [
         ("spirv.module Logical GLSL450 {}\nspirv.module Logical GLSL450 {}", ":2:1: .* second spirv.module"),
-        ("spirv.module @a Logical GLSL450 {}\nspirv.module @b Logical Vulkan {}", ":2:1: .* those of @a"),
+        ("spirv.module @a Logical GLSL450 {}\nspirv.module @b Logical Vulkan {}", ":2:1: .* to join @a"),
         ("func.func @f(%x: f32) {\n%0 = spirv.FNegate %x : f32\nreturn }", ":2:6: .* only inside a spirv.module"),
     ],
 )
