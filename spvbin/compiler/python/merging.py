@@ -26,6 +26,7 @@ from spvbin.compiler.python.recomputing import steps_to
 from spvbin.compiler.python.slots import MISSING, MemrefSlot, NumberSlot, Path, RecomputedSlot, Slot
 from spvbin.compiler.python.values import (
     ArrayView,
+    Backing,
     Drift,
     Index,
     LazySequence,
@@ -69,12 +70,15 @@ class Merger:
         self._start = Value(INDEX).key
         self.hoisted: set[Value] = set()
         """Newer values that have been moved to before it."""
+        self._replaced: set[Backing] = set()
+        """The memories of the variables that get a new array on some path."""
 
     def pattern(self, candidates: Sequence[object], path: Path = ()) -> Any:
         present: list[Any] = [candidate for candidate in candidates if candidate is not MISSING]
         first = present[0]
         if isinstance(first, VariableState):
             names = dict.fromkeys(name for state in present for name in state)
+            self._replaced = {memory for name in names for memory in self._replaced_memories(present, name)}
             return VariableState({n: self.variable([state.get(n, MISSING) for state in present], n) for n in names})
         if unusable := next((other for other in present if isinstance(other, Unusable)), None):
             return unusable
@@ -88,6 +92,11 @@ class Merger:
         if odd := [other for other in present if not self._alike(first, other)]:
             return _conflict(first, odd[0])
         return self._compound(first, [*map(_parts, present)], path if isinstance(first, tuple) else (*path, INSIDE))
+
+    def _replaced_memories(self, states: Sequence[Variables], name: str) -> list[Backing]:
+        arrays = (array for state in states if isinstance(array := state.get(name), ArrayView))
+        memories = [memory for array in arrays for memory in array.memories]
+        return [] if all(self.is_older(memory.memref) for memory in memories) else memories
 
     def _compound(self, model: object, rows: Sequence[Sequence[object]], path: Path) -> object:
         parts = [self.pattern(column, (*path, at)) for at, column in enumerate(zip(*rows, strict=True))]
@@ -108,7 +117,7 @@ class Merger:
                 return first
         are_alike = are_at_hand and all(_form(array) == _form(first) for array in arrays)
         spaces = {memory.memref.typed(MemRefType).space for memory in memories}
-        is_swap = self.is_loop and len(memories) > 1
+        is_swap = len(memories) > 1 and (self.is_loop or self._takes_over(arrays))
         is_carriable = len(spaces) == 1 and all(memrefs.is_carriable(w, array) for array in arrays)
         shapes = zip(*(array.shape for array in arrays), strict=True)
         if are_alike and not (is_swap and is_carriable) and not any(has_divisions(*a.view.place) for a in arrays):
@@ -125,6 +134,16 @@ class Merger:
         type = MemRefType(static, w.type_of(first.kind), layout, memory_space=spaces.pop().value)
         valid = self.pattern([array.valid for array in arrays], (*path, "valid"))
         return _Compound(_Carried(w, first), [MemrefSlot(type, [shape[axis] for axis in axes]), valid, *shape])
+
+    def _takes_over(self, arrays: Sequence[ArrayView]) -> bool:
+        """Whether a variable gets the array that another gives up, as `old` does in `old, x = x, x + 1`.
+
+        It then travels as a memref too. If it went on naming that memory, `x` could not be passed on as a copy.
+        """
+        if not any(memory in self._replaced for array in arrays for memory in array.memories):
+            return False
+        pairs = (pair for other in arrays[1:] for pair in zip(arrays[0].shape, other.shape, strict=True))
+        return all(sizes.are_equal(self.w, *pair, Purpose.SPEED) for pair in pairs)
 
     def _unified(self, lengths: Sequence[Index]) -> Sequence[Index]:
         """One size for all, if they are equal, so that the host can still tell what it is."""

@@ -62,6 +62,15 @@ CASES = {
             return a.sum(0), a
         return x, b if x[1] > 0 else a
     """,
+    "an array that a branch hands to another variable": """
+        best, second = x.copy(), 2 * x
+        for row in range(len(a)):
+            if a[row].sum() > 0:
+                best, second = best + a[row], best
+            second[0] += 1
+            best *= 2
+        return best, second
+    """,
     "assignment through masks": """
         a[a < 0] = 0
         b[b > 0] = np.sqrt(b[b > 0]) + a[b > 0]
@@ -254,3 +263,32 @@ def test_a_broadcast_that_is_never_stored_is_not_miscounted(device):
 def test_a_temporary_may_be_as_long_as_a_slice_that_the_data_bounds(device, body):
     function = define(f"def f(x, at):\n {body}")
     agree(device, function, np.arange(40, dtype=np.float32) * 7 % 23, np.int32([-31, 5, 17, 99]))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        """
+        u, v = x.copy(), 2 * x
+        for _ in range(k):
+            u = u + u[::-1]
+            v = u{copy}
+        v += 1
+        return u + v
+        """,
+        """
+        u, old = x{copy}, a[0]{copy}
+        for _ in range(k):
+            old, u = u, 2 * u - old
+        u /= 2
+        return u, old
+        """,
+    ],
+    ids=["two names", "an argument"],
+)
+def test_a_shared_array_that_leaves_a_loop_may_change_once_it_is_copied(device, body):
+    function, arguments = function_of(body.format(copy=""))
+    with pytest.raises(spvbin.SourceError, match="give each name a copy of its own"):
+        spvbin.kernel(function).module(*arguments)
+    function, arguments = function_of(body.format(copy=".copy()"))
+    agree(device, function, *arguments, rtol=1e-5)

@@ -31,6 +31,10 @@ from spvbin.compiler.passes.simplify import simplify
 
 _RESIZED = "an array that a loop carries must keep its size; allocate the largest before the loop, and use a slice"
 _CHOSEN = "the arrays that a branch on data chooses between must have one size"
+_SHARED = (
+    "an array that this replaces may have a second name, and is changed later; give each name a copy of its own: "
+    "copy an argument before it is replaced, and write `b = a.copy()` in place of `b = a`"
+)
 
 
 def hoist_carried(function: Operation) -> Operation:
@@ -217,10 +221,7 @@ class _ControlFlow:
         if giver.name == "scf.condition" and not is_new and self._gives_once(giver, source):
             return False
         if not is_new or not self.ownership.is_given_up(giver, source):
-            raise self.op.error(
-                "this passes on a new array that may also have another name, and one of the two is changed later; "
-                "give each name a copy of its own"
-            )
+            raise self.op.error(_SHARED)
         return True
 
     def _check_sizes(self, giver: Operation, source: Value, flow: Flow) -> None:
