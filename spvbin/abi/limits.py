@@ -51,6 +51,10 @@ class DeviceLimits(NamedTuple):
     """The capabilities of number types that the device is known to lack, such as `Float64` and `Int64`."""
 
     @property
+    def may_be_cpu(self) -> bool:
+        return self.is_cpu or self == PORTABLE
+
+    @property
     def atomic_capabilities(self) -> list[str]:
         """SPIR-V's names for the float additions that it has in buffers."""
         widths = (width for width in (32, 64) if f"shaderBufferFloat{width}AtomicAdd" in self.float_atomics)

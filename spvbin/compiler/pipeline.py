@@ -20,6 +20,7 @@ from spvbin.compiler.passes.arithmetic.float_flags import keep_roundings, set_fl
 from spvbin.compiler.passes.arithmetic.fma import form_fma
 from spvbin.compiler.passes.arithmetic.math import expand_math
 from spvbin.compiler.passes.arithmetic.narrow_integers import widen_integers
+from spvbin.compiler.passes.arithmetic.zero_division import guard_divisions
 from spvbin.compiler.passes.expand_affine import expand_affine
 from spvbin.compiler.passes.flatten import flatten_memrefs
 from spvbin.compiler.passes.inline import inline_calls
@@ -69,6 +70,10 @@ def _fold_splat_tables(entry: Entry, _: Options) -> Entry:
 
 def _set_float_flags(entry: Entry, options: Options) -> Entry:
     return entry._replace(function=set_float_flags(entry.function, strict=options.strict_float, fast=options.fast_math))
+
+
+def _guard_divisions(entry: Entry, options: Options) -> Entry:
+    return entry._replace(function=guard_divisions(entry.function)) if options.device.may_be_cpu else entry
 
 
 def _prepare_host(entry: Entry, options: Options) -> Entry:
@@ -156,6 +161,7 @@ TO_GPU: dict[str, Pass] = {
     "fuse-producers": _if_it_has("memref.alloc", "linalg.fusion:fuse_producers"),
     "double-buffer": _if_it_has("memref.alloc", "linalg.double_buffers:double_buffer"),
     "set-float-flags": _set_float_flags,
+    "guard-divisions": _guard_divisions,
     "prepare-host": _prepare_host,
     "normalize-loops": _normalize_loops,
     "schedule": _schedule,

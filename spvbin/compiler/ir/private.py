@@ -50,6 +50,8 @@ WORKGROUP_ONLY = "spvbin.workgroup_only"
 """This `gpu.barrier` orders workgroup memory, and no other."""
 PRECISE = "spvbin.precise"
 """The driver may neither fuse this floating-point operation with its neighbours nor reorder it."""
+GUARDED = "spvbin.guarded"
+"""The driver may find an operand of this `arith.divf` to be a constant zero."""
 
 BUFFER_UNIT_BYTES = 128
 """Any native vector is aligned to this, and so is a GPU's cache line."""

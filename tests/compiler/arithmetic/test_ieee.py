@@ -47,6 +47,40 @@ def test_functions_give_cs_results_at_the_corners(device, type, lanes):
     check(device, type, lanes, cases)
 
 
+def with_hidden_constant(number, operation, type):
+    """`%k` is 0 or 1. A driver that unrolls the loop finds that out, and spvbin does not."""
+    text = f"""%c0 = arith.constant 0 : index
+        %c1 = arith.constant 1 : index
+        %c3 = arith.constant 3 : index
+        %first = arith.constant [[{number}]] : !{type}
+        %k = scf.for %i = %c0 to %c3 step %c1 iter_args(%last = %first) -> !{type} {{
+          %next = arith.mulf %last, %last : !{type}
+          scf.yield %next : !{type}
+        }}
+        {operation}"""
+    return Case(text, type)
+
+
+@pytest.mark.parametrize("number", [0.0, 1.0])
+@pytest.mark.parametrize(("type", "lanes"), [("f16", 1), ("f32", 4), ("f64", 1)])
+def test_a_constant_that_only_the_driver_finds_gives_the_same_results(device, type, lanes, number):
+    references = {"arith.divf": (np.divide, 2)} | {f"math.{n}": (f.reference, f.arity) for n, f in FUNCTIONS.items()}
+    operations = {
+        f"%power = arith.constant [[-2]] : !i32\n%r = math.fpowi %k, %power : !{type}, !i32": lambda a, k: k**-2
+    }
+    for name, (reference, arity) in references.items():
+        if arity == 1:
+            operations[f"%r = {name} %k : !{type}"] = lambda a, k, f=reference: f(k)
+        else:
+            operations[f"%r = {name} %a, %k : !{type}"] = reference
+            operations[f"%r = {name} %k, %a : !{type}"] = lambda a, k, f=reference: f(k, a)
+    cases = {
+        with_hidden_constant(number, text, type): lambda a, f=reference: f(a, np.full_like(a, number))
+        for text, reference in operations.items()
+    }
+    check(device, type, lanes, cases)
+
+
 @every_type
 def test_exact_operations_and_conversions_keep_the_corners(device, type, lanes):
     of_one = {"floor": np.floor, "ceil": np.ceil, "trunc": np.trunc, "roundeven": np.rint, "absf": np.abs}

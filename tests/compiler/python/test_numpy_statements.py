@@ -292,3 +292,17 @@ def test_a_shared_array_that_leaves_a_loop_may_change_once_it_is_copied(device, 
         spvbin.kernel(function).module(*arguments)
     function, arguments = function_of(body.format(copy=".copy()"))
     agree(device, function, *arguments, rtol=1e-5)
+
+
+def test_a_division_by_a_zero_that_only_the_driver_finds_is_infinite(device):
+    function = define("""
+        def f(x, signs):
+            zero = ((signs > 0).astype(np.int32) * (signs < 0)).astype(np.float32)
+            return x / zero, zero / x, x // zero
+    """)
+    agree(device, function, np.float32([0, 2, -3, np.nan] * 300), np.arange(1200, dtype=np.int32) - 7)
+
+
+def test_a_division_of_inputs_needs_no_test_for_zero():
+    kernel = spvbin.kernel(define("def f(x, y):\n return x / np.exp(y + 1)"))
+    assert not kernel.module(ARGUMENTS["x"], ARGUMENTS["x"].copy()).find("OpFOrdEqual")

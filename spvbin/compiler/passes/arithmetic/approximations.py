@@ -14,6 +14,7 @@ import math
 from spvbin.abi.types import F32, F64, I32
 from spvbin.compiler.ir.terms import Term, rarely, where
 from spvbin.compiler.passes.arithmetic import coefficients
+from spvbin.compiler.passes.arithmetic.zero_division import divide
 from spvbin.compiler.passes.simplify.evaluate import float_format
 
 _LN2 = math.log(2)
@@ -237,7 +238,7 @@ def acosh(x: Term) -> Term:
 
 def atanh(x: Term) -> Term:
     size = abs(x)
-    far = _log_far_from_one((size + 1) / x.like(1).precisely("subf", size)) * 0.5
+    far = _log_far_from_one(divide(size + 1, x.like(1).precisely("subf", size))) * 0.5
     return where(size < 1 / 3, _odd(x, "ATANH"), far.with_sign_of(x))
 
 
@@ -284,7 +285,7 @@ def atan2(y: Term, x: Term) -> Term:
     is_steep = abs(y) > abs(x)
     rise, run = where(is_steep, abs(x), abs(y)), where(is_steep, abs(y), abs(x))
     scale = where(run > _HUGE, 0.25, x.like(1))  # Division is only specified for divisors up to 2^126.
-    slope = rise.precisely("mulf", scale).precisely("divf", run.precisely("mulf", scale))
+    slope = divide(rise.precisely("mulf", scale), run.precisely("mulf", scale))
     angle = _odd(where(rise.equals(run), where(run.equals(0), 0, x.like(1)), slope), "ATAN")
     angle = where(is_steep, math.pi / 2 - angle, angle)
     return where(x.sign_bit, math.pi - angle, angle).with_sign_of(y)

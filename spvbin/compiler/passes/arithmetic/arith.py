@@ -17,9 +17,11 @@ from spvbin.abi.types import F32, I1, I32, INDEX, scalar_of
 from spvbin.compiler.analysis.facts import Facts
 from spvbin.compiler.ir.attributes import Constant
 from spvbin.compiler.ir.core import Operation
+from spvbin.compiler.ir.private import GUARDED
 from spvbin.compiler.ir.rewriter import Rules
 from spvbin.compiler.ir.terms import Term, until_zero, where
 from spvbin.compiler.passes.arithmetic.expander import Expander, Expansion, allows
+from spvbin.compiler.passes.arithmetic.zero_division import guarded
 from spvbin.compiler.passes.simplify.evaluate import float_format
 
 INDEX_RULES = Rules[Expander, Expansion]()
@@ -191,11 +193,10 @@ def _expand_select(ctx: Expander, op: Operation) -> Expansion:
 
 @RULES("arith.divf")
 def _expand_divf(ctx: Expander, op: Operation) -> Expansion:
-    """lavapipe takes a constant zero over anything for zero, and anything over a constant zero for undefined."""
     a, b = ctx.terms(op)
-    if b.constant == 0:
-        return a * math.copysign(math.inf, b.constant)
-    return where(abs(b) > 0, where(b < 0, -a, a), math.nan) if a.constant == 0 else None
+    if op.get(GUARDED) or 0 in (a.constant, b.constant):
+        return guarded(a.apply(op.name, b, **op.attributes), a, b)
+    return None
 
 
 @RULES("arith.remf")

@@ -19,6 +19,7 @@ from spvbin.compiler.ir.rewriter import Rules
 from spvbin.compiler.ir.terms import Term, until_zero, where
 from spvbin.compiler.passes.arithmetic.arith import round_half_away
 from spvbin.compiler.passes.arithmetic.expander import Expander, Expansion, allows
+from spvbin.compiler.passes.arithmetic.zero_division import divide
 from spvbin.compiler.passes.simplify.evaluate import TRANSCENDENTAL, float_format
 
 RULES = Rules[Expander, Expansion]()
@@ -97,7 +98,7 @@ def _expand_fpowi(ctx: Expander, op: Operation) -> Term:
         return _constant_power(x.widened(), power.constant).to(x.scalar)
     power = power.widened(signed=True)
     product = _power(x.widened(), abs(power))
-    return where(power < 0, 1 / product, product).to(x.scalar)
+    return where(power < 0, divide(product.like(1), product), product).to(x.scalar)
 
 
 @RULES("math.ipowi")
@@ -112,7 +113,7 @@ def _expand_ipowi(ctx: Expander, op: Operation) -> Term:
 
 def _constant_power(x: Term, power: int) -> Term:
     if power < 0:
-        return 1 / _constant_power(x, -power)
+        return divide(x.like(1), _constant_power(x, -power))
     if power < 2:
         return x if power else x.like(1)
     root = _constant_power(x, power // 2)
