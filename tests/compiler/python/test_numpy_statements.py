@@ -304,5 +304,13 @@ def test_a_division_by_a_zero_that_only_the_driver_finds_is_infinite(device):
 
 
 def test_a_division_of_inputs_needs_no_test_for_zero():
-    kernel = spvbin.kernel(define("def f(x, y):\n return x / np.exp(y + 1)"))
-    assert not kernel.module(ARGUMENTS["x"], ARGUMENTS["x"].copy()).find("OpFOrdEqual")
+    function, arguments = function_of("""
+        out = np.empty_like(x)
+        for row in range(len(x)):
+            square = np.float32(0)
+            for axis in range(3):
+                square += a[row, axis] * a[row, axis]
+            out[row] = x[row] / np.sqrt(square)
+        return out
+    """)
+    assert not spvbin.kernel(function).module(*arguments).find("OpFOrdEqual")

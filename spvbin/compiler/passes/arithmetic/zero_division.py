@@ -15,6 +15,7 @@ from __future__ import annotations
 import math
 
 from spvbin.compiler.analysis.origins import Origins
+from spvbin.compiler.ir.accessors import trip_count
 from spvbin.compiler.ir.core import Operation, Value
 from spvbin.compiler.ir.emitter import constant_of
 from spvbin.compiler.ir.private import GUARDED
@@ -46,7 +47,10 @@ def _made_from_inputs(function: Operation) -> set[Value]:
     """A load from memory that the kernel writes does not count, as the driver may know what was stored."""
     origins, found = Origins(function), set[Value]()
     inputs = set(function.body.arguments) - origins.written()
+    loops_that_run = {op.body.terminator: op for op in function.walk() if trip_count(op)}
     for op in function.walk():
+        if loop := loops_that_run.get(op):
+            found.update(result for result, last in zip(loop.results, op.operands, strict=True) if last in found)
         is_input = op.name in ("memref.load", "vector.load") and inputs.issuperset(origins.of(op.source))
         if is_input or (op.name in _KEEPS_NAN and not found.isdisjoint(op.operands)):
             found.add(op.result)
