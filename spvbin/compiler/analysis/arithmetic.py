@@ -43,13 +43,17 @@ class Memo(dict[Key, T]):
         self.inputs, self._compute = inputs, compute
 
     def __missing__(self, value: Key) -> T:
-        pending = [value]
+        return self.filled([value])[value]
+
+    def filled(self, values: Iterable[Key]) -> dict[Key, T]:
+        """All entries, with these among them. Each comes after those of its inputs."""
+        pending = list(values)
         while pending:
             if missing := [other for other in self.inputs(pending[-1]) if other not in self]:
                 pending += missing
             elif (ready := pending.pop()) not in self:
                 self[ready] = self._compute(ready)
-        return self[value]
+        return self
 
 
 _Polynomials = Memo[Value, AffineExpr]

@@ -96,14 +96,9 @@ class HostValues:
 
     def _function(self, values: Iterable[Value], result: str) -> HostFunction:
         """Its text is made of the formulas above and of numbers, with nothing from the user's source."""
-        needed = list(values)
-        seen = set(needed)
-        for value in needed:  # It grows meanwhile.
-            needed += (new := set(operands_of(value)) - seen)
-            seen |= new
-        steps = [f"{_name(value)} = {self._source(value)}" for value in sorted(seen, key=lambda value: value.key)]
-        body = "; ".join([*steps, f"return {result}"])
-        if any(isinstance(value.type, FloatType) for value in seen):
+        sources = Memo(operands_of, self._source).filled(values)
+        body = "; ".join([*(f"{_name(value)} = {source}" for value, source in sources.items()), f"return {result}"])
+        if any(isinstance(value.type, FloatType) for value in sources):
             body = f"with np.errstate(all='ignore'): {body}"
         scope: dict[str, Any] = {"np": np, "math": math, "inf": math.inf, "nan": math.nan}
         exec(f"def on_host(arguments, groups):\n {body}", scope)

@@ -65,6 +65,7 @@ def test_plain_loops_have_no_check_and_no_wide_type_and_are_vectorized(device, n
         "y[1:-1] = x[2:]; a, b, c = x[:3]; y[0] = c",
         "assert len(x) == len(y) and len(x) % k == 0\n y[0] = math.sqrt(k) / m + 7 // k",
         "for a, b in zip(x, y[::-1], strict=True): y[0] = np.uint8(k) + a",
+        "y[len(x) * 3 ^ 39] = 1; a, b, c, d = x.reshape(4, 3)[:, 0]; assert len(x) == 12",
     ],
 )
 @pytest.mark.filterwarnings("ignore::spvbin.SpvbinWarning")
