@@ -45,6 +45,9 @@ GROUPS = {
         i + a
         m + m
         m * 2
+        m ** 2
+        m ** 3
+        i ** 2.0
         u > 300
         i < a
         a * np.float64(s)

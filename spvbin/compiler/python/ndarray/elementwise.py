@@ -27,8 +27,8 @@ from spvbin.compiler.python.values import ArrayView, Index, Number, Scalar, case
 from spvbin.compiler.python.writer import Writer
 from spvbin.errors import SpvbinError
 
-_POWERS = {0.5: np.sqrt, -1: np.reciprocal}
-"""What `**` does to an array of floats."""
+_POWERS = {2: np.square, 0.5: np.sqrt, -1: np.reciprocal}
+"""What `**` does to an array of floats. Other arrays are only squared, and only by the int."""
 
 
 def apply(
@@ -117,9 +117,10 @@ def prepared(
 
 def operate(w: Writer, ufunc: np.ufunc, first: object, *rest: object, out: object = None) -> Operand:
     """The operator that the ufunc stands for."""
-    if ufunc is np.power and isinstance(first, ArrayView) and first.kind.is_float:
+    if ufunc is np.power and isinstance(first, ArrayView):
         (exponent,) = rest
-        if type(exponent) in (int, float) and exponent in _POWERS:
+        is_plain = type(exponent) in (int, float) if first.kind.is_float else type(exponent) is int and exponent == 2
+        if is_plain and exponent in _POWERS:
             return apply(_POWERS[exponent], w, first, out=out)
     return apply(ufunc, w, first, *rest, out=out)
 
