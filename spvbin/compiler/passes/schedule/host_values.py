@@ -45,9 +45,9 @@ class HostValues:
         """The operations that the host takes on, and the rest. In place, its allocations become scratch."""
         taken, rest = [], []
         for op in operations:
-            if self._has_scratch and is_movable_allocation(op) and not self._values.issuperset(op.operands):
+            if self._has_scratch and is_movable_allocation(op) and not self._can_take(op):
                 taken += self._enlarge(op, operations)
-            if not (self._values.issuperset(op.operands) and (is_pure(op) or self._fits_scratch(op))):
+            if not self._can_take(op):
                 rest.append(op)
                 continue
             if op.name in ALLOCATIONS:
@@ -56,8 +56,11 @@ class HostValues:
             self._values.update(op.results)
         return taken, rest
 
+    def _can_take(self, op: Operation) -> bool:
+        return self._values.issuperset(op.operands) and (is_pure(op) or self._fits_scratch(op))
+
     def _enlarge(self, op: Operation, among: Sequence[Operation]) -> list[Operation]:
-        """In place, give a temporary whose size depends on data the most it may need. Returns the code for that."""
+        """In place, give a temporary whose size the host cannot tell the most it may need. Returns that code."""
         emit, shape = Emitter(op.location), op.result.typed(MemRefType).shape
         sizes = bounded_sizes(op.result, self._facts, self.is_fixed)
         if sizes and takes_elements(users_of(among)[op.result]):
