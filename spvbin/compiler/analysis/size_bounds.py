@@ -6,29 +6,43 @@ from collections.abc import Callable, Iterator
 
 from spvbin.abi.expr import AffineExpr
 from spvbin.compiler.analysis.facts import Facts
+from spvbin.compiler.analysis.intervals import interval_of_expr
 from spvbin.compiler.analysis.views import sizes_of
 from spvbin.compiler.ir.accessors import ForLoop
 from spvbin.compiler.ir.core import Operation, Value
 from spvbin.compiler.ir.indexing import as_expr, replaced, slope, values_in
 
+Known = Callable[[Value], bool]
+"""Whether the host can compute a value before the dispatch."""
+
 _CHOICES = "arith.select", "arith.minsi", "arith.maxsi", "scf.for"
 _MOST_CHOICES = 8
 _FAR = 2**30
 """A bound above this comes from a type, and is no size to allocate."""
+_NEAR = 2**16
+"""One above this may be a fraction of such a bound, so a closer one is looked for first."""
 
 
-def bounded_sizes(memory: Value, facts: Facts, known: Callable[[Value], bool]) -> list[AffineExpr] | None:
+def bounded_sizes(memory: Value, facts: Facts, known: Known) -> list[AffineExpr] | None:
     """Sizes of `known` values alone, which are never too small once they are raised to zero."""
 
     def bound(size: AffineExpr) -> AffineExpr | None:
+        close = bound_within(size, _NEAR)
+        return bound_within(size, _FAR) if close is None else close
+
+    def bound_within(size: AffineExpr, limit: int) -> AffineExpr | None:
+        def direct(case: AffineExpr) -> AffineExpr | None:
+            found = facts.upper_bound(_without_subtracted_products(case, facts, known), known)
+            return None if found is None or found.offset > limit else found
+
         cases: dict[AffineExpr, None] = {}
-        for case in _bounds_by_case(size, facts, known, _MOST_CHOICES):
-            if case is None or case.offset > _FAR:
+        for case in _bounds_by_case(size, facts, known, direct, _MOST_CHOICES):
+            if case is None:
                 return None
             cases[case] = None
         found = [case for case in cases if case.constant is None or case.constant > 0] or [AffineExpr()]
         most = max(case.constant or 0 for case in found)
-        candidates = [*found, *(case + most for case in found)]
+        candidates = [*found, *(case + most for case in found), sum(found, AffineExpr())]
         return next((one for one in candidates if all(one == it or facts.proves(one - it) for it in found)), None)
 
     with facts.at(memory):
@@ -36,18 +50,26 @@ def bounded_sizes(memory: Value, facts: Facts, known: Callable[[Value], bool]) -
     return None if None in bounds else [one for one in bounds if one is not None]
 
 
+def _without_subtracted_products(size: AffineExpr, facts: Facts, known: Known) -> AffineExpr:
+    """`n - k * k` is at most `n`, though the facts tell nothing of a product."""
+    for term in [AffineExpr([(product, factor)]) for product, factor in size.terms.items() if len(product) > 1]:
+        if not all(map(known, values_in(term))) and interval_of_expr(term, facts.interval).high <= 0:
+            size -= term
+    return size
+
+
 def _bounds_by_case(
-    size: AffineExpr, facts: Facts, known: Callable[[Value], bool], depth: int
+    size: AffineExpr, facts: Facts, known: Known, direct: Callable[[AffineExpr], AffineExpr | None], depth: int
 ) -> list[AffineExpr | None]:
     """A bound for each way that the choices in it can go."""
-    found = facts.upper_bound(size, known)
+    found = direct(size)
     chosen = next((value for value in values_in(size) if not known(value) and value.made_by(*_CHOICES)), None)
     if found is not None or not depth or not (chosen and (op := chosen.definition)):
         return [found]
     if op.name == "scf.for":
         ends = _ends_of_loop(op, chosen, facts, may_count=(slope(size, chosen) or 0) > 0)
         cases = (replaced(size, {chosen: end}) for end in ends)
-        return [bound for case in cases for bound in _bounds_by_case(case, facts, known, depth - 1)] or [None]
+        return [bound for case in cases for bound in _bounds_by_case(case, facts, known, direct, depth - 1)] or [None]
     bounds: list[AffineExpr | None] = []
     sides = [facts.unwrapped(operand) for operand in op.operands[-2:]]
     for is_first, (side, other) in (True, sides), (False, sides[::-1]):
@@ -59,7 +81,7 @@ def _bounds_by_case(
                 continue
             else:
                 facts.assume(lead)
-            bounds += _bounds_by_case(replaced(size, {chosen: side}), facts, known, depth - 1)
+            bounds += _bounds_by_case(replaced(size, {chosen: side}), facts, known, direct, depth - 1)
     return bounds
 
 

@@ -164,6 +164,7 @@ class _LoopEmitter:
             while True:
                 costs, w.loop_start = w.costs, Value(INDEX)
                 with w.inside(Block([Value(self.start.type)])) as block:
+                    w.counters.update(block.arguments if self.is_counted else ())
                     head, go_on, latest = self._translate_round(body)
                 if not self.merger.revise(latest, was_costly=w.costs > costs):
                     break

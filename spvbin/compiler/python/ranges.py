@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from spvbin.compiler.analysis.intervals import MAX_INDEX, Interval
+from spvbin.compiler.ir.core import Operation
 from spvbin.compiler.python import integers, operators
 from spvbin.compiler.python.comparisons import compare, is_within
 from spvbin.compiler.python.integers import add, choose, floor_divide, known_within, maximum, minimum, subtract
 from spvbin.compiler.python.kinds import BOOL, INT, UINT, ULONG, around_zero, clipped, holding, hull
+from spvbin.compiler.python.recomputing import steps_to
 from spvbin.compiler.python.values import (
     Index,
     Integer,
@@ -20,6 +22,7 @@ from spvbin.compiler.python.values import (
 from spvbin.compiler.python.writer import Writer
 
 _NEARBY = around_zero(2**26)
+_PIECEWISE_LINEAR = {f"arith.{name}" for name in ("addi", "subi", "minsi", "maxsi", "cmpi", "select")}
 
 
 def nonzero_step(w: Writer, step: Integer) -> Integer:
@@ -145,7 +148,26 @@ def sliced(w: Writer, part: slice, size: Index) -> tuple[Index, Index, Index]:
         count = _at_most_one(w, count, first, stop)
     if backward is False and first is not None and w.ordered(0, first):
         start = first
-    return start, step, count if kind_of(count) == INT else known_within(w, count, Interval(0, MAX_INDEX))
+    count = count if kind_of(count) == INT else known_within(w, count, Interval(0, MAX_INDEX))
+    return start, step, _at_most_all(w, count, size)
+
+
+def _at_most_all(w: Writer, count: Index, size: Index) -> Index:
+    """Shows that a slice is no longer than its axis, so that the host can set memory aside for a copy of it.
+
+    A proof here would not be enough: later passes bound only what is linear in the counters.
+    """
+
+    def is_linear(op: Operation) -> bool:
+        factors = op.operands if op.name == "arith.muli" else op.operands[1:]
+        return op.name in _PIECEWISE_LINEAR or any(w.host.known[factor] for factor in factors)
+
+    if not isinstance(count, Number):
+        return count
+    steps = steps_to(count.value, lambda value: value in w.counters or w.host.known[value])
+    if steps is not None and all(map(is_linear, steps)):
+        return count
+    return w.declare(Number(w.arith("minsi", count.value, w.convert(size, INT)), INT, span_of(count)))
 
 
 def _at_most_one(w: Writer, count: Integer, first: Index, stop: Index) -> Integer:

@@ -76,6 +76,8 @@ class Writer(Emitter):
         self.used_iterators: frozenset[LazySequence] = frozenset()
         self.loop_start: Value | None = None
         """Older than all that the innermost loop's body has made."""
+        self.counters: set[Value] = set()
+        """Those of the loops that become an `scf.for`."""
         self.inlined_calls = 0
         self.writes: Counter[Type] = Counter()
         """For each type of element, how many operations have been emitted that change an existing array."""

@@ -79,6 +79,48 @@ def reflections(normals, light):
     return out
 
 
+def haar(x):
+    n = len(x)
+    while n > 1:
+        means, details = (x[0:n:2] + x[1:n:2]) / 2, (x[0:n:2] - x[1:n:2]) / 2
+        n //= 2
+        x[:n], x[n : 2 * n] = means, details
+
+
+def pairwise_sum(x, levels):
+    for level in range(levels):
+        n = len(x) >> level
+        x[: n // 2] = x[0:n:2] + x[1:n:2]
+
+
+def doubling_scan(x):
+    shift = 1
+    while shift < len(x):
+        x[shift:] = x[shift:] + x[:-shift]
+        shift *= 2
+
+
+def counted_scan(x, levels):
+    for level in range(levels):
+        x[1 << level :] = x[1 << level :] + x[: -(1 << level)]
+
+
+def up_sweep(x, levels):
+    for level in range(levels):
+        stride = 2**level
+        x[:: 2 * stride] = x[:: 2 * stride] + x[stride :: 2 * stride]
+
+
+def reversed_tails(x, rounds):
+    for k in range(rounds):
+        x[k * k :] = x[k * k :][::-1]
+
+
+def mirrored_sums(x, y, starts):
+    for start in starts:
+        x[start:] = x[start:] + y[start:][::-1]
+
+
 PROGRAMS = {
     cholesky: [random(30, 30) / 30 + np.eye(30, dtype=np.float32)],
     covariance: [random(45, 33)],
@@ -88,6 +130,13 @@ PROGRAMS = {
     ring_means: [random(3000) ** 2, random(3000), 7],
     shortest_paths: [np.int32(random(37, 37) * 99)],
     reflections: [random(500, 3), random(3)],
+    haar: [random(2**14)],
+    pairwise_sum: [random(2**14), 14],
+    doubling_scan: [random(10_001)],
+    counted_scan: [random(10_001), 14],
+    up_sweep: [random(2**14), 14],
+    reversed_tails: [random(10_001), 9],
+    mirrored_sums: [random(10_001), random(10_001) ** 2, np.int32([5, -9000, 20_000, 0])],
 }
 
 

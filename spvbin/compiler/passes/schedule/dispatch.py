@@ -10,6 +10,7 @@ from typing import NamedTuple
 from spvbin.abi.expr import AffineExpr
 from spvbin.abi.memref import MemRefType, Space
 from spvbin.compiler.analysis.accesses import Memories
+from spvbin.compiler.analysis.size_bounds import Known
 from spvbin.compiler.ir.core import Block, Operation, Value, yielding
 from spvbin.compiler.ir.emitter import Emitter
 from spvbin.compiler.passes.arithmetic.teams import Exchange, Team
@@ -20,7 +21,7 @@ from spvbin.compiler.passes.schedule.parallel_axes import BandSearch
 from spvbin.compiler.passes.schedule.phases import FEW_POINTS, PhaseEmitter, Phases
 from spvbin.compiler.passes.schedule.plan import PlannedDispatch
 from spvbin.compiler.passes.schedule.tasks import Task
-from spvbin.compiler.passes.schedule.temporaries import Known, fit_to_band, hoist_large, on_chip, users_of
+from spvbin.compiler.passes.schedule.temporaries import fit_to_band, hoist_large, on_chip, users_of
 from spvbin.compiler.passes.tile.band import Band
 from spvbin.compiler.passes.tile.distribution import is_first_group, local_workers
 from spvbin.compiler.passes.tile.emission import emit_tiles

@@ -17,7 +17,7 @@ from spvbin.compiler.analysis.accesses import Memories
 from spvbin.compiler.analysis.dependence import Assignment, Dependences
 from spvbin.compiler.analysis.independence import is_promised
 from spvbin.compiler.analysis.nests import is_heavy
-from spvbin.compiler.analysis.size_bounds import bounded_sizes
+from spvbin.compiler.analysis.size_bounds import Known, bounded_sizes
 from spvbin.compiler.ir.accessors import ForLoop
 from spvbin.compiler.ir.core import Operation, Value, defined_in, free_in, used_in, yielding
 from spvbin.compiler.ir.emitter import Emitter
@@ -28,7 +28,6 @@ from spvbin.compiler.passes.cells import load_scalar, store_scalar, stored_type
 from spvbin.compiler.passes.schedule.parallel_axes import walks_memory
 from spvbin.compiler.passes.schedule.statements import Statements
 from spvbin.compiler.passes.schedule.temporaries import (
-    Known,
     Relocation,
     Relocator,
     allocate,

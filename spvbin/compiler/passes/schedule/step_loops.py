@@ -17,6 +17,7 @@ from spvbin.abi.expr import AffineExpr
 from spvbin.abi.types import I1, I32, ScalarType
 from spvbin.compiler.analysis.accesses import Memories
 from spvbin.compiler.analysis.nests import is_heavy
+from spvbin.compiler.analysis.size_bounds import Known
 from spvbin.compiler.ir.accessors import ForLoop
 from spvbin.compiler.ir.core import Block, Operation, Value, defined_in
 from spvbin.compiler.ir.effects import LOOPS
@@ -26,7 +27,7 @@ from spvbin.compiler.ir.private import NOTE
 from spvbin.compiler.ir.rewriter import Rewriter
 from spvbin.compiler.passes.cells import allocate_cell, load_scalar, store_scalar
 from spvbin.compiler.passes.schedule.cost import SMALL_WORK
-from spvbin.compiler.passes.schedule.temporaries import Known, is_movable_allocation
+from spvbin.compiler.passes.schedule.temporaries import is_movable_allocation
 
 ROUNDS_PER_DISPATCH = 256
 """With small rounds, this many stay far below a driver's watchdog."""

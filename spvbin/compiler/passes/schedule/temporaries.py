@@ -9,7 +9,7 @@ It also goes the other way: what is too large for one invocation gets a place fo
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from math import inf, prod
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ from spvbin.abi.expr import AffineExpr
 from spvbin.abi.memref import MemRefType, Space
 from spvbin.abi.types import size_bytes
 from spvbin.compiler.analysis.accesses import Memories, is_private
-from spvbin.compiler.analysis.size_bounds import bounded_sizes
+from spvbin.compiler.analysis.size_bounds import Known, bounded_sizes
 from spvbin.compiler.analysis.views import sizes_of
 from spvbin.compiler.ir.accessors import MemoryAccess
 from spvbin.compiler.ir.core import Block, Operation, Value, defined_in, yielding
@@ -35,9 +35,6 @@ PRIVATE_BYTES = 16 * 1024
 WORKGROUP_BYTES = 8 * 1024
 """Half of what every device has. The rest is left for reductions and tiles."""
 _REGISTER_BYTES = 256
-
-Known = Callable[[Value], bool]
-"""Whether the host can compute a value before the dispatch."""
 
 
 class Relocation(NamedTuple):
