@@ -35,6 +35,12 @@ CASES = {
         np.dot(b, x, out=a[0])
         x[:] = b @ x
     """,
+    "batches that broadcast to out": """
+        np.matmul(a, b[None], out=a)
+        np.matmul(a, b, out=c[:, :, :6])
+        np.matmul(a[None], c[:1], out=c)
+        b @= a[None]
+    """,
     "out": """
         np.add(a[1:], a[:-1], out=a[:-1])
         np.multiply(x, k, b)
@@ -172,6 +178,9 @@ def test_statements_do_what_they_do_in_numpy(device, case):
         "np.clip(a, 0, 1, out=i)",
         "np.copyto(i, a)",
         "np.dot(a, a, out=i)",
+        "np.matmul(a, c[:, :, :6], out=b)",
+        "np.matmul(a[:1], b, out=b)",
+        "a @= x",
         "for row in range(6): x[:row] += x[row:]",
     ],
 )

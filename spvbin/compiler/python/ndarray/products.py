@@ -54,7 +54,10 @@ def matmul(w: Writer, x1: object, x2: object, /, out: object = None) -> Operand:
     left: Labels = [*range(-a.ndim, -2), "row", "inner"][-a.ndim :]
     right: Labels = [*range(-b.ndim, -2), "inner", "column"][: b.ndim]
     result = [*range(-max(a.ndim, b.ndim), -2), *(label for label in ("row", "column") if label in (*left, *right))]
-    return delivered(w, contract(w, result, (a, left), (b, right)), out, casts_freely=False)
+    product = contract(w, result, (a, left), (b, right))
+    if isinstance(product, ArrayView) and isinstance(out, ArrayView) and min(a.ndim, b.ndim, out.ndim) >= 2:
+        product = forms.stretched(w, product, (*out.shape[:-2], *product.shape[-2:]))  # The batch axes broadcast.
+    return delivered(w, product, out, casts_freely=False)
 
 
 def _tensordot(w: Writer, a: object, b: object, axes: Any = 2) -> Operand:
