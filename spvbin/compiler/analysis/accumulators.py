@@ -12,9 +12,10 @@ from typing import NamedTuple
 
 from spvbin.abi.types import I1, FloatType, ScalarType
 from spvbin.compiler.analysis.accesses import Memories
+from spvbin.compiler.analysis.arithmetic import Memo
 from spvbin.compiler.analysis.conditions import NEGATED
 from spvbin.compiler.analysis.uniformity import controls, varying
-from spvbin.compiler.ir.accessors import ForLoop
+from spvbin.compiler.ir.accessors import ForLoop, allows, sides_of
 from spvbin.compiler.ir.core import Block, Operation, Value, defined_in
 from spvbin.compiler.ir.effects import ALLOCATIONS, READS, is_pure
 from spvbin.compiler.ir.emitter import constant_of
@@ -153,9 +154,7 @@ class _Choice(NamedTuple):
 
 def _sides(value: Value) -> Sequence[Value]:
     """What a selection or a branch gives where its condition holds, and where it does not."""
-    if not (op := value.made_by("arith.select", "scf.if")):
-        return ()
-    return op.operands[1:] or [block.terminator.operands[op.results.index(value)] for block in op.blocks]
+    return sides_of(value) if value.made_by("arith.select", "scf.if") else ()
 
 
 class _Trace:
@@ -210,7 +209,7 @@ class _Trace:
             return None
         kind, places = _FOLDS[op.name]
         at, *others = (at for at, operand in enumerate(op.operands) if operand in self.dependent)
-        is_free = kind not in ROUNDED or self.may_reorder or "reassoc" in op.get("fastmath", ())
+        is_free = kind not in ROUNDED or self.may_reorder or allows(op, "reassoc")
         self.rules.add(kind)
         return (op.operands[at],) if is_free and at in places and not others else None
 
@@ -278,7 +277,7 @@ class _Condition:
 
     def preference(self, condition: Value, replaces: bool) -> Preference | None:
         """`replaces` is the truth of `condition` at which the new key is taken."""
-        parts = self._parts(condition)
+        parts = Memo(self._parts, self._parts).filled([condition])
         leaves = [part for part in parts if not self._is_logic(part) and constant_of(part) is None]
         tests = [leaf for leaf in leaves if self._compares_keys(leaf)]
         searches = [leaf for leaf in leaves if leaf not in tests and leaf in self.trace.dependent]
@@ -334,19 +333,11 @@ class _Condition:
             return predicate[0] in "ut"
         return predicate == "true" or left - right in _OUTCOMES.get(predicate[-2:], ())
 
-    def _parts(self, condition: Value) -> dict[Value, list[Value]]:
-        """The truths that it is made of, each after its own parts and with them."""
-        found: dict[Value, list[Value]] = {}
-        pending = [condition]
-        while pending:
-            op = (value := pending[-1]).definition
-            parts = ([op.condition, *_sides(value)] if _sides(value) else op.operands) if op else []
-            parts = parts if self._is_logic(value) else []
-            if missing := [part for part in parts if part not in found]:
-                pending += missing
-            else:
-                found[pending.pop()] = parts
-        return found
+    def _parts(self, truth: Value) -> list[Value]:
+        """The truths that it is directly made of."""
+        if not (self._is_logic(truth) and (op := truth.definition)):
+            return []
+        return [op.condition, *sides] if (sides := _sides(truth)) else op.operands
 
     def _truth(self, parts: dict[Value, list[Value]], truths: dict[Value, bool]) -> bool:
         for value, operands in parts.items():

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from spvbin.abi.types import I1
+from spvbin.compiler.ir.accessors import sides_of
 from spvbin.compiler.ir.core import Value
 from spvbin.compiler.ir.emitter import constant_of
 
@@ -40,7 +41,7 @@ def comparisons(condition: Value, truth: bool) -> Iterator[Comparison]:
         elif op.name == "arith.xori" and constant_of(op.right):
             parts.append((op.left, not truth))
         elif op.name in ("arith.select", "scf.if"):  # As `and` and `or` are, when they skip their second operand.
-            sides = [block.terminator.operands[op.results.index(value)] for block in op.blocks] or op.operands[1:]
+            sides = sides_of(value)
             for taken, (side, other) in (True, sides), (False, sides[::-1]):
                 if constant_of(other) == (not truth):
                     parts += [(op.condition, taken), (side, truth)]

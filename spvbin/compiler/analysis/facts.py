@@ -33,7 +33,10 @@ _MAX_DISTANCE = 3
 """How many operations a proof looks back through. Without it, each step of a hash would cost a large elimination."""
 _MAX_CONDITIONS = 24
 _SMALL_BOUND = 1024
-_FAR_BOUND = 2**30
+LOOSE_BOUND = 2**16
+"""A bound above this may come from a type or a precondition, and then says little about a length."""
+FAR_BOUND = 2**30
+"""A bound above this comes from a type."""
 
 
 class _Scope(NamedTuple):
@@ -203,7 +206,7 @@ class Facts:
     def looks_wrapped(self, expr: AffineExpr) -> bool:
         """Whether a polynomial for an index may be off by 2**32, as it is once huge constants have been folded."""
         low, high = interval_of_expr(expr, self.interval)
-        return low > MAX_INDEX or high < -MAX_INDEX or any(abs(n) >= _FAR_BOUND for n in expr.terms.values())
+        return low > MAX_INDEX or high < -MAX_INDEX or any(abs(n) >= FAR_BOUND for n in expr.terms.values())
 
     def size(self, memref: Value, axis: int) -> AffineExpr:
         if (extent := look_through(memref)[1].sizes[axis]).constant is not None:
@@ -260,7 +263,7 @@ class Facts:
         if all(map(known, values_in(expr))):
             return expr
         bounds = self._upper_bounds(expr, lambda v: known(v) and Interval.of(INDEX).holds(self.interval(v)), plain=True)
-        near = (bound for bound in bounds if all(abs(factor) < _FAR_BOUND for factor in bound.terms.values()))
+        near = (bound for bound in bounds if all(abs(factor) < FAR_BOUND for factor in bound.terms.values()))
         return min(near, key=lambda bound: (bound.offset > _SMALL_BOUND, bound.size, bound.offset), default=None)
 
     def _upper_bounds(self, expr: AffineExpr, known: Callable[[Value], bool], plain: bool = False) -> list[AffineExpr]:
@@ -290,7 +293,7 @@ class Facts:
         products = (product for expr in (*exprs, *facts) for product in expr.terms if limits and len(product) > 1)
         for product in dict.fromkeys([*((atom,) for atom in atoms if isinstance(atom, Value)), *products]):
             low, high = interval_of_expr(term := AffineExpr([(product, 1)]), self.interval)
-            facts |= {fact: None for fact in (term - low, high - term) if limits or abs(fact.offset) < _FAR_BOUND}
+            facts |= {fact: None for fact in (term - low, high - term) if limits or abs(fact.offset) < FAR_BOUND}
         return list(facts)
 
     def _facts_of(self, atom: Atom) -> Sequence[AffineExpr]:

@@ -18,7 +18,7 @@ from spvbin.compiler.analysis.arithmetic import CASTS, RING, Memo
 from spvbin.compiler.analysis.facts import Facts
 from spvbin.compiler.analysis.intervals import Interval, cannot_wrap
 from spvbin.compiler.analysis.views import Extent, size_asked_by, sizes_of, unknowns_in
-from spvbin.compiler.ir.accessors import ForLoop
+from spvbin.compiler.ir.accessors import ForLoop, sides_of
 from spvbin.compiler.ir.core import Block, Operation, Value
 from spvbin.compiler.ir.emitter import constant_of
 from spvbin.compiler.signature import host_symbols, results_of
@@ -99,8 +99,7 @@ class HostIntegers:
 
     def _inputs(self, number: Value | Extent) -> Iterable[Value | Extent]:
         if isinstance(number, Extent):
-            choice = number.memref.made_by(*_CHOICES)
-            return unknowns_in(*_sizes_chosen(choice, number)) if choice else ()
+            return unknowns_in(*_sizes_chosen(number)) if number.memref.made_by(*_CHOICES) else ()
         if (expr := self._restated(number)) is not None:
             return unknowns_in(expr)
         return number.definition.operands if number.definition and number.definition.name in _RULES else ()
@@ -113,7 +112,7 @@ class HostIntegers:
     def _extent(self, extent: Extent) -> IntegerExpr | None:
         if not (choice := extent.memref.made_by(*_CHOICES)):
             return None
-        first, second = map(self._of_affine, _sizes_chosen(choice, extent))
+        first, second = map(self._of_affine, _sizes_chosen(extent))
         condition = 1 if first == second else self._conditions._known[choice.condition]
         return (
             None if condition is None or first is None or second is None else apply("select", condition, first, second)
@@ -264,11 +263,9 @@ def _is_integer(value: object) -> bool:
     return isinstance(value, Value) and isinstance(value.type, IntegerType | IndexType)
 
 
-def _sizes_chosen(choice: Operation, extent: Extent) -> list[AffineExpr]:
+def _sizes_chosen(extent: Extent) -> list[AffineExpr]:
     """What it is if the condition holds, and if not."""
-    at = choice.results.index(extent.memref)
-    sides = choice.operands[1:] or [block.terminator.operands[at] for block in choice.blocks]
-    return [sizes_of(side)[extent.axis] for side in sides]
+    return [sizes_of(side)[extent.axis] for side in sides_of(extent.memref)]
 
 
 def _measure(expr: IntegerExpr | None) -> tuple[int, int]:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 
 from spvbin.abi.expr import AffineExpr
-from spvbin.compiler.analysis.facts import Facts
+from spvbin.compiler.analysis.facts import FAR_BOUND, LOOSE_BOUND, Facts
 from spvbin.compiler.analysis.intervals import interval_of_expr
 from spvbin.compiler.analysis.views import sizes_of
-from spvbin.compiler.ir.accessors import ForLoop
+from spvbin.compiler.ir.accessors import ForLoop, sides_of
 from spvbin.compiler.ir.core import Operation, Value
 from spvbin.compiler.ir.indexing import as_expr, replaced, slope, values_in
 
@@ -17,18 +17,14 @@ Known = Callable[[Value], bool]
 
 _CHOICES = "arith.select", "arith.minsi", "arith.maxsi", "scf.for"
 _MOST_CHOICES = 8
-_FAR = 2**30
-"""A bound above this comes from a type, and is no size to allocate."""
-_NEAR = 2**16
-"""One above this may be a fraction of such a bound, so a closer one is looked for first."""
 
 
 def bounded_sizes(memory: Value, facts: Facts, known: Known) -> list[AffineExpr] | None:
     """Sizes of `known` values alone, which are never too small once they are raised to zero."""
 
     def bound(size: AffineExpr) -> AffineExpr | None:
-        close = bound_within(size, _NEAR)
-        return bound_within(size, _FAR) if close is None else close
+        close = bound_within(size, LOOSE_BOUND)
+        return bound_within(size, FAR_BOUND) if close is None else close
 
     def bound_within(size: AffineExpr, limit: int) -> AffineExpr | None:
         def direct(case: AffineExpr) -> AffineExpr | None:
@@ -71,7 +67,7 @@ def _bounds_by_case(
         cases = (replaced(size, {chosen: end}) for end in ends)
         return [bound for case in cases for bound in _bounds_by_case(case, facts, known, direct, depth - 1)] or [None]
     bounds: list[AffineExpr | None] = []
-    sides = [facts.unwrapped(operand) for operand in op.operands[-2:]]
+    sides = [*map(facts.unwrapped, sides_of(chosen))]
     for is_first, (side, other) in (True, sides), (False, sides[::-1]):
         lead = side - other if op.name == "arith.maxsi" else other - side
         with facts.scope():
@@ -93,15 +89,14 @@ def _ends_of_loop(loop: Operation, result: Value, facts: Facts, *, may_count: bo
     updates = [side for side in sides if side != kept]
     if set(parts.carried).isdisjoint(values_in(*updates)):
         return [initial, *updates]
-    trips = facts.unwrapped(parts.upper) - facts.unwrapped(parts.lower)
     counts = all(facts.proves(kept + 1 - update) for update in updates)
-    return [initial, initial + trips] if may_count and counts else []
+    return [initial, initial + facts.length(parts)] if may_count and counts else []
 
 
 def _sides(value: Value) -> Iterator[Value]:
     """The values among which branches, selections, minima and maxima choose."""
-    if not (op := value.made_by("arith.select", "arith.minsi", "arith.maxsi", "scf.if")):
+    if not value.made_by("arith.select", "arith.minsi", "arith.maxsi", "scf.if"):
         yield value
         return
-    for side in [block.terminator.operands[op.results.index(value)] for block in op.blocks] or op.operands[-2:]:
+    for side in sides_of(value):
         yield from _sides(side)

@@ -77,6 +77,18 @@ class MemoryAccess(NamedTuple):
         return MemoryAccess(operands[at], operands[at + 1 : at + 1 + type.rank], operands[0] if at else None)
 
 
+def sides_of(chosen: Value) -> Sequence[Value]:
+    """What each side gives, for a result of a branch, a selection, a minimum or a maximum."""
+    op = chosen.definition
+    assert op
+    return [block.terminator.operands[op.results.index(chosen)] for block in op.blocks] or op.operands[-2:]
+
+
+def allows(op: Operation, flag: str) -> bool:
+    """Whether `op` has this `fastmath` flag."""
+    return flag in op.get("fastmath", ())
+
+
 def accessed_memref(op: Operation) -> Value | None:
     return MemoryAccess.of(op).memref if op.name in READS or op.name in WRITES or op.name in ATOMICS else None
 

@@ -29,6 +29,8 @@ from spvbin.errors import SpvbinError
 
 WORD_FORMATS = {8: "B", 16: "H", 32: "I", 64: "Q"}
 """The letters of `struct` for unsigned numbers, by width."""
+REASSOC = frozenset({"reassoc"})
+"""The `fastmath` of an update whose order is free."""
 
 _FLOAT_FORMATS = {"f16": "<e", "f32": "<f", "f64": "<d"}
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from spvbin.abi.types import I1, FloatType, VectorType, scalar_of
 from spvbin.builder import Value
+from spvbin.compiler.ir.accessors import allows
 from spvbin.compiler.ir.core import Operation
 from spvbin.compiler.ir.emitter import constant_of
 from spvbin.compiler.ir.private import FAST_MATH, PRECISE
@@ -74,7 +75,7 @@ def float_widths(kernel: Operation) -> list[int]:
 
 def guard_rounding(ctx: Lowering, op: Operation, result: Value) -> Value:
     """Forbid the driver to fuse or reorder `op`, unless the source allows that and no expansion depends on it."""
-    if op.get(PRECISE) or not (ctx.kernel.get(FAST_MATH) or "reassoc" in op.get("fastmath", ())):
+    if op.get(PRECISE) or not (ctx.kernel.get(FAST_MATH) or allows(op, "reassoc")):
         ctx.builder.decorate(result, NoContraction=True)
     return result
 

@@ -16,11 +16,10 @@ from spvbin.abi.memref import MemRefType
 from spvbin.abi.types import FloatType
 from spvbin.compiler.analysis.origins import Origins
 from spvbin.compiler.ir.accessors import ForLoop, MemoryAccess
+from spvbin.compiler.ir.attributes import REASSOC
 from spvbin.compiler.ir.core import Operation, Value, defined_in
 from spvbin.compiler.ir.effects import VIEWS, flows
 from spvbin.compiler.ir.structured import GenericOp
-
-REASSOC = frozenset({"reassoc"})
 
 _KINDS = {"arith.addf": "sum", "arith.subf": "sum", "arith.mulf": "product"}
 

@@ -11,6 +11,7 @@ import numpy as np
 from spvbin.abi.expr import AffineExpr, Atom, Division
 from spvbin.abi.types import I1, FloatType, dtype_of, scalar_of
 from spvbin.compiler.analysis.arithmetic import Memo
+from spvbin.compiler.ir.accessors import sides_of
 from spvbin.compiler.ir.core import Operation, Value
 from spvbin.compiler.ir.emitter import constant_of
 from spvbin.compiler.ir.indexing import values_in
@@ -142,12 +143,12 @@ def _formula(op: Operation) -> str | None:
 def operands_of(value: Value) -> Sequence[Value]:
     """A branch's result counts as a selection, whatever else the branch does."""
     if op := value.made_by("scf.if"):
-        return op.condition, *(block.terminator.operands[op.results.index(value)] for block in op.blocks)
+        return op.condition, *sides_of(value)
     return op.operands if (op := value.definition) and _formula(op) else ()
 
 
 def _name(value: Value) -> str:
-    return f"v{value.key[1]}"
+    return f"v{value.serial}"
 
 
 def _spelled(expr: AffineExpr) -> str:

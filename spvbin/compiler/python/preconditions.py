@@ -18,6 +18,7 @@ from spvbin.abi.types import INDEX
 from spvbin.compiler.analysis.arithmetic import CHOICES
 from spvbin.compiler.analysis.facts import Facts
 from spvbin.compiler.analysis.intervals import Interval, interval_of_expr
+from spvbin.compiler.ir.accessors import sides_of
 from spvbin.compiler.ir.core import Value
 from spvbin.compiler.ir.indexing import replaced, values_in
 from spvbin.compiler.python.host import HostFunction, HostValues
@@ -157,9 +158,8 @@ class Preconditions:
         """A minimum, a maximum or a branch's result is one of two values."""
         if not (isinstance(atom, Value) and (op := atom.made_by(*CHOICES, "scf.if"))):
             return None
-        sides = [block.terminator.operands[op.results.index(atom)] for block in op.blocks] or op.operands[-2:]
         needed: list[AffineExpr] = []
-        for side, truth in zip(sides, (True, False), strict=True):
+        for side, truth in zip(sides_of(atom), (True, False), strict=True):
             with self._facts.scope():
                 if op.name in ("arith.select", "scf.if"):
                     self._facts.assume_condition(op.condition, truth)
@@ -217,4 +217,4 @@ def _odd_strides(array: Any) -> tuple[int, ...] | None:
 def _age(atom: Atom) -> tuple[int, int]:
     """Orders each atom after those that it is computed from."""
     expr = AffineExpr.of(atom)
-    return max(value.key[1] for value in values_in(expr)), expr.size if isinstance(atom, Division) else 0
+    return max(value.serial for value in values_in(expr)), expr.size if isinstance(atom, Division) else 0

@@ -155,7 +155,7 @@ def _broadcast_sizes(w: Writer, first: Index, second: Index) -> Index:
     if 1 in (first, second):
         return second if first == 1 else first
     if are_equal(w, first, second):
-        return min(first, second, key=lambda size: size.value.key[1] if isinstance(size, Number) else -1)
+        return min(first, second, key=lambda size: size.value.serial if isinstance(size, Number) else -1)
     if isinstance(first, int) or is_one(w, second):
         return first
     if isinstance(second, int) or is_one(w, first):

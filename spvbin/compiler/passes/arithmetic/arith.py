@@ -15,12 +15,13 @@ from functools import cached_property
 
 from spvbin.abi.types import F32, I1, I32, INDEX, scalar_of
 from spvbin.compiler.analysis.facts import Facts
+from spvbin.compiler.ir.accessors import allows
 from spvbin.compiler.ir.attributes import Constant
 from spvbin.compiler.ir.core import Operation
 from spvbin.compiler.ir.private import GUARDED
 from spvbin.compiler.ir.rewriter import Rules
 from spvbin.compiler.ir.terms import Term, until_zero, where
-from spvbin.compiler.passes.arithmetic.expander import Expander, Expansion, allows
+from spvbin.compiler.passes.arithmetic.expander import Expander, Expansion
 from spvbin.compiler.passes.arithmetic.zero_division import guarded
 from spvbin.compiler.passes.simplify.evaluate import float_format
 

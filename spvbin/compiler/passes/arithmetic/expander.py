@@ -14,11 +14,6 @@ Expansion = Term | Sequence[Term] | None
 """What stands for an operation's results, or None to keep the operation."""
 
 
-def allows(op: Operation, flag: str) -> bool:
-    """Whether `op` has this `fastmath` flag."""
-    return flag in op.get("fastmath", ())
-
-
 class Expander(Rewriter):
     """Applies a table of expansions once: what a rule emits is not expanded again."""
 

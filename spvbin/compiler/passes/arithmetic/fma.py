@@ -8,10 +8,11 @@ A product that is left without a use goes in the next `simplify`.
 
 from __future__ import annotations
 
+from spvbin.compiler.ir.accessors import allows
 from spvbin.compiler.ir.core import Operation, Value
 from spvbin.compiler.ir.rewriter import Rules
 from spvbin.compiler.ir.terms import Term
-from spvbin.compiler.passes.arithmetic.expander import Expander, Expansion, allows
+from spvbin.compiler.passes.arithmetic.expander import Expander, Expansion
 
 _RULES = Rules[Expander, Expansion]()
 

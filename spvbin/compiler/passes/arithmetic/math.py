@@ -13,12 +13,13 @@ from collections.abc import Callable
 from operator import methodcaller
 
 from spvbin.abi.types import F64, I1, I32
+from spvbin.compiler.ir.accessors import allows
 from spvbin.compiler.ir.core import Operation, Value
 from spvbin.compiler.ir.emitter import constant_of
 from spvbin.compiler.ir.rewriter import Rules
 from spvbin.compiler.ir.terms import Term, until_zero, where
 from spvbin.compiler.passes.arithmetic.arith import round_half_away
-from spvbin.compiler.passes.arithmetic.expander import Expander, Expansion, allows
+from spvbin.compiler.passes.arithmetic.expander import Expander, Expansion
 from spvbin.compiler.passes.arithmetic.zero_division import divide
 from spvbin.compiler.passes.simplify.evaluate import TRANSCENDENTAL, float_format
 

@@ -15,13 +15,12 @@ from __future__ import annotations
 import math
 
 from spvbin.compiler.analysis.origins import Origins
-from spvbin.compiler.ir.accessors import trip_count
+from spvbin.compiler.ir.accessors import allows, trip_count
 from spvbin.compiler.ir.core import Operation, Value
 from spvbin.compiler.ir.emitter import constant_of
 from spvbin.compiler.ir.private import GUARDED
 from spvbin.compiler.ir.rewriter import Rewriter
 from spvbin.compiler.ir.terms import Term, where
-from spvbin.compiler.passes.arithmetic.expander import allows
 
 _KEEPS_NAN = {
     *(f"arith.{name}" for name in ("addf", "subf", "mulf", "divf", "negf", "extf", "truncf")),

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from spvbin.abi.memref import MemRefType, Space
 from spvbin.abi.types import scalar_of, size_bytes
 from spvbin.compiler.analysis.origins import Origins
-from spvbin.compiler.ir.attributes import Constant
+from spvbin.compiler.ir.attributes import WORD_FORMATS, Constant
 from spvbin.compiler.ir.core import Operation
 from spvbin.compiler.ir.private import BUFFER_UNIT_BYTES
 from spvbin.compiler.passes.flatten.memories import laid_out, scalar_count
@@ -18,7 +18,6 @@ from spvbin.errors import located
 _MAX_KEPT = 64
 _MAX_KEPT_BY_ONE_DISPATCH = 1024
 """A function that needs nothing else of its host is worth a slower table, as it then stays one plain entry point."""
-_STRUCT_CODES = {1: "B", 2: "H", 4: "I", 8: "Q"}
 
 
 class ConstantsPlan(NamedTuple):
@@ -43,7 +42,7 @@ def plan_constants(function: Operation, symbols: Mapping[str, Operation], *, is_
     for name, (initial, type, count) in tables.items():
         if count > _MAX_KEPT:
             starts[name] = len(data) // BUFFER_UNIT_BYTES
-            code = _STRUCT_CODES[size_bytes(scalar_of(type.element))]
+            code = WORD_FORMATS[8 * size_bytes(scalar_of(type.element))]
             data += struct.pack(f"<{count}{code}", *laid_out(initial, type, count))
             data += bytes(-len(data) % BUFFER_UNIT_BYTES)
     return ConstantsPlan(starts, bytes(data))

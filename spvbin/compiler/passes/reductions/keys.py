@@ -20,7 +20,7 @@ from spvbin.compiler.analysis.accesses import Memories
 from spvbin.compiler.analysis.accumulators import are_alike, observers, preference_in
 from spvbin.compiler.analysis.facts import Facts
 from spvbin.compiler.analysis.uniformity import varying
-from spvbin.compiler.ir.accessors import ForLoop
+from spvbin.compiler.ir.accessors import ForLoop, allows
 from spvbin.compiler.ir.core import Block, Operation, Value, defined_in, leading_to
 from spvbin.compiler.ir.effects import is_pure
 from spvbin.compiler.ir.emitter import constant_of
@@ -110,7 +110,7 @@ def _copies(place: _Place) -> Iterator[_Key]:
             theirs = preference_in(body, update, new, kept, taken=new)
             agree = theirs and theirs._replace(equal=ours.equal, both_are_nan=ours.both_are_nan) == ours
         else:  # Passing over each NaN gives what the source would if they came last.
-            is_free = "reassoc" in update.get("fastmath", ()) and not (ours.new_is_nan or ours.kept_is_nan)
+            is_free = allows(update, "reassoc") and not (ours.new_is_nan or ours.kept_is_nan)
             agree = is_free and ours.greater == (update.name == "arith.maximumf")
         if agree and new not in varying(body, body.arguments[1:]) and _can_repeat(place.choice.condition, new, body):
             yield _Key(place, kept, new, ())

@@ -14,6 +14,7 @@ from spvbin.abi.types import I1, INDEX, FloatType
 from spvbin.compiler.analysis.accumulators import IDEMPOTENT, LATEST, ROUNDED, Accumulator, Preference, has_effect
 from spvbin.compiler.analysis.uniformity import varying
 from spvbin.compiler.ir.accessors import ForLoop
+from spvbin.compiler.ir.attributes import REASSOC
 from spvbin.compiler.ir.combining import neutral
 from spvbin.compiler.ir.core import Block, Operation, Value
 from spvbin.compiler.ir.effects import flows
@@ -98,7 +99,7 @@ def combine_in_order(
     """`part` is of later iterations, and has a rank if it would win a tie. This is again an accumulator's update."""
     rule = accumulator.rule
     if isinstance(rule, str):
-        flags = {"fastmath": frozenset(["reassoc"])} if rule in ROUNDED else {}
+        flags = {"fastmath": REASSOC} if rule in ROUNDED else {}
         return [emit.value(f"arith.{rule}", [*total, *part], None, **flags)]
     replaces = _beats(emit, rule, part[0], total[0])
     if rule.takes_ties:

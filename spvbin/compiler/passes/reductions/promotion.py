@@ -20,6 +20,7 @@ from spvbin.abi.types import I1, ScalarType
 from spvbin.compiler.analysis.accesses import Memories, Memory
 from spvbin.compiler.analysis.uniformity import varying
 from spvbin.compiler.ir.accessors import ForLoop, MemoryAccess
+from spvbin.compiler.ir.attributes import REASSOC
 from spvbin.compiler.ir.combining import neutral
 from spvbin.compiler.ir.core import Block, Operation, Value, defined_in, used_in
 from spvbin.compiler.ir.indexing import as_expr, compute, replaced, slope, values_in
@@ -144,7 +145,7 @@ class _Carrier(Rewriter):
         old, _ = self.contents[address]
         if op.name != "memref.load":
             new = self[op.operands[0]]
-            flags = {"fastmath": frozenset(["reassoc"])} if op.get("kind") == "addf" else {}
+            flags = {"fastmath": REASSOC} if op.get("kind") == "addf" else {}
             new = self.value(f"arith.{op['kind']}", [old, new], None, **flags) if op.results else new
             self.contents[address] = new, self.constant(True, I1)
         return old if op.results else None

@@ -18,7 +18,7 @@ from typing import NamedTuple
 from spvbin.compiler.analysis.accesses import Memories
 from spvbin.compiler.analysis.nests import is_heavy
 from spvbin.compiler.analysis.uniformity import varying
-from spvbin.compiler.ir.accessors import ForLoop
+from spvbin.compiler.ir.accessors import ForLoop, allows
 from spvbin.compiler.ir.core import Block, Operation, Value
 from spvbin.compiler.ir.emitter import Emitter
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter
@@ -169,7 +169,7 @@ class _Restarter(Rewriter):
 
 
 def _may_meet_nan(extreme: _Extreme) -> bool:
-    return "nnan" not in (extreme.choice.condition.definition or extreme.choice).get("fastmath", ())
+    return not allows(extreme.choice.condition.definition or extreme.choice, "nnan")
 
 
 def _takes_new(rewriter: Rewriter, extreme: _Extreme) -> Value:

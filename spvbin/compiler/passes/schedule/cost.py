@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from math import prod
 
 from spvbin.abi.expr import AffineExpr
-from spvbin.compiler.analysis.facts import Facts
+from spvbin.compiler.analysis.facts import LOOSE_BOUND, Facts
 from spvbin.compiler.ir.accessors import ForLoop
 from spvbin.compiler.ir.core import Operation
 from spvbin.compiler.ir.effects import LOOPS
@@ -24,9 +24,6 @@ REUSE = 8
 """How much faster an iteration of a matrix product is, as its reads serve a whole tile."""
 TYPICAL_LENGTH = 1024
 """Stands for a length that only a run can tell."""
-
-_LOOSE_BOUND = 2**16
-"""A bound above this comes from a type or a precondition, and says little about the length."""
 
 
 class Lengths:
@@ -55,5 +52,5 @@ class Lengths:
     def _length(self, expr: AffineExpr, unknown: float) -> float:
         if expr not in self._bounds:
             high = self._facts.bounds(expr).high
-            self._bounds[expr] = high if expr.constant is not None or high <= _LOOSE_BOUND else None
+            self._bounds[expr] = high if expr.constant is not None or high <= LOOSE_BOUND else None
         return unknown if (bound := self._bounds[expr]) is None else bound

@@ -11,6 +11,7 @@ from spvbin.compiler.ir.core import Block, Value
 from spvbin.compiler.ir.effects import ALLOCATIONS
 from spvbin.compiler.ir.emitter import constant_of
 from spvbin.compiler.ir.paths import Path, paths
+from spvbin.compiler.passes.schedule.temporaries import takes_elements
 
 
 def privatize_scratch(body: Block) -> None:
@@ -23,7 +24,7 @@ def privatize_scratch(body: Block) -> None:
         for operand in homes.keys() & op.operands:
             uses[operand].append(path)
     for memory, found in uses.items():
-        if all(path[-1][1].name in ("memref.load", "memref.store") for path in found):
+        if takes_elements(path[-1][1] for path in found):
             _sink(memory, homes[memory], found)
 
 

@@ -20,7 +20,7 @@ from spvbin.abi.kernel import MAX_GROUPS
 from spvbin.abi.memref import MemRefType, Space
 from spvbin.abi.types import INDEX, size_bytes
 from spvbin.compiler.analysis.accesses import Memories, is_private
-from spvbin.compiler.analysis.facts import Facts
+from spvbin.compiler.analysis.facts import FAR_BOUND, Facts
 from spvbin.compiler.analysis.nests import is_heavy
 from spvbin.compiler.analysis.uniformity import controls, varying
 from spvbin.compiler.ir.core import Block, Operation, Value, defined_in
@@ -34,6 +34,7 @@ from spvbin.compiler.passes.reductions.promotion import with_carried_accumulator
 from spvbin.compiler.passes.reductions.sharing import SharedLoop, crosses_rows, walks_own_rows
 from spvbin.compiler.passes.schedule.cost import Lengths
 from spvbin.compiler.passes.schedule.phases import PhaseEmitter, Phases
+from spvbin.compiler.passes.schedule.temporaries import takes_elements
 from spvbin.compiler.passes.tile.band import Band, holder_of, paste
 from spvbin.compiler.passes.tile.distribution import Side, Workers, distribute, is_first_group, local_workers
 from spvbin.compiler.passes.tile.elements import LANES
@@ -96,7 +97,7 @@ def _plan(band: Band, memories: Memories, options: Options) -> _Plan | None:
 
     local = defined_in(band.body.operations).union(band.body.arguments)
     bounds = [facts.upper_bound(loop.length(facts), lambda value: value not in local) for loop in loops]
-    lengths = [bound for bound in bounds if bound is not None and (bound.constant or 0) < 2**30]
+    lengths = [bound for bound in bounds if bound is not None and (bound.constant or 0) < FAR_BOUND]
     constants = [length.offset for length in lengths if length.constant is not None]
     is_static = len(constants) == len(lengths)
     if len(constants) == len(loops) and max(constants) < _NARROWEST * LANES:
@@ -152,7 +153,7 @@ def _can_pack(band: Band, phases: Phases, loops: Sequence[SharedLoop]) -> bool:
 
 def _can_move(row: Value, body: Block) -> bool:
     users = (op for op in body.walk() if row in op.operands)
-    return None not in row.typed(MemRefType).shape and all(op.name in ("memref.load", "memref.store") for op in users)
+    return None not in row.typed(MemRefType).shape and takes_elements(users)
 
 
 class _RowMover(Rewriter):

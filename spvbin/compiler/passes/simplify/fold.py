@@ -11,6 +11,7 @@ from spvbin.abi.types import I1, INDEX, IntegerType, scalar_of
 from spvbin.compiler.analysis.arithmetic import CASTS
 from spvbin.compiler.analysis.conditions import NEGATED
 from spvbin.compiler.analysis.facts import Facts
+from spvbin.compiler.ir.accessors import allows
 from spvbin.compiler.ir.attributes import Constant, signed
 from spvbin.compiler.ir.core import Operation, Value
 from spvbin.compiler.ir.emitter import constant_of
@@ -45,7 +46,7 @@ def fold(emit: Folder, op: Operation) -> Replacement:
         return None
     constants = [constant for operand in op.operands if (constant := _constant(operand))]
     if len(constants) == len(op.operands) and len(op.results) == 1:
-        if op.name == "arith.mulf" and "contract" in op.get("fastmath", ()):
+        if op.name == "arith.mulf" and allows(op, "contract"):
             return None  # Another copy of this code may have a variable here, and both must be fused.
         if result := evaluate(op, constants):
             return emit.value("arith.constant", [], result.type, value=result)
@@ -234,7 +235,7 @@ def _fold_round_trip(emit: Folder, op: Operation) -> Value | None:
 def _fold_float_sum(emit: Folder, op: Operation) -> Value | None:
     left, right = op.operands
     # Adding +0.0 turns -0.0 into +0.0, so the zero that changes nothing is the negative one.
-    if constant_of(right) == 0 and (bool(_bits(right)) == (op.name == "arith.addf") or "nsz" in op.get("fastmath", ())):
+    if constant_of(right) == 0 and (bool(_bits(right)) == (op.name == "arith.addf") or allows(op, "nsz")):
         return left
     return None
 

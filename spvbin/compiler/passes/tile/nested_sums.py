@@ -10,7 +10,7 @@ Both sums must be free to have any order, and no loop may be empty.
 
 from __future__ import annotations
 
-from spvbin.compiler.ir.accessors import ForLoop
+from spvbin.compiler.ir.accessors import ForLoop, allows
 from spvbin.compiler.ir.core import Block, Operation, Value
 from spvbin.compiler.ir.emitter import Emitter, constant_of
 from spvbin.compiler.ir.rewriter import Rewriter
@@ -50,7 +50,7 @@ def _addend(loop: Operation) -> tuple[Block, Value] | None:
     update = loop.body.terminator.operands[0].definition
     if not update or total not in update.operands or _uses(loop.body, update.results[0]) != 1:
         return None
-    if update.name == "arith.addf" and "reassoc" in update.get("fastmath", ()):
+    if update.name == "arith.addf" and allows(update, "reassoc"):
         return loop.body, update.right if update.left is total else update.left
     return _addend(update)
 

@@ -14,9 +14,9 @@ import numpy as np
 from spvbin.abi.expr import dim
 from spvbin.abi.memref import row_major
 from spvbin.compiler.analysis.intervals import MAX_INDEX, Interval
+from spvbin.compiler.ir.attributes import REASSOC
 from spvbin.compiler.ir.indexing import materialize, values_in
 from spvbin.compiler.python import arithmetic, arrays, control, integers, memrefs, operators, sizes
-from spvbin.compiler.python.accumulators import REASSOC
 from spvbin.compiler.python.checks import Refusal
 from spvbin.compiler.python.comparisons import compare
 from spvbin.compiler.python.kinds import INT

@@ -11,9 +11,9 @@ import numpy as np
 from spvbin.abi.memref import row_major
 from spvbin.abi.types import scalar_of
 from spvbin.compiler.analysis.intervals import MAX_INDEX, Interval
+from spvbin.compiler.ir.attributes import REASSOC
 from spvbin.compiler.ir.indexing import materialize
 from spvbin.compiler.python import arithmetic, arrays, control, integers, memrefs, operators, sizes
-from spvbin.compiler.python.accumulators import REASSOC
 from spvbin.compiler.python.arithmetic import NUMPY_BOOL
 from spvbin.compiler.python.checks import Refusal
 from spvbin.compiler.python.comparisons import compare

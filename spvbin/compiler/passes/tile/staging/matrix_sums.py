@@ -13,6 +13,7 @@ from spvbin.abi.limits import DeviceLimits, MatrixShape
 from spvbin.abi.memref import MemRefType, Space
 from spvbin.abi.types import F16, F32, INDEX
 from spvbin.compiler.analysis.accesses import Memories
+from spvbin.compiler.ir.accessors import allows
 from spvbin.compiler.ir.core import Block, Operation, Value
 from spvbin.compiler.ir.emitter import Emitter
 from spvbin.compiler.ir.spirv_types import CooperativeMatrixType
@@ -80,7 +81,7 @@ def _adds_product(contraction: Contraction) -> bool:
     match contraction.step.operations:
         case [Operation(name="arith.mulf") as times, Operation(name="arith.addf") as plus, ending]:
             is_sum = set(plus.operands) == {times.result, carried} and ending.operands == plus.results
-            return is_sum and set(times.operands) == set(factors) and "reassoc" in plus.get("fastmath", ())
+            return is_sum and set(times.operands) == set(factors) and allows(plus, "reassoc")
     return False
 
 
