@@ -316,3 +316,15 @@ def test_functions_give_what_numpy_gives(device, group):
 def test_their_ir_is_valid_mlir(group):
     kernel, arguments = kernel_of([each for each in expressions_of(group) if "squeeze()" not in each])
     well_formed(kernel, *arguments)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("exponent", [0.5, 1.5])
+def test_a_power_of_one_half_is_a_square_root(device, dtype, exponent):
+    function = define("def f(x, s):\n return x ** s, np.power(x, s), np.power(x, 0.5), np.power(x[0], s), x[0] ** s")
+    x = np.array([-np.inf, -0.0, -4, 0, 4, np.inf], dtype)
+    with np.errstate(invalid="ignore"):
+        expected = np.hstack(function(x, exponent))
+    actual = np.hstack(device.run(spvbin.kernel(function), x, exponent))
+    np.testing.assert_allclose(actual, expected, rtol=1e-6, strict=True)
+    assert (np.signbit(actual) == np.signbit(expected))[expected == 0].all()

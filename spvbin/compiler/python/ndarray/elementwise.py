@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import product
 from typing import Any
 
 import numpy as np
 
+from spvbin.compiler.ir.emitter import constant_of
 from spvbin.compiler.python import arithmetic, arrays, control, operators
 from spvbin.compiler.python.arithmetic import NUMPY_BOOL
 from spvbin.compiler.python.checks import Refusal
@@ -92,7 +93,21 @@ def map_where(w: Writer, target: ArrayView, mask: Operand, body: forms.Body, *op
 
 
 def _on_scalars(ufunc: np.ufunc, w: Writer, *numbers: Scalar) -> Scalar:
-    return ufuncs.BODIES[ufunc](w, arithmetic.numpy_kind(ufunc, *numbers), *numbers)
+    return _body(ufunc, numbers)(w, arithmetic.numpy_kind(ufunc, *numbers), *numbers)
+
+
+def _body(ufunc: np.ufunc, operands: Sequence[Operand]) -> Callable[..., Scalar]:
+    has_one_exponent = ufunc is np.power and not isinstance(operands[-1], ArrayView)
+    return _power_by_number if has_one_exponent else ufuncs.BODIES[ufunc]
+
+
+def _power_by_number(w: Writer, kind: Kind, base: Scalar, exponent: Scalar) -> Scalar:
+    """For 0.5, NumPy takes the square root of singles and doubles. That differs from a power at -inf and -0.0."""
+    power = arithmetic.apply(w, np.power, base, exponent, kind)
+    if not kind.is_float or kind.width < 32 or constant_of(w.convert(exponent, kind)) not in (None, 0.5):
+        return power
+    root = arithmetic.cast(w, ufuncs.BODIES[np.sqrt](w, kind, base), kind)
+    return select(w, arithmetic.compare(w, np.equal, exponent, 0.5, kind), root, power)
 
 
 def prepared(
@@ -112,7 +127,7 @@ def prepared(
     if ufunc in ufuncs.BY_VALUE and not (kind.is_float and ufunc in arithmetic.COMPARISONS):
         return lambda *numbers: operators.in_each_case(w, partial(ufuncs.BODIES[ufunc], w, kind), numbers), operands
     numbers = [each if isinstance(each, ArrayView) else operators.cast(w, each, kind) for each in operands]
-    return partial(ufuncs.BODIES[ufunc], w, kind), [*numbers]
+    return partial(_body(ufunc, numbers), w, kind), [*numbers]
 
 
 def operate(w: Writer, ufunc: np.ufunc, first: object, *rest: object, out: object = None) -> Operand:
