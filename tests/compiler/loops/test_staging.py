@@ -1,5 +1,6 @@
 """Contractions whose operands pass through workgroup memory, on registers or on cooperative matrices."""
 
+import re
 from contextlib import nullcontext
 from typing import Literal
 
@@ -280,6 +281,59 @@ def test_a_sum_of_products_is_one_contraction(device, function):
     result = device.run(module, signal, filters, start)
     np.testing.assert_array_equal(result, function(signal, filters, start))
     assert not np.signbit(result[0, 0])
+
+
+def two_layers(x: static(70, 66), first: static(66, 68), second: static(68, 72)):
+    hidden, out = np.zeros((70, 68), np.int32), np.zeros((70, 72), np.int32)
+    for i in range(70):
+        for j in range(68):
+            for k in range(66):
+                hidden[i, j] += x[i, k] * first[k, j]
+    for i in range(70):
+        for j in range(72):
+            for k in range(68):
+                out[i, j] += hidden[i, k] * second[k, j]
+    return out
+
+
+def beside_a_wider_nest(x: static(70, 66), first: static(66, 68), other: static(68, 72)):
+    out = np.zeros((70, 68), np.int32)
+    for i in range(70):
+        for j in range(68):
+            for k in range(66):
+                out[i, j] += x[i, k] * first[k, j]
+    for i in range(68):
+        for j in range(72):
+            other[i, j] += 1
+    return out
+
+
+@pytest.mark.parametrize(
+    ("loops", "writes"), [(two_layers, ["hidden", "result0"]), (beside_a_wider_nest, ["result0", "other"])]
+)
+def test_a_product_takes_in_its_own_fill_and_no_wider_nest(device, loops, writes):
+    kernel, arguments = spvbin.kernel(loops, checked=False), [numbers(70, 66), numbers(66, 68), numbers(68, 72)]
+    assert re.findall(r"writes (.*)", kernel.explain()) == writes
+    result = device.run(kernel.module(), *(actual := copies(arguments)))
+    assert_same([result, *actual], [loops(*arguments), *arguments])
+
+
+def moments(x: np.ndarray[tuple[int, Literal[20]], np.dtype[np.int32]]):
+    out = np.zeros((20, 20), np.int32)
+    for i in range(20):
+        for j in range(20):
+            for k in range(len(x)):
+                out[i, j] += x[k, i] * x[k, j]
+    return out
+
+
+def test_a_long_sum_of_unknown_length_is_staged_whether_it_is_split_or_not(device):
+    kernel = spvbin.kernel(moments, checked=False)
+    assert kernel.explain().count("staged") == 2
+    module = kernel.module()
+    for length in 0, 30, 2500:
+        x = numbers(length, 20)
+        np.testing.assert_array_equal(device.run(module, x), x.T @ x)
 
 
 def test_no_staging_where_it_does_not_pay():

@@ -55,7 +55,7 @@ def split_loops(band: Band, memories: Memories, sizes: Sizes, enabled: Number = 
     """`sizes` gets the temporaries and their lengths, which are zero unless the nests are `enabled`."""
     if not any(map(is_heavy, band.body.operations)):
         return None
-    band = with_carried_accumulators(band, memories)
+    band = with_carried_accumulators(source := band, memories)
     splits: dict[Operation, _Split] = {}
     for loop, path in paths(band.body, lambda op: op.name == "scf.if"):
         chunks = choose_chunks(loop, band, sizes) if loop.name == "scf.for" and is_heavy(loop) else None
@@ -65,7 +65,7 @@ def split_loops(band: Band, memories: Memories, sizes: Sizes, enabled: Number = 
     if not any(split.shared.accumulators for split in splits.values()):
         return None
     worth = reduce(partial(sizes, "maxsi"), (split.chunks.are_worthwhile for split in splits.values()))
-    whole = band.with_body(band.body, memories.facts)
+    whole = source.with_body(source.body, memories.facts)
     stages = _Stager(band, splits, memories, sizes, sizes("minsi", worth, enabled)).stages()
 
     def emit_stages(emit: Emitter) -> Sequence[Value]:
@@ -177,15 +177,25 @@ class _Copier(Rewriter):
     def rewrite(self, op: Operation) -> Replacement:
         return self.replacements[op](self)[: len(op.results)] if op in self.replacements else self.copy(op).results
 
-    def lead_up(self, path: Path, needs: set[Operation], then: Callable[[], None]) -> None:
+    def lead_up(self, path: Path, needs: set[Operation], then: Callable[[], None], *, runs: bool = False) -> None:
+        """With `runs`, the loop at the end is known not to be empty. A test of that would hide a product."""
         (block, last), *rest = path
         self.visit(op for op in block.operations if op in needs)
         self.location = last.location
         if not rest:
             return then()
-        condition = self[last.condition]
-        taken = condition if rest[0][0] is last.body else self.arith("xori", condition, 1)
-        self.if_(taken, partial(self.lead_up, tuple(rest), needs, then))
+        condition, go_on = self[last.condition], partial(self.lead_up, tuple(rest), needs, then, runs=runs)
+        if rest[0][0] is not last.body:
+            self.if_(self.arith("xori", condition, 1), go_on)
+        elif runs and _tests_entry(last, ForLoop.of(path[-1][1])):
+            go_on()
+        else:
+            self.if_(condition, go_on)
+
+
+def _tests_entry(branch: Operation, loop: ForLoop) -> bool:
+    test = branch.condition.made_by("arith.cmpi")
+    return test is not None and test["predicate"] == "slt" and test.operands == [loop.lower, loop.upper]
 
 
 class _Stager:
@@ -252,14 +262,14 @@ class _LoopStager:
         self.stager.replacements[self.loop] = lambda copier: totals.load(copier, copier.place)
         return stages
 
-    def _lead_up(self, copier: _Copier, then: Callable[[], None]) -> None:
-        copier.lead_up(self.split.path, self.split.needs, then)
+    def _lead_up(self, copier: _Copier, then: Callable[[], None], *, runs: bool = False) -> None:
+        copier.lead_up(self.split.path, self.split.needs, then, runs=runs)
         copier.op("scf.yield")
 
     def _for_chunks(self, work: Callable[[_Copier, Value], None]) -> Stage:
         copier = _Copier(self.stager.band, self.stager.replacements)
         copier.block.arguments.insert(0, chunk := Value(INDEX, "chunk"))
-        self._lead_up(copier, lambda: work(copier, chunk))
+        self._lead_up(copier, lambda: work(copier, chunk), runs=True)  # An empty loop has no chunk.
         return self.stager.stage(
             copier, [Axis(AffineExpr(), AffineExpr.of(self.chunks.number)), *self.stager.band.axes]
         )

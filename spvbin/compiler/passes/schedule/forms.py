@@ -110,7 +110,7 @@ class Forms:
         if DISPATCH + on_whole_device < to_beat:
             ways = [self._distributed, self._split_at_pivots, self._stepped]
         else:
-            may_hide_product = task.rank + task.inner_depth > 2 and not task.is_contraction
+            may_hide_product = task.rank + task.inner_depth > 2 and not task.contraction
             ways = [self._distributed] * (may_hide_product and DISPATCH + on_whole_device / REUSE < to_beat)
         best = None
         for way in ways:

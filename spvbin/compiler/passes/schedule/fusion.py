@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, groupby, product
+from math import inf
 from typing import NamedTuple
 
 from spvbin.compiler.analysis.accesses import Memories, Memory
@@ -14,6 +15,7 @@ from spvbin.compiler.passes.schedule.cost import DISPATCH
 from spvbin.compiler.passes.schedule.parallel_axes import Obstacle
 from spvbin.compiler.passes.schedule.statements import Statements
 from spvbin.compiler.passes.schedule.tasks import Task, Tasks
+from spvbin.compiler.passes.tile.contraction import Contraction
 
 _MOST_FUSED = 8
 """Each attempt analyses the whole group, so a limit keeps the time linear."""
@@ -31,20 +33,9 @@ class Fuser:
 
     def fuse(self, parts: Sequence[list[int]], flag: Value | None) -> list[Group]:
         """`parts` are runs of statements that stay together. `flag` is the cell by which their dispatches run."""
-        operations = self._statements.operations
-        groups: list[Group] = []
-        for is_light, run in groupby(parts, lambda part: not any(is_heavy(operations[at]) for at in part)):
-            for positions in [list(chain(*run))] if is_light else run:
-                # Other workgroups might start after it has changed the flag.
-                if flag and flag in used_in(operations[at] for at in positions):
-                    groups.append(self.on_one_workgroup(positions, None))
-                    continue
-                group = Group(positions, self._task(positions))
-                if groups and (fused := self._fused(groups[-1], group)):
-                    groups[-1] = fused
-                else:
-                    groups.append(group)
-        return list(self._with_minor_ones_joined(groups))
+        # A fill belongs with the nest after it, which then starts from the constant and reads no memory.
+        groups = self._merged(self._apart(parts, flag), self._is_fill)
+        return list(self._with_minor_ones_joined(self._merged(groups, lambda _: True)))
 
     def on_one_workgroup(self, positions: list[int], obstacle: Obstacle | None) -> Group:
         task = self._task(positions, spread=False)
@@ -55,10 +46,32 @@ class Fuser:
         statements = self._statements
         return self._tasks.of(statements.closure(positions), statements.escaping(positions), spread=spread)
 
+    def _apart(self, parts: Sequence[list[int]], flag: Value | None) -> Iterator[Group]:
+        operations = self._statements.operations
+        for is_light, run in groupby(parts, lambda part: not any(is_heavy(operations[at]) for at in part)):
+            for positions in [list(chain(*run))] if is_light else run:
+                # Other workgroups might start after it has changed the flag.
+                if flag and flag in used_in(operations[at] for at in positions):
+                    yield self.on_one_workgroup(positions, None)
+                else:
+                    yield Group(positions, self._task(positions))
+
+    def _merged(self, groups: Iterable[Group], may_grow: Callable[[Group], bool]) -> list[Group]:
+        merged: list[Group] = []
+        for group in groups:
+            if merged and may_grow(merged[-1]) and (fused := self._fused(merged[-1], group)):
+                merged[-1] = fused
+            else:
+                merged.append(group)
+        return merged
+
+    def _is_fill(self, group: Group) -> bool:
+        return all(_is_fill(self._statements.operations[at]) for at in group.positions)
+
     def _fused(self, first: Group, second: Group) -> Group | None:
-        pair = first.task, second.task
-        products = [task for task in pair if not task.is_small and task.is_contraction]
-        if first.members == _MOST_FUSED or len(products) > 1 or any(one.inner_depth and not one.rank for one in pair):
+        pair, members = (first.task, second.task), first.members + second.members
+        products = [task.contraction for task in pair if not task.is_small and task.contraction]
+        if members > _MOST_FUSED or len(products) > 1 or any(one.inner_depth and not one.rank for one in pair):
             return None
         if not (rank := max(task.rank for task in pair)):
             return None
@@ -69,7 +82,7 @@ class Fuser:
             return None
         if fused.rank < rank and not (fused.is_small or (fused.shares_rows and fused.inner_depth == 1)):
             return None
-        return Group(positions, fused, first.members + 1) if not products or fused.is_contraction else None
+        return Group(positions, fused, members) if all(_stays_staged(one, fused, pair) for one in products) else None
 
     def _with_minor_ones_joined(self, groups: Iterable[Group]) -> Iterator[Group]:
         """One workgroup runs the neighbours that are small or serial, with barriers between them."""
@@ -81,6 +94,14 @@ class Fuser:
             joined = self.on_one_workgroup([at for group in run for at in group.positions], slowest.search.obstacle)
             joined.task.time = DISPATCH + sum(group.task.time - DISPATCH for group in run)
             yield joined
+
+
+def _stays_staged(contraction: Contraction, fused: Task, pair: tuple[Task, Task]) -> bool:
+    """Beside a longer nest, the tiles on a product's edge would run point by point, and take longer than all others."""
+    if not fused.contraction:
+        return False
+    has_edge = len(fused.contraction.assumptions) > len(contraction.assumptions)
+    return not has_edge or (fused.band.points == inf and _share_elements(*pair))
 
 
 def _share_elements(first: Task, second: Task) -> bool:
@@ -103,12 +124,13 @@ def with_fills_sunk(operations: Iterable[Operation], memories: Memories, flag: V
         reads, writes = memories.touched(op)
         due = waiting.keys() if flag in op.operands else reads | writes
         ordered += [waiting.pop(memory) for memory in list(waiting) if memory in due]
-        if is_heavy(op) and not op.results and len(writes) == 1 and _only_stores(op):
+        if len(writes) == 1 and _is_fill(op):
             waiting[writes.pop()] = op
         else:
             ordered.append(op)
     return [*ordered, *waiting.values()]
 
 
-def _only_stores(op: Operation) -> bool:
-    return all(inner.name in ("scf.for", "scf.yield", "memref.store") for inner in op.walk())
+def _is_fill(op: Operation) -> bool:
+    only_stores = all(inner.name in ("scf.for", "scf.yield", "memref.store") for inner in op.walk())
+    return only_stores and is_heavy(op) and not op.results

@@ -17,7 +17,7 @@ from spvbin.compiler.passes.schedule.parallel_axes import BandSearch, Obstacle, 
 from spvbin.compiler.passes.schedule.prologue import split_prologue
 from spvbin.compiler.passes.schedule.rows import shares_rows
 from spvbin.compiler.passes.tile.band import Band
-from spvbin.compiler.passes.tile.contraction import find_contraction
+from spvbin.compiler.passes.tile.contraction import Contraction, find_contraction
 from spvbin.compiler.passes.tile.tiling import WORKGROUP_INVOCATIONS
 
 
@@ -59,9 +59,9 @@ class Task:
         return self.rank > 0 and self.inner_depth > 0 and shares_rows(self.band, self.memories, self.options)
 
     @cached_property
-    def is_contraction(self) -> bool:
-        """Whether its points have reads in common, as in a matrix product, which only this form can exploit."""
-        return self.rank > 1 and self.inner_depth > 0 and find_contraction(self.band, self.memories) is not None
+    def contraction(self) -> Contraction | None:
+        """There is one if its points have reads in common, as in a matrix product, which only this form can exploit."""
+        return find_contraction(self.band, self.memories) if self.rank > 1 and self.inner_depth > 0 else None
 
     @property
     def points(self) -> float:
@@ -80,7 +80,7 @@ class Task:
         if not self.rank:
             return DISPATCH + self.lengths.work(self.operations)
         time = self.points * max(self.lengths.work(self.band.body.operations), 1) / self.parallelism
-        return DISPATCH + (time / REUSE if time > DISPATCH and self.is_contraction else time)
+        return DISPATCH + (time / REUSE if time > DISPATCH and self.contraction else time)
 
     def stays_in_order(self, obstacle: Obstacle | None) -> None:
         """Say why a task that is meant for one workgroup is not spread."""

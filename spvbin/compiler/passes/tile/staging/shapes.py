@@ -45,13 +45,13 @@ def choose_shape(
     contraction: Contraction, shapes: Iterable[TileShape], device: DeviceLimits, bytes_of: Callable[[TileShape], int]
 ) -> TileShape | None:
     """The one that should take the least time, among those that fit the device."""
-    groups = contraction.rows.group, contraction.columns.group, contraction.steps
-    rows, columns, steps = (_TYPICAL_SIZE if size is None else size for size in map(contraction.size, groups))
+    groups = contraction.rows.group, contraction.columns.group, contraction.steps, contraction.batch
+    rows, columns, steps, batch = (_TYPICAL_SIZE if size is None else size for size in map(contraction.size, groups))
     if steps < _LEAST_STEPS or min(rows, columns) < _LEAST_SIDE or rows * columns <= _SMALL_RESULT:
         return None
 
     def time(shape: TileShape) -> float:
-        tiles = -(-rows // shape.rows) * -(-columns // shape.columns) * (contraction.size(contraction.batch) or 1)
+        tiles = -(-rows // shape.rows) * -(-columns // shape.columns) * max(batch, 1)
         in_turn = -(-tiles // _MULTIPROCESSORS)
         at_once = min(in_turn, max(_MULTIPROCESSOR_BYTES // bytes_of(shape), 1))
         busy: float = min(at_once * shape.invocations / _ENOUGH_INVOCATIONS, 1) ** 0.6
