@@ -28,6 +28,28 @@ def test_loops_over_wide_tall_and_tiny_matrices(device, function):
     assert_like_cpython(device, function, MATRIX_STEPS.get(function, "T"), *calls)
 
 
+def from_the_least(a, out):
+    for i in range(len(a)):
+        least, total = a[i, 0], np.float32(0)
+        for j in range(a.shape[1]):
+            least = min(least, a[i, j])
+        for j in range(a.shape[1]):
+            total += a[i, j]
+        for j in range(a.shape[1]):
+            a[i, j] -= total
+        out[i] = least
+
+
+@pytest.mark.parametrize("shape", [(601, 125), (601, 128), (513, 1001), (9, 8191), (9, 8192), (8, 9001)])
+def test_rows_of_a_static_length_are_right_aligned_or_not(device, shape):
+    a, out = whole(*shape, low=0), np.ones(shape[0], np.float32)
+    a[(a == 0) & (whole(*shape[::-1]).T > 0)] = -0.0
+    expected, first_zeros = a - a.sum(axis=1, keepdims=True), a[np.arange(len(a)), a.argmin(axis=1)]
+    device.run(spvbin.kernel(from_the_least), a, out)
+    np.testing.assert_array_equal(a, expected)
+    assert out.tobytes() == first_zeros.tobytes()
+
+
 def with_nans(x, *places):
     x = x.copy()
     x[list(places)] = np.nan

@@ -11,7 +11,7 @@ lane's partial result, and with them, from the total of all that comes before th
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import combinations
 from math import inf
@@ -20,22 +20,23 @@ from typing import NamedTuple
 from spvbin.abi.expr import AffineExpr
 from spvbin.abi.types import I1, INDEX, Type, scalar_of
 from spvbin.compiler.analysis.accesses import Memories, Memory
-from spvbin.compiler.analysis.accumulators import IDEMPOTENT, Accumulator, find_accumulators, observers
+from spvbin.compiler.analysis.accumulators import IDEMPOTENT, Accumulator, Preference, find_accumulators, observers
 from spvbin.compiler.analysis.facts import Facts
 from spvbin.compiler.analysis.independence import conflict_in
 from spvbin.compiler.analysis.uniformity import varying
 from spvbin.compiler.ir.accessors import ForLoop, MemoryAccess
 from spvbin.compiler.ir.core import Block, Operation, Value, defined_in
-from spvbin.compiler.ir.effects import LOOPS
+from spvbin.compiler.ir.effects import LOOPS, READS
 from spvbin.compiler.ir.emitter import constant_of
 from spvbin.compiler.ir.indexing import as_expr, slope, values_in
 from spvbin.compiler.passes.arithmetic.teams import Team
 from spvbin.compiler.passes.reductions import partials
-from spvbin.compiler.passes.reductions.streams import find_streams, jam, misalignment
+from spvbin.compiler.passes.reductions.streams import Streams, find_streams, jam, misalignment
 from spvbin.compiler.passes.tile.alignment import alignment_tests
 from spvbin.compiler.passes.tile.band import Band, holder_of, paste, simplify_block
 from spvbin.compiler.passes.tile.elements import LANES
 from spvbin.compiler.passes.tile.references import by_contiguity, references
+from spvbin.compiler.passes.tile.unroll import split_after_loads
 
 _IN_FLIGHT = 2
 """How many vectors of each stream an invocation asks for at once."""
@@ -186,35 +187,67 @@ class _Sharer:
             head = misalignment(self.body, streams, self.lower)
             if head:
                 state = self._singly(done, done := emit.arith("minui", length, head), state)
-            count = LANES * min(_IN_FLIGHT, room) if self.is_scan else LANES
-            body, passed = simplify_block(jam(self.body, streams, self.lower + head, count)), emit.constant(0)
-            self.facts.read(body.operations)
-            for copies in self._unrolling(room, head, keep):
-                span = emit.arith("muli", self.team.width, copies * count)
-                rounds = emit.arith("divui", emit.arith("subi", emit.arith("subi", length, done), passed), span)
-                run = partial(self._rounds, body, count, copies, passed, rounds, state)
-                state = run() if self.is_scan else self._aligned(body, run)  # Teams may differ in their alignment.
-                passed = emit.arith("addi", passed, emit.arith("muli", rounds, span))
+            left = emit.arith("subi", length, done)
+            passed, state = self._whole_rounds(streams, head, left, state, room, keep)
             done = emit.arith("addi", done, passed)
         state = self._singly(done, length, state)
         return state if self.is_scan else partials.by_accumulator(self.accumulators, self._total, state, self.initial)
 
-    def _unrolling(self, room: int, head: int, keep: bool) -> list[int]:
-        """For each loop over whole vectors, how many an invocation takes in a round."""
-        if self.is_scan:
-            return [1]
-        if self.length is None or self.team.fixed_width is None:
-            return [min(_IN_FLIGHT, room)]
-        vectors = max(self.length - head, 0) // (self.team.fixed_width * LANES)
-        if vectors <= min(_MAX_KEPT if keep else _IN_FLIGHT, room):  # Equal loads in straight code become one.
-            return [vectors] if vectors else []
-        copies = min(_IN_FLIGHT, room)
-        return [copies, 1] if vectors % copies else [copies]
+    def _whole_rounds(
+        self, streams: Streams, head: int, left: Value, state: Sequence[Value], room: int, keep: bool
+    ) -> tuple[Value, Sequence[Value]]:
+        """How many of the iterations that are `left` they take, and the state after them."""
+        emit, passed, count = self.emit, self.emit.constant(0), LANES * min(_IN_FLIGHT, room) if self.is_scan else LANES
+        body = self._jammed(streams, head, count)
+        tests = (
+            [] if self.is_scan else self._alignment_tests(body)
+        )  # A scan has barriers, and teams may differ in these.
+        rows = (one for one in references(self.body, self.facts) if one.op in streams and one.is_buffer)
+        if not (self.is_scan or tests or all(row.has_aligned_rows for row in rows)):
+            # Without vectors, neighbouring invocations do better on neighbouring elements.
+            body, count = self._jammed(streams, head, 1), 1
+        reads_first = not self.is_scan and all(op in streams for op in self.body.walk() if op.name in READS)
+        for copies in [1] if self.is_scan else self._unrolling(count, room, head, keep):
+            span = emit.arith("muli", self.team.width, copies * count)
+            rounds = emit.arith("divui", emit.arith("subi", left, passed), span)
+            run = partial(self._rounds, body, count, copies, passed, rounds, state)
+            if tests:
+                state = emit.if_(emit.all_of(tests), run, run)
+            else:
+                state = run()
+                if reads_first and copies * count > _IN_FLIGHT * LANES:
+                    self._read_first(emit.block.operations[-1])
+            passed = emit.arith("addi", passed, emit.arith("muli", rounds, span))
+        return passed, state
 
-    def _aligned(self, body: Block, run: Callable[[], Sequence[Value]]) -> Sequence[Value]:
-        """A copy of the code runs where the vectors of `body` are known to start at multiples of four."""
-        tests = alignment_tests(self.emit, body, {body.arguments[0]}, self.facts)
-        return self.emit.if_(self.emit.all_of(tests), run, run) if tests else run()
+    def _jammed(self, streams: Streams, head: int, count: int) -> Block:
+        body = simplify_block(jam(self.body, streams, self.lower + head, count))
+        self.facts.read(body.operations)
+        return body
+
+    def _unrolling(self, count: int, room: int, head: int, keep: bool) -> list[int]:
+        """For each loop over whole rounds, how many times an invocation takes `count` iterations in one."""
+        copies = min(_IN_FLIGHT, room) * LANES // count
+        if self.length is None or self.team.fixed_width is None:
+            return [copies]
+        turns = max(self.length - head, 0) // (self.team.fixed_width * count)
+        if turns * count <= min(_MAX_KEPT if keep else _IN_FLIGHT, room) * LANES:
+            return [turns] if turns else []  # Equal loads in straight code become one.
+        return [copies, turns % copies] if turns % copies else [copies]
+
+    def _read_first(self, loop: Operation) -> None:
+        """In place, start a round with its reads, so that they wait for memory together.
+
+        Selections need many predicates, and so do the bounds checks of NVIDIA's driver. Short of them, it moves each
+        read down to its use, unless a barrier is in the way.
+        """
+        loads, rest = split_after_loads(loop.body.operations)
+        selects = any(isinstance(accumulator.rule, Preference) for accumulator in self.accumulators)
+        loop.body.operations = [*loads, *[Operation("gpu.barrier", loop.location)] * selects, *rest]
+
+    def _alignment_tests(self, body: Block) -> list[Value]:
+        """Under them, the vectors of `body` are known to start at multiples of four."""
+        return alignment_tests(self.emit, body, {body.arguments[0]}, self.facts)
 
     def _rounds(
         self, body: Block, count: int, copies: int, passed: Value, rounds: Value, state: Sequence[Value]
@@ -264,7 +297,11 @@ class _Sharer:
 
     def _where(self, exists: Value, body: Block, index: Value, state: Sequence[Value]) -> Sequence[Value]:
         run = partial(paste, self.emit, body, [index, *state])
-        step = partial(self._aligned, body, run) if self.is_scan else run
+
+        def step() -> Sequence[Value]:
+            tests = self._alignment_tests(body) if self.is_scan else []
+            return self.emit.if_(self.emit.all_of(tests), run, run) if tests else run()
+
         return step() if constant_of(exists) else self.emit.if_(exists, step, lambda: state)
 
     def _total(self, accumulator: Accumulator, part: Sequence[Value], initial: Sequence[Value]) -> Sequence[Value]:

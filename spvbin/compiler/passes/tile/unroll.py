@@ -6,8 +6,8 @@ from collections.abc import Callable, Collection, Sequence
 
 from spvbin.abi.types import scalar_slots
 from spvbin.compiler.ir.accessors import trip_count
-from spvbin.compiler.ir.core import Block, Operation, Value
-from spvbin.compiler.ir.effects import ATOMICS, LOOPS, READS, is_pure
+from spvbin.compiler.ir.core import Block, Operation, Value, used_in
+from spvbin.compiler.ir.effects import ATOMICS, LOOPS, READS, WRITES, is_pure
 from spvbin.compiler.ir.rewriter import Replacement, Rewriter
 from spvbin.compiler.passes.tile.band import holder_of
 
@@ -57,6 +57,21 @@ def _reads_first(operations: list[Operation]) -> list[Operation]:
         loaded.update(op.results)
     # What is broadcast over a whole tile is needed by the first operation, so it goes first.
     return [*early, *sorted(reads, key=lambda read: -scalar_slots(read.result.type)), *late]
+
+
+def split_after_loads(operations: Sequence[Operation]) -> tuple[list[Operation], list[Operation]]:
+    """The loads with all that they need, and the rest, which would have to wait for them."""
+    early: list[Operation] = []
+    late: list[Operation] = []
+    needed: set[Value] = set()
+    for op in reversed(operations):
+        names = {inner.name for inner in op.walk()}
+        if names.isdisjoint(WRITES) and not (names.isdisjoint(READS) and needed.isdisjoint(op.results)):
+            early.append(op)
+            needed |= used_in([op])
+        else:
+            late.append(op)
+    return early[::-1], late[::-1]
 
 
 def _unrolled_size(op: Operation, longest: int) -> float:

@@ -8,8 +8,8 @@ from typing import NamedTuple, Protocol
 
 from spvbin.abi.expr import AffineExpr
 from spvbin.compiler.analysis.accesses import Memories
-from spvbin.compiler.ir.core import Block, Operation, Value, used_in
-from spvbin.compiler.ir.effects import READS, WRITES, is_speculatable
+from spvbin.compiler.ir.core import Block, Value
+from spvbin.compiler.ir.effects import is_speculatable
 from spvbin.compiler.ir.emitter import Emitter
 from spvbin.compiler.ir.indexing import as_expr, compute
 from spvbin.compiler.passes.tile.band import Band, paste
@@ -25,6 +25,7 @@ from spvbin.compiler.passes.tile.staging.workgroup_tile import (
     repeat,
     split,
 )
+from spvbin.compiler.passes.tile.unroll import split_after_loads
 
 
 class Sums(Protocol):
@@ -126,7 +127,7 @@ def _staged(plan: StagingPlan, tile: WorkgroupTile, steps: Numbering) -> None:
         with emit.inside(Block()) as filling:
             for panel, side, memory in zip(panels, (tile.rows, tile.columns), arrays, strict=True):
                 panel.fill(tile, side, steps_of(chunk), memory)
-        loads, stores = _split_after_loads(filling.operations)
+        loads, stores = split_after_loads(filling.operations)
         emit.block.operations += loads
         sums = meanwhile()
         barrier(emit)
@@ -145,21 +146,6 @@ def _staged(plan: StagingPlan, tile: WorkgroupTile, steps: Numbering) -> None:
         keeper.finish(repeat(emit, chunks, one_chunk, initial))
     else:
         keeper.finish(keeper.advance(repeat(emit, whole, one_chunk, initial), steps_of(whole), rest))
-
-
-def _split_after_loads(operations: Sequence[Operation]) -> tuple[list[Operation], list[Operation]]:
-    """The loads with all that they need, and the rest, which would have to wait for them."""
-    early: list[Operation] = []
-    late: list[Operation] = []
-    needed: set[Value] = set()
-    for op in reversed(operations):
-        names = {inner.name for inner in op.walk()}
-        if names.isdisjoint(WRITES) and not (names.isdisjoint(READS) and needed.isdisjoint(op.results)):
-            early.append(op)
-            needed |= used_in([op])
-        else:
-            late.append(op)
-    return early[::-1], late[::-1]
 
 
 def _point_by_point(tile: WorkgroupTile, body: Block, shape: TileShape) -> None:
