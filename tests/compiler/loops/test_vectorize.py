@@ -209,3 +209,24 @@ def test_wide_windows(device, rows, columns):
 
     arguments = [numbers(8 + rows, 20 + columns), numbers(rows, columns), numbers(9, 21)]
     assert_runs_like(device, text, reference, arguments, [None])
+
+
+def distances(points, sources, out):
+    for i in range(len(points)):
+        for j in range(len(sources)):
+            out[i] = 3 * out[i] + abs(points[i, 0] - sources[j, 0]) + abs(points[i, 1] - sources[j, 1])
+
+
+def all_pairs(points, sources, out):
+    for i in range(len(points)):
+        for j in range(len(points)):
+            out[i] = 3 * out[i] + abs(points[i, 0] - sources[j, 0]) + abs(points[i, 1] - sources[j, 1])
+
+
+@pytest.mark.parametrize(("loops", "tile"), [(distances, 4), (all_pairs, 1)])
+def test_points_that_read_the_same_elements_share_a_tile_if_they_are_many(device, loops, tile):
+    kernel, (points, sources) = spvbin.kernel(loops), numbers(2, 15, 2, dtype=np.int32)
+    out = np.zeros(15, np.int32)
+    assert f"a tile of {tile} for each invocation" in kernel.explain(points, sources, out)
+    device.run(kernel, points, sources, out)
+    np.testing.assert_array_equal(out, abs(points[:, None] - sources).sum(axis=2) @ 3 ** np.arange(15)[::-1])

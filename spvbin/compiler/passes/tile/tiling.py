@@ -11,7 +11,7 @@ from spvbin.abi.memref import MemRefType
 from spvbin.abi.types import ScalarType, size_bytes
 from spvbin.compiler.analysis.facts import Facts
 from spvbin.compiler.analysis.uniformity import varying
-from spvbin.compiler.ir.accessors import trip_count
+from spvbin.compiler.ir.accessors import ForLoop, trip_count
 from spvbin.compiler.ir.core import Operation, Value
 from spvbin.compiler.ir.indexing import values_in
 from spvbin.compiler.passes.tile.band import Band
@@ -61,6 +61,7 @@ TRANSPOSING = Pattern((LANES, LANES), (4, 16), untiled=Pattern((1, 1), (8, 16)),
 OVERLAPPING = Pattern((LANES, 2), (32, 4), untiled=Pattern((1, 1), (128,)), unaligned=Pattern((1, 8), (128, 1)))
 REUSING = Pattern((LANES, 8), (16, 4), wide=Pattern((LANES, 16), (16, 4)))
 WALKING = Pattern((1, 1), (32,))
+BROADCASTING = Pattern((LANES, 1), (32,), untiled=WALKING)
 IRREGULAR = Pattern((1, 1), (128,))
 
 
@@ -95,7 +96,7 @@ def choose_tiling(band: Band, facts: Facts, vectorize: bool, workgroup_size: tup
         pattern = IRREGULAR  # A tile would only pull apart the stores of neighbouring invocations.
     elif band.points <= _FEW_POINTS and any(map(_is_long_loop, band.body.walk())):
         pattern = WALKING
-    elif pattern.untiled and not vectorize:
+    elif pattern.untiled and (not vectorize or (pattern is BROADCASTING and not _gains_by_sharing(band, hot, facts))):
         pattern = pattern.untiled
     elif pattern.unaligned and not all(r.has_aligned_rows for r in hot):
         pattern = pattern.unaligned
@@ -124,8 +125,24 @@ def _classify(hot: Sequence[Reference], indices: Sequence[Value]) -> tuple[Patte
             return TRANSPOSING, at
         if streams and any(one.shift_from(another, other) for one, another in permutations(reads, 2)):
             return OVERLAPPING, at
-    pattern = STREAMING if streams else WALKING if any(reference.depth for reference in hot) else IRREGULAR
+    if streams or not any(reference.depth for reference in hot):
+        pattern = STREAMING if streams else IRREGULAR
+    else:
+        pattern = WALKING if any(reference.writes or reference.follows(first) for reference in hot) else BROADCASTING
     return pattern, min(1, len(indices) - 1)
+
+
+def _gains_by_sharing(band: Band, reads: Sequence[Reference], facts: Facts) -> bool:
+    """Whether the reads that all points repeat are what takes the time, and tiles would still fill a GPU."""
+    loops = [op for op in band.body.walk() if op.name == "scf.for"]
+    names = (op.name for op in {op for loop in loops for op in loop.walk()})
+    if sum(name.startswith("math.") and not name.startswith("math.abs") for name in names) >= len(reads):
+        return False
+    if band.points < inf or len(band.axes) > 1:
+        return band.points >= _FEW_POINTS * LANES
+    # An unknown number of points is probably small if each visits all the others.
+    ends = values_in(*(facts.unwrapped(ForLoop.of(loop).upper) for loop in loops))
+    return {*values_in(band.axes[0].upper), *band.body.arguments}.isdisjoint(ends)
 
 
 def _fit_tile(band: Band, order: Sequence[int], wanted: tuple[int, int]) -> tuple[int, ...]:
