@@ -7,7 +7,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property, partial, update_wrapper
-from math import prod
+from math import inf, prod
 from numbers import Integral
 from types import FunctionType, NoneType
 from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar, overload
@@ -40,8 +40,13 @@ _MOST_TRANSLATIONS = 64
 _TAKEN_AS_THEY_ARE = PLAIN_TYPES | {bool, int, float, NoneType}
 _REMEMBERED_CALLS = 1024
 _LARGE_ELEMENTS = 2**16
-_MOST_FIXED_SHAPES = 4
-"""Sizes that are constants let rows be read as vectors. A kernel gets that for its first few large matrices."""
+_FIXED_SHAPES = {inf: 4, 512: 8}
+"""For so many combinations of large shapes, the sizes up to this are compiled in.
+
+Constant sizes let rows be read as vectors. The short ones matter more: they tell which loops are worth spreading.
+"""
+
+_Granted = set[tuple[float, object]]
 
 
 class _Compiled(NamedTuple):
@@ -68,7 +73,7 @@ class Kernel(Generic[P, R]):
         """Those of one signature differ in their preconditions."""
         self._calls: dict[object, tuple[ParameterTypes, list[_Compiled]]] = {}
         """The same by `_call_key`, which takes far less time to work out than a signature."""
-        self._fixed_shapes: set[tuple[object, ...]] = set()
+        self._fixed_shapes: _Granted = set()
 
     def __call__(self, /, *arguments: P.args, **keywords: P.kwargs) -> R:
         """Run on the device that holds the arrays, or else on the best one, and return what the function would."""
@@ -145,7 +150,7 @@ class Kernel(Generic[P, R]):
         found = self._calls[key] = types, self._compiled.setdefault((types, limits), [])
         return found
 
-    def _call_types(self, values: Sequence[object], fixed_shapes: set[tuple[object, ...]]) -> ParameterTypes:
+    def _call_types(self, values: Sequence[object], fixed_shapes: _Granted) -> ParameterTypes:
         return _with_repeats(_with_fixed_shapes(self._signature(values), values, fixed_shapes), values)
 
     def _compile(self, request: Request, others: list[_Compiled], limits: DeviceLimits) -> _Compiled:
@@ -261,19 +266,19 @@ def _with_repeats(types: ParameterTypes, values: Sequence[object]) -> ParameterT
     return tuple(found)
 
 
-def _with_fixed_shapes(
-    types: ParameterTypes, values: Sequence[Any], granted: set[tuple[object, ...]]
-) -> ParameterTypes:
+def _with_fixed_shapes(types: ParameterTypes, values: Sequence[Any], granted: _Granted) -> ParameterTypes:
     shapes = tuple(v.shape if isinstance(t, ArrayParameter) else () for t, v in zip(types, values, strict=True))
     if not any(len(shape) > 1 and prod(shape) >= _LARGE_ELEMENTS for shape in shapes):
         return types
-    if shapes not in granted and len(granted) >= _MOST_FIXED_SHAPES:
-        return types
-    granted.add(shapes)
-    return tuple(
-        type._replace(shape=shape) if isinstance(type, ArrayParameter) and all(shape) else type
-        for type, shape in zip(types, shapes, strict=True)
-    )
+    for longest, most in _FIXED_SHAPES.items():
+        fixed = tuple(tuple(size if size <= longest else None for size in shape) for shape in shapes)
+        if (longest, fixed) in granted or sum(limit == longest for limit, _ in granted) < most:
+            granted.add((longest, fixed))
+            return tuple(
+                type._replace(shape=shape) if isinstance(type, ArrayParameter) and 0 not in shape else type
+                for type, shape in zip(types, fixed, strict=True)
+            )
+    return types
 
 
 @overload

@@ -84,11 +84,20 @@ def test_compilation_is_cached_by_types_and_not_by_lengths_or_values(device, bui
 
 def test_only_the_first_few_large_shapes_are_compiled_in(device, builds):
     kernel = runpy.run_path(str(FIXTURES / "speed/kernels.py"))["saxpy"]
-    for n in range(256, 266):
+    for n in range(256, 276):
         y = ones(n, n)
         device.run(kernel, 2.0, ones(n, n), y)
         assert (y == 3).all()
-    assert len(builds) == 5
+    assert len(builds) == 4 + 8 + 1
+
+
+def test_short_axes_stay_compiled_in_while_long_ones_change(device, builds):
+    kernel = spvbin.kernel(define("def moments(x):\n    return x.T @ x"))
+    for n in range(8192, 8200):
+        x = ones(n, 16)
+        assert (device.run(kernel, x) == n).all()
+    assert len(builds) == 4 + 1
+    assert "partial_results" in kernel.explain(x)  # The long sums are still cut into chunks.
 
 
 @pytest.mark.parametrize(("name", "shapes"), [("saxpy", 2), ("matmul", 3)])
