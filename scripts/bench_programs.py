@@ -5,8 +5,8 @@ A time is the median of whole calls by the host's clock, each waited for, on arr
 Every result is checked against CuPy's, or against NumPy's if there is no CuPy. With neither library NumPy is the peer.
 The table is Markdown. The status is 1 if a result is wrong or missing, and with --limits if a ratio is past its limit.
 
-With --builds, a module that is built for the device is set beside the call, beside itself under Vulkan 1.2, and beside
-a portable one.
+With --builds, a module that is built for the device is set beside the call, beside itself under Vulkan 1.2, beside a
+portable one, and beside one whose sizes are all dynamic.
 
 A program's file has SIZES (small, quick and full), inputs(random, n), and its two spellings, loops and arrays. It may
 have a TOLERANCE, a LIMIT on its ratio to one peer, and a better spelling for a peer: for_cupy or for_jax.
@@ -46,6 +46,11 @@ def median_seconds(call, seconds):
         call()
         times.append(perf_counter() - start)
     return median(times)
+
+
+def make_inputs(program, size):
+    generator = np.random.default_rng(1)
+    return program["inputs"](lambda *shape: generator.random(shape, np.float32), program["SIZES"][SIZES.index(size)])
 
 
 def with_library(function, library):
@@ -97,20 +102,22 @@ def by_call(spelling, program, inputs, device_name):
     return partial(kernel, *arguments), np.asarray
 
 
-def by_build(spelling, version, is_portable, program, inputs, device_name):
+def by_build(spelling, program, inputs, device_name, *, version="1.4", is_portable=False, is_dynamic=False):
     """The built module, as an application that asks for this version of Vulkan would run it."""
     device = open_device(device_name, vulkan_version=version, robust_access=False)
     options = driver.Options() if is_portable else driver.Options(device=device._profile)
-    binary = bytes(driver.compile_ir(spvbin.kernel(program[spelling])._ir(inputs, {}), options))
+    models = make_inputs(program, "small") if is_dynamic else inputs  # Only large shapes are compiled in.
+    binary = bytes(driver.compile_ir(spvbin.kernel(program[spelling])._ir(models, {}), options))
     return partial(device.run, binary, *on_device(device, inputs)), np.asarray
 
 
 RIVALS = {"CuPy": by_cupy, "JAX": by_jax, "NumPy": by_numpy}
 for spelling in SPELLINGS:
     RIVALS[spelling] = partial(by_call, spelling)
-    RIVALS[f"{spelling}, built"] = partial(by_build, spelling, "1.4", False)
-    RIVALS[f"{spelling}, under 1.2"] = partial(by_build, spelling, "1.2", False)
-    RIVALS[f"{spelling}, portable"] = partial(by_build, spelling, "1.4", True)
+    RIVALS[f"{spelling}, built"] = partial(by_build, spelling)
+    RIVALS[f"{spelling}, under 1.2"] = partial(by_build, spelling, version="1.2")
+    RIVALS[f"{spelling}, portable"] = partial(by_build, spelling, is_portable=True)
+    RIVALS[f"{spelling}, dynamic"] = partial(by_build, spelling, is_dynamic=True)
 
 open_device = cache(spvbin.Device)
 
@@ -131,9 +138,8 @@ def check(result, expected, tolerance):
 
 def prepare(path, rivals, options):
     """Compile each rival and check its result. Return a line for each that fails."""
-    program, generator = runpy.run_path(str(path)), np.random.default_rng(1)
-    size = program["SIZES"][SIZES.index(options.size)]
-    inputs = program["inputs"](lambda *shape: generator.random(shape, np.float32), size)
+    program = runpy.run_path(str(path))
+    inputs = make_inputs(program, options.size)
     call, fetch = RIVALS["CuPy" if "CuPy" in rivals else "NumPy"](program, inputs, None)
     expected, failures = fetch(call()), []
     for rival in rivals:
@@ -220,6 +226,7 @@ def ratio_columns(options):
         columns.append(Ratio("Built / call", built, [spelling]))
         columns.append(Ratio("1.2 / 1.4", f"{spelling}, under 1.2", [built], VERSION_LIMIT))
         columns.append(Ratio("Portable / built", f"{spelling}, portable", [built]))
+        columns.append(Ratio("Dynamic / built", f"{spelling}, dynamic", [built]))
     return columns
 
 
@@ -227,9 +234,9 @@ def excesses(program, timings, columns):
     """A line for each ratio of one program that is past its limit."""
     for column in columns:
         checks = [column]
-        if column.rival in SPELLINGS and "LIMIT" in program:
+        if "LIMIT" in program and (column.rival in SPELLINGS or column.rival.endswith("dynamic")):
             limit, peer = program["LIMIT"] or (None, None)
-            checks = [column, Ratio(f"{column.title} / {peer}", column.rival, [peer], limit)] if limit else []
+            checks = [column, Ratio(f"{column.rival} / {peer}", column.rival, [peer], limit)] if limit else []
         for check in checks:
             if check.limit and (ratio := check.of(timings)) and ratio > check.limit:
                 yield f"{check.title} is {ratio:.2f}, past {check.limit}"

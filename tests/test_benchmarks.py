@@ -23,9 +23,10 @@ def test_the_two_spellings_agree_in_cpython(path):
 def test_a_wrong_result_fails_the_run(tmp_path):
     wrong, chart = tmp_path / "wrong.py", tmp_path / "chart.svg"
     wrong.write_text((PROGRAMS / "symmetrize.py").read_text().replace("row]) / 2", "row]) / 3"))
-    options = ["--size", "small", "--seconds", "0", "--peers", "NumPy", "--chart", chart]
+    options = ["--size", "small", "--seconds", "0", "--peers", "NumPy", "--builds", "--chart", chart]
     done = subprocess.run([sys.executable, ROOT / "scripts/bench_programs.py", *options, wrong], capture_output=True)
     assert done.returncode == 1
     assert b"wrong, loops: ValueError: the result is off by 3.3e-01" in done.stdout
+    assert b"wrong, loops, dynamic: ValueError" in done.stdout
     assert b"wrong, arrays" not in done.stdout
     assert "wrong" in chart.read_text(encoding="utf-8")
