@@ -204,6 +204,33 @@ def test_a_middle_axis_with_few_results_is_split(device):
     assert_like_cpython(device, lambda a: np.max(a, axis=1), "GT", [a])
 
 
+def test_few_planes_of_short_rows_are_split_into_their_rows(device):
+    def plane_sums(x):
+        return x.sum(axis=(1, 2))
+
+    assert_like_cpython(device, plane_sums, "TT", [whole(600, 33, 40)])
+
+
+@pytest.mark.parametrize("length", [17, 20, 31])
+def test_short_rows_are_shared_if_they_are_written(device, length):
+    def centred(x, y):
+        for i in range(len(x)):
+            total = np.float32(0)
+            for j in range(x.shape[1]):
+                total += x[i, j]
+            for j in range(x.shape[1]):
+                y[i, j] = x[i, j] - total
+
+    assert_like_cpython(device, centred, "T", [whole(4001, length), whole(4001, length)])
+
+
+def test_a_long_product_of_middling_width_is_split(device):
+    def gradient(x, y):
+        return x.T @ y
+
+    assert_like_cpython(device, gradient, "GG", [whole(2050, 520), whole(2050, 510)])
+
+
 def test_a_sum_into_an_element_beside_those_that_it_reads(device):
     def solve(lower, x):
         for i in range(len(x)):

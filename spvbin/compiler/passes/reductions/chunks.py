@@ -25,7 +25,6 @@ Number = int | Value
 _UNSPLIT_WORK = 2**14
 """So many iterations in all are not worth another dispatch."""
 _LEAST_GAIN = 4
-_FEW_PRODUCTS = 512 * 512
 _FEW_PARTIALS = 2**22
 _NEIGHBOURS = 32
 
@@ -43,7 +42,13 @@ class _Grain(NamedTuple):
 _BY_TEAMS = _Grain(2**11, 2**11, 4096)
 _BY_INVOCATIONS = _Grain(2**19, 2**16, 64)
 _SIDE_BY_SIDE = _Grain(2**19, 2**8, 64, is_outermost=True)
-_OF_PRODUCTS = _Grain(2**21, 2**9, 512, is_outermost=True)
+_BY_NARROW_TEAMS = _Grain(2**15, 2**11, 1)
+"""For a loop around rows, which are mostly too short to keep a wide team busy."""
+_OF_PRODUCTS = {
+    512 * 512: _Grain(2**21, 2**9, 512, is_outermost=True),
+    1024 * 1024: _Grain(2**22, 2**9, 512, is_outermost=True),
+}
+"""By the most results that a product may have."""
 
 
 class Chunks(NamedTuple):
@@ -155,10 +160,10 @@ def _is_countable(loop: Operation, facts: Facts) -> bool:
 def _grain(loop: Operation, band: Band, facts: Facts) -> _Grain | None:
     inner = [op for op in loop.body.walk() if op.name == "scf.for" and is_heavy(op)]
     if any(is_product(one, band, facts) for one in (loop, *inner)):
-        return _OF_PRODUCTS if band.points <= _FEW_PRODUCTS and not inner else None
+        return None if inner else next((grain for most, grain in _OF_PRODUCTS.items() if band.points <= most), None)
     if inner:
         by_teams = band.axes and any(walks_own_rows(one, band, facts) for one in inner)
-        return (_BY_TEAMS if by_teams else _BY_INVOCATIONS)._replace(unit=1)
+        return _BY_NARROW_TEAMS if by_teams else _BY_INVOCATIONS._replace(unit=1)
     if any(op.name == "scf.while" for op in loop.body.walk()):  # Each iteration is worth an invocation.
         return _BY_INVOCATIONS._replace(unit=1)
     if walks_own_rows(loop, band, facts):

@@ -100,7 +100,9 @@ def _plan(band: Band, memories: Memories, options: Options) -> _Plan | None:
     lengths = [bound for bound in bounds if bound is not None and (bound.constant or 0) < FAR_BOUND]
     constants = [length.offset for length in lengths if length.constant is not None]
     is_static = len(constants) == len(lengths)
-    if len(constants) == len(loops) and max(constants) < _NARROWEST * LANES:
+    # The cache makes up for one invocation that reads a short row alone, but not for one that writes it.
+    only_reads = not any(memories.touched(loop.loop)[1] for loop in loops)
+    if len(constants) == len(loops) and max(constants) < _NARROWEST * (LANES if only_reads else 2):
         return None
     device, exchanged = options.device, max(phases.exchange_bytes, 1)
     most = min(_WIDEST, device.invocations, device.workgroup_size[0], device.workgroup_bytes // exchanged)
