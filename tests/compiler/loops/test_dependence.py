@@ -284,6 +284,36 @@ def private_memory_that_each_iteration_overwrites(a):
         a[i] = scratch[i & 15]
 
 
+@runs_on(GRID, (70,))
+def private_memory_that_each_iteration_adds_up_from_zero(a):
+    sums = np.empty(20, np.int32)
+    for i in range(len(a)):
+        for k in range(20):
+            sums[k] = 0
+            for j in range(9):
+                sums[k] += a[i] * j + k
+        a[i] = sums[i & 15]
+
+
+@runs_on(INVOCATION, (70,))
+def private_memory_that_is_read_ahead_of_its_fill(a):
+    sums = np.zeros(12, np.int32)
+    for i in range(len(a)):
+        for k in range(12):
+            sums[k] = a[i]
+            sums[k] += sums[11 - k]
+        a[i] = sums[i & 7]
+
+
+@runs_on(INVOCATION, (70,))
+def private_memory_that_is_read_before_its_fill(a):
+    sums = np.zeros(12, np.int32)
+    for i in range(len(a)):
+        for k in range(12):
+            sums[k] += a[i]
+        a[i] = sums[i & 7]
+
+
 @runs_on(INVOCATION, (70,))
 def private_memory_that_is_only_partly_overwritten(a):
     scratch = np.zeros(12, np.int32)

@@ -332,6 +332,21 @@ def test_many_small_steps_go_in_batches(device):
         assert_runs_like(device, text, f, [steps, numbers(2, 32)], [None])
 
 
+def test_a_reused_temporary_stays_one_if_its_copies_would_not_fit():
+    @spvbin.kernel
+    def reuse(x, y):
+        sums = np.empty(65536, np.float32)
+        for i in range(65536):
+            for j in range(65536):
+                sums[j] = 0
+                for k in range(40):
+                    sums[j] += x[i] * x[j] * x[k]
+            for j in range(65536):
+                y[i] += sums[j] * sums[65535 - j]
+
+    assert "sums: f32[65536]" in reuse.explain(*numbers(2, 65536, dtype=np.float32))
+
+
 def test_the_scratch_buffer_does_not_grow_with_the_steps():
     @spvbin.kernel
     def descend(steps, x, w):

@@ -7,6 +7,7 @@ from itertools import chain, groupby, product
 from math import inf
 from typing import NamedTuple
 
+from spvbin.abi.types import INDEX
 from spvbin.compiler.analysis.accesses import Memories, Memory
 from spvbin.compiler.analysis.nests import is_heavy
 from spvbin.compiler.ir.core import Operation, Value, used_in
@@ -132,5 +133,6 @@ def with_fills_sunk(operations: Iterable[Operation], memories: Memories, flag: V
 
 
 def _is_fill(op: Operation) -> bool:
-    only_stores = all(inner.name in ("scf.for", "scf.yield", "memref.store") for inner in op.walk())
+    others = (inner for inner in op.walk() if inner.name not in ("scf.for", "scf.yield", "memref.store"))
+    only_stores = all(inner.name.startswith("arith.") and inner.results[0].type == INDEX for inner in others)
     return only_stores and is_heavy(op) and not op.results

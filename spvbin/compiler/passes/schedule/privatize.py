@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from math import prod
 
 from spvbin.abi.memref import MemRefType
 from spvbin.compiler.analysis.accesses import is_private
-from spvbin.compiler.ir.accessors import ForLoop, MemoryAccess
+from spvbin.compiler.ir.accessors import ForLoop, MemoryAccess, trip_count
 from spvbin.compiler.ir.core import Block, Value
 from spvbin.compiler.ir.effects import ALLOCATIONS
 from spvbin.compiler.ir.emitter import constant_of
 from spvbin.compiler.ir.paths import Path, paths
-from spvbin.compiler.passes.schedule.temporaries import takes_elements
+from spvbin.compiler.passes.schedule.cost import TYPICAL_LENGTH
+from spvbin.compiler.passes.schedule.temporaries import PRIVATE_BYTES, static_bytes, takes_elements
+
+_MOST_BYTES = 2**30
 
 
 def privatize_scratch(body: Block) -> None:
@@ -33,19 +37,34 @@ def _sink(memory: Value, home: Path, uses: list[Path]) -> None:
     for level in reversed(range(len(home), min(map(len, reads), default=0))):
         block = reads[0][level][0]
         inside = [path for path in uses if len(path) > level and path[level][0] is block]
-        first = [path for path in inside if path[level] == inside[0][level]]
-        if set(reads) <= set(inside) and set(reads).isdisjoint(first) and _fills(memory, first[0][level:]):
+        if not (set(reads) <= set(inside) and _fills(memory, (fill := inside[0])[level:])):
+            continue
+        is_set_first = all(read[level] != fill[level] or _reads_back(read, fill) for read in reads)
+        if is_set_first and _has_room(memory, fill[:level]):
             for holder, op in (home[-1], *(path[-1] for path in set(uses) - set(inside))):
                 holder.operations.remove(op)
             block.operations.insert(0, home[-1][1])
             return
 
 
+def _has_room(memory: Value, holders: Path) -> bool:
+    """What is too large for an invocation takes a place in the scratch buffer for each iteration around it."""
+    size = static_bytes(memory.typed(MemRefType))
+    copies = prod(trip_count(op) or TYPICAL_LENGTH for _, op in holders if op.name == "scf.for")
+    return size <= PRIVATE_BYTES or size * copies <= _MOST_BYTES
+
+
 def _fills(memory: Value, path: Path) -> bool:
     """Whether the store at the end of `path` is in plain loops that take it to every element."""
     *loops, store = (op for _, op in path)
-    if any(loop.name != "scf.for" for loop in loops):
+    if store.results or any(loop.name != "scf.for" for loop in loops):
         return False
     ranges = {loop.counter: (constant_of(loop.lower), constant_of(loop.upper)) for loop in map(ForLoop.of, loops)}
     axes = zip(MemoryAccess.of(store).indices, memory.typed(MemRefType).shape, strict=True)
     return all(size and (size == 1 or ranges.pop(index, None) == (0, size)) for index, size in axes) and not ranges
+
+
+def _reads_back(load: Path, store: Path) -> bool:
+    """Whether a later load is of the element that the store has just set, as in `sums[i] = 0; sums[i] += ...`."""
+    is_beside = len(load) >= len(store) and load[len(store) - 1][0] is store[-1][0]
+    return is_beside and MemoryAccess.of(load[-1][1]).indices == MemoryAccess.of(store[-1][1]).indices
