@@ -230,3 +230,28 @@ def test_points_that_read_the_same_elements_share_a_tile_if_they_are_many(device
     assert f"a tile of {tile} for each invocation" in kernel.explain(points, sources, out)
     device.run(kernel, points, sources, out)
     np.testing.assert_array_equal(out, abs(points[:, None] - sources).sum(axis=2) @ 3 ** np.arange(15)[::-1])
+
+
+def doubled(x):
+    return 2 * x
+
+
+def column_sums(x):
+    return x.sum(axis=0)
+
+
+@pytest.mark.parametrize(
+    ("arrays", "shape", "tile"),
+    [
+        (doubled, (5001, 14), "4x1"),
+        (doubled, (1401, 7, 7), "4x1x1"),
+        (doubled, (5001, 16), "1x4"),
+        (doubled, (101, 1001), "1x4"),
+        (column_sums, (20, 20001), "1"),
+        (column_sums, (20, 20004), "4"),
+    ],
+)
+def test_an_odd_axis_gets_no_tile_where_its_edge_would_cost_much(device, arrays, shape, tile):
+    kernel, x = spvbin.kernel(arrays), numbers(*shape, dtype=np.float32)
+    assert f"a tile of {tile} for each invocation" in kernel.explain(x)
+    np.testing.assert_array_equal(device.run(kernel, x), arrays(x))

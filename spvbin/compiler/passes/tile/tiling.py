@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import permutations
+from itertools import permutations, takewhile
 from math import inf, prod
 from typing import NamedTuple
 
@@ -36,6 +36,7 @@ _FEW_POINTS = 2**14
 """If so few each run a long loop, tiles would leave most of a GPU idle."""
 
 _LONG_LOOP = 256
+_LONG_AXIS = 512
 
 
 class Pattern(NamedTuple):
@@ -104,7 +105,8 @@ def choose_tiling(band: Band, facts: Facts, vectorize: bool, workgroup_size: tup
         pattern = pattern.narrow
     elif pattern.wide and _MANY_POINTS <= band.points < inf and _carried_bytes(band) <= 4:
         pattern = pattern.wide
-    sizes = _fit_tile(band, order, pattern.tile if vectorize else (1, 1))
+    tile = _streaming_tile(band, order, bool(deepest)) if pattern is STREAMING else pattern.tile
+    sizes = _fit_tile(band, order, tile if vectorize else (1, 1))
     aligned = {a for a in order if sizes[a] % LANES == 0 and any(r.runs_along(indices[a]) for r in everything)}
     tiles = [inf if (extent := band.axes[axis].extent) is None else extent / sizes[axis] for axis in order]
     fitted = _fit_workgroup(pattern, tiles, band.points)
@@ -145,7 +147,19 @@ def _gains_by_sharing(band: Band, reads: Sequence[Reference], facts: Facts) -> b
     return {*values_in(band.axes[0].upper), *band.body.arguments}.isdisjoint(ends)
 
 
-def _fit_tile(band: Band, order: Sequence[int], wanted: tuple[int, int]) -> tuple[int, ...]:
+def _streaming_tile(band: Band, order: Sequence[int], has_loops: bool) -> Sequence[int]:
+    """The points that fill no tile take another pass over their lines, so a short odd axis gets none.
+
+    Beside loops, that pass would wait for memory as long as all the tiles do.
+    """
+    extents = [band.axes[axis].extent or LANES for axis in order]
+    if has_loops:
+        return [1 if extents[0] % LANES else LANES]
+    ragged = takewhile(lambda extent: extent % LANES and extent < _LONG_AXIS, extents)
+    return [*(1 for _ in ragged), LANES]
+
+
+def _fit_tile(band: Band, order: Sequence[int], wanted: Sequence[int]) -> tuple[int, ...]:
     sizes = [1] * len(order)
     branches = sum(op.name == "scf.if" for op in band.body.walk())
     room = _MAX_LANE_OPERATIONS // (sum(1 for _ in band.body.walk()) + _BRANCH_COST * branches)
