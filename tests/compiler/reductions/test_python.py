@@ -224,6 +224,15 @@ def test_short_rows_are_shared_if_they_are_written(device, length):
     assert_like_cpython(device, centred, "T", [whole(4001, length), whole(4001, length)])
 
 
+def test_the_loops_of_a_triangle_are_shared(device):
+    def spread(points, out):
+        for i in range(len(points)):
+            for j in range(i):
+                out[i] += abs(points[i, 0] - points[j, 1])
+
+    assert_like_cpython(device, spread, "T", [whole(300, 2), whole(300)], [whole(1, 2), whole(1)])
+
+
 def test_a_long_product_of_middling_width_is_split(device):
     def gradient(x, y):
         return x.T @ y

@@ -88,4 +88,14 @@ def test_rows_are_added_at_checked_places(device):
         for i in range(len(places)):
             sums[places[i]] += rows[i]
 
-    assert_like_cpython(device, f, "Tt", [whole(3000, dtype=np.int32, low=-7, high=7), whole(3000, 5), whole(7, 5)])
+    assert_like_cpython(device, f, "Gt", [whole(3000, dtype=np.int32, low=-7, high=7), whole(3000, 5), whole(7, 5)])
+
+
+@pytest.mark.parametrize(("width", "steps"), [(7, "Gt"), (32, "G")])
+def test_rows_go_straight_to_a_large_table(device, width, steps):
+    def f(places, rows, sums):
+        for i in range(len(places)):
+            sums[places[i]] += rows[i]
+
+    rows, sums = whole(10_001, width, dtype=np.int32), whole(100, width, dtype=np.int32)
+    assert_like_cpython(device, f, steps, [whole(10_001, dtype=np.int32, low=0, high=100), rows, sums])

@@ -89,6 +89,8 @@ def walks_own_rows(loop: Operation, band: Band, facts: Facts) -> bool:
     moving = [r for r in references(loop.body, facts) if not r.depth and r.follows(parts.counter)]
     if crosses_rows(loop, band, facts) or is_product(loop, band, facts):
         return False
+    if moving and not {*indices}.isdisjoint(values_in(facts.length(parts))):
+        return True  # A triangle has few points, and its loops cannot be cut into equal chunks.
     rows = [values_in(*r.coordinates) for r in moving if r.runs_along(parts.counter)]
     if not (rows and indices):
         return bool(rows)

@@ -12,7 +12,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
-from math import prod
+from math import inf, prod
 from typing import NamedTuple
 
 from spvbin.abi.expr import AffineExpr
@@ -36,7 +36,7 @@ from spvbin.compiler.passes.schedule.rows import team_per_point
 from spvbin.compiler.passes.tile.band import Axis, Band, holder_of, paste
 from spvbin.compiler.passes.tile.distribution import local_workers
 from spvbin.compiler.passes.tile.layout import Layout
-from spvbin.compiler.passes.tile.references import by_contiguity
+from spvbin.compiler.passes.tile.references import by_contiguity, references
 
 _DYNAMIC_BYTES = 16384
 """More would keep workgroups off the device even where the tables turn out small."""
@@ -44,6 +44,9 @@ _OTHER_BYTES = 4096
 """The workgroup memory that is left to the other layout."""
 _RUN = 2**14
 """How many points a workgroup takes, where they have no loops."""
+_SHORTEST_RUN = 1024
+_FEW_LINES_BYTES = 8192
+"""In a smaller buffer, updates of rows wait for each other. Copies of a larger one keep workgroups off the device."""
 _MOST_GROUPS = 1024
 _UPDATES_PER_ELEMENT = 4
 
@@ -62,22 +65,27 @@ def with_local_tables(
     setup, tables = Emitter(band.body.terminator.location), dict[Value, _LocalTable]()
     updated, room = _updated_tables(band, memories), options.device.workgroup_bytes - _OTHER_BYTES
     updates = band.points * max(sum(map(iterations, band.body.operations)), 1)
+    by_rows = _updated_by_rows(band, memories.facts)
     for position, (whole, kind) in enumerate(updated.items()):
         type = whole.typed(MemRefType)
         unit = size_bytes(type.element)
         share = min(room // (len(updated) - position), _DYNAMIC_BYTES) // unit
         length = share if None in type.shape else prod(size or 0 for size in type.shape)
+        is_large = None not in type.shape and length * unit > _FEW_LINES_BYTES
+        if is_large and whole in by_rows and not _lacks_addition(kind, unit * 8, options.device):
+            continue
         if 0 < length * unit <= room and (None in type.shape or length * _UPDATES_PER_ELEMENT <= updates):
             tables[whole] = _allocate(setup, whole, kind, length, memories)
             room -= length * unit
     if not tables:
         return None
     memories.facts.read(setup.block.operations)
+    axis = None if by_rows else _axis_of_runs(band, memories.facts)
     band = band.with_body(_Redirector(band, tables).run().body, memories.facts)
     options = options._replace(device=options.device._replace(workgroup_bytes=room + _OTHER_BYTES))
     is_flat = not any(map(is_heavy, band.body.operations))
-    streamed = is_flat and team_per_point(_in_runs(band, setup, memories.facts), memories, options)
-    layout = streamed or choose(band, memories, options)
+    runs = _in_runs(band, axis, setup, memories.facts) if is_flat and axis is not None else None
+    layout = (runs and team_per_point(runs, memories, options)) or choose(band, memories, options)
 
     def emit(into: Emitter) -> None:
         into.block.operations += setup.block.operations
@@ -101,9 +109,21 @@ def _count_groups(band: Band, layout: Layout, is_flat: bool) -> AffineExpr:
     return AffineExpr.of(min(wanted or _MOST_GROUPS, _MOST_GROUPS))
 
 
-def _in_runs(band: Band, setup: Emitter, facts: Facts) -> Band:
+def _updated_by_rows(band: Band, facts: Facts) -> set[Value]:
+    """The tables of which neighbouring points update neighbouring elements, as in `sums[label[i], j] += x[i, j]`."""
+    updates = (one for one in references(band.body, facts) if one.op.name == "memref.atomic_rmw")
+    return {one.memref for one in updates if any(map(one.runs_along, band.body.arguments))}
+
+
+def _axis_of_runs(band: Band, facts: Facts) -> int | None:
+    """The one along which the band reads, if it is long enough for a team."""
+    at = by_contiguity(band.body, facts)[0]
+    return at if (band.axes[at].extent or inf) >= _SHORTEST_RUN else None
+
+
+def _in_runs(band: Band, at: int, setup: Emitter, facts: Facts) -> Band:
     """The band with a loop over a run of neighbouring points in place of each, which a team can read as vectors."""
-    at, known = by_contiguity(band.body, facts)[0], len(setup.block.operations)
+    known = len(setup.block.operations)
     lower, upper, _, shift = band.axes[at]
     first, end = compute(setup, lower - shift), compute(setup, upper - shift)
     length = setup.arith("subi", setup.arith("maxsi", end, first), first)
@@ -184,10 +204,14 @@ def _flush(emit: Emitter, table: _LocalTable, device: DeviceLimits, place: Value
     def update() -> None:
         emit.value("memref.atomic_rmw", [part.value, *address], kind=table.kind, **{UNORDERED: True})
 
-    if table.kind == "addf" and f"shaderBufferFloat{part.width}AtomicAdd" not in device.float_atomics:
+    if _lacks_addition(table.kind, part.width, device):
         _add_by_exchanges(part, nothing, address)
     else:
         emit.if_(_differ(part, nothing), update)
+
+
+def _lacks_addition(kind: str, width: int, device: DeviceLimits) -> bool:
+    return kind == "addf" and f"shaderBufferFloat{width}AtomicAdd" not in device.float_atomics
 
 
 def _add_by_exchanges(part: Term, nothing: Term, address: Sequence[Value]) -> None:
