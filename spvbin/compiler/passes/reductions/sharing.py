@@ -1,50 +1,31 @@
-"""Lets a team of invocations share a loop whose iterations depend on each other only through accumulators.
+"""Tells which loops a team of invocations can share, and which it should. `rounds` writes their code.
 
-    %sum = scf.for %i = 0 to %n {        %part = scf.for %round {
-      yield %sum + %x[%i]         ->       yield %part + the four from %x[(%round * %width + %lane) * 4]
-    }                                    }   // and then the elements that fill no round
-                                         %sum = the team's total of %part
-
-It is a *scan* if the loop's effects see an accumulator. Then each round runs twice: without the effects, for each
-lane's partial result, and with them, from the total of all that comes before the lane.
+A loop can be shared if its iterations depend on each other only through accumulators. It is a *scan* if its effects
+see one of them.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 from itertools import combinations
 from math import inf
 from typing import NamedTuple
 
 from spvbin.abi.expr import AffineExpr
-from spvbin.abi.types import I1, INDEX, Type, scalar_of
+from spvbin.abi.types import INDEX, Type, scalar_of
 from spvbin.compiler.analysis.accesses import Memories, Memory
-from spvbin.compiler.analysis.accumulators import IDEMPOTENT, Accumulator, Preference, find_accumulators, observers
+from spvbin.compiler.analysis.accumulators import Accumulator, find_accumulators, observers
 from spvbin.compiler.analysis.facts import Facts
 from spvbin.compiler.analysis.independence import conflict_in
 from spvbin.compiler.analysis.uniformity import varying
 from spvbin.compiler.ir.accessors import ForLoop, MemoryAccess
 from spvbin.compiler.ir.core import Block, Operation, Value, defined_in
-from spvbin.compiler.ir.effects import LOOPS, READS
-from spvbin.compiler.ir.emitter import constant_of
+from spvbin.compiler.ir.effects import LOOPS
 from spvbin.compiler.ir.indexing import as_expr, slope, values_in
-from spvbin.compiler.passes.arithmetic.teams import Team
 from spvbin.compiler.passes.reductions import partials
-from spvbin.compiler.passes.reductions.streams import Streams, find_streams, jam, misalignment
-from spvbin.compiler.passes.tile.alignment import alignment_tests
-from spvbin.compiler.passes.tile.band import Band, holder_of, paste, simplify_block
-from spvbin.compiler.passes.tile.elements import LANES
+from spvbin.compiler.passes.tile.band import Band, holder_of
 from spvbin.compiler.passes.tile.references import by_contiguity, references
-from spvbin.compiler.passes.tile.unroll import split_after_loads
 
-_IN_FLIGHT = 2
-"""How many vectors of each stream an invocation asks for at once."""
-_MAX_KEPT = 8
-"""So many vectors of a row stay in an invocation's registers, for the loops that follow."""
-_MAX_COPIED_OPERATIONS = 512
-_FEW_ELEMENTS = 2048
-"""A loop of unknown length that has no more, such as one over partial results, is not worth the code for vectors."""
 _WIDE_AXIS = 16
 
 
@@ -154,159 +135,3 @@ def _appends(loop: Operation, accumulator: Accumulator, memories: Memories) -> l
     accesses = list(memories.accesses([loop]))
     rivals = {one.op: {place(other.op) for other in accesses if other.memories & one.memories} for one in accesses}
     return [op for op, places in rivals.items() if len(places) == 1 and None not in places]
-
-
-def share(team: Team, shared: SharedLoop, memories: Memories, *, vectorize: bool, keep: bool) -> Sequence[Value]:
-    """Emit the loop, which is used up, and return its results. With `keep`, other loops read the same rows."""
-    return _Sharer(team, shared, memories).run(vectorize, keep)[: len(shared.loop.results)]
-
-
-class _Sharer:
-    """Its counts are unsigned, since a loop from a negative number may have more iterations than an index holds."""
-
-    def __init__(self, team: Team, shared: SharedLoop, memories: Memories) -> None:
-        self.team, self.emit, self.facts, self.memories = team, team.emit, memories.facts, memories
-        self.is_scan, self.body, self.parts = shared.is_scan, shared.loop.body, ForLoop.of(shared.loop)
-        self.length = shared.length(self.facts).constant
-        self.is_short = self.length is None and self.facts.proves(_FEW_ELEMENTS - shared.length(self.facts))
-        self.accumulators = partials.add_ranks(shared.loop, shared.accumulators, lambda _: True)
-        self.initial = partials.with_ranks(self.emit, self.parts.initial, self.body)
-        self.start = partials.starting_state(self.emit, self.accumulators, self.initial)
-        self.lower = self.facts.expanded(self.parts.lower)
-        # A team without work would race with the one whose point it repeats.
-        self.active = team.active if memories.touched(shared.loop)[1] else self.emit.constant(True, I1)
-
-    def run(self, vectorize: bool, keep: bool) -> Sequence[Value]:
-        emit, (_, lower, upper, *_) = self.emit, self.parts
-        length = emit.arith("subi", emit.arith("maxsi", upper, lower), lower)
-        length = length if self.length is None else emit.constant(max(self.length, 0))
-        state: Sequence[Value] = self.initial if self.is_scan else self.start
-        room = _MAX_COPIED_OPERATIONS // sum(1 for _ in self.body.walk()) // LANES
-        is_flat = all(op.name not in LOOPS for op in self.body.walk())
-        streams = find_streams(self.body, self.memories) if vectorize and room and is_flat and not self.is_short else {}
-        done = emit.constant(0)
-        if streams:
-            head = misalignment(self.body, streams, self.lower)
-            if head:
-                state = self._singly(done, done := emit.arith("minui", length, head), state)
-            left = emit.arith("subi", length, done)
-            passed, state = self._whole_rounds(streams, head, left, state, room, keep)
-            done = emit.arith("addi", done, passed)
-        state = self._singly(done, length, state)
-        return state if self.is_scan else partials.by_accumulator(self.accumulators, self._total, state, self.initial)
-
-    def _whole_rounds(
-        self, streams: Streams, head: int, left: Value, state: Sequence[Value], room: int, keep: bool
-    ) -> tuple[Value, Sequence[Value]]:
-        """How many of the iterations that are `left` they take, and the state after them."""
-        emit, passed, count = self.emit, self.emit.constant(0), LANES * min(_IN_FLIGHT, room) if self.is_scan else LANES
-        body = self._jammed(streams, head, count)
-        tests = (
-            [] if self.is_scan else self._alignment_tests(body)
-        )  # A scan has barriers, and teams may differ in these.
-        rows = (one for one in references(self.body, self.facts) if one.op in streams and one.is_buffer)
-        if not (self.is_scan or tests or all(row.has_aligned_rows for row in rows)):
-            # Without vectors, neighbouring invocations do better on neighbouring elements.
-            body, count = self._jammed(streams, head, 1), 1
-        reads_first = not self.is_scan and all(op in streams for op in self.body.walk() if op.name in READS)
-        for copies in [1] if self.is_scan else self._unrolling(count, room, head, keep):
-            span = emit.arith("muli", self.team.width, copies * count)
-            rounds = emit.arith("divui", emit.arith("subi", left, passed), span)
-            run = partial(self._rounds, body, count, copies, passed, rounds, state)
-            if tests:
-                state = emit.if_(emit.all_of(tests), run, run)
-            else:
-                state = run()
-                if reads_first and copies * count > _IN_FLIGHT * LANES:
-                    self._read_first(emit.block.operations[-1])
-            passed = emit.arith("addi", passed, emit.arith("muli", rounds, span))
-        return passed, state
-
-    def _jammed(self, streams: Streams, head: int, count: int) -> Block:
-        body = simplify_block(jam(self.body, streams, self.lower + head, count))
-        self.facts.read(body.operations)
-        return body
-
-    def _unrolling(self, count: int, room: int, head: int, keep: bool) -> list[int]:
-        """For each loop over whole rounds, how many times an invocation takes `count` iterations in one."""
-        copies = min(_IN_FLIGHT, room) * LANES // count
-        if self.length is None or self.team.fixed_width is None:
-            return [copies]
-        turns = max(self.length - head, 0) // (self.team.fixed_width * count)
-        if turns * count <= min(_MAX_KEPT if keep else _IN_FLIGHT, room) * LANES:
-            return [turns] if turns else []  # Equal loads in straight code become one.
-        return [copies, turns % copies] if turns % copies else [copies]
-
-    def _read_first(self, loop: Operation) -> None:
-        """In place, start a round with its reads, so that they wait for memory together.
-
-        Selections need many predicates, and so do the bounds checks of NVIDIA's driver. Short of them, it moves each
-        read down to its use, unless a barrier is in the way.
-        """
-        loads, rest = split_after_loads(loop.body.operations)
-        selects = any(isinstance(accumulator.rule, Preference) for accumulator in self.accumulators)
-        loop.body.operations = [*loads, *[Operation("gpu.barrier", loop.location)] * selects, *rest]
-
-    def _alignment_tests(self, body: Block) -> list[Value]:
-        """Under them, the vectors of `body` are known to start at multiples of four."""
-        return alignment_tests(self.emit, body, {body.arguments[0]}, self.facts)
-
-    def _rounds(
-        self, body: Block, count: int, copies: int, passed: Value, rounds: Value, state: Sequence[Value]
-    ) -> Sequence[Value]:
-        """`body` runs `count` iterations, and everyone has work in each round."""
-        emit, team = self.emit, self.team
-
-        def one_round(round: Value, *state: Value) -> Sequence[Value]:
-            for copy in range(copies):
-                turn = emit.arith("addi", emit.arith("muli", round, copies), copy)
-                place = emit.arith("addi", emit.arith("muli", turn, team.width), team.lane)
-                first = emit.arith("addi", passed, emit.arith("muli", place, count))
-                state = tuple(self._step(body, first, self.active, state))
-            return state
-
-        return emit.for_(emit.constant(0), rounds, emit.constant(1), state, one_round)
-
-    def _singly(self, begin: Value, end: Value, state: Sequence[Value]) -> Sequence[Value]:
-        """Of the iterations with these numbers, each invocation takes one at a time."""
-        emit, team, count = self.emit, self.team, self.emit.arith("subi", end, begin)
-        first = emit.arith("addi", self.parts.lower, begin)
-
-        def one_round(round: Value, *state: Value) -> Sequence[Value]:
-            number = emit.arith("addi", emit.arith("muli", round, team.width), team.lane)
-            exists = emit.arith("andi", self.active, emit.cmpi("ult", number, count))
-            return self._step(self.body, emit.arith("addi", first, number), exists, state)
-
-        rounds = emit.arith("ceildivui", count, team.width)
-        return emit.for_(emit.constant(0), rounds, emit.constant(1), state, one_round, {"unsignedCmp": True})
-
-    def _step(self, body: Block, index: Value, exists: Value, state: Sequence[Value]) -> Sequence[Value]:
-        if not self.is_scan:
-            return self._where(exists, body, index, state)
-        stripped = partials.without_effects(body)
-        self.facts.read(stripped.operations)
-        part = self._where(exists, stripped, index, self.start)
-        after = list(state)
-
-        def scan(accumulator: Accumulator, part: Sequence[Value], carry: Sequence[Value]) -> Sequence[Value]:
-            before, total = self.team.scan(part, carry, partial(partials.combine, self.emit, accumulator))
-            for at, value in zip(accumulator.positions, total, strict=True):
-                after[at] = value
-            return before
-
-        self._where(exists, body, index, partials.by_accumulator(self.accumulators, scan, part, state))
-        return after
-
-    def _where(self, exists: Value, body: Block, index: Value, state: Sequence[Value]) -> Sequence[Value]:
-        run = partial(paste, self.emit, body, [index, *state])
-
-        def step() -> Sequence[Value]:
-            tests = self._alignment_tests(body) if self.is_scan else []
-            return self.emit.if_(self.emit.all_of(tests), run, run) if tests else run()
-
-        return step() if constant_of(exists) else self.emit.if_(exists, step, lambda: state)
-
-    def _total(self, accumulator: Accumulator, part: Sequence[Value], initial: Sequence[Value]) -> Sequence[Value]:
-        combine = partial(partials.combine, self.emit, accumulator)
-        total, rule = self.team.reduce(part, combine), accumulator.rule
-        return combine(initial, total) if isinstance(rule, str) and rule not in IDEMPOTENT else total

@@ -15,7 +15,8 @@ from spvbin.compiler.ir.core import Operation, Value, defined_in
 from spvbin.compiler.ir.effects import BRANCHES_AND_LOOPS
 from spvbin.compiler.ir.emitter import Emitter
 from spvbin.compiler.passes.arithmetic.teams import Exchange, Team
-from spvbin.compiler.passes.reductions.sharing import SharedLoop, can_share, reads_along_rows, share
+from spvbin.compiler.passes.reductions.rounds import share
+from spvbin.compiler.passes.reductions.sharing import SharedLoop, can_share, reads_along_rows
 from spvbin.compiler.passes.schedule.parallel_axes import BandSearch, find_band
 from spvbin.compiler.passes.tile.tiling import WORKGROUP_INVOCATIONS
 
