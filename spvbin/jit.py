@@ -41,7 +41,7 @@ _TAKEN_AS_THEY_ARE = PLAIN_TYPES | {bool, int, float, NoneType}
 _REMEMBERED_CALLS = 1024
 _LARGE_ELEMENTS = 2**16
 _FIXED_SHAPES = {inf: 4, 512: 8}
-"""For so many combinations of large shapes, the sizes up to this are compiled in.
+"""From the longest size that is compiled in, to how many combinations of large shapes get that.
 
 Constant sizes let rows be read as vectors. The short ones matter more: they tell which loops are worth spreading.
 """

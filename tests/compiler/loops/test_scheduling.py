@@ -347,6 +347,34 @@ def test_a_reused_temporary_stays_one_if_its_copies_would_not_fit():
     assert "sums: f32[65536]" in reuse.explain(*numbers(2, 65536, dtype=np.float32))
 
 
+def test_a_large_temporary_is_not_copied_for_an_unknown_number_of_iterations():
+    @spvbin.kernel
+    def reuse(x, y):
+        sums = np.empty(8192, np.float32)
+        for i in range(len(x)):
+            for j in range(8192):
+                sums[j] = x[i]
+                sums[j] += j
+            y[i] = sums[7] + sums[8000]
+
+    assert "sums: f32[8192]" in reuse.explain(*numbers(2, 70_000, dtype=np.float32))
+
+
+def test_a_parallel_loop_always_gets_copies_of_a_reused_temporary(device):
+    @spvbin.kernel
+    def reuse(x, y):
+        sums = np.empty(5000, np.float32)
+        for i in spvbin.prange(len(x)):
+            for j in range(5000):
+                sums[j] = x[i]
+                sums[j] += j
+            y[i] = sums[7] + sums[int(x[i])]
+
+    x, y = np.arange(300, dtype=np.float32), np.zeros(300, np.float32)
+    device.run(reuse, x, y)
+    np.testing.assert_array_equal(y, 3 * x + 7)
+
+
 def test_the_scratch_buffer_does_not_grow_with_the_steps():
     @spvbin.kernel
     def descend(steps, x, w):

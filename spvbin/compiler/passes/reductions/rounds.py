@@ -133,8 +133,9 @@ class _Sharer:
     def _read_first(self, loop: Operation) -> None:
         """In place, start a round with its reads, so that they wait for memory together.
 
-        Selections need many predicates, and so do the bounds checks of NVIDIA's driver. Short of them, it moves each
-        read down to its use, unless a barrier is in the way.
+        NVIDIA's driver needs predicates both for selections and for its bounds checks. When they run short it moves
+        each read down to its use, unless a barrier is in the way. Only a static length gives such a long round, so
+        all the teams of a workgroup come to that barrier.
         """
         loads, rest = split_after_loads(loop.body.operations)
         selects = any(isinstance(accumulator.rule, Preference) for accumulator in self.accumulators)

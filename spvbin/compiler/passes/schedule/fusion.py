@@ -26,6 +26,7 @@ class Group(NamedTuple):
     positions: list[int]
     task: Task
     members: int = 1
+    """With the most, it takes in no other and joins none."""
 
 
 class Fuser:
@@ -34,8 +35,8 @@ class Fuser:
 
     def fuse(self, parts: Sequence[list[int]], flag: Value | None) -> list[Group]:
         """`parts` are runs of statements that stay together. `flag` is the cell by which their dispatches run."""
-        # A fill belongs with the nest after it, which then starts from the constant and reads no memory.
-        groups = self._merged(self._apart(parts, flag), self._is_fill)
+        # A fill belongs with the nest after it, which then has its first values without reading them.
+        groups = self._merged(self._apart(parts, flag), self._only_fills)
         return list(self._with_minor_ones_joined(self._merged(groups, lambda _: True)))
 
     def on_one_workgroup(self, positions: list[int], obstacle: Obstacle | None) -> Group:
@@ -66,7 +67,7 @@ class Fuser:
                 merged.append(group)
         return merged
 
-    def _is_fill(self, group: Group) -> bool:
+    def _only_fills(self, group: Group) -> bool:
         return all(_is_fill(self._statements.operations[at]) for at in group.positions)
 
     def _fused(self, first: Group, second: Group) -> Group | None:
@@ -133,6 +134,7 @@ def with_fills_sunk(operations: Iterable[Operation], memories: Memories, flag: V
 
 
 def _is_fill(op: Operation) -> bool:
+    """Whether it is a nest that reads nothing, and computes only indices."""
     others = (inner for inner in op.walk() if inner.name not in ("scf.for", "scf.yield", "memref.store"))
     only_stores = all(inner.name.startswith("arith.") and inner.results[0].type == INDEX for inner in others)
     return only_stores and is_heavy(op) and not op.results

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from math import prod
+from math import inf, prod
 
 from spvbin.abi.memref import MemRefType
 from spvbin.compiler.analysis.accesses import is_private
@@ -12,10 +12,13 @@ from spvbin.compiler.ir.core import Block, Value
 from spvbin.compiler.ir.effects import ALLOCATIONS
 from spvbin.compiler.ir.emitter import constant_of
 from spvbin.compiler.ir.paths import Path, paths
-from spvbin.compiler.passes.schedule.cost import TYPICAL_LENGTH
+from spvbin.compiler.ir.private import PARALLEL
 from spvbin.compiler.passes.schedule.temporaries import PRIVATE_BYTES, static_bytes, takes_elements
 
-_MOST_BYTES = 2**30
+_SMALL_BYTES = PRIVATE_BYTES // 4
+"""A few such stay with an invocation. A larger one may take a place in the scratch buffer for each iteration."""
+_MOST_BYTES = 2**27
+"""The largest buffer that every device takes."""
 
 
 def privatize_scratch(body: Block) -> None:
@@ -39,8 +42,8 @@ def _sink(memory: Value, home: Path, uses: list[Path]) -> None:
         inside = [path for path in uses if len(path) > level and path[level][0] is block]
         if not (set(reads) <= set(inside) and _fills(memory, (fill := inside[0])[level:])):
             continue
-        is_set_first = all(read[level] != fill[level] or _reads_back(read, fill) for read in reads)
-        if is_set_first and _has_room(memory, fill[:level]):
+        early = [read for read in reads if read[level] == fill[level]]
+        if not early or (all(_reads_back(read, fill) for read in early) and _has_room(memory, fill[:level])):
             for holder, op in (home[-1], *(path[-1] for path in set(uses) - set(inside))):
                 holder.operations.remove(op)
             block.operations.insert(0, home[-1][1])
@@ -48,10 +51,11 @@ def _sink(memory: Value, home: Path, uses: list[Path]) -> None:
 
 
 def _has_room(memory: Value, holders: Path) -> bool:
-    """What is too large for an invocation takes a place in the scratch buffer for each iteration around it."""
-    size = static_bytes(memory.typed(MemRefType))
-    copies = prod(trip_count(op) or TYPICAL_LENGTH for _, op in holders if op.name == "scf.for")
-    return size <= PRIVATE_BYTES or size * copies <= _MOST_BYTES
+    """Whether its copies fit any device. A loop that is promised to be parallel needs them regardless."""
+    size, loops = static_bytes(memory.typed(MemRefType)), [op for _, op in holders if op.name == "scf.for"]
+    if size <= _SMALL_BYTES or any(PARALLEL in loop.attributes for loop in loops):
+        return True
+    return size * prod(trip_count(loop) or inf for loop in loops) <= _MOST_BYTES
 
 
 def _fills(memory: Value, path: Path) -> bool:
@@ -65,6 +69,6 @@ def _fills(memory: Value, path: Path) -> bool:
 
 
 def _reads_back(load: Path, store: Path) -> bool:
-    """Whether a later load is of the element that the store has just set, as in `sums[i] = 0; sums[i] += ...`."""
+    """Whether the load is of the element that the store, which comes first, has just set: `s[i] = 0; s[i] += ...`."""
     is_beside = len(load) >= len(store) and load[len(store) - 1][0] is store[-1][0]
     return is_beside and MemoryAccess.of(load[-1][1]).indices == MemoryAccess.of(store[-1][1]).indices

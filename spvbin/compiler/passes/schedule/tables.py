@@ -45,8 +45,8 @@ _OTHER_BYTES = 4096
 _RUN = 2**14
 """How many points a workgroup takes, where they have no loops."""
 _SHORTEST_RUN = 1024
-_FEW_LINES_BYTES = 8192
-"""In a smaller buffer, updates of rows wait for each other. Copies of a larger one keep workgroups off the device."""
+_SMALL_TABLE_BYTES = 8192
+"""Rows go straight to a larger table: it has enough lines to spread them, and its copies would crowd the device."""
 _MOST_GROUPS = 1024
 _UPDATES_PER_ELEMENT = 4
 
@@ -71,7 +71,7 @@ def with_local_tables(
         unit = size_bytes(type.element)
         share = min(room // (len(updated) - position), _DYNAMIC_BYTES) // unit
         length = share if None in type.shape else prod(size or 0 for size in type.shape)
-        is_large = None not in type.shape and length * unit > _FEW_LINES_BYTES
+        is_large = None not in type.shape and length * unit > _SMALL_TABLE_BYTES
         if is_large and whole in by_rows and not _lacks_addition(kind, unit * 8, options.device):
             continue
         if 0 < length * unit <= room and (None in type.shape or length * _UPDATES_PER_ELEMENT <= updates):
