@@ -2,6 +2,7 @@
 """Time the programs of fixtures/programs, as loops and as array expressions, beside CuPy and JAX.
 
 A time is the median of whole calls by the host's clock, each waited for, on arrays that are already on the device.
+The rivals take turns for three rounds, and the best median of each counts.
 Every result is checked against CuPy's, or against NumPy's if there is no CuPy. With neither library NumPy is the peer.
 The table is Markdown. The status is 1 if a result is wrong or missing, and with --limits if a ratio is past its limit.
 
@@ -26,15 +27,18 @@ from statistics import geometric_mean, median
 from time import perf_counter, process_time
 from types import FunctionType
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 
 import spvbin
+from spvbin import jit
 from spvbin.compiler import driver
 
 PROGRAMS = Path(__file__).resolve().parent.parent / "fixtures" / "programs"
 SIZES = ["small", "quick", "full"]
 SPELLINGS = ["loops", "arrays"]
+ROUNDS = 3
 MEAN_LIMIT, PROGRAM_LIMIT, VERSION_LIMIT = 1.0, 1.6, 1.15
 
 
@@ -46,11 +50,6 @@ def median_seconds(call, seconds):
         call()
         times.append(perf_counter() - start)
     return median(times)
-
-
-def make_inputs(program, size):
-    generator = np.random.default_rng(1)
-    return program["inputs"](lambda *shape: generator.random(shape, np.float32), program["SIZES"][SIZES.index(size)])
 
 
 def with_library(function, library):
@@ -106,8 +105,8 @@ def by_build(spelling, program, inputs, device_name, *, version="1.4", is_portab
     """The built module, as an application that asks for this version of Vulkan would run it."""
     device = open_device(device_name, vulkan_version=version, robust_access=False)
     options = driver.Options() if is_portable else driver.Options(device=device._profile)
-    models = make_inputs(program, "small") if is_dynamic else inputs  # Only large shapes are compiled in.
-    binary = bytes(driver.compile_ir(spvbin.kernel(program[spelling])._ir(models, {}), options))
+    with mock.patch.dict(jit._FIXED_SHAPES, clear=is_dynamic):
+        binary = bytes(driver.compile_ir(spvbin.kernel(program[spelling])._ir(inputs, {}), options))
     return partial(device.run, binary, *on_device(device, inputs)), np.asarray
 
 
@@ -138,8 +137,9 @@ def check(result, expected, tolerance):
 
 def prepare(path, rivals, options):
     """Compile each rival and check its result. Return a line for each that fails."""
-    program = runpy.run_path(str(path))
-    inputs = make_inputs(program, options.size)
+    program, generator = runpy.run_path(str(path)), np.random.default_rng(1)
+    size = program["SIZES"][SIZES.index(options.size)]
+    inputs = program["inputs"](lambda *shape: generator.random(shape, np.float32), size)
     call, fetch = RIVALS["CuPy" if "CuPy" in rivals else "NumPy"](program, inputs, None)
     expected, failures = fetch(call()), []
     for rival in rivals:
@@ -153,7 +153,8 @@ def prepare(path, rivals, options):
 
 
 def measure(seconds):
-    return {rival: median_seconds(call, seconds) for rival, call in CALLS.items()}, COMPILE_SECONDS
+    rounds = [{rival: median_seconds(call, seconds / ROUNDS) for rival, call in CALLS.items()} for _ in range(ROUNDS)]
+    return {rival: min(times[rival] for times in rounds) for rival in CALLS}, COMPILE_SECONDS
 
 
 def describe(error):
