@@ -98,4 +98,6 @@ def test_rows_go_straight_to_a_large_table(device, width, steps):
             sums[places[i]] += rows[i]
 
     rows, sums = whole(10_001, width, dtype=np.int32), whole(100, width, dtype=np.int32)
-    assert_like_cpython(device, f, steps, [whole(10_001, dtype=np.int32, low=0, high=100), rows, sums])
+    given = [whole(10_001, dtype=np.int32, low=0, high=100), rows, sums]
+    assert_like_cpython(device, f, steps, given)
+    assert "a tile of 1x1" in spvbin.kernel(f).explain(*given)

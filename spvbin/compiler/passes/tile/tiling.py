@@ -13,6 +13,7 @@ from spvbin.compiler.analysis.facts import Facts
 from spvbin.compiler.analysis.uniformity import varying
 from spvbin.compiler.ir.accessors import ForLoop, trip_count
 from spvbin.compiler.ir.core import Operation, Value
+from spvbin.compiler.ir.effects import ATOMICS
 from spvbin.compiler.ir.indexing import values_in
 from spvbin.compiler.passes.tile.band import Band
 from spvbin.compiler.passes.tile.elements import LANES
@@ -93,7 +94,9 @@ def choose_tiling(band: Band, facts: Facts, vectorize: bool, workgroup_size: tup
         pattern = FILTERING
     order.insert(1, order.pop(second))
     computed = varying(band.body, [indices[order[0]]]).difference(indices)
-    if any(r.writes and not computed.isdisjoint(values_in(*r.coordinates)) for r in hot):
+    scatters = any(r.writes and not computed.isdisjoint(values_in(*r.coordinates)) for r in hot)
+    updates = [reference for reference in hot if reference.op.name in ATOMICS]
+    if scatters or (all(r.is_buffer for r in updates) and any(r.runs_along(indices[order[0]]) for r in updates)):
         pattern = IRREGULAR  # A tile would only pull apart the stores of neighbouring invocations.
     elif band.points <= _FEW_POINTS and any(map(_is_long_loop, band.body.walk())):
         pattern = WALKING
