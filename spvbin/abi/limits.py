@@ -87,6 +87,8 @@ class DeviceLimits(NamedTuple):
 
 
 PORTABLE = DeviceLimits()
+PORTABLE_BUFFER_BYTES = 2**27
+"""The largest storage buffer that every device takes."""
 
 
 def read_profile(text: str) -> DeviceLimits:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from math import prod
 
 from spvbin.abi.kernel import KernelDescription
-from spvbin.abi.limits import PORTABLE, DeviceLimits
+from spvbin.abi.limits import PORTABLE, PORTABLE_BUFFER_BYTES, DeviceLimits
 from spvbin.abi.memref import MemRefType, Space
 from spvbin.compiler.ir.core import Operation
 from spvbin.compiler.lowering.arrays import workgroup_bytes
@@ -34,5 +34,8 @@ def _descriptor_needs(kernel: KernelDescription) -> dict[str, tuple[int, int]]:
         "maxPerStageDescriptorStorageImages": (sum(image.written for image in images), 4),
         "maxPerStageDescriptorSampledImages": (sum(not image.written for image in images), 16),
         "maxBoundDescriptorSets": (max((one.slot[0] + 1 for one in kernel.bindings if one.slot), default=0), 4),
-        "maxStorageBufferRange": (max((size for size in sizes if isinstance(size, int)), default=0), 2**27),
+        "maxStorageBufferRange": (
+            max((size for size in sizes if isinstance(size, int)), default=0),
+            PORTABLE_BUFFER_BYTES,
+        ),
     }

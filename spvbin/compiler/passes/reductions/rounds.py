@@ -11,7 +11,7 @@ all that comes before the lane.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from math import inf
 
@@ -92,17 +92,13 @@ class _Sharer:
         tests = [] if self.is_scan else self._alignment_tests(body)
         if not (self.is_scan or tests) and self._goes_side_by_side(streams, keep):
             body, count = self._jammed(streams, head, 1), 1
-        reads_first = not self.is_scan and all(op in streams for op in self.body.walk() if op.name in READS)
+        only_streams = all(op in streams for op in self.body.walk() if op.name in READS)
         for copies in [1] if self.is_scan else self._unrolling(count, room, head, keep):
             span = emit.arith("muli", self.team.width, copies * count)
             rounds = emit.arith("divui", emit.arith("subi", left, passed), span)
-            run = partial(self._rounds, body, count, copies, passed, rounds, state)
-            if tests:
-                state = emit.if_(emit.all_of(tests), run, run)
-            else:
-                state = run()
-                if reads_first and copies * count > _IN_FLIGHT * LANES:
-                    self._read_first(emit.block.operations[-1])
+            state = self._aligned(tests, partial(self._rounds, body, count, copies, passed, rounds, state))
+            if only_streams and not tests and copies * count > _IN_FLIGHT * LANES:
+                self._read_first(emit.block.operations[-1])
             passed = emit.arith("addi", passed, emit.arith("muli", rounds, span))
         return passed, state
 
@@ -142,8 +138,11 @@ class _Sharer:
         loop.body.operations = [*loads, *[Operation("gpu.barrier", loop.location)] * selects, *rest]
 
     def _alignment_tests(self, body: Block) -> list[Value]:
-        """Under them, the vectors of `body` are known to start at multiples of four."""
         return alignment_tests(self.emit, body, {body.arguments[0]}, self.facts)
+
+    def _aligned(self, tests: Sequence[Value], run: Callable[[], Sequence[Value]]) -> Sequence[Value]:
+        """A copy of the code runs under the tests, where its vectors are known to start at multiples of four."""
+        return self.emit.if_(self.emit.all_of(tests), run, run) if tests else run()
 
     def _rounds(
         self, body: Block, count: int, copies: int, passed: Value, rounds: Value, state: Sequence[Value]
@@ -192,11 +191,9 @@ class _Sharer:
         return after
 
     def _where(self, exists: Value, body: Block, index: Value, state: Sequence[Value]) -> Sequence[Value]:
-        run = partial(paste, self.emit, body, [index, *state])
-
         def step() -> Sequence[Value]:
             tests = self._alignment_tests(body) if self.is_scan else []
-            return self.emit.if_(self.emit.all_of(tests), run, run) if tests else run()
+            return self._aligned(tests, partial(paste, self.emit, body, [index, *state]))
 
         return step() if constant_of(exists) else self.emit.if_(exists, step, lambda: state)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from math import inf, prod
 
+from spvbin.abi.limits import PORTABLE_BUFFER_BYTES
 from spvbin.abi.memref import MemRefType
 from spvbin.compiler.analysis.accesses import is_private
 from spvbin.compiler.ir.accessors import ForLoop, MemoryAccess, trip_count
@@ -17,8 +18,6 @@ from spvbin.compiler.passes.schedule.temporaries import PRIVATE_BYTES, static_by
 
 _SMALL_BYTES = PRIVATE_BYTES // 4
 """A few such stay with an invocation. A larger one may take a place in the scratch buffer for each iteration."""
-_MOST_BYTES = 2**27
-"""The largest buffer that every device takes."""
 
 
 def privatize_scratch(body: Block) -> None:
@@ -55,7 +54,7 @@ def _has_room(memory: Value, holders: Path) -> bool:
     size, loops = static_bytes(memory.typed(MemRefType)), [op for _, op in holders if op.name == "scf.for"]
     if size <= _SMALL_BYTES or any(PARALLEL in loop.attributes for loop in loops):
         return True
-    return size * prod(trip_count(loop) or inf for loop in loops) <= _MOST_BYTES
+    return size * prod(trip_count(loop) or inf for loop in loops) <= PORTABLE_BUFFER_BYTES
 
 
 def _fills(memory: Value, path: Path) -> bool:
